@@ -1,0 +1,207 @@
+// Package reports holds the result of a command, and renders it for people and
+// for machines. report.json is the [Report] itself, and every other form is
+// made from it.
+package reports
+
+import "time"
+
+// FormatVersion is the version of report.json that this package writes.
+const FormatVersion = 1
+
+// Report is everything that one command found.
+type Report struct {
+	Format     int       `json:"format"`
+	Result     Result    `json:"result"`
+	Seed       uint64    `json:"seed"`
+	Tool       string    `json:"tool"`    // mqdrill's version
+	Command    string    `json:"command"` // "run", "check", "fuzz" and so on
+	Started    time.Time `json:"started"`
+	DurationMS int64     `json:"duration_ms"`
+	Product    Product   `json:"product,omitzero"`
+	Targets    []Target  `json:"targets"`
+	Net        string    `json:"net,omitempty"`
+	Strict     bool      `json:"strict,omitempty"`
+	Filtered   bool      `json:"filtered,omitempty"` // --only or --skip left specs out
+	Shard      Shard     `json:"shard,omitzero"`
+
+	// Interrupted is set when a signal ended the command early.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Problems say why there is no full verdict: the target was lost, say.
+	Problems []string `json:"problems,omitempty"`
+	// Unmet are the versions and features that the profile claims and the target lacks.
+	Unmet []string `json:"unmet,omitempty"`
+	// Missing is what would turn a partial result into a complete one.
+	Missing []string `json:"missing,omitempty"`
+	// Notes are remarks that change no verdict.
+	Notes []string `json:"notes,omitempty"`
+	// Stale are the lines of the known-failures file that matched no failure.
+	Stale []string `json:"stale,omitempty"`
+
+	Specs        []Spec        `json:"specs"`
+	Requirements []Requirement `json:"requirements"`
+	Flows        []Flow        `json:"flows"`
+	Findings     []Finding     `json:"findings"`
+	Stats        Stats         `json:"stats"`
+}
+
+// Product names what was tested, as its profile does.
+type Product struct {
+	Name    string `json:"name,omitempty"`
+	Version string `json:"version,omitempty"`
+}
+
+// Target is one suite at one address.
+type Target struct {
+	URL      string `json:"url"` // without credentials; "reference" for the built-in peers
+	Suite    string `json:"suite"`
+	Standard string `json:"standard"`
+	Side     string `json:"side,omitempty"` // the side judged, "client" or "server"; "" for both
+	// Params are the choices that the run was made under, such as the dialect.
+	Params map[string]string `json:"params,omitempty"`
+	// Facts are what the target said of itself.
+	Facts map[string]string `json:"facts,omitempty"`
+	// Unspoken says why the suite was not run: the target lacks this version.
+	Unspoken string `json:"unspoken,omitempty"`
+}
+
+// Shard says which part of a split command a report holds.
+type Shard struct {
+	Index int `json:"index"` // from 1
+	Count int `json:"count"`
+	// Plan is a digest of the whole, unsplit work. Shards that differ in it do not belong together.
+	Plan string `json:"plan"`
+}
+
+// Spec is the outcome of one spec.
+type Spec struct {
+	ID      string  `json:"id"`
+	Suite   string  `json:"suite"`
+	Target  string  `json:"target"` // the URL of one of the report's targets
+	Side    string  `json:"side"`
+	Section string  `json:"section"`
+	Title   string  `json:"title"`
+	Level   Level   `json:"level"` // the strongest among the requirements that it cites
+	Verdict Verdict `json:"verdict"`
+	// Requirements are those that it cites, then any others that a monitor saw broken.
+	Requirements []string `json:"requirements"`
+	Message      string   `json:"message"`
+	DurationMS   int64    `json:"duration_ms"`
+	// Cases are the public test cases that it covers, such as "TD_COAP_CORE_01".
+	Cases    []string  `json:"cases,omitempty"`
+	Known    string    `json:"known,omitempty"` // why its failure is accepted
+	Failures []Failure `json:"failures,omitempty"`
+	Notes    []string  `json:"notes,omitempty"`
+	Plots    []Plot    `json:"plots,omitempty"`
+	// Transcript is bounded: a long exchange keeps its start, its end and what surrounds a failure.
+	Transcript []Line `json:"transcript,omitempty"`
+	// Attempts are the earlier tries, if it was run again.
+	Attempts []Attempt `json:"attempts,omitempty"`
+	Capture  string    `json:"capture,omitempty"` // relative to report.json
+	Rerun    string    `json:"rerun,omitempty"`   // the shell command that runs it alone
+}
+
+// Attempt is an earlier try of a spec.
+type Attempt struct {
+	Verdict    Verdict `json:"verdict"`
+	Message    string  `json:"message"`
+	Transcript []Line  `json:"transcript,omitempty"`
+}
+
+// Failure is one broken requirement.
+type Failure struct {
+	Requirement string `json:"requirement"`
+	Level       Level  `json:"level"`
+	// Unenforced is set when the rule binds the sender, we broke it on purpose,
+	// and the target let that pass. People read it as "did not enforce".
+	Unenforced bool   `json:"unenforced,omitempty"`
+	Acceptable string `json:"acceptable"`
+	Seen       string `json:"seen"`
+	// Monitor is set when a monitor rule found it, and so `check` finds it in the capture.
+	Monitor bool `json:"monitor,omitempty"`
+}
+
+// LineKind is what a line of a transcript shows.
+type LineKind string
+
+// The kinds of line.
+const (
+	LineOpen   LineKind = "open"
+	LinePacket LineKind = "packet"
+	LineClose  LineKind = "close"
+	LineFault  LineKind = "fault" // something that we did to the traffic from that side
+	LineNote   LineKind = "note"  // a remark; it belongs to no side, and to no flow if Flow is 0
+)
+
+// Line is one event of a transcript.
+type Line struct {
+	AtMS   float64  `json:"at_ms"`
+	Kind   LineKind `json:"kind"`
+	Flow   int      `json:"flow,omitempty"`  // numbered from 1 within the transcript
+	Label  string   `json:"label,omitempty"` // what the spec calls the flow, such as "subscriber"
+	From   string   `json:"from,omitempty"`  // "client" or "server"
+	Text   string   `json:"text"`
+	Hex    string   `json:"hex,omitempty"`    // the packet's first bytes
+	Frame  int      `json:"frame,omitempty"`  // in a capture, Wireshark's frame number
+	Breaks []string `json:"breaks,omitempty"` // the requirements that it was found to break
+}
+
+// Plot shows measured times over the windows in which they are allowed.
+type Plot struct {
+	Title string `json:"title"`
+	Marks []Mark `json:"marks"`
+}
+
+// Mark is one measured time and its window, in seconds.
+type Mark struct {
+	Label    string  `json:"label"`
+	Measured float64 `json:"measured"`
+	Earliest float64 `json:"earliest"`
+	Latest   float64 `json:"latest"`
+}
+
+// Requirement is one entry of a suite's catalogue, with its verdict.
+type Requirement struct {
+	Suite   string  `json:"suite"`
+	ID      string  `json:"id"`
+	Level   Level   `json:"level"`
+	Verdict Verdict `json:"verdict"`
+	Section string  `json:"section"`
+	Binds   string  `json:"binds"` // "client", "server", "both", or a role of the protocol
+	Summary string  `json:"summary"`
+	// Unobservable says why the wire cannot show it.
+	Unobservable string `json:"unobservable,omitempty"`
+}
+
+// Flow is one connection, or one pair of datagram addresses.
+type Flow struct {
+	Suite      string   `json:"suite"`
+	Client     string   `json:"client"`
+	Server     string   `json:"server"`
+	Packets    int      `json:"packets"`
+	Notes      []string `json:"notes,omitempty"`
+	Transcript []Line   `json:"transcript,omitempty"`
+}
+
+// Finding is a violation, crash, hang or difference that was found outside a spec.
+type Finding struct {
+	Suite       string `json:"suite"`
+	Requirement string `json:"requirement"` // "" for a crash, a hang or a difference
+	Level       Level  `json:"level"`
+	Side        string `json:"side"`
+	Frame       int    `json:"frame"`
+	Kind        string `json:"kind"` // "violation", "crash", "hang" or "difference"
+	Acceptable  string `json:"acceptable,omitempty"`
+	Seen        string `json:"seen"`
+	Flow        int    `json:"flow,omitempty"`  // the index in Flows, from 1
+	Count       int    `json:"count,omitempty"` // how often it occurred, if more than once
+	Known       string `json:"known,omitempty"`
+	File        string `json:"file,omitempty"` // what `mqdrill replay` plays, relative to report.json
+	Rerun       string `json:"rerun,omitempty"`
+	Transcript  []Line `json:"transcript,omitempty"`
+}
+
+// Stats counts the work done.
+type Stats struct {
+	Cases   int     `json:"cases"` // specs, packets or fuzz cases
+	Seconds float64 `json:"seconds"`
+}

@@ -1,0 +1,56 @@
+package specs
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// Catalogue is the normative statements of one standard, in the standard's order.
+type Catalogue struct {
+	Entries []reports.Requirement
+	index   map[string]int
+}
+
+// MustParseCatalogue reads an embedded catalogue, and panics on a mistake in it.
+// A line that starts with "## " names the section of the entries below it, and
+// one that starts with "# " is a comment. An entry has four or five fields,
+// separated by tabs:
+//
+//	id  level  binds  summary  [why the wire cannot show it]
+func MustParseCatalogue(text string) *Catalogue {
+	c := &Catalogue{index: map[string]int{}}
+	var section string
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if title, ok := strings.CutPrefix(line, "## "); ok {
+			section = title
+			continue
+		}
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		f := append(strings.Split(line, "\t"), "")
+		if _, twice := c.index[f[0]]; twice || len(f) < 5 || len(f) > 6 || section == "" ||
+			!slices.Contains(reports.Levels, reports.Level(f[1])) {
+			panic(fmt.Sprintf("specs: a wrong or repeated catalogue entry: %q", line))
+		}
+		c.index[f[0]] = len(c.Entries)
+		c.Entries = append(c.Entries, reports.Requirement{
+			ID: f[0], Level: reports.Level(f[1]), Binds: f[2], Summary: f[3], Unobservable: f[4],
+			Section: section, Verdict: reports.Untested,
+		})
+	}
+	return c
+}
+
+// Lookup returns the entry with this id.
+func (c *Catalogue) Lookup(id string) (reports.Requirement, bool) {
+	i, ok := c.index[id]
+	if !ok {
+		return reports.Requirement{}, false
+	}
+	return c.Entries[i], true
+}
