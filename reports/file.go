@@ -1,0 +1,169 @@
+package reports
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The files that [Report.Save] writes.
+const (
+	JSONFile     = "report.json"
+	HTMLFile     = "report.html"
+	MarkdownFile = "report.md"
+	JUnitFile    = "junit.xml"
+)
+
+// Save writes every form of the report into dir, which it creates if need be.
+// Each file is written whole or not at all.
+func (r *Report) Save(dir string) error {
+	return saveAll(dir, []form{
+		{JSONFile, r.WriteJSON}, // first, as the others can be made from it
+		{JUnitFile, r.WriteJUnit},
+		{MarkdownFile, r.WriteMarkdown},
+		{HTMLFile, r.WriteHTML},
+	})
+}
+
+// form is one file of an output folder.
+type form struct {
+	name  string
+	write func(io.Writer) error
+}
+
+func saveAll(dir string, forms []form) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("cannot create the report folder: %w", err)
+	}
+	for _, f := range forms {
+		if err := WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteFile replaces the file at path with what write produces. If that fails, the old file stays.
+func WriteFile(path string, write func(io.Writer) error) error {
+	// Not os.CreateTemp: its mode of 0600 would hide the report from a CI job's other users.
+	draft := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
+	f, err := os.Create(draft)
+	if err == nil {
+		w := bufio.NewWriterSize(f, 64<<10)
+		if err = errors.Join(write(w), w.Flush(), f.Close()); err == nil {
+			err = os.Rename(draft, path)
+		}
+	}
+	if err != nil {
+		_ = os.Remove(draft)
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
+}
+
+// WriteJSON writes report.json, which docs/report.schema.json describes.
+func (r *Report) WriteJSON(w io.Writer) error {
+	out := *r
+	out.Format = FormatVersion
+	out.Targets, out.Requirements = list(r.Targets), list(r.Requirements)
+	out.Flows, out.Findings = list(r.Flows), list(r.Findings)
+	out.Specs = list(slices.Clone(r.Specs))
+	for i := range out.Specs {
+		s := &out.Specs[i]
+		s.Requirements = list(s.Requirements)
+		s.Plots = slices.DeleteFunc(slices.Clone(s.Plots), func(p Plot) bool { return len(p.Marks) == 0 })
+	}
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", " ")
+	return enc.Encode(&out)
+}
+
+// list returns a slice that JSON shows as [] when it is empty, so that scripts can always loop over it.
+func list[T any](s []T) []T {
+	if s == nil {
+		return []T{}
+	}
+	return s
+}
+
+// Load reads a report.json, given its path or that of its folder.
+func Load(path string) (*Report, error) {
+	path = jsonPath(path)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		// Windows PowerShell saves what it pipes as UTF-16, or with a byte order mark.
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return r, nil
+}
+
+func jsonPath(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, JSONFile)
+	}
+	return path
+}
+
+func parse(data []byte) (*Report, error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return nil, errors.New("this is not a report.json")
+	}
+	var r Report
+	err := json.Unmarshal(data, &r)
+	switch {
+	case r.Format > FormatVersion:
+		return nil, fmt.Errorf("this report has format %d and needs a newer mqdrill; this one reads up to format %d", r.Format, FormatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("this report is damaged: %w", err)
+	case r.Format < 1:
+		return nil, errors.New(`this is not a report.json: it has no "format"`)
+	}
+	return &r, r.validate()
+}
+
+// validate refuses the values that the gate would otherwise read as harmless.
+func (r *Report) validate() error {
+	if !slices.Contains([]Result{Conformant, Partial, Nonconformant}, r.Result) {
+		return fmt.Errorf("unknown result %q", r.Result)
+	}
+	var err error
+	check := func(id string, l Level, v Verdict) {
+		switch {
+		case err != nil:
+		case l != "" && !slices.Contains(Levels, l):
+			err = fmt.Errorf("%q has the unknown level %q", id, l)
+		case !slices.Contains(Verdicts, v):
+			err = fmt.Errorf("%q has the unknown verdict %q", id, v)
+		}
+	}
+	for _, s := range r.Specs {
+		check(s.ID, s.Level, s.Verdict)
+		for _, f := range s.Failures {
+			check(s.ID, f.Level, s.Verdict)
+		}
+	}
+	for _, q := range r.Requirements {
+		check(q.ID, q.Level, q.Verdict)
+	}
+	for _, f := range r.Findings {
+		check(f.Requirement, f.Level, Fail)
+	}
+	return err
+}

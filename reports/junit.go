@@ -1,0 +1,151 @@
+package reports
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const junitTranscriptLines = 60
+
+type junitCounts struct {
+	Tests    int `xml:"tests,attr"`
+	Failures int `xml:"failures,attr"`
+	Errors   int `xml:"errors,attr"`
+}
+
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	Name    string   `xml:"name,attr"`
+	junitCounts
+	Time   string        `xml:"time,attr"`
+	Suites []*junitSuite `xml:"testsuite"`
+}
+
+type junitSuite struct {
+	Name string `xml:"name,attr"`
+	junitCounts
+	Skipped   int         `xml:"skipped,attr"`
+	Time      string      `xml:"time,attr"`
+	Timestamp string      `xml:"timestamp,attr"`
+	Cases     []junitCase `xml:"testcase"`
+
+	durationMS int64
+}
+
+type junitCase struct {
+	Class   string        `xml:"classname,attr"`
+	Name    string        `xml:"name,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitOutcome `xml:"failure"`
+	Error   *junitOutcome `xml:"error"`
+	Skipped *junitOutcome `xml:"skipped"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitOutcome struct {
+	Message string `xml:"message,attr"`
+	Type    string `xml:"type,attr,omitempty"`
+	Text    string `xml:",chardata"`
+}
+
+// WriteJUnit writes junit.xml. It holds a failure or an error exactly when the gate does not pass.
+func (r *Report) WriteJUnit(w io.Writer) error {
+	root := junitSuites{Name: "mqdrill", Time: seconds(r.DurationMS)}
+	seen := map[[2]string]int{}
+	for _, e := range r.entries() {
+		c := e.junitCase()
+		if r.ambiguous(e.Suite) && e.Target != "" {
+			c.Name += " at " + Printable(e.Target)
+		}
+		// GitLab shows only the first of two cases with one name.
+		key := [2]string{c.Class, c.Name}
+		if seen[key]++; seen[key] > 1 {
+			c.Name += " #" + strconv.Itoa(seen[key])
+		}
+		root.add(c, e.DurationMS)
+	}
+	root.add(r.junitGate(root.junitCounts), 0)
+	for _, s := range root.Suites {
+		s.Time, s.Timestamp = seconds(s.durationMS), r.Started.UTC().Format("2006-01-02T15:04:05")
+	}
+
+	if _, err := io.WriteString(w, xml.Header); err != nil {
+		return err
+	}
+	enc := xml.NewEncoder(w)
+	enc.Indent("", " ")
+	if err := enc.Encode(root); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, "\n")
+	return err
+}
+
+func (e entry) junitCase() junitCase {
+	c := junitCase{Class: Printable(e.Suite), Name: Printable(e.ID), Time: seconds(e.DurationMS)}
+	outcome := &junitOutcome{Message: clip(printableLines(e.Message)[0], textLineBytes)}
+	var details string
+	if e.Verdict.troubled() {
+		details = Printable(e.Title) + "\n" + strings.Join(e.explain(junitTranscriptLines), "\n")
+	}
+	switch {
+	case e.Blocks:
+		outcome.Type, outcome.Text, c.Failure = Printable(e.Failures[0].Requirement), details, outcome
+	case e.Verdict == Error, e.Verdict == Inconclusive && e.Known == "":
+		outcome.Type, outcome.Text, c.Error = string(e.Verdict), details, outcome
+	case e.Known != "" && e.Verdict.troubled():
+		c.Skipped, c.Output = &junitOutcome{Message: "known failure: " + Printable(e.Known)}, details
+	case !e.Verdict.Judged():
+		outcome.Message, c.Skipped = string(e.Verdict)+": "+outcome.Message, outcome
+	default:
+		c.Output = details
+	}
+	return c
+}
+
+// junitGate is the case for the command as a whole. It carries the reasons for failing that belong to no spec.
+func (r *Report) junitGate(others junitCounts) junitCase {
+	c := junitCase{Class: "mqdrill", Name: "the command as a whole", Time: seconds(0), Output: r.work()}
+	var reasons []string
+	for _, m := range r.remarks() {
+		if m.Verdict != "" {
+			reasons = append(reasons, m.Title+":\n"+printableText(strings.Join(m.Items, "\n")))
+		}
+	}
+	outcome := &junitOutcome{Message: r.gate(), Text: strings.Join(reasons, "\n")}
+	switch {
+	case len(r.Stale)+len(r.Unmet) > 0:
+		c.Failure = outcome
+	case r.Interrupted, len(r.Problems) > 0, r.ExitCode() != ExitPassed && others.Failures+others.Errors == 0:
+		c.Error = outcome
+	}
+	return c
+}
+
+func (root *junitSuites) add(c junitCase, durationMS int64) {
+	i := slices.IndexFunc(root.Suites, func(s *junitSuite) bool { return s.Name == c.Class })
+	if i < 0 {
+		i, root.Suites = len(root.Suites), append(root.Suites, &junitSuite{Name: c.Class})
+	}
+	suite := root.Suites[i]
+	suite.Cases = append(suite.Cases, c)
+	suite.durationMS += durationMS
+	if c.Skipped != nil {
+		suite.Skipped++
+	}
+	for _, n := range []*junitCounts{&root.junitCounts, &suite.junitCounts} {
+		n.Tests++
+		if c.Failure != nil {
+			n.Failures++
+		}
+		if c.Error != nil {
+			n.Errors++
+		}
+	}
+}
+
+func seconds(ms int64) string { return fmt.Sprintf("%.3f", float64(ms)/1000) }
