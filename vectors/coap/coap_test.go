@@ -1,0 +1,32 @@
+package coap
+
+import (
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/vectors"
+	"github.com/mqdrill/mqdrill/vectors/vectortest"
+)
+
+func TestGolden(t *testing.T) {
+	for f, all := range map[coap.Format][]golden{coap.UDP: Datagrams(), coap.TCP: Frames()} {
+		vectortest.Golden(t, f, func(_ codec.Side, data []byte) (coap.Message, error) {
+			m, err := f.Parse(data)
+			if err == nil {
+				err = f.Check(&m)
+			}
+			return m, err
+		}, all)
+	}
+}
+
+func TestGenerator(t *testing.T) {
+	for _, f := range []coap.Format{coap.UDP, coap.TCP} {
+		vectortest.Generator(t, f, Generator{f}, vectors.Env{Prefix: "mq1", Datagram: !f.Stream})
+	}
+}
+
+func FuzzDatagram(f *testing.F) { vectortest.Fuzz(f, coap.UDP, vectors.Plain(Datagrams())) }
+
+func FuzzFrame(f *testing.F) { vectortest.Fuzz(f, coap.TCP, vectors.Plain(Frames())) }
