@@ -10,6 +10,9 @@ import (
 // entry is a spec or a finding. Every form explains the two alike, so each is written once, against this.
 type entry struct {
 	Spec
+	// Name is the id, with the target if the spec ran against several.
+	Name    string
+	Finding bool
 	// Blocks says that it fails the gate.
 	Blocks bool
 	Broken []breach
@@ -52,9 +55,16 @@ func (r *Report) entries() []entry {
 	for _, f := range r.Findings {
 		all = append(all, r.asSpec(f))
 	}
+	runs := make(map[string]int, len(r.Specs))
+	for _, s := range r.Specs {
+		runs[s.ID]++
+	}
 	out := make([]entry, len(all))
 	for i, s := range all {
-		out[i] = entry{Spec: s, Blocks: r.Blocks(s)}
+		out[i] = entry{Spec: s, Name: s.ID, Finding: i >= len(r.Specs), Blocks: r.Blocks(s)}
+		if runs[s.ID] > 1 {
+			out[i].Name += " at " + s.Target
+		}
 		for _, f := range s.Failures {
 			q := catalogue[requirementKey{s.Suite, f.Requirement}]
 			out[i].Broken = append(out[i].Broken, breach{f, q.Summary, q.Section})

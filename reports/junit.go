@@ -58,9 +58,6 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	seen := map[[2]string]int{}
 	for _, e := range r.entries() {
 		c := e.junitCase()
-		if r.ambiguous(e.Suite) && e.Target != "" {
-			c.Name += " at " + Printable(e.Target)
-		}
 		// GitLab shows only the first of two cases with one name.
 		key := [2]string{c.Class, c.Name}
 		if seen[key]++; seen[key] > 1 {
@@ -86,8 +83,8 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 }
 
 func (e entry) junitCase() junitCase {
-	c := junitCase{Class: Printable(e.Suite), Name: Printable(e.ID), Time: seconds(e.DurationMS)}
-	outcome := &junitOutcome{Message: clip(printableLines(e.Message)[0], textLineBytes)}
+	c := junitCase{Class: Printable(e.Suite), Name: Printable(e.Name), Time: seconds(e.DurationMS)}
+	outcome := &junitOutcome{Message: firstLine(e.Message)}
 	var details string
 	if e.Verdict.troubled() {
 		details = Printable(e.Title) + "\n" + strings.Join(e.explain(junitTranscriptLines), "\n")

@@ -41,6 +41,9 @@ func printableLines(s string) []string {
 // printableText is [printableLines], joined again.
 func printableText(s string) string { return strings.Join(printableLines(s), "\n") }
 
+// firstLine gives the start of a message, where there is room for one line.
+func firstLine(s string) string { return clip(printableLines(s)[0], textLineBytes) }
+
 // String gives the line in the notation of logs, failures and docs. "->" is from
 // the client, "<-" from the server, and "!" marks a fault that we injected:
 //

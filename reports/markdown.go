@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"html"
 	"io"
 	"strings"
 )
@@ -19,13 +20,13 @@ var marks = map[Verdict]string{
 	Pass: "✅", Fail: "❌", Warn: "⚠️", Error: "💥", Inconclusive: "❓", Skip: "⏭️", NA: "➖", Untested: "·",
 }
 
-// page is a Markdown document that knows when it is full.
-type page struct{ strings.Builder }
+// markdown is a document that knows when it is full.
+type markdown struct{ strings.Builder }
 
-func (p *page) printf(format string, args ...any) { fmt.Fprintf(p, format, args...) }
+func (p *markdown) printf(format string, args ...any) { fmt.Fprintf(p, format, args...) }
 
 // fill adds as many of n pieces as fit before the page reaches limit, and says how many it left out.
-func (p *page) fill(limit, n int, piece func(i int) string, rest string) {
+func (p *markdown) fill(limit, n int, piece func(i int) string, rest string) {
 	for i := range n {
 		text := piece(i)
 		if p.Len()+len(text) > limit {
@@ -62,7 +63,7 @@ func fenceFor(s, fence string) string {
 
 // WriteMarkdown writes report.md, which fits a CI job summary or a pull request's comment however large the run.
 func (r *Report) WriteMarkdown(w io.Writer) error {
-	var p page
+	var p markdown
 	p.printf("## %s %s: %s\n\n", marks[r.Result.verdict()], code(r.Subject()), r.Result)
 	p.printf("%s; %s. Seed %d.\n", r.work(), r.gate(), r.Seed)
 	if suites := r.coverage(); len(suites) > 0 {
@@ -94,7 +95,7 @@ func (e entry) markdownRow() string {
 	for _, f := range e.Failures {
 		broken = append(broken, cell(f.Requirement))
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s |\n", verdict, cell(e.ID), strings.Join(broken, " "), cell(printableLines(e.Message)[0]))
+	return fmt.Sprintf("| %s | %s | %s | %s |\n", verdict, cell(e.Name), strings.Join(broken, " "), cell(firstLine(e.Message)))
 }
 
 func (e entry) markdownDetails() string {
@@ -104,5 +105,5 @@ func (e entry) markdownDetails() string {
 	}
 	text := strings.Join(lines, "\n")
 	fence := fenceFor(text, "```")
-	return fmt.Sprintf("\n<details><summary>%s %s</summary>\n\n%stext\n%s\n%s\n\n</details>\n", marks[e.Verdict], inHTML(e.ID), fence, text, fence)
+	return fmt.Sprintf("\n<details><summary>%s %s</summary>\n\n%stext\n%s\n%s\n\n</details>\n", marks[e.Verdict], html.EscapeString(Printable(e.Name)), fence, text, fence)
 }

@@ -68,7 +68,7 @@ func (s Spec) Line(color bool) string {
 		line += " [known]"
 	}
 	if s.Verdict != Pass && s.Message != "" {
-		line += ": " + clip(printableLines(s.Message)[0], textLineBytes)
+		line += ": " + firstLine(s.Message)
 	}
 	return line
 }
@@ -81,13 +81,10 @@ func (r *Report) WriteText(w io.Writer, color bool) error {
 	for _, e := range shown {
 		verdict := e.Verdict.style().paint(strings.ToUpper(string(e.Verdict)), color)
 		if e.Known != "" {
-			fmt.Fprintf(out, "\n%s %s is known: %s\n", verdict, Printable(e.ID), Printable(e.Known))
+			fmt.Fprintf(out, "\n%s %s is known: %s\n", verdict, Printable(e.Name), Printable(e.Known))
 			continue
 		}
-		fmt.Fprintf(out, "\n%s %s: %s\n", verdict, bold.paint(Printable(e.ID), color), Printable(e.Title))
-		if r.ambiguous(e.Suite) && e.Target != "" {
-			fmt.Fprintf(out, "  %-12s%s\n", "target", Printable(e.Target))
-		}
+		fmt.Fprintf(out, "\n%s %s: %s\n", verdict, bold.paint(Printable(e.Name), color), Printable(e.Title))
 		for _, line := range e.explain(textTranscriptLines) {
 			if !strings.HasPrefix(line, "rerun") { // a clipped command would do something else
 				line = clip(line, textLineBytes)
@@ -116,15 +113,4 @@ func (r *Report) WriteText(w io.Writer, color bool) error {
 	fmt.Fprintln(out, r.work())
 	fmt.Fprintf(out, "Result: %s; %s.\n", r.Result.verdict().style().paint(string(r.Result), color), r.gate())
 	return out.Flush()
-}
-
-// ambiguous reports whether a suite ran against several targets, so that a spec's id alone does not name a result.
-func (r *Report) ambiguous(suite string) bool {
-	n := 0
-	for _, t := range r.Targets {
-		if t.Suite == suite {
-			n++
-		}
-	}
-	return n > 1
 }
