@@ -1,0 +1,183 @@
+package amqp10
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/vectors"
+)
+
+// Generator makes conversations of one session with a receiving and a sending link.
+type Generator struct{}
+
+// Address fills a name into the fixture "address", the pattern of a node that a test may use.
+func Address(fixtures map[string]string, name string) string {
+	return strings.ReplaceAll(cmp.Or(fixtures["address"], DefaultAddress), "{name}", name)
+}
+
+// DefaultAddress gives a node that RabbitMQ drops with its last link, and that other brokers take as a queue's name.
+const DefaultAddress = "/exchange/amq.direct/{name}"
+
+var (
+	goodValues = slices.DeleteFunc(Values(), func(g vectors.Golden[wire.Value]) bool { return g.Rule != "" || len(g.Bytes) > 64 })
+	badValues  = slices.DeleteFunc(Values(), func(g vectors.Golden[wire.Value]) bool { return g.Rule == "" })
+)
+
+// conversation is the client's state while a case is written.
+type conversation struct {
+	r      *rand.Rand
+	steps  []vectors.Step
+	nextID uint32
+}
+
+// Conversation opens a connection and goes a random way into a session's life.
+func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
+	c := conversation{r: r, nextID: boundary(r)}
+	c.steps = []vectors.Step{
+		{Data: wire.Packet{Body: wire.HeaderFor(wire.ProtocolSASL)}.Bytes(), Await: true},
+		{Data: wire.Packet{Body: wire.Login(env.Username, env.Password)}.Bytes(), Await: true, Login: true},
+		{Data: wire.Packet{Body: wire.HeaderFor(wire.ProtocolAMQP)}.Bytes()},
+	}
+	c.add(true, &wire.Open{
+		ContainerID: env.Prefix, Hostname: env.Host,
+		MaxFrameSize: vectors.Pick(r, wire.Opt[uint32]{}, wire.Some[uint32](65536), wire.Some[uint32](math.MaxUint32)),
+		IdleTimeOut:  vectors.Pick[uint32](r, 0, 0, 60000),
+		Properties:   vectors.Pick(r, nil, wire.Map{{Key: wire.Symbol("k"), Value: anyValue(r)}}),
+	})
+	if r.IntN(8) == 0 {
+		return c.steps
+	}
+	c.add(true, &wire.Begin{NextOutgoingID: c.nextID, IncomingWindow: boundary(r), OutgoingWindow: math.MaxInt32})
+	if r.IntN(8) > 0 {
+		c.links(Address(env.Fixtures, env.Prefix))
+	}
+	if r.IntN(4) == 0 {
+		c.add(true, &wire.End{})
+	}
+	return c.steps
+}
+
+func (c *conversation) links(address string) {
+	node := wire.Node{Address: address}
+	c.add(true, &wire.Attach{Name: "in", Handle: 0, Role: wire.Receiver, Source: &wire.Source{Node: node}, Target: &wire.Target{},
+		SndSettleMode: wire.Some(wire.Settled)})
+	if c.r.IntN(4) > 0 {
+		c.add(true, &wire.Attach{Name: "out", Handle: 1, Source: &wire.Source{}, Target: &wire.Target{Node: node},
+			InitialDeliveryCount: wire.Some(boundary(c.r))})
+		// One message only: the case cannot know how much credit it will be given.
+		c.message()
+	}
+	if c.r.IntN(2) == 0 {
+		c.add(false, &wire.Detach{Handle: 0, Closed: true})
+	}
+}
+
+func (c *conversation) message() {
+	r := c.r
+	// The ttl sees to it that nothing stays in a queue that outlives the case.
+	m := wire.Message{Header: &wire.Header{TTL: wire.Some[uint32](1000), Priority: wire.Some(vectors.Pick[uint8](r, 0, 4, 255))}}
+	switch r.IntN(3) {
+	case 0:
+		m.Data = [][]byte{vectors.Bytes(r, vectors.Pick(r, 0, 1, 255, 256))}
+	case 1:
+		m.Sequences = []wire.List{{anyValue(r), anyValue(r)}}
+	default:
+		m.Value = anyValue(r)
+	}
+	if r.IntN(2) == 0 {
+		m.Properties = &wire.Properties{MessageID: vectors.Pick[wire.Value](r, wire.Ulong(0), wire.String(""), wire.UUID{}, wire.Binary{0})}
+		m.MessageAnnotations = wire.Map{{Key: wire.Symbol("x-opt-k"), Value: anyValue(r)}}
+	}
+	payload := m.Bytes()
+	t := &wire.Transfer{Handle: 1, DeliveryID: wire.Some(c.nextID), MessageFormat: wire.Some[uint32](0),
+		DeliveryTag: vectors.Bytes(r, vectors.Pick(r, 0, 1, wire.MaxTag)), Settled: wire.Some(r.IntN(2) == 0), Payload: payload}
+	if r.IntN(3) == 0 {
+		cut := r.IntN(len(payload))
+		t.More, t.Payload = true, payload[:cut]
+		c.add(false, t)
+		t = &wire.Transfer{Handle: 1, Aborted: r.IntN(4) == 0, Payload: payload[cut:]}
+	}
+	c.add(false, t)
+}
+
+// add appends a frame, sometimes in a longer encoding or after an empty frame.
+func (c *conversation) add(await bool, body wire.Composite) {
+	data := wire.Packet{Body: body}.Bytes()
+	switch choice := c.r.IntN(10); {
+	case choice == 0 && len(data) < 128:
+		data = wire.Rewrite(data, func(d wire.Descriptor, fields wire.List) wire.Value {
+			return wire.Wide(wire.Described{Descriptor: wire.Ulong(d), Value: fields})
+		})
+	case choice == 1:
+		data = wire.Rewrite(data, func(d wire.Descriptor, fields wire.List) wire.Value {
+			return wire.Described{Descriptor: d.Symbol(), Value: fields}
+		})
+	case choice == 2 && body.Descriptor() != wire.DescOpen:
+		c.steps = append(c.steps, vectors.Step{Data: wire.Packet{}.Bytes()})
+	}
+	c.steps = append(c.steps, vectors.Step{Data: data, Await: await})
+}
+
+func boundary(r *rand.Rand) uint32 {
+	return vectors.Pick[uint32](r, 0, 1, 255, 256, math.MaxInt32, math.MaxUint32)
+}
+
+func anyValue(r *rand.Rand) wire.Value { return wire.Raw(vectors.Pick(r, goodValues...).Bytes) }
+
+// Probe begins a session on a channel that no conversation uses.
+func (Generator) Probe(*rand.Rand, vectors.Env) vectors.Step {
+	return vectors.Step{Data: wire.Packet{Channel: 1, Body: &wire.Begin{IncomingWindow: 1, OutgoingWindow: 1}}.Bytes(), Await: true}
+}
+
+// Break spoils a frame's header, its descriptor or one of its fields.
+func (Generator) Break(r *rand.Rand, packet []byte) []byte {
+	p, err := wire.Decode(packet)
+	if _, header := p.Body.(*wire.ProtocolHeader); header || err != nil {
+		if len(packet) > 0 {
+			packet[r.IntN(len(packet))] ^= 1 << r.IntN(8)
+		}
+		return packet
+	}
+	if p.Body == nil || r.IntN(4) == 0 {
+		return breakFrameHeader(r, packet)
+	}
+	return wire.Rewrite(packet, func(d wire.Descriptor, fields wire.List) wire.Value {
+		body := wire.Described{Descriptor: wire.Ulong(d)}
+		fields = append(fields, nil)
+		switch at := r.IntN(len(fields)); r.IntN(8) {
+		case 0:
+			body.Descriptor = vectors.Pick[wire.Value](r, wire.Ulong(0x19), wire.Symbol("amqp:"+strconv.Itoa(at)), wire.Uint(d), nil)
+		case 1:
+			fields = fields[:at/2]
+		case 2:
+			fields[at] = anyValue(r)
+		case 3:
+			fields[at] = vectors.Pick[wire.Value](r, wire.Ubyte(255), wire.Uint(math.MaxUint32), wire.Binary(make([]byte, wire.MaxTag+1)))
+		default:
+			fields[at] = wire.Raw(vectors.Pick(r, badValues...).Bytes)
+		}
+		body.Value = fields
+		return body
+	})
+}
+
+func breakFrameHeader(r *rand.Rand, frame []byte) []byte {
+	switch r.IntN(4) {
+	case 0:
+		binary.BigEndian.PutUint32(frame, vectors.Pick[uint32](r, 0, 7, uint32(len(frame)-1), math.MaxUint32))
+	case 1:
+		frame[4] = vectors.Pick[byte](r, 0, 1, 255)
+	case 2:
+		frame[5] = vectors.Pick[byte](r, frame[5]^1, 2, 255)
+	default:
+		frame = append(frame, 0)
+		binary.BigEndian.PutUint32(frame, uint32(len(frame)))
+	}
+	return frame
+}
