@@ -139,7 +139,10 @@ func (p *reportPage) diagram(transcript []Line) int {
 	}
 	lines := slices.Clone(transcript)
 	for i, l := range lines {
-		lines[i].Text, lines[i].Label = Printable(l.Text), Printable(l.Label)
+		lines[i].Text, lines[i].Label, lines[i].Hex = Printable(l.Text), Printable(l.Label), Printable(l.Hex)
+		if len(l.Breaks) > 0 {
+			lines[i].Breaks = []string{Printable(strings.Join(l.Breaks, ", "))}
+		}
 	}
 	p.Transcripts = append(p.Transcripts, lines)
 	return len(p.Transcripts) - 1

@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,10 +10,16 @@ import (
 	"unicode/utf8"
 )
 
+// logCommand is what GitHub Actions, Azure Pipelines and TeamCity obey anywhere in a job's log.
+var logCommand = regexp.MustCompile(`##((?:vso|teamcity)?\[)`)
+
 // Printable makes text from a target harmless: control characters, line breaks,
 // characters that reorder or hide text, and bytes that are not UTF-8 are shown
 // as Go escapes such as \x1b. Applying it twice changes nothing more.
 func Printable(s string) string {
+	if strings.Contains(s, "##") {
+		s = logCommand.ReplaceAllString(s, `#\x23$1`)
+	}
 	if !strings.ContainsFunc(s, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return s
 	}
@@ -33,6 +40,9 @@ func Printable(s string) string {
 func printableLines(s string) []string {
 	lines := strings.Split(strings.TrimRight(strings.ReplaceAll(s, "\t", "  "), "\n"), "\n")
 	for i, l := range lines {
+		if strings.HasPrefix(strings.TrimSpace(l), "::") { // GitHub Actions would obey it
+			l = strings.Replace(l, ":", `\x3a`, 1)
+		}
 		lines[i] = Printable(l)
 	}
 	return lines

@@ -105,5 +105,6 @@ func (e entry) markdownDetails() string {
 	}
 	text := strings.Join(lines, "\n")
 	fence := fenceFor(text, "```")
-	return fmt.Sprintf("\n<details><summary>%s %s</summary>\n\n%stext\n%s\n%s\n\n</details>\n", marks[e.Verdict], html.EscapeString(Printable(e.Name)), fence, text, fence)
+	name := strings.ReplaceAll(html.EscapeString(Printable(e.Name)), "`", "&#96;")
+	return fmt.Sprintf("\n<details><summary>%s %s</summary>\n\n%stext\n%s\n%s\n\n</details>\n", marks[e.Verdict], name, fence, text, fence)
 }
