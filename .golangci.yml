@@ -79,7 +79,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         specs:
-          files: ["**/specs/**"]
+          files: ["**/specs/**", "!$test"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/runner
   exclusions:

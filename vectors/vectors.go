@@ -18,6 +18,8 @@ type Vector struct {
 	Rule string
 	// Alternative marks a legal packet that our encoder writes in another way.
 	Alternative bool
+	// Scheme is set where the packet is not in the suite's usual format, as with "coap+tcp".
+	Scheme string
 }
 
 // Golden is a vector together with the packet that it decodes to, if it is legal.

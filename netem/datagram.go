@@ -1,0 +1,99 @@
+package netem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// idleAddress is how long a UDP listener remembers an address that sends nothing.
+const idleAddress = 24 * time.Hour
+
+// maxAddresses is how many addresses a UDP listener serves at once.
+const maxAddresses = 1 << 18
+
+// socketBuffer lets a burst from a fleet wait for its turn.
+const socketBuffer = 4 << 20
+
+func dialDatagrams(ctx context.Context, e Endpoint) (*wire, error) {
+	raw, err := new(net.Dialer).DialContext(ctx, "udp", e.Address)
+	if err != nil {
+		return nil, err
+	}
+	if !e.Secure {
+		return plainWire(raw, raw), nil
+	}
+	conn, err := dialDTLS(ctx, e, raw)
+	if err != nil {
+		_ = raw.Close()
+		return nil, fmt.Errorf("DTLS handshake: %w", err)
+	}
+	return plainWire(raw, conn), nil
+}
+
+// udpListener makes a connection of each address that sends to it.
+type udpListener struct {
+	socket *net.UDPConn
+	peers  map[netip.AddrPort]*udpPeer
+}
+
+func (l *udpListener) Addr() netip.AddrPort { return addrOf(l.socket.LocalAddr()) }
+func (l *udpListener) Close()               { _ = l.socket.Close() }
+
+func (s Sockets) listenUDP(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
+	socket, err := net.ListenPacket("udp", e.Address)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
+	}
+	l := &udpListener{socket: socket.(*net.UDPConn), peers: map[netip.AddrPort]*udpPeer{}}
+	_ = l.socket.SetReadBuffer(socketBuffer) // the system may grant less
+	arrive := func(from netip.AddrPort, data []byte) {
+		p := l.peers[from]
+		if p == nil {
+			if len(l.peers) >= maxAddresses {
+				return
+			}
+			c := newConn(s.Loop, codec.Server, e, format)
+			c.info.Client, c.info.Server = netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), l.Addr()
+			p = &udpPeer{listener: l, addr: from, conn: c, idle: s.Loop.After(idleAddress, c.Close)}
+			l.peers[from], c.pipe, c.opened = p, p, true
+			accept(c)
+		} else {
+			p.idle.Reset(idleAddress)
+		}
+		p.conn.arrive(data, false)
+	}
+	go func() {
+		buf := make([]byte, maxDatagram)
+		for {
+			n, from, err := l.socket.ReadFromUDPAddrPort(buf)
+			if errors.Is(err, net.ErrClosed) || err == nil && !s.Loop.Do(func() { arrive(from, buf[:n]) }) {
+				return
+			}
+		}
+	}()
+	return l, nil
+}
+
+type udpPeer struct {
+	listener *udpListener
+	addr     netip.AddrPort
+	conn     *Conn
+	idle     *Timer
+}
+
+// write ignores errors: a datagram that cannot be sent is a lost one.
+func (p *udpPeer) write(data []byte) { _, _ = p.listener.socket.WriteToUDPAddrPort(data, p.addr) }
+
+func (p *udpPeer) close(bool) {
+	delete(p.listener.peers, p.addr)
+	p.idle.Stop()
+	p.conn.hangUp(ErrClosed)
+}
+
+func (p *udpPeer) backlog() int { return 0 }

@@ -1,0 +1,52 @@
+package netem
+
+import (
+	"crypto/tls"
+	"net/netip"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// Transport is what carries a protocol.
+type Transport uint8
+
+// The transports. With [Endpoint.Secure] they run over TLS, or DTLS for UDP.
+const (
+	TCP Transport = iota
+	UDP
+	WebSocket
+)
+
+// Endpoint is an address and the way to talk to it.
+type Endpoint struct {
+	Transport Transport
+	Secure    bool
+	Address   string // host:port
+
+	Path         string   // of a WebSocket; a listener accepts any
+	Subprotocols []string // those that a client offers or a listener accepts
+
+	// TLS holds the certificates for TLS and for DTLS.
+	TLS *tls.Config
+	// PSK, if set, is the pre-shared key of DTLS.
+	PSK         []byte
+	PSKIdentity string
+	// CipherSuite, if set, is the only one that a DTLS client offers, by its IANA number.
+	CipherSuite uint16
+}
+
+// Network makes connections on a loop.
+type Network interface {
+	// Dial returns at once. What is sent waits for the connection to open, and
+	// if it never does, the handler is told [ErrUnreachable].
+	Dial(e Endpoint, format codec.Format) *Conn
+	// Listen calls accept with each new connection, or each new address that sends a datagram.
+	Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error)
+}
+
+// Listener is a bound address.
+type Listener interface {
+	Addr() netip.AddrPort
+	// Close frees the address. Streams that were accepted live on.
+	Close()
+}

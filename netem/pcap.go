@@ -1,0 +1,133 @@
+package netem
+
+import (
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"github.com/google/gopacket/pcapgo"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// maxSegment keeps a segment within an IP packet.
+const maxSegment = 65000
+
+// CaptureWriter writes events as a pcapng file. Every flow becomes plain TCP or
+// UDP on the protocol's registered port, so that Wireshark dissects it unasked.
+type CaptureWriter struct {
+	out   *pcapgo.NgWriter
+	epoch time.Time
+	port  uint16
+	next  map[*Flow]*[2]uint32 // each side's sequence number
+	buf   gopacket.SerializeBuffer
+	err   error
+}
+
+// NewCaptureWriter starts a capture whose times count from epoch. Its comment
+// names the suite, which a malformed first packet would not show.
+func NewCaptureWriter(w io.Writer, epoch time.Time, suite string, port uint16) *CaptureWriter {
+	c := &CaptureWriter{epoch: epoch, port: port, next: map[*Flow]*[2]uint32{}, buf: gopacket.NewSerializeBuffer()}
+	c.out, c.err = pcapgo.NewNgWriterInterface(w,
+		pcapgo.NgInterface{Name: "mqdrill", LinkType: layers.LinkTypeRaw, TimestampResolution: 9},
+		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "mqdrill", Comment: "suite=" + suite}})
+	return c
+}
+
+// Add writes an event, which must have had its secrets overwritten.
+func (c *CaptureWriter) Add(e *Event) {
+	switch {
+	case e.Flow == nil || !e.Flow.Client.IsValid():
+	case e.Kind == Ended:
+		delete(c.next, e.Flow)
+	case e.Flow.Transport == UDP:
+		if e.Kind == Packet {
+			c.datagram(e)
+		}
+	case e.Kind == Packet || e.Kind == Fragment:
+		data := e.Data
+		for i := 0; len(data) > 0; i++ {
+			n := min(len(data), maxSegment)
+			if i < len(e.Pieces) {
+				n = min(n, e.Pieces[i])
+			}
+			c.segment(e, e.From, layers.TCP{PSH: true, ACK: true}, data[:n])
+			data = data[n:]
+		}
+	case e.Kind == Closed:
+		c.segment(e, e.From, layers.TCP{FIN: !e.Reset, RST: e.Reset, ACK: true}, nil)
+	}
+}
+
+// Close flushes the capture and returns the first error met in writing it.
+func (c *CaptureWriter) Close() error {
+	if c.err != nil {
+		return c.err
+	}
+	return c.out.Flush()
+}
+
+func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort) {
+	ends := [2]netip.AddrPort{f.Client, netip.AddrPortFrom(f.Server.Addr(), c.port)}
+	if f.Client.Addr().Is4() != f.Server.Addr().Is4() { // a listener on [::] with an IPv4 client
+		ends[codec.Server] = netip.AddrPortFrom(netip.IPv4Unspecified(), c.port)
+	}
+	return ends[from], ends[from.Other()]
+}
+
+func (c *CaptureWriter) datagram(e *Event) {
+	src, dst := c.ends(e.Flow, e.From)
+	udp := &layers.UDP{SrcPort: layers.UDPPort(src.Port()), DstPort: layers.UDPPort(dst.Port())}
+	c.write(e.At, src.Addr(), dst.Addr(), layers.IPProtocolUDP, udp, e.Data)
+}
+
+func (c *CaptureWriter) segment(e *Event, from codec.Side, tcp layers.TCP, payload []byte) {
+	next := c.next[e.Flow]
+	if next == nil {
+		// Distinct first numbers keep two flows on a reused port apart.
+		next = &[2]uint32{uint32(e.Flow.ID) << 20, uint32(e.Flow.ID) << 20}
+		c.next[e.Flow] = next
+		c.segment(e, codec.Client, layers.TCP{SYN: true}, nil)
+		c.segment(e, codec.Server, layers.TCP{SYN: true, ACK: true}, nil)
+		c.segment(e, codec.Client, layers.TCP{ACK: true}, nil)
+	}
+	src, dst := c.ends(e.Flow, from)
+	tcp.SrcPort, tcp.DstPort, tcp.Seq, tcp.Window = layers.TCPPort(src.Port()), layers.TCPPort(dst.Port()), next[from], 65535
+	if tcp.ACK {
+		tcp.Ack = next[from.Other()]
+	}
+	if next[from] += uint32(len(payload)); tcp.SYN || tcp.FIN {
+		next[from]++
+	}
+	c.write(e.At, src.Addr(), dst.Addr(), layers.IPProtocolTCP, &tcp, payload)
+}
+
+type transportLayer interface {
+	gopacket.SerializableLayer
+	SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
+}
+
+type networkLayer interface {
+	gopacket.SerializableLayer
+	gopacket.NetworkLayer
+}
+
+func (c *CaptureWriter) write(at time.Duration, src, dst netip.Addr, protocol layers.IPProtocol, transport transportLayer, payload []byte) {
+	var ip networkLayer = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
+	if src.Is6() {
+		ip = &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: protocol, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
+	}
+	if c.err == nil {
+		c.err = transport.SetNetworkLayerForChecksum(ip)
+	}
+	if c.err == nil {
+		c.err = gopacket.SerializeLayers(c.buf, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true},
+			ip, transport, gopacket.Payload(payload))
+	}
+	if c.err == nil {
+		frame := c.buf.Bytes()
+		c.err = c.out.WritePacket(gopacket.CaptureInfo{Timestamp: c.epoch.Add(at), CaptureLength: len(frame), Length: len(frame)}, frame)
+	}
+}

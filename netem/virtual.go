@@ -1,0 +1,137 @@
+package netem
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// Latency is the time that bytes take to cross a virtual network.
+const Latency = 500 * time.Microsecond
+
+// Virtual is a network in memory, for a loop in virtual time. Addresses are IP
+// literals, and security is assumed and not performed.
+type Virtual struct {
+	loop      *Loop
+	listeners map[netip.AddrPort]*virtualListener
+	issued    uint32
+}
+
+// NewVirtualNetwork returns an empty network.
+func NewVirtualNetwork(loop *Loop) *Virtual {
+	return &Virtual{loop: loop, listeners: map[netip.AddrPort]*virtualListener{}}
+}
+
+// fresh returns an address that nobody has had, so that a fleet can outnumber the ports.
+func (v *Virtual) fresh() netip.AddrPort {
+	const firstPort, ports = 40000, 20000
+	v.issued++
+	host := v.issued/ports + 1
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, byte(host >> 16), byte(host >> 8), byte(host)}),
+		uint16(firstPort+v.issued%ports))
+}
+
+type virtualListener struct {
+	network  *Virtual
+	addr     netip.AddrPort
+	endpoint Endpoint
+	format   codec.Format
+	accept   func(*Conn)
+}
+
+func (l *virtualListener) Addr() netip.AddrPort { return l.addr }
+func (l *virtualListener) Close()               { delete(l.network.listeners, l.addr) }
+
+// Listen implements [Network].
+func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
+	addr, err := netip.ParseAddrPort(e.Address)
+	if err != nil {
+		return nil, err
+	}
+	if addr.Port() == 0 {
+		addr = v.fresh()
+	}
+	if v.listeners[addr] != nil {
+		return nil, fmt.Errorf("listen on %s: %w", addr, syscall.EADDRINUSE)
+	}
+	l := &virtualListener{v, addr, e, format, accept}
+	v.listeners[addr] = l
+	return l, nil
+}
+
+// Dial implements [Network].
+func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
+	c := newConn(v.loop, codec.Client, e, format)
+	p := &memoryPipe{network: v, near: c}
+	c.pipe = p
+	c.info.Client, c.info.Offered = v.fresh(), e.Subprotocols
+	c.info.Server, _ = netip.ParseAddrPort(e.Address) // nobody listens on a bad address
+	if c.datagram() {
+		c.opened = true
+	} else {
+		v.loop.After(Latency, func() { p.connect() })
+	}
+	return c
+}
+
+type memoryPipe struct {
+	network   *Virtual
+	near, far *Conn
+}
+
+// connect finds the listener: when a stream opens, and when a datagram finds nobody at the far end.
+func (p *memoryPipe) connect() bool {
+	c := p.near
+	l := p.network.listeners[c.info.Server]
+	if l == nil || l.endpoint.Transport != c.info.Transport {
+		if !c.datagram() {
+			c.hangUp(fmt.Errorf("%w to %s: %w", ErrUnreachable, c.info.Server, syscall.ECONNREFUSED))
+		}
+		return false
+	}
+	if c.info.Transport == WebSocket {
+		if i := slices.IndexFunc(l.endpoint.Subprotocols, func(s string) bool { return slices.Contains(c.info.Offered, s) }); i >= 0 {
+			c.info.Subprotocol = l.endpoint.Subprotocols[i]
+		}
+	}
+	far := newConn(c.loop, codec.Server, l.endpoint, l.format)
+	far.info, far.info.TextOut = c.info, false
+	far.pipe = &memoryPipe{network: p.network, near: far, far: c}
+	p.far, c.opened, far.opened = far, true, true
+	l.accept(far)
+	return true
+}
+
+func (p *memoryPipe) write(data []byte) {
+	data, text := bytes.Clone(data), p.near.info.TextOut
+	p.network.loop.After(Latency, func() {
+		if p.near.datagram() && p.near.side == codec.Client && (p.far == nil || p.far.shut) && !p.connect() {
+			return
+		}
+		if p.far != nil && !p.far.gone {
+			p.far.arrive(data, text)
+		}
+	})
+}
+
+func (p *memoryPipe) close(reset bool) {
+	p.network.loop.After(Latency, func() {
+		switch {
+		case p.near.datagram() || p.far == nil:
+			p.near.hangUp(ErrClosed)
+		case reset:
+			p.near.hangUp(ErrClosed)
+			p.far.hangUp(ErrReset)
+		default:
+			p.far.hangUp(io.EOF)
+		}
+	})
+}
+
+func (p *memoryPipe) backlog() int { return 0 }

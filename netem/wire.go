@@ -1,0 +1,157 @@
+package netem
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// wire is an open transport.
+type wire struct {
+	raw    net.Conn        // beneath any TLS or WebSocket
+	direct syscall.RawConn // set for plain TCP
+	read   func(buf []byte) (n int, text bool, err error)
+	write  func(data []byte, text bool) error
+	finish func() error // tells the other end that no more is coming
+
+	offered     []string
+	subprotocol string
+}
+
+// plainWire returns the wire of conn, which is raw or runs over it.
+func plainWire(raw, conn net.Conn) *wire {
+	w := &wire{raw: raw, finish: conn.Close}
+	w.read = func(buf []byte) (int, bool, error) {
+		n, err := conn.Read(buf)
+		return n, false, err
+	}
+	w.write = func(data []byte, _ bool) error {
+		_, err := conn.Write(data)
+		return err
+	}
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		w.finish = half.CloseWrite
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		w.direct, _ = tcp.SyscallConn()
+	}
+	return w
+}
+
+func (w *wire) close(reset bool) {
+	if tcp, ok := w.raw.(*net.TCPConn); ok && reset {
+		_ = tcp.SetLinger(0)
+		_ = tcp.Close()
+		return
+	}
+	_ = w.raw.SetReadDeadline(time.Now().Add(linger))
+	_ = w.finish()
+}
+
+func dial(e Endpoint) (*wire, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	if e.Transport == UDP {
+		return dialDatagrams(ctx, e)
+	}
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", e.Address)
+	if err != nil {
+		return nil, err
+	}
+	conn := raw
+	if e.Secure {
+		secure := tls.Client(raw, clientTLS(e))
+		if err := secure.HandshakeContext(ctx); err != nil {
+			_ = raw.Close()
+			return nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+		conn = secure
+	}
+	if e.Transport == WebSocket {
+		return upgrade(ctx, e, raw, conn)
+	}
+	return plainWire(raw, conn), nil
+}
+
+// clientTLS names the server, for SNI and for verifying its certificate.
+func clientTLS(e Endpoint) *tls.Config {
+	config := new(tls.Config)
+	if e.TLS != nil {
+		config = e.TLS.Clone()
+	}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(e.Address)
+	}
+	return config
+}
+
+type netListener struct{ net.Listener }
+
+func (l netListener) Addr() netip.AddrPort { return addrOf(l.Listener.Addr()) }
+func (l netListener) Close()               { _ = l.Listener.Close() }
+
+// Listen implements [Network].
+func (s Sockets) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
+	if e.Secure && (e.TLS == nil || len(e.TLS.Certificates) == 0) && (e.Transport != UDP || e.PSK == nil) {
+		return nil, errors.New("a secure listener needs tls.cert and tls.key in a profile, or tls.psk for DTLS")
+	}
+	if e.Transport == UDP && !e.Secure {
+		return s.listenUDP(e, format, accept)
+	}
+	listen := func() (net.Listener, error) { return net.Listen("tcp", e.Address) }
+	if e.Transport == UDP {
+		listen = func() (net.Listener, error) { return listenDTLS(e) }
+	}
+	l, err := listen()
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
+	}
+	serve := func(w *wire) { s.accepted(e, format, w, accept) }
+	if e.Transport == WebSocket {
+		go serveWebSockets(e, l, serve)
+	} else {
+		go acceptAll(e, l, serve)
+	}
+	return netListener{l}, nil
+}
+
+func acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
+	for {
+		raw, err := l.Accept()
+		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			time.Sleep(nap)
+			continue
+		} else if err != nil {
+			return
+		}
+		go func() {
+			conn := raw
+			if e.Secure && e.Transport == TCP {
+				conn = tls.Server(raw, e.TLS)
+			}
+			if err := handshake(conn); err != nil {
+				_ = raw.Close()
+				return
+			}
+			serve(plainWire(raw, conn))
+		}()
+	}
+}
+
+// handshake completes TLS or DTLS, if conn has either.
+func handshake(conn net.Conn) error {
+	secure, ok := conn.(interface{ HandshakeContext(context.Context) error })
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	return secure.HandshakeContext(ctx)
+}

@@ -1,0 +1,208 @@
+package certify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// run is the state of one call of [Run].
+type run struct {
+	Options
+	report *reports.Report
+	prefix string
+	tasks  []*task
+}
+
+// Run runs the specs and fills in the report, which is complete as far as the
+// run got, also when ctx ends it early. An error means that the options are wrong.
+func Run(ctx context.Context, o Options, report *reports.Report) error {
+	r := &run{Options: o, report: report, prefix: specs.NewPrefix()}
+	if r.Progress == nil {
+		r.Progress = silent{}
+	}
+	var err error
+	if r.tasks, report.Filtered, err = o.plan(); err != nil {
+		return err
+	}
+	r.greet(ctx)
+	if o.Shard.Count > 1 {
+		report.Shard = o.Shard
+		r.tasks, report.Shard.Plan = deal(r.tasks, o.Shard)
+	}
+	width := r.width()
+	r.Progress.Start(len(r.tasks), r.expected(width))
+	newScheduler(r, width).run(ctx)
+	r.gather()
+	return nil
+}
+
+type silent struct{}
+
+func (silent) Start(int, time.Duration) {}
+func (silent) Done(reports.Spec)        {}
+func (silent) Announce(string)          {}
+
+func (r *run) problem(format string, args ...any) {
+	if p := fmt.Sprintf(format, args...); !slices.Contains(r.report.Problems, p) {
+		r.report.Problems = append(r.report.Problems, p)
+	}
+}
+
+// greet says hello to each target, and drops the tasks of those that cannot be judged.
+func (r *run) greet(ctx context.Context) {
+	for _, suite := range r.Reference {
+		if slices.ContainsFunc(r.tasks, func(t *task) bool { return t.spec.Suite == suite }) {
+			r.report.Targets = append(r.report.Targets, reports.Target{URL: specs.ReferenceURL, Suite: suite.Name, Standard: suite.Standard})
+		}
+	}
+	targets := slices.DeleteFunc(slices.Clone(r.Targets), func(target *specs.Target) bool {
+		return !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.target == target })
+	})
+	greetings := Greet(ctx, targets, r.prefix, r.Wait, r.Progress.Announce)
+	for _, g := range greetings {
+		t := g.Target
+		entry := reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard, Side: t.Side.String(), Params: t.Params, Facts: t.Facts}
+		switch {
+		case g.Err == nil:
+		case ctx.Err() != nil:
+		case g.Unspoken && r.Claimed && t.Params["version"] != "":
+			r.report.Unmet = append(r.report.Unmet, fmt.Sprintf("the profile claims %s, and %v", t.Suite.Standard, g.Err))
+		case !g.Unspoken || !slices.ContainsFunc(greetings, func(h Greeting) bool { return h.Target.URL == t.URL && !h.Unspoken }):
+			r.problem("%v", g.Err)
+		}
+		if g.Unspoken {
+			entry.Unspoken = g.Err.Error()
+		}
+		if g.Err != nil {
+			r.tasks = slices.DeleteFunc(r.tasks, func(task *task) bool { return task.target == t })
+		}
+		r.report.Targets = append(r.report.Targets, entry)
+	}
+}
+
+// The most specs at once. They mostly wait, but a command costs a process.
+const (
+	serverWidth  = 64
+	commandWidth = 24
+)
+
+func (r *run) width() int {
+	width := serverWidth
+	for _, t := range r.Targets {
+		switch {
+		case t.Physical():
+			return 1
+		case t.Profile.Limits.Parallel > 0:
+			width = t.Profile.Limits.Parallel
+		case t.Side == codec.Client:
+			width = min(width, commandWidth)
+		case t.Datagram() && !t.Loopback(): // it may be a very small device
+			width = 1
+		}
+	}
+	if len(r.Targets) == 0 {
+		width = runtime.GOMAXPROCS(0)
+	}
+	return cmp.Or(r.Parallel, width)
+}
+
+// expected estimates how long the run takes against a sound target.
+func (r *run) expected(width int) time.Duration {
+	var longest, shared, alone time.Duration
+	for _, t := range r.tasks {
+		if t.target.Reference || len(t.spec.Schemes) > 0 && !slices.Contains(t.spec.Schemes, t.target.Scheme.Name) {
+			continue
+		}
+		d := max(t.spec.Duration, t.target.Values.Duration(specs.Quiet)/2+10*t.target.RTT)
+		if t.spec.Exclusive {
+			alone += d
+		} else {
+			longest, shared = max(longest, d), shared+d
+		}
+	}
+	return max(longest, shared/time.Duration(width)) + alone
+}
+
+// commit makes an outcome the task's result.
+func (r *run) commit(t *task, o *specs.Outcome) {
+	if t.earlier != nil {
+		o.Inherit(t.earlier)
+	}
+	result := o.Report()
+	result.Attempts = t.history
+	quiet := result.Verdict == reports.Pass || result.Verdict == reports.NA || result.Verdict == reports.Skip
+	if r.Captures != "" && len(o.Trace.Events) > 0 && (r.AllCaptures || !quiet) {
+		result.Capture = r.capture(t, o)
+	}
+	first := t.result == nil
+	t.result, t.judged, t.unmet, t.snubbed = &result, o.Judged, o.Unmet, o.Snubbed
+	if first {
+		r.Progress.Done(result)
+	}
+}
+
+// CaptureFolder is where captures go, within the report's folder.
+const CaptureFolder = "captures"
+
+func (r *run) capture(t *task, o *specs.Outcome) string {
+	name := strings.ReplaceAll(t.spec.ID, "/", "_")
+	if first := slices.IndexFunc(r.Targets, func(u *specs.Target) bool { return u.Suite == t.target.Suite }); first >= 0 && r.Targets[first] != t.target {
+		name += fmt.Sprintf("_%d", slices.Index(r.Targets, t.target)+1)
+	}
+	name = path.Join(CaptureFolder, name+".pcapng")
+	err := os.MkdirAll(filepath.Join(r.Captures, CaptureFolder), 0o755)
+	if err == nil {
+		err = reports.WriteFile(filepath.Join(r.Captures, name), func(w io.Writer) error { return o.WriteCapture(w) })
+	}
+	if err != nil {
+		r.report.Notes = append(r.report.Notes, "a capture was not written: "+err.Error())
+		return ""
+	}
+	return name
+}
+
+// gather puts the results in the plan's order, and sums them up by requirement.
+func (r *run) gather() {
+	verdicts := map[string]map[string]reports.Verdict{}
+	for _, target := range r.report.Targets {
+		if target.Unspoken == "" {
+			verdicts[target.Suite] = map[string]reports.Verdict{}
+		}
+	}
+	for _, t := range r.tasks {
+		if t.result == nil {
+			o := &specs.Outcome{Spec: t.spec, Target: t.target, Verdict: reports.Skip, Message: "not run: the run ended early", Judged: map[string]reports.Verdict{}}
+			if t.earlier != nil {
+				o, t.earlier, t.history = t.earlier, nil, t.history[:len(t.history)-1]
+			}
+			r.Progress = silent{}
+			r.commit(t, o)
+		}
+		r.report.Specs = append(r.report.Specs, *t.result)
+		for id, v := range t.judged {
+			verdicts[t.spec.Suite.Name][id] = verdicts[t.spec.Suite.Name][id].Combine(v)
+		}
+		r.report.Unmet = append(r.report.Unmet, t.unmet...)
+	}
+	slices.Sort(r.report.Unmet)
+	r.report.Unmet = slices.Compact(r.report.Unmet)
+	for _, suite := range specs.Suites() {
+		if v, ran := verdicts[suite.Name]; ran {
+			r.report.Requirements = append(r.report.Requirements, suite.Requirements(v)...)
+		}
+	}
+	r.report.Stats.Cases = len(r.report.Specs)
+}

@@ -1,0 +1,145 @@
+// Package certify runs specs against targets and gathers the report: it picks
+// the specs, runs them side by side, copes with limits and lost targets, and
+// applies the list of known failures.
+package certify
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// Options say what to run and how.
+type Options struct {
+	// Targets are the real targets. Reference lists the suites to run against the built-in peers.
+	Targets   []*specs.Target
+	Reference []*specs.Suite
+	// Quirks are applied to the built-in peers.
+	Quirks []string
+	// Claimed is set when a profile names the targets, so that a version that one names and lacks fails the gate.
+	Claimed bool
+
+	Only, Skip []string
+	Shard      reports.Shard
+	Seed       uint64
+	Link       netem.Link
+	// Parallel is the most specs at once, or 0 for what suits the target.
+	Parallel int
+	// Wait is how long a target may take to come up.
+	Wait time.Duration
+
+	// Captures is the report's folder, in which the captures of specs that did not pass are written. It may be "".
+	Captures string
+	// AllCaptures writes those of the others too.
+	AllCaptures bool
+	// Progress, if set, is told how the run goes.
+	Progress Progress
+}
+
+// Progress follows a run. Only Announce may be called from several goroutines.
+type Progress interface {
+	// Start is told how many specs will run, and about how long they will take.
+	Start(specs int, expected time.Duration)
+	Done(reports.Spec)
+	Announce(string)
+}
+
+// task is one spec against one target.
+type task struct {
+	spec   *specs.Spec
+	target *specs.Target
+
+	tries   int
+	alone   bool
+	clean   bool           // --net is off for it
+	paced   bool           // it made us space out connections
+	earlier *specs.Outcome // the last try, with what the monitor saw in all before it
+	history []reports.Attempt
+
+	result  *reports.Spec
+	judged  map[string]reports.Verdict
+	unmet   []string
+	snubbed bool
+}
+
+// Glob compiles a pattern in which * matches anything, / included, and ? any one character.
+func Glob(pattern string) *regexp.Regexp {
+	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
+	return regexp.MustCompile("(?i)^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(quoted) + "$")
+}
+
+// matchesRequirement accepts an id alone, or after its suite as "mqtt5/MQTT-3.1.2-22".
+func matchesRequirement(glob *regexp.Regexp, suite, id string) bool {
+	return glob.MatchString(id) || glob.MatchString(suite+"/"+id)
+}
+
+func matchesSpec(glob *regexp.Regexp, spec *specs.Spec) bool {
+	return glob.MatchString(spec.ID) || slices.ContainsFunc(spec.Cases, glob.MatchString) ||
+		slices.ContainsFunc(spec.Requirements(), func(id string) bool { return matchesRequirement(glob, spec.Suite.Name, id) })
+}
+
+// plan picks the tasks, and reports whether the filters left any out.
+func (o *Options) plan() (tasks []*task, filtered bool, err error) {
+	for _, suite := range o.Reference {
+		for _, spec := range suite.Specs() {
+			tasks = append(tasks, &task{spec: spec, target: specs.ReferenceTarget(spec)})
+		}
+	}
+	for _, target := range o.Targets {
+		for _, spec := range target.Suite.Specs() {
+			if target.Selects(spec) {
+				tasks = append(tasks, &task{spec: spec, target: target})
+			}
+		}
+	}
+	only, err := matching("--only", o.Only, tasks)
+	if err != nil {
+		return nil, false, err
+	}
+	skip, err := matching("--skip", o.Skip, tasks)
+	if err != nil {
+		return nil, false, err
+	}
+	all := len(tasks)
+	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return skip[t] || len(o.Only) > 0 && !only[t] })
+	if len(tasks) == 0 {
+		return nil, false, fmt.Errorf("no spec is left to run, of %d that apply", all)
+	}
+	return tasks, len(tasks) < all, nil
+}
+
+func matching(flag string, patterns []string, tasks []*task) (map[*task]bool, error) {
+	matched := map[*task]bool{}
+	for _, pattern := range patterns {
+		glob, found := Glob(pattern), false
+		for _, t := range tasks {
+			if matchesSpec(glob, t.spec) {
+				matched[t], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("%s %q matches no spec that applies; `mqdrill list` shows them, and * matches any part of an id", flag, pattern)
+		}
+	}
+	return matched, nil
+}
+
+// deal returns a shard's tasks, and a digest of the whole plan.
+func deal(tasks []*task, shard reports.Shard) ([]*task, string) {
+	var dealt []*task
+	digest := sha256.New()
+	for i, t := range tasks {
+		fmt.Fprintln(digest, t.spec.ID)
+		if i%shard.Count == shard.Index-1 {
+			dealt = append(dealt, t)
+		}
+	}
+	return dealt, fmt.Sprintf("%.8x", digest.Sum(nil))
+}

@@ -1,0 +1,66 @@
+package sim
+
+import (
+	"errors"
+	"time"
+)
+
+// Message is a message in MQTT's model, through which the protocols meet.
+type Message struct {
+	Topic   string
+	Payload []byte // valid only during the call that passes it
+	QoS     uint8
+	Retain  bool
+}
+
+// ErrDenied is a hub's refusal of a login, a topic or a filter.
+var ErrDenied = errors.New("not authorised")
+
+// Hub routes messages between gateways. The MQTT broker is one.
+type Hub interface {
+	// Join admits a gateway's client. An earlier guest with the same client id is kicked.
+	Join(Login, Guest) (Member, error)
+}
+
+// Guest is a gateway's client, as the hub sees it.
+type Guest interface {
+	// Deliver passes on a message that matches one of its filters, at the lower
+	// of the two QoS. It may be called from within the member's own methods.
+	Deliver(Message)
+	// Kick disconnects it. It has already left the hub.
+	Kick()
+}
+
+// Member is a guest's hold on the hub.
+type Member interface {
+	Publish(Message) error
+	// Subscribe takes an MQTT filter. Retained messages follow on a later turn of the loop.
+	Subscribe(filter string, qos uint8) error
+	Unsubscribe(filter string)
+	Leave()
+}
+
+// Device is a client of any protocol, driven in MQTT's terms. Each protocol maps
+// topics to its addresses and QoS to its modes of acknowledgement. It connects at
+// once, reconnects with back-off, and keeps a bounded queue while it is away.
+type Device interface {
+	// Publish calls done, which may be nil, when the message is acknowledged, or at QoS 0 when it is sent.
+	Publish(m Message, done func(error))
+	// Subscribe lasts across reconnects. Its done may be nil too.
+	Subscribe(filter string, qos uint8, done func(error))
+	// Close removes what the device created on the server, and disconnects in good order.
+	Close()
+}
+
+// DeviceConfig says how a device behaves. A protocol ignores what it has no means for.
+type DeviceConfig struct {
+	KeepAlive  time.Duration
+	Sleep      time.Duration // if set, it sleeps this long between its activities
+	Persistent bool          // its session outlives a connection
+	Will       *Message
+
+	// OnState is told nil when the device is connected, and why when it is not. It may be nil.
+	OnState func(down error)
+	// OnMessage takes what its subscriptions bring. It may be nil.
+	OnMessage func(Message)
+}

@@ -1,0 +1,89 @@
+// Package sim holds what the reference peers have in common. The peers
+// themselves are its subpackages.
+//
+// A peer does no I/O and reads no clock but its [Env]'s. Packets reach it through
+// a [netem.Handler] and leave through a [netem.Port], so the same code runs on
+// sockets and in virtual time. It runs on one loop, and needs no locks. For one
+// seed to give one trace, nothing that it sends may depend on the order of a map.
+package sim
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+)
+
+// Env is a peer's surroundings.
+type Env struct {
+	netem.Clock
+	Rand *rand.Rand
+
+	// Quirks name the defects and variants to apply.
+	Quirks []string
+	// Params are the URL's parameters, with their defaults. A server speaks
+	// every version that it knows unless "version" names one.
+	Params map[string]string
+	// Path is the URL's path, such as a virtual host.
+	Path string
+	// Settings are the profile's fixtures, features and timing by key, with their defaults.
+	Settings map[string]string
+
+	// Login is who a client says that it is.
+	Login Login
+	// Users are the passwords that a server accepts, by user name. If it is nil, anyone may log in.
+	Users map[string]string
+	// Hub is set when a server is a gateway. It then leaves logins and routing to the hub.
+	Hub Hub
+	// Reach lets a peer open a connection of its own, as a proxy or a
+	// bootstrapped client does. It is nil where that is not allowed.
+	Reach func(url string) (Dialer, error)
+}
+
+// Duration returns a timing setting, or otherwise if the Env has none by that key.
+func (e *Env) Duration(key string, otherwise time.Duration) time.Duration {
+	if d, err := time.ParseDuration(e.Settings[key]); err == nil {
+		return d
+	}
+	return otherwise
+}
+
+// Admits reports whether Users lets a login in.
+func (e *Env) Admits(l Login) bool {
+	password, known := e.Users[l.Username]
+	return e.Users == nil || known && password == l.Password
+}
+
+// Login is a client's identity.
+type Login struct {
+	ClientID           string
+	Username, Password string
+}
+
+// Server is a reference broker, platform or gateway.
+type Server interface {
+	// Accept takes a new connection, or a new address that has sent a datagram.
+	Accept(netem.Port) netem.Handler
+}
+
+// Restarter is a server that can act out a restart. Its connections have just
+// been reset, and it forgets whatever a real one would not have stored.
+type Restarter interface{ Restart() }
+
+// Subprotocols is a server that chooses its own WebSocket subprotocols, in place of its suite's.
+type Subprotocols interface{ Subprotocols() []string }
+
+// Dialer opens a connection to the server. It can be used at once; if it cannot be made, the handler is closed.
+type Dialer func(netem.Handler) netem.Port
+
+// Reference is a protocol's reference peers.
+type Reference struct {
+	NewServer func(*Env) Server
+	// StartClient starts a client that carries out one of its suite's actions, as
+	// a device under test would, and goes on for as long as the loop runs.
+	StartClient func(env *Env, dial Dialer, action string)
+	// NewDevice starts a client for fleets and benchmarks.
+	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
+
+	ServerQuirks, ClientQuirks QuirkLister
+}

@@ -1,0 +1,124 @@
+package specs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// hookTimeout is how long a hook may run.
+const hookTimeout = 2 * time.Minute
+
+// Command is a line for the system's shell: a hook, or a client to start.
+type Command struct {
+	Text string
+	Line int
+}
+
+// UnmarshalYAML implements [yaml.Unmarshaler]. Variables are left to the shell.
+func (c *Command) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind != yaml.ScalarNode {
+		return fmt.Errorf("line %d: a command is one piece of text; put it in quotes", node.Line)
+	}
+	*c = Command{node.Value, node.Line}
+	return nil
+}
+
+// Run runs a hook to its end. What it leaves in the background, such as a restarted broker, lives on.
+func (c Command) Run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
+	defer cancel()
+	// A pipe would break under a daemon that inherits it.
+	log, err := os.CreateTemp("", "mqdrill-hook-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(log.Name())
+	defer log.Close()
+	cmd := Shell(ctx, c.Text)
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Run(); err != nil {
+		var out Tail
+		text, _ := os.ReadFile(log.Name())
+		_, _ = out.Write(text)
+		return fmt.Errorf("%w: %s", err, out.String())
+	}
+	return nil
+}
+
+// process is a client that a spec started.
+type process struct {
+	cmd    *exec.Cmd
+	output Tail
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// startProcess starts a command whose placeholders, such as {url}, are filled in
+// from vars. Their values hold nothing that a shell would act on. They are in
+// the environment too, as MQDRILL_URL and so on.
+func startProcess(line string, vars map[string]string, exited func()) (*process, error) {
+	env := os.Environ()
+	for name, value := range vars {
+		line = strings.ReplaceAll(line, "{"+name+"}", value)
+		env = append(env, "MQDRILL_"+strings.ToUpper(name)+"="+value)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &process{cmd: Shell(ctx, line), cancel: cancel, done: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, &p.output, &p.output
+	// Standard input stays open, as many clients quit at its end.
+	_, err := p.cmd.StdinPipe()
+	if err = errors.Join(err, p.cmd.Start()); err != nil {
+		cancel()
+		return nil, err
+	}
+	go func() {
+		_ = p.cmd.Wait() // the state is kept in the command
+		close(p.done)
+		exited()
+	}()
+	return p, nil
+}
+
+func (p *process) exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) stop() {
+	_ = p.cmd.Cancel() // also what the shell left in the background
+	p.cancel()
+	<-p.done
+}
+
+// Tail keeps the end of a command's output.
+type Tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *Tail) Write(p []byte) (int, error) {
+	const most = 400
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p[max(len(p)-most, 0):]...)
+	t.text = t.text[max(len(t.text)-most, 0):]
+	return len(p), nil
+}
+
+func (t *Tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.Join(strings.Fields(strings.ToValidUTF8(string(t.text), "")), " ")
+}

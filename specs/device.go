@@ -1,0 +1,173 @@
+package specs
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+)
+
+// commandWait is how long a client that we start may take to act, unless the profile says.
+const commandWait = 10 * time.Second
+
+// maxWaiting is how many connections a device may open that no spec has taken.
+const maxWaiting = 64
+
+// device is the client that a client spec judges.
+type device struct {
+	started bool
+	waiting []*arrival
+	next    []*netem.Fault // for the connection that a spec is waiting for
+	process *process
+}
+
+// arrival holds a connection's packets until a spec takes it.
+type arrival struct {
+	conn    *netem.Conn
+	handler netem.Handler
+	held    []func()
+}
+
+func (a *arrival) Receive(packet []byte) {
+	if a.handler != nil {
+		a.handler.Receive(packet)
+		return
+	}
+	packet = append([]byte(nil), packet...)
+	a.held = append(a.held, func() { a.handler.Receive(packet) })
+}
+
+func (a *arrival) Closed(why error) {
+	if a.handler != nil {
+		a.handler.Closed(why)
+		return
+	}
+	a.held = append(a.held, func() { a.handler.Closed(why) })
+}
+
+// Initiative is how long to wait for a device to do something by itself.
+func (s *Session) Initiative() time.Duration {
+	if s.Target.Physical() || s.Target.Reference || s.Target.Profile.Timing[DeviceWait.Key].Line > 0 {
+		return s.Values.Duration(DeviceWait)
+	}
+	return commandWait
+}
+
+// Exited reports whether the client is a command that has ended. It will do nothing more.
+func (s *Session) Exited() bool { return s.device.process != nil && s.device.process.exited() }
+
+// Output returns the end of what the client has printed, if it is a command. No verdict should rest on it alone.
+func (s *Session) Output() string {
+	if s.device.process == nil {
+		return ""
+	}
+	return s.device.process.output.String()
+}
+
+// Idle skips a client spec because the device never did something. what completes "the device never ...".
+func (s *Session) Idle(what string, args ...any) {
+	remedy := "make it do so during the spec"
+	if !s.Target.Physical() {
+		remedy = "set actions." + s.job.Spec.Action + " in a profile to a command that does"
+	}
+	s.Skip("the device never %s: %s", fmt.Sprintf(what, args...), remedy)
+}
+
+// Accept returns the device's next connection, or nil if none comes within d. The
+// first call starts the device. handler is given the connection before any of its
+// packets, and returns who receives them. Faults act on what follows, which includes
+// the first packet unless the device had connected before this call.
+func (s *Session) Accept(label string, d time.Duration, handler func(*netem.Conn) netem.Handler, faults ...*netem.Fault) *netem.Conn {
+	dev := &s.device
+	dev.next = faults
+	defer func() { dev.next = nil }()
+	if !dev.started {
+		s.startDevice()
+	}
+	early := len(dev.waiting) > 0
+	came := func() bool { return len(dev.waiting) > 0 }
+	if s.Wait(d, func() bool { return came() || s.Exited() }); s.Exited() {
+		s.Wait(s.Quiet()/2, came) // its last packets may still be on their way
+	}
+	if !came() {
+		return nil
+	}
+	a := dev.waiting[0]
+	dev.waiting = dev.waiting[1:]
+	if early {
+		a.conn.Aim(faults...)
+	}
+	if flow := a.conn.Flow(); flow != nil {
+		flow.Label = label
+	}
+	a.handler = handler(a.conn)
+	for _, f := range a.held {
+		f()
+	}
+	a.held = nil
+	return a.conn
+}
+
+func (s *Session) startDevice() {
+	t, dev, action := s.Target, &s.device, s.Target.Suite.action(s.job.Spec.Action)
+	dev.started = true
+	command := cmp.Or(t.Profile.Actions[action.Name].Text, t.Exec)
+	e := t.Endpoint
+	if !t.Reference && !t.Physical() {
+		if command == "" {
+			s.Skip("set actions.%s in a profile: a command that makes the client %s", action.Name, action.Help)
+		}
+		e.Address = net.JoinHostPort(t.Host, "0") // a port of its own, so that specs run side by side
+	}
+	l := s.listen(e, func(c *netem.Conn) {
+		if len(dev.waiting) >= maxWaiting {
+			c.Reset()
+			return
+		}
+		a := &arrival{conn: c}
+		dev.waiting = append(dev.waiting, a)
+		s.adopt(c, "device", a, dev.next)
+		dev.next = nil
+	})
+	switch {
+	case t.Reference:
+		s.reference.startClient(s, action.Name)
+	case command != "":
+		var err error
+		if dev.process, err = startProcess(command, s.placeholders(l.Addr()), func() { s.loop.Do(func() {}) }); err != nil {
+			s.Inconclusive("cannot start the client: %v", err)
+		}
+	default:
+		if s.job.Announce != nil {
+			s.job.Announce(fmt.Sprintf("%s: waiting up to %v on %s for the device to %s", s.job.Spec.ID, s.Initiative(), l.Addr(), action.Help))
+		}
+		if reset := t.Profile.Hooks.Reset; reset.Text != "" {
+			s.aside("the reset hook", reset.Run)
+		}
+	}
+}
+
+func (s *Session) placeholders(addr netip.AddrPort) map[string]string {
+	host := addr.Addr().String()
+	if addr.Addr().IsUnspecified() {
+		host = "127.0.0.1"
+	} else if s.Target.Host == "localhost" {
+		host = s.Target.Host // a certificate may name it
+	}
+	port := strconv.Itoa(int(addr.Port()))
+	u := url.URL{Scheme: s.Target.Scheme.Name, Host: net.JoinHostPort(host, port)}
+	return map[string]string{"url": u.String(), "host": host, "port": port, "name": s.Name(""), "action": s.job.Spec.Action}
+}
+
+// describe says what became of a command, for a spec that did not pass.
+func (d *device) describe() string {
+	if d.process == nil || !d.process.exited() || d.process.cmd.ProcessState.Success() {
+		return ""
+	}
+	return fmt.Sprintf("the client ended with %v: %s", d.process.cmd.ProcessState, d.process.output.String())
+}

@@ -1,0 +1,102 @@
+package specs
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// helloSpec is a session that judges nothing, and shows whether the target is there.
+func helloSpec(t *Target) *Spec {
+	spec := &Spec{Suite: t.Suite, ID: t.Suite.Name + "/hello", Side: t.Side, Body: t.Suite.Hello}
+	if t.Side == codec.Client {
+		spec.Body, spec.Action = greetDevice, t.Suite.Actions[0].Name
+		for _, a := range t.Suite.Actions {
+			if t.Exec == "" && t.Profile.Actions[a.Name].Text != "" {
+				spec.Action = a.Name
+				break
+			}
+		}
+	}
+	return spec
+}
+
+// greetDevice looks at the device's first bytes, to see whether it speaks this version.
+func greetDevice(s *Session) {
+	m := NewMailbox(s, func(b []byte) ([]byte, error) { return b, nil })
+	if !m.Accept("device", s.Initiative()) {
+		why := s.device.describe()
+		if why == "" && s.Exited() {
+			why = "the client ended without connecting: " + s.device.process.output.String()
+		} else if why == "" {
+			why = "no device connected in " + s.Initiative().String()
+		}
+		s.end(reports.Inconclusive, Unreachable, "%s", []any{why})
+	}
+	first, ok := m.Await(nil)
+	if !ok {
+		s.Unspoken("the device sent no packet of %s", s.Target.Suite.Standard)
+	}
+	// A device that sends an illegal first packet is still to be judged, unless it is plainly of another kind.
+	ours := s.Target.Scheme.Format.Recognise(codec.Client, first)
+	for _, other := range table {
+		if scheme, ok := other.Scheme(s.Target.Scheme.Name); ok && ours == codec.Foreign && scheme.Format.Recognise(codec.Client, first) >= codec.Likely {
+			s.Unspoken("the device speaks %s", other.Standard)
+		}
+	}
+}
+
+// Hello asks once whether the target is there and speaks the suite's protocol.
+func (t *Target) Hello(ctx context.Context, prefix string, announce func(string)) *Outcome {
+	return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
+}
+
+// Probe runs the suite's probe, if it has one.
+func (t *Target) Probe(ctx context.Context, prefix string) *Outcome {
+	spec := helloSpec(t)
+	if t.Suite.Probe != nil {
+		spec.Body = t.Suite.Probe
+	}
+	return Job{Spec: spec, Target: t, Prefix: prefix}.Run(ctx)
+}
+
+// Reach repeats [Target.Hello] until the server gives a definite answer, or for as long as wait.
+func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *Outcome {
+	const pause = 200 * time.Millisecond
+	for deadline := time.Now().Add(wait); ; {
+		o := t.Hello(ctx, prefix, nil)
+		if o.Verdict != reports.Inconclusive || o.Trouble == Refused || ctx.Err() != nil || time.Now().After(deadline) {
+			return o
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Meet keeps what a successful hello showed: the facts, and the time to the first answer.
+func (t *Target) Meet(hello *Outcome) {
+	t.Facts, t.habits = hello.Facts, nil
+	for id, v := range hello.Judged {
+		if v != reports.Pass && slices.ContainsFunc(t.Suite.specs, func(s *Spec) bool { return t.Selects(s) && slices.Contains(s.Cited, id) }) {
+			t.habits = append(t.habits, id)
+		}
+	}
+	sent := map[*netem.Flow]time.Duration{}
+	for _, e := range hello.Trace.Events {
+		if e.Kind != netem.Packet {
+			continue
+		}
+		if at, asked := sent[e.Flow]; e.From != t.Side {
+			sent[e.Flow] = e.At
+		} else if asked && (t.RTT == 0 || e.At-at < t.RTT) {
+			t.RTT = e.At - at
+		}
+	}
+}

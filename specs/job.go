@@ -1,0 +1,223 @@
+package specs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// Job is one try of one spec against one target.
+type Job struct {
+	Spec   *Spec
+	Target *Target
+	Seed   uint64
+	Link   netem.Link
+	// Prefix starts the names that the run creates; see [NewPrefix]. Try sets this try's apart.
+	Prefix string
+	Try    int
+	// Announce, if set, tells the user what a physical device is expected to do.
+	Announce func(string)
+
+	// Quirks are applied to a reference target, and Peers, if set, stand in for the suite's own.
+	Quirks []string
+	Peers  *sim.Reference
+}
+
+// NewPrefix returns the start of a run's names. It is random, and not from the
+// seed, so that two runs against one broker never meet.
+func NewPrefix() string { return "mqd" + base36(rand.Uint64()) }
+
+func base36(n uint64) string {
+	const span = 36 * 36 * 36 * 36 * 36
+	return strconv.FormatUint(span+n%span, 36)[1:]
+}
+
+func digest(text string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(text))
+	return h.Sum64()
+}
+
+func (j Job) seed() uint64 { return j.Seed*0x9e3779b97f4a7c15 ^ digest(j.Spec.ID) }
+
+// Run runs the spec, cleans up after it, and returns the outcome.
+func (j Job) Run(ctx context.Context) *Outcome {
+	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil {
+		// Variants change what a login shows, so the reference is asked each time.
+		hello, target := j, *j.Target
+		hello.Spec, hello.Link = helloSpec(j.Target), netem.Link{}
+		hello.Spec.Variants = j.Spec.Variants
+		target.Meet(hello.Run(ctx))
+		j.Target = &target
+	}
+	s := j.newSession(ctx)
+	defer s.loop.Close()
+	end := s.try(func() {
+		if len(j.Spec.Schemes) > 0 && !slices.Contains(j.Spec.Schemes, j.Target.Scheme.Name) {
+			s.NA("it applies only over %s", strings.Join(j.Spec.Schemes, ", "))
+		}
+		if j.Target.Reference && j.Target.Side == codec.Server {
+			s.reference.startServer(s)
+		}
+		j.Spec.Body(s)
+		s.checkFaults()
+	})
+	s.settle(end)
+	s.cleanUp()
+	return s.out
+}
+
+func (j Job) newSession(ctx context.Context) *Session {
+	t := j.Target
+	s := &Session{
+		Target: t, Values: t.Values, Rand: rand.New(rand.NewPCG(j.seed(), 0)), job: j, ctx: ctx,
+		prefix: j.Prefix + base36(digest(fmt.Sprint(j.Spec.ID, t.URL, j.Try))),
+		focus:  slices.Concat(j.Spec.Cited, j.Spec.Enforced), heard: map[*netem.Flow]bool{},
+	}
+	if j.Prefix == "" {
+		s.prefix = "mqdrill0" + s.prefix
+	}
+	if t.Reference {
+		s.loop = netem.NewVirtual(ctx)
+		s.network = netem.NewVirtualNetwork(s.loop)
+	} else {
+		s.loop = netem.NewReal(ctx)
+		s.network = netem.Sockets{Loop: s.loop}
+	}
+	if s.Clock = s.loop; !j.Spec.Clean {
+		s.link = j.Link
+	}
+	s.out = &Outcome{
+		Spec: j.Spec, Target: t, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
+		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets}, breaks: map[int][]string{},
+	}
+	s.watch = NewWatch(t.Suite, t.Values, func(v Violation) {
+		if j.Spec.Cited != nil && !j.excuses(v.Requirement) && s.out.fail(v.Failure) {
+			s.out.breaks[v.Frame] = append(s.out.breaks[v.Frame], v.Requirement)
+		}
+	})
+	s.watch.Params, s.watch.Slack, s.watch.Judges[t.Side.Other()] = t.Params, s.Slack, false
+
+	// No spec needs this long. It ends one whose target keeps it busy for ever.
+	deadline := 4*j.Spec.Duration + 10*(s.Patience()+s.Initiative()) + 2*hookTimeout
+	s.loop.After(deadline, func() { s.loop.Abort(fmt.Errorf("the spec was still running after %v", deadline)) })
+	return s
+}
+
+// excuses reports whether another spec reports the target's habit of breaking a requirement.
+func (j Job) excuses(id string) bool {
+	return slices.Contains(j.Target.habits, id) && j.Spec.Cited != nil && !slices.Contains(j.Spec.Requirements(), id)
+}
+
+// try runs part of a spec, and returns how it ended.
+func (s *Session) try(f func()) (end ending) {
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case ending:
+			end = p
+		default:
+			end = ending{verdict: reports.Error, message: fmt.Sprintf("a fault in mqdrill: %v\n%s", p, debug.Stack())}
+		}
+	}()
+	f()
+	return ending{verdict: reports.Pass}
+}
+
+// checkFaults denies a pass to a spec whose premise never occurred.
+func (s *Session) checkFaults() {
+	for _, c := range s.conns {
+		for _, f := range c.Faults() {
+			if f.Missed() {
+				s.Inconclusive("the fault %q never met its packet", f)
+			}
+		}
+	}
+}
+
+// settle ends the trace and gives the verdict.
+func (s *Session) settle(end ending) {
+	closing := s.try(func() {
+		for _, c := range s.conns {
+			s.out.Disturbed = s.out.Disturbed || c.Disturbed()
+			c.StopRecording()
+		}
+	})
+	if closing.verdict == reports.Error {
+		end = closing
+	}
+	s.settled, s.out.Duration = true, s.Now()
+	s.out.Disturbed = s.out.Disturbed && s.Target.Datagram() && !s.job.Link.Clean() && !s.job.Spec.Clean && !s.job.Spec.Tolerates
+	if note := s.device.describe(); note != "" && end.verdict != reports.Pass {
+		s.Note("%s", note)
+	}
+	watched := s.watch.Verdicts()
+	maps.DeleteFunc(watched, func(id string, _ reports.Verdict) bool { return s.job.excuses(id) })
+	s.out.conclude(end, watched)
+}
+
+// cleanUpTime bounds the clean-up of a spec that was interrupted.
+const cleanUpTime = 3 * time.Second
+
+func (s *Session) cleanUp() {
+	if p := s.device.process; p != nil {
+		p.stop()
+	}
+	if !s.Target.Reference || len(s.deferred) > 0 {
+		limit := s.Values.Duration(Patience)
+		if s.ctx.Err() != nil {
+			limit = cleanUpTime
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), limit)
+		defer cancel()
+		defer context.AfterFunc(s.ctx, func() { time.AfterFunc(cleanUpTime, cancel) })()
+		s.ctx = ctx
+		s.loop.Revive(ctx)
+	}
+	for _, c := range s.conns {
+		c.Impair(netem.Link{}, 0)
+	}
+	for len(s.deferred) > 0 {
+		f := s.deferred[len(s.deferred)-1]
+		s.deferred = s.deferred[:len(s.deferred)-1]
+		switch end := s.try(f); end.verdict {
+		case reports.Pass:
+		case reports.Error:
+			s.out.Verdict, s.out.Message = s.out.Verdict.Combine(reports.Error), end.message
+		default:
+			s.out.Litter = errors.Join(s.out.Litter, errors.New(end.message))
+		}
+	}
+	if s.Target.Reference {
+		return
+	}
+	// Let the last packets out, and let the target free our connections before the next spec needs them.
+	s.try(func() {
+		for _, c := range s.conns {
+			c.Handle(nil)
+			c.Close()
+		}
+		s.Wait(s.Quiet()/2, func() bool {
+			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !s.Target.Datagram() || c.Backlog() > 0 })
+		})
+	})
+	for _, c := range s.conns {
+		c.Discard()
+	}
+	for _, l := range s.listeners {
+		l.Close()
+	}
+}

@@ -1,0 +1,175 @@
+package specs
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// Outcome is how one try of a spec went.
+type Outcome struct {
+	Spec     *Spec
+	Target   *Target
+	Verdict  reports.Verdict
+	Message  string
+	Failures []reports.Failure
+	// Judged holds the verdict of each requirement, the monitor's included.
+	Judged   map[string]reports.Verdict
+	Notes    []string
+	Plots    []reports.Plot
+	Facts    map[string]string
+	Unmet    []string
+	Duration time.Duration
+	Epoch    time.Time
+	Trace    netem.Trace
+
+	Trouble Trouble
+	// Dropped is set if the target closed a connection, and Snubbed if it did so
+	// without a word. A crash or a limit looks the same, so the scheduler checks.
+	Dropped, Snubbed bool
+	// Disturbed is set if --net upset a datagram spec that is not Tolerant. Only the monitor's findings hold.
+	Disturbed bool
+	// Litter says why the clean-up failed.
+	Litter error
+
+	breaks map[int][]string
+}
+
+// Err returns why the outcome is no pass, or nil.
+func (o *Outcome) Err() error {
+	if o.Verdict == reports.Pass {
+		return nil
+	}
+	return errors.New(o.Target.Secrets.Scrub(o.Message))
+}
+
+func (o *Outcome) judge(id string, v reports.Verdict) { o.Judged[id] = o.Judged[id].Combine(v) }
+
+// fail keeps the first failure of each requirement that the body finds, and the first that the monitor does.
+func (o *Outcome) fail(f reports.Failure) bool {
+	o.judge(f.Requirement, f.Level.Broken())
+	if slices.ContainsFunc(o.Failures, func(g reports.Failure) bool { return g.Requirement == f.Requirement && g.Monitor == f.Monitor }) {
+		return false
+	}
+	o.Failures = append(o.Failures, f)
+	return true
+}
+
+func (o *Outcome) conclude(end ending, watched map[string]reports.Verdict) {
+	o.Verdict, o.Trouble, o.Message = end.verdict, end.trouble, end.message
+	for id, v := range watched {
+		o.judge(id, v)
+	}
+	if end.verdict == reports.Fail {
+		o.Verdict = reports.Pass // until the failures are weighed
+	} else {
+		for _, id := range slices.Concat(o.Spec.Cited, o.Spec.Enforced) {
+			o.judge(id, end.verdict)
+		}
+	}
+	o.weigh()
+}
+
+// weigh lets the failures decide the verdict. A warning does not hide that the spec was left unfinished.
+func (o *Outcome) weigh() {
+	if len(o.Failures) == 0 {
+		return
+	}
+	slices.SortStableFunc(o.Failures, func(a, b reports.Failure) int {
+		rank := func(f reports.Failure) int {
+			r := 2 * slices.Index(reports.Levels, f.Level)
+			if slices.Contains(o.Spec.Requirements(), f.Requirement) {
+				r++
+			}
+			return r
+		}
+		return cmp.Compare(rank(b), rank(a))
+	})
+	worst := o.Failures[0]
+	unfinished := o.Verdict == reports.Skip || o.Verdict == reports.Inconclusive
+	if o.Verdict != reports.Error && (worst.Level == reports.Must || !unfinished) {
+		o.Verdict, o.Message = worst.Level.Broken(), "expected "+worst.Acceptable+"; seen: "+worst.Seen
+	}
+}
+
+// Inherit keeps the violations that the monitor saw in an earlier try, so that a retry erases none.
+func (o *Outcome) Inherit(earlier *Outcome) {
+	for _, f := range earlier.Failures {
+		if f.Monitor {
+			o.fail(f)
+		}
+	}
+	o.weigh()
+}
+
+// Doubt withdraws what the body concluded, because the target was lost or at a limit meanwhile.
+func (o *Outcome) Doubt(why string) {
+	failures := o.Failures
+	o.Verdict, o.Message, o.Failures, o.Judged, o.Unmet = reports.Inconclusive, why, nil, map[string]reports.Verdict{}, nil
+	for _, id := range o.Spec.Cited {
+		o.judge(id, reports.Inconclusive)
+	}
+	o.Inherit(&Outcome{Failures: failures})
+}
+
+// The length of a transcript, in lines.
+const (
+	shortTranscript = 60
+	longTranscript  = 200
+)
+
+// Report words the outcome, with no secret in it.
+func (o *Outcome) Report() reports.Spec {
+	scrub, spec := o.Target.Secrets.Scrub, o.Spec
+	r := reports.Spec{
+		ID: spec.ID, Suite: spec.Suite.Name, Target: o.Target.URL, Side: spec.Side.String(), Section: spec.Section,
+		Title: spec.Title, Level: spec.Level(), Verdict: o.Verdict, Requirements: spec.Requirements(),
+		Message: scrub(o.Message), DurationMS: o.Duration.Milliseconds(), Cases: spec.Cases, Plots: o.Plots,
+	}
+	for _, f := range o.Failures {
+		f.Acceptable, f.Seen = scrub(f.Acceptable), scrub(f.Seen)
+		r.Failures = append(r.Failures, f)
+		if !slices.Contains(r.Requirements, f.Requirement) {
+			r.Requirements = append(r.Requirements, f.Requirement)
+		}
+	}
+	for _, note := range o.Notes {
+		r.Notes = append(r.Notes, scrub(note))
+	}
+	if o.Litter != nil {
+		r.Notes = append(r.Notes, "the clean-up failed: "+scrub(o.Litter.Error()))
+	}
+	limit := longTranscript
+	if o.Verdict == reports.Pass {
+		limit = shortTranscript
+	}
+	r.Transcript = Transcript(o.Trace.Format, o.Trace.Events, o.breaks, limit)
+	for i := range r.Transcript {
+		r.Transcript[i].Text = scrub(r.Transcript[i].Text)
+	}
+	return r
+}
+
+// WriteCapture writes the trace as pcapng.
+func (o *Outcome) WriteCapture(w io.Writer) error {
+	capture := netem.NewCaptureWriter(w, o.Epoch, o.Target.Suite.Name, o.Target.Suite.PlainPort(o.Target.Datagram()))
+	for i := range o.Trace.Events {
+		capture.Add(&o.Trace.Events[i])
+	}
+	return capture.Close()
+}
+
+// PlainPort is the port on which Wireshark expects the suite's plaintext.
+func (s *Suite) PlainPort(datagram bool) uint16 {
+	for _, scheme := range s.Schemes {
+		if !scheme.Secure && scheme.Transport != netem.WebSocket && (scheme.Transport == netem.UDP) == datagram {
+			return scheme.Port
+		}
+	}
+	return s.Schemes[0].Port
+}

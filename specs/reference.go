@@ -1,0 +1,82 @@
+package specs
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// referencePeer is the built-in target of a session in virtual time.
+type referencePeer struct {
+	server sim.Server
+	conns  []*netem.Conn
+}
+
+func (r *referencePeer) env(s *Session) *sim.Env {
+	env := s.Target.Env(s.loop, rand.New(rand.NewPCG(s.job.seed(), 1)))
+	env.Quirks = slices.Concat(s.job.Spec.Variants, s.job.Quirks)
+	env.Login.ClientID = "device"
+	env.Reach = func(raw string) (sim.Dialer, error) {
+		u, err := url.Parse(raw)
+		if err != nil {
+			return nil, err
+		}
+		// A layered protocol reaches its servers by its carrier's schemes.
+		for _, suite := range append([]*Suite{s.Target.Suite}, table...) {
+			if scheme, ok := suite.Scheme(u.Scheme); ok {
+				return r.dialer(s, netem.Endpoint{Transport: scheme.Transport, Secure: scheme.Secure, Address: u.Host}, scheme), nil
+			}
+		}
+		return nil, fmt.Errorf("unknown scheme %q", u.Scheme)
+	}
+	return env
+}
+
+func (r *referencePeer) dialer(s *Session, e netem.Endpoint, scheme Scheme) sim.Dialer {
+	return func(h netem.Handler) netem.Port {
+		c := s.network.Dial(e, scheme.Format)
+		c.Handle(h)
+		return c
+	}
+}
+
+func (r *referencePeer) peers(s *Session) *sim.Reference {
+	if s.job.Peers != nil {
+		return s.job.Peers
+	}
+	return s.Target.Suite.Reference
+}
+
+func (r *referencePeer) startServer(s *Session) {
+	r.server = r.peers(s).NewServer(r.env(s))
+	e := s.Target.Endpoint
+	if own, ok := r.server.(sim.Subprotocols); ok {
+		e.Subprotocols = own.Subprotocols()
+	}
+	s.listen(e, func(c *netem.Conn) {
+		r.conns = append(r.conns, c)
+		c.Handle(r.server.Accept(c))
+	})
+}
+
+func (r *referencePeer) startClient(s *Session, action string) {
+	r.peers(s).StartClient(r.env(s), r.dialer(s, s.Target.Endpoint, s.Target.Scheme), action)
+}
+
+func (r *referencePeer) restart(s *Session) {
+	s.Sleep(time.Second) // as a hook would take, so that what was sent has arrived
+	for _, c := range r.conns {
+		c.Reset()
+	}
+	r.conns = nil
+	s.Sleep(netem.Latency)
+	if server, ok := r.server.(sim.Restarter); ok {
+		server.Restart()
+	}
+	s.Sleep(time.Second)
+}

@@ -1,0 +1,4 @@
+package specs
+
+// Replay is what `mqdrill replay` needs to know of a protocol.
+type Replay struct{}

@@ -1,0 +1,165 @@
+package specs
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// Session is one run of a spec. Its verbs block by running the spec's own loop,
+// so a body reads as plain code, in real and in virtual time alike.
+type Session struct {
+	netem.Clock
+	Target *Target
+	// Values are the profile's settings.
+	Values Values
+	// Rand is derived from the run's seed and the spec's id.
+	Rand *rand.Rand
+
+	job     Job
+	ctx     context.Context
+	loop    *netem.Loop
+	network netem.Network
+	link    netem.Link
+	prefix  string
+	out     *Outcome
+	watch   *Watch
+	focus   []string
+	settled bool // the verdict is in, and only the clean-up is left
+
+	conns     []*netem.Conn
+	listeners []netem.Listener
+	heard     map[*netem.Flow]bool
+	foreign   func(*netem.Event) bool
+	deferred  []func()
+	device    device
+	reference referencePeer
+}
+
+// maxLabel keeps a name within the 23 characters that every MQTT broker accepts.
+const maxLabel = 10
+
+// Name returns a name of letters and digits that is this session's alone. The
+// same label, of at most 10 letters and digits, gives the same name.
+func (s *Session) Name(label string) string {
+	if len(label) > maxLabel {
+		panic(fmt.Sprintf("specs: the label %q is longer than %d characters", label, maxLabel))
+	}
+	return s.prefix + label
+}
+
+// Env returns the surroundings for a reference peer of our own to run in.
+func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
+
+// Patience is how long a duty with no deadline may take. Only a failing target uses it up.
+func (s *Session) Patience() time.Duration {
+	if s.settled || s.job.Spec.Cited == nil {
+		return min(s.Values.Duration(Patience), briefPatience+4*s.Target.RTT)
+	}
+	return s.Values.Duration(Patience)
+}
+
+// briefPatience is for a hello and for the clean-up, which must end promptly when the target hangs.
+const briefPatience = 8 * time.Second
+
+// Quiet is how long to listen to show that nothing comes.
+func (s *Session) Quiet() time.Duration { return s.Values.Duration(Quiet) + 4*s.Target.RTT }
+
+// Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
+func (s *Session) Slack() time.Duration {
+	return s.Values.Duration(Tolerance) + s.Target.RTT + 2*s.loop.Lag()
+}
+
+// Sleep lets exactly d pass, while packets are still handled.
+func (s *Session) Sleep(d time.Duration) { s.run(s.Now()+d, nil) }
+
+// Wait runs until done reports true, or for d, and returns which. Time that
+// packets spend stalled in a bad link of ours is not held against the target.
+func (s *Session) Wait(d time.Duration, done func() bool) bool {
+	if s.run(s.Now()+d, done) {
+		return true
+	}
+	const handshakeSteps = 6
+	for range handshakeSteps {
+		var horizon time.Duration
+		for _, c := range s.conns {
+			horizon = max(horizon, c.Horizon())
+		}
+		until := horizon + min(d, s.Quiet())/2
+		if horizon == 0 || until <= s.Now() {
+			break
+		}
+		if s.run(until, done) {
+			return true
+		}
+	}
+	return false
+}
+
+// Await is [Session.Wait] for as long as [Session.Patience].
+func (s *Session) Await(done func() bool) bool { return s.Wait(s.Patience(), done) }
+
+func (s *Session) run(deadline time.Duration, done func() bool) bool {
+	ok := s.loop.Run(deadline, done)
+	if err := s.loop.Err(); err != nil {
+		trouble := Cancelled
+		if s.ctx.Err() == nil {
+			trouble = Overrun
+		}
+		panic(ending{reports.Inconclusive, trouble, err.Error()})
+	}
+	return ok
+}
+
+// Defer runs f after the verdict, also when the spec failed or was interrupted,
+// to remove what it created. Its traffic is on a clean link and is not judged.
+func (s *Session) Defer(f func()) { s.deferred = append(s.deferred, f) }
+
+// Foreign keeps the packets that match out of the trace, as they are other clients' messages.
+func (s *Session) Foreign(match func(*netem.Event) bool) { s.foreign = match }
+
+// Step writes a remark into the transcript.
+func (s *Session) Step(format string, args ...any) {
+	s.observe(&netem.Event{Kind: netem.Remark, At: s.Now(), Note: fmt.Sprintf(format, args...)})
+}
+
+// Note adds a remark to the result, such as the legal choice that the target took.
+func (s *Session) Note(format string, args ...any) {
+	s.out.Notes = append(s.out.Notes, fmt.Sprintf(format, args...))
+}
+
+// Plot adds measured times to the result.
+func (s *Session) Plot(p reports.Plot) { s.out.Plots = append(s.out.Plots, p) }
+
+// Events returns the trace so far: what crossed our socket and when, dropped or not.
+func (s *Session) Events() []netem.Event { return s.out.Trace.Events }
+
+func (s *Session) observe(e *netem.Event) {
+	if s.settled {
+		return
+	}
+	if e.From == s.Target.Side && e.Flow != nil {
+		switch e.Kind {
+		case netem.Packet:
+			s.heard[e.Flow] = true
+		case netem.Closed:
+			s.out.Dropped, s.out.Snubbed = true, s.out.Snubbed || !s.heard[e.Flow]
+		default:
+		}
+	}
+	kept := e
+	e.Frame = len(s.out.Trace.Events) + 1
+	if s.foreign != nil && (e.Kind == netem.Fragment || e.Kind == netem.Packet && s.foreign(e)) {
+		kept = &netem.Event{Flow: e.Flow, Kind: netem.Gap, At: e.At, From: e.From, Frame: e.Frame, Note: "another client's message, not recorded"}
+	}
+	if err := s.out.Trace.Add(kept); err != nil {
+		s.loop.Abort(fmt.Errorf("the target floods us: %w", err))
+		return
+	}
+	s.watch.Observe(e)
+}

@@ -1,0 +1,84 @@
+package specs
+
+import (
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// shownBytes is how much of a packet a transcript holds. The capture has the rest.
+const shownBytes = 96
+
+// Line words an event, whose secrets must have been overwritten. With no format, packets are just bytes.
+func Line(format codec.Format, e *netem.Event) reports.Line {
+	l := reports.Line{AtMS: float64(e.At.Round(10*time.Microsecond)) / float64(time.Millisecond), Kind: reports.LineNote, Text: e.Note}
+	if e.Flow != nil {
+		l.Flow, l.Label, l.From = e.Flow.ID, e.Flow.Label, e.From.String()
+	}
+	l.Hex = hex.EncodeToString(e.Data[:min(len(e.Data), shownBytes)])
+	switch e.Kind {
+	case netem.Opened:
+		l.Kind, l.Text = reports.LineOpen, "open"
+	case netem.Packet:
+		l.Kind, l.Text = reports.LinePacket, reports.Count(len(e.Data), "byte")
+		if format != nil {
+			d, err := format.Dissect(e.From, e.Data)
+			if d.Summary != "" {
+				l.Text = d.Summary
+			}
+			if err != nil {
+				l.Text += " (illegal: " + err.Error() + ")"
+			}
+		}
+	case netem.Fragment:
+		l.Kind, l.Text = reports.LinePacket, fmt.Sprintf("the first %s of a packet", reports.Count(len(e.Data), "byte"))
+	case netem.Closed:
+		l.Kind, l.Text = reports.LineClose, "close"
+		if e.Reset {
+			l.Text = "reset"
+		}
+	case netem.Injected:
+		l.Kind = reports.LineFault
+	case netem.Gap, netem.Ended, netem.Remark:
+		l.From = ""
+	}
+	return l
+}
+
+// Transcript words a trace in about limit lines: its start, its end, and what
+// leads up to each violation. breaks holds the broken requirements by frame.
+func Transcript(format codec.Format, events []netem.Event, breaks map[int][]string, limit int) []reports.Line {
+	const lead = 12
+	keep := make([]bool, len(events))
+	for i, e := range events {
+		keep[i] = keep[i] || i < limit/3 || i >= len(events)-(limit-limit/3)
+		if breaks[e.Frame] != nil {
+			for j := max(i-lead, 0); j <= min(i+2, len(events)-1); j++ {
+				keep[j] = true
+			}
+		}
+	}
+	var lines []reports.Line
+	var skipped int
+	for i := range events {
+		e := &events[i]
+		switch {
+		case e.Kind == netem.Ended, e.Kind == netem.Opened && e.Flow.Transport == netem.UDP:
+		case !keep[i]:
+			skipped++
+		default:
+			l := Line(format, e)
+			if skipped > 0 {
+				lines = append(lines, reports.Line{AtMS: l.AtMS, Kind: reports.LineNote, Text: reports.Count(skipped, "event") + " left out"})
+				skipped = 0
+			}
+			l.Breaks = breaks[e.Frame]
+			lines = append(lines, l)
+		}
+	}
+	return lines
+}
