@@ -44,7 +44,7 @@ func Run(ctx context.Context, o Options, report *reports.Report) error {
 	}
 	width := r.width()
 	r.Progress.Start(len(r.tasks), r.expected(width))
-	newScheduler(r, width).run(ctx)
+	newScheduler(r, width).runAll(ctx)
 	r.gather()
 	return nil
 }

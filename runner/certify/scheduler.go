@@ -56,7 +56,7 @@ func newScheduler(r *run, width int) *scheduler {
 	return s
 }
 
-func (s *scheduler) run(ctx context.Context) {
+func (s *scheduler) runAll(ctx context.Context) {
 	s.drain(ctx)
 	if s.limited {
 		// A close without a word may have been the limit's doing.
