@@ -1,0 +1,109 @@
+package mqtt
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// device is a [Client] as a [sim.Device].
+type device struct {
+	client     *Client
+	persistent bool
+	granted    []mqtt.Subscription
+	lastTopic  string
+}
+
+// deviceSessionExpiry is how long, in seconds, a 5.0 broker keeps the session of a device that was never closed.
+const deviceSessionExpiry = 24 * 60 * 60
+
+// NewDevice starts a client for fleets and benchmarks.
+func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+	d := &device{persistent: config.Persistent}
+	keepAlive := min((config.KeepAlive+time.Second-1)/time.Second, math.MaxUint16)
+	c := ClientConfig{Connect: mqtt.Connect{CleanStart: !config.Persistent, KeepAlive: uint16(keepAlive)}, OnDown: config.OnState}
+	if config.Persistent {
+		c.Connect.Props = mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, deviceSessionExpiry)}
+	}
+	if w := config.Will; w != nil {
+		c.Connect.Will = &mqtt.Will{Topic: w.Topic, Payload: w.Payload, QoS: mqtt.QoS(w.QoS), Retain: w.Retain}
+	}
+	onState := config.OnState
+	c.OnConnect = func(ack *mqtt.Connack) {
+		if !ack.SessionPresent && len(d.granted) > 0 {
+			d.client.Subscribe(&mqtt.Subscribe{Filters: d.granted}, nil)
+		}
+		if onState != nil {
+			onState(nil)
+		}
+	}
+	if onMessage := config.OnMessage; onMessage != nil {
+		c.OnMessage = func(p *mqtt.Publish) {
+			onMessage(sim.Message{Topic: d.topic(p.Topic), Payload: p.Payload, QoS: uint8(p.QoS), Retain: p.Retain})
+		}
+	}
+	d.client = NewClient(env, dial, c)
+	return d
+}
+
+// topic returns a copy of a borrowed topic; a run of messages on one topic shares it.
+func (d *device) topic(borrowed string) string {
+	if borrowed != d.lastTopic {
+		d.lastTopic = strings.Clone(borrowed)
+	}
+	return d.lastTopic
+}
+
+func (d *device) Publish(m sim.Message, done func(error)) {
+	d.client.Publish(&mqtt.Publish{Topic: m.Topic, Payload: m.Payload, QoS: mqtt.QoS(m.QoS), Retain: m.Retain}, done)
+}
+
+func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
+	sub := mqtt.Subscription{Filter: filter, QoS: mqtt.QoS(qos)}
+	d.client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{sub}}, func(_ []mqtt.Code, err error) {
+		if err == nil {
+			d.granted = append(d.granted, sub)
+		}
+		if done != nil {
+			done(err)
+		}
+	})
+}
+
+func (d *device) Close() {
+	c := d.client
+	switch {
+	case c.closed:
+	case !d.persistent || c.asked == nil:
+		c.Close()
+	case c.Version == mqtt.V5 && c.Up:
+		c.Disconnect(&mqtt.Disconnect{Props: mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, 0)}})
+	default:
+		// Only a clean connection removes the session.
+		c.Close()
+		clean := *c.asked
+		clean.CleanStart, clean.Will, clean.Props = true, nil, nil
+		w := &wiper{version: c.Version}
+		w.port = c.dial(w)
+		w.timer = c.After(connectTimeout, w.port.Close)
+		w.port.Send(c.Version.Encode(&clean))
+	}
+}
+
+// wiper is a connection that leaves as soon as it is answered.
+type wiper struct {
+	version mqtt.Version
+	port    netem.Port
+	timer   *netem.Timer
+}
+
+func (w *wiper) Receive([]byte) {
+	w.port.Send(w.version.Encode(&mqtt.Disconnect{}))
+	w.port.Close()
+}
+
+func (w *wiper) Closed(error) { w.timer.Stop() }

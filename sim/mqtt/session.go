@@ -1,0 +1,144 @@
+package mqtt
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// Session is what the broker keeps for one client identifier, or for a gateway's guest.
+type Session struct {
+	Flow
+	ClientID      string
+	Username      string
+	Conn          *Conn  // nil while the client is away
+	Expiry        uint32 // seconds
+	Subscriptions map[string]*Subscription
+	Will          *mqtt.Will // waiting for its delay to pass
+
+	guest     sim.Guest
+	discarded bool
+	willTimer *netem.Timer
+	expiry    *netem.Timer
+	// routing is the serial of the message that last matched the session, and slot its place among that message's deliveries.
+	routing uint64
+	slot    int
+}
+
+// Filters returns the filters of the session's subscriptions, sorted.
+func (s *Session) Filters() []string { return slices.Sorted(maps.Keys(s.Subscriptions)) }
+
+// claim returns the session that a new connection is to use, and whether it is an old one.
+func (b *Broker) claim(clientID string, clean bool) (*Session, bool) {
+	s := b.Lookup(clientID)
+	if s != nil && s.Conn != nil {
+		b.TakeOver(s.Conn)
+		s = b.Lookup(clientID) // it may have ended with its connection
+	}
+	if s != nil && clean {
+		b.Discard(s)
+		s = b.Lookup(clientID)
+	}
+	if s == nil {
+		s = &Session{ClientID: clientID}
+		b.sessions[clientID] = s
+		return s, false
+	}
+	s.Will = nil // a return within the Will Delay Interval cancels the will
+	s.willTimer.Stop()
+	s.expiry.Stop()
+	return s, true
+}
+
+// release starts what follows the end of an accepted connection: its will, and the session's expiry.
+func (b *Broker) release(c *Conn) {
+	s := c.Session
+	if s.Conn != c {
+		return
+	}
+	s.Conn, s.Will = nil, c.Will
+	if s.Will != nil {
+		if delay := s.Will.Props.Num(mqtt.WillDelay, 0); delay > 0 {
+			s.willTimer = b.after(WillDelayTimer, seconds(delay), func() { b.executeWill(s) })
+		} else {
+			b.executeWill(s)
+		}
+	}
+	switch s.Expiry {
+	case 0:
+		b.Discard(s)
+	case mqtt.NeverExpires:
+	default:
+		s.expiry = b.after(SessionExpiryTimer, seconds(s.Expiry), func() { b.Discard(s) })
+	}
+}
+
+func (b *Broker) executeWill(s *Session) {
+	w := s.Will
+	s.Will = nil
+	s.willTimer.Stop()
+	if w != nil && b.Authorize(s, Publishing, w.Topic) {
+		b.PublishWill(&Message{
+			Topic: w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain,
+			Props: w.Props.Without(mqtt.WillDelay), From: s, Arrived: b.Now(),
+		})
+	}
+}
+
+func (b *Broker) discard(s *Session) {
+	if s.discarded {
+		return
+	}
+	s.discarded = true
+	s.expiry.Stop()
+	for _, filter := range s.Filters() {
+		b.unsubscribe(s, filter)
+	}
+	for _, owners := range []map[string]*Session{b.sessions, b.guests} {
+		if owners[s.ClientID] == s {
+			delete(owners, s.ClientID)
+		}
+	}
+	b.executeWill(s)
+	// A shared message goes to another member, unless its QoS 2 delivery had begun (4.8.2).
+	orphans := append(s.InOrder(), s.Queue...)
+	for _, d := range orphans {
+		unfinished := !d.finished
+		if s.Finish(d, nil); unfinished && d.Group != nil && len(d.Group.Members) > 0 && (d.ID == 0 || d.QoS == mqtt.QoS1) {
+			b.Route(d.Message, []*Subscription{d.Group.next()})
+		}
+	}
+	s.Flow = Flow{}
+}
+
+// Evict ends a session and its connection, for a reason that a 5.0 client is told.
+func (b *Broker) Evict(s *Session, reason mqtt.Code) {
+	if s.Conn != nil {
+		b.Refuse(s.Conn, reason)
+	}
+	guest := s.guest
+	if b.Discard(s); guest != nil {
+		s.guest = nil
+		guest.Kick()
+	}
+}
+
+func (b *Broker) deliver(s *Session, d *Delivery) {
+	switch full := s.bytes > 0 && s.bytes+d.cost() > b.MaxQueued; {
+	case s.discarded || !b.Authorize(s, Receiving, d.Topic):
+	case s.guest != nil:
+		s.guest.Deliver(sim.Message{Topic: d.Topic, Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
+	case s.Conn == nil && d.QoS == mqtt.QoS0 && !b.QueueQoS0:
+	case full:
+		if b.Dropped++; d.QoS > mqtt.QoS0 {
+			b.Evict(s, mqtt.QuotaExceeded)
+		}
+	default:
+		if s.push(d); s.Conn != nil {
+			s.pump(s.Conn)
+		}
+	}
+}
