@@ -2,6 +2,7 @@ package specs
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -97,6 +98,19 @@ func (t *Target) Meet(hello *Outcome) {
 			sent[e.Flow] = e.At
 		} else if asked && (t.RTT == 0 || e.At-at < t.RTT) {
 			t.RTT = e.At - at
+		}
+	}
+}
+
+// Learn adds what a probe showed to the facts. A fixture that it found takes the place of the default.
+func (t *Target) Learn(probe *Outcome) {
+	if t.Facts == nil {
+		t.Facts = map[string]string{}
+	}
+	maps.Copy(t.Facts, probe.Facts)
+	for _, s := range t.Suite.Settings {
+		if found := probe.Facts[s.Key]; found != "" && s.Section == Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
+			t.Values[s.Key] = found
 		}
 	}
 }

@@ -67,3 +67,20 @@ func explain(t *specs.Target, o *specs.Outcome) error {
 	}
 	return fmt.Errorf("%s did not answer as %s does: %w; check the scheme and the port", t.URL, t.Suite.Standard, err)
 }
+
+// Spoken returns the targets that answered, or else why none did.
+func Spoken(greetings []Greeting) ([]*specs.Target, error) {
+	var spoken []*specs.Target
+	var why error
+	for _, g := range greetings {
+		if g.Err == nil {
+			spoken = append(spoken, g.Target)
+		} else if why == nil || !g.Unspoken {
+			why = g.Err
+		}
+	}
+	if len(spoken) == 0 {
+		return nil, why
+	}
+	return spoken, nil
+}

@@ -1,0 +1,104 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/certify"
+)
+
+// gate is what every command that judges has in common: the report's folder, the known failures and the exit code.
+type gate struct {
+	cmd                        *cobra.Command
+	out, knownPath, writeKnown string
+	strict                     bool
+	known                      certify.Known
+}
+
+// gateFlags adds --out, --known, --write-known and --strict.
+func gateFlags(cmd *cobra.Command) *gate {
+	g, flags := &gate{cmd: cmd}, cmd.Flags()
+	flags.StringVarP(&g.out, "out", "o", "mqdrill-report", "the `DIR` for the reports and captures")
+	flags.StringVar(&g.knownPath, "known", "", "a `FILE` of accepted failures, one '[flaky] GLOB # reason' a line")
+	flags.StringVar(&g.writeKnown, "write-known", "", "write this run's failures to such a `FILE`")
+	flags.BoolVar(&g.strict, "strict", false, "a broken SHOULD fails the gate too")
+	_ = cmd.MarkFlagDirname("out")
+	return g
+}
+
+// begin checks, before any work is done, that its results can be kept, and returns the report to fill in.
+func (g *gate) begin() (report *reports.Report, err error) {
+	if g.known, err = certify.LoadKnown(g.knownPath); err != nil {
+		return nil, err
+	}
+	if err := writable(g.out, true); err != nil {
+		return nil, fmt.Errorf("cannot write the report to %q: %w; choose a folder with --out", g.out, err)
+	}
+	if g.writeKnown != "" {
+		if err := writable(filepath.Dir(g.writeKnown), false); err != nil {
+			return nil, fmt.Errorf("cannot write %q: %w", g.writeKnown, err)
+		}
+	}
+	return &reports.Report{
+		Format: reports.FormatVersion, Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict,
+	}, nil
+}
+
+func writable(dir string, create bool) (err error) {
+	if create {
+		err = os.MkdirAll(dir, 0o755)
+	}
+	if err == nil {
+		var f *os.File
+		if f, err = os.CreateTemp(dir, ".mqdrill-"); err == nil {
+			err = errors.Join(f.Close(), os.Remove(f.Name()))
+		}
+	}
+	if path, ok := errors.AsType[*os.PathError](err); ok {
+		return path.Err
+	}
+	return err
+}
+
+// end concludes the report, saves and prints it, and returns the gate's exit code
+// as an error. If ctx has ended, the report says that the work was cut short.
+func (g *gate) end(ctx context.Context, r *reports.Report) error {
+	if cause := context.Cause(ctx); errors.Is(cause, errInterrupted) || errors.Is(cause, context.Canceled) {
+		r.Interrupted = true
+	} else if cause != nil {
+		r.Problems = append(r.Problems, cause.Error())
+	}
+	elapsed := time.Since(r.Started)
+	r.DurationMS, r.Started = elapsed.Milliseconds(), r.Started.UTC().Truncate(time.Millisecond)
+	if r.Stats.Seconds == 0 {
+		r.Stats.Seconds = elapsed.Seconds()
+	}
+	g.known.Apply(r)
+	r.Conclude()
+	stdout := g.cmd.OutOrStdout()
+	err := r.Save(g.out)
+	_ = r.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
+	if err == nil {
+		fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, "report.html")))
+	}
+	code := r.ExitCode()
+	if g.writeKnown != "" && !r.Interrupted && len(r.Problems) == 0 {
+		err = errors.Join(err, reports.WriteFile(g.writeKnown, r.WriteKnown))
+	} else if g.writeKnown != "" {
+		fmt.Fprintln(stdout, reports.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
+	}
+	switch {
+	case err != nil && !r.Interrupted:
+		return err
+	case code == reports.ExitPassed:
+		return nil
+	}
+	return exitError{code, err}
+}

@@ -1,0 +1,160 @@
+package interop
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// binary is the mqdrill under test, as `make build` leaves it.
+var binary, _ = filepath.Abs(cmp.Or(os.Getenv("MQDRILL"), "../../bin/mqdrill"))
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	stopPeers()
+	os.Exit(code)
+}
+
+// need returns a program's path. Without it the test is skipped, except in CI, which must have installed it.
+func need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skipf("%v; .ci/run installs it", err)
+	}
+	return path
+}
+
+// result is how a command of ours ended.
+type result struct {
+	Code   int
+	Output string
+	Dir    string          // its --out
+	Report *reports.Report // nil if it wrote none
+}
+
+// mqdrill runs a command that writes a report.
+func mqdrill(t testing.TB, args ...string) result {
+	t.Helper()
+	r := result{Dir: t.TempDir()}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, append(args, "--out", r.Dir)...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	output, err := cmd.CombinedOutput()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+		t.Fatal(err)
+	}
+	r.Code, r.Output = cmd.ProcessState.ExitCode(), string(output)
+	r.Report, _ = reports.Load(filepath.Join(r.Dir, "report.json"))
+	return r
+}
+
+// certify runs `mqdrill run` and holds its verdicts to expected/NAME.known: every
+// failure and warning is listed there, every line still applies, and at least minPass specs pass.
+func certify(t *testing.T, name string, minPass int, args ...string) result {
+	t.Helper()
+	r := mqdrill(t, append([]string{"run", "--strict", "--known", filepath.Join("expected", name+".known")}, args...)...)
+	if r.Report == nil {
+		t.Fatalf("exit code %d and no report:\n%s", r.Code, r.Output)
+	}
+	count := map[reports.Verdict]int{}
+	for _, s := range r.Report.Specs {
+		count[s.Verdict]++
+	}
+	t.Logf("%s: %v in %.1f s", name, count, r.Report.Stats.Seconds)
+	if r.Code != 0 || count[reports.Pass] < minPass {
+		var unexpected strings.Builder
+		for line := range strings.Lines(r.Output) {
+			if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), "pass") {
+				unexpected.WriteString(line)
+			}
+		}
+		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, count[reports.Pass], minPass, &unexpected)
+	}
+	if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
+		if err := r.Report.Save(filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "_"))); err != nil {
+			t.Error(err)
+		}
+	}
+	return r
+}
+
+// serve starts `mqdrill serve` until the test ends, and returns the URL of each listener. Use port 0.
+func serve(t testing.TB, args ...string) []string {
+	t.Helper()
+	cmd := exec.Command(binary, append([]string{"serve"}, args...)...)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.StdoutPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(os.Interrupt)
+		if err := cmd.Wait(); err != nil {
+			t.Errorf("serve: %v\n%s", err, &stderr)
+		}
+	})
+	var urls []string
+	lines := bufio.NewScanner(stdout)
+	for _, arg := range args {
+		if !strings.Contains(arg, "://") {
+			continue
+		}
+		if !lines.Scan() {
+			t.Fatal("serve ended before it listened")
+		}
+		urls = append(urls, strings.TrimPrefix(lines.Text(), "listening on "))
+	}
+	return urls
+}
+
+// writeFile puts text in a file of the test's own, such as a profile, and returns its path.
+func writeFile(t testing.TB, name, format string, args ...any) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// freePort returns the first of a few loopback ports in a row that nothing uses, below the range of outgoing connections.
+func freePort() int {
+	ports.Lock()
+	defer ports.Unlock()
+	for {
+		ports.next += 4
+		port := 10000 + (os.Getpid()*97+ports.next)%20000/4*4
+		if isFree(port) && isFree(port+1) {
+			return port
+		}
+	}
+}
+
+func isFree(port int) bool {
+	l, err := net.Listen("tcp", loopback(port))
+	if err != nil {
+		return false
+	}
+	defer l.Close()
+	u, err := net.ListenPacket("udp", loopback(port))
+	return err == nil && u.Close() == nil
+}
+
+func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }

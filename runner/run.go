@@ -1,0 +1,161 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+func init() { register(runCommand) }
+
+// runArgs are the words of a `run` that say what its target is.
+type runArgs struct {
+	urls         []string
+	reference    bool
+	listen, exec string
+	defects      []string
+	profile      *specs.Profile
+}
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run {URL... | --profile FILE | --listen URL | --reference}",
+		Short: "Certify a broker, a server or a device",
+		Example: `  mqdrill run mqtt://127.0.0.1:1883
+  mqdrill run 'mqtt://127.0.0.1?version=3.1.1' --net lossy --only '*/qos2/*'
+  mqdrill run -p broker.yaml --known known.txt
+  mqdrill run --listen mqtt://127.0.0.1 --exec 'mosquitto_pub -h {host} -p {port} -t t -m hi -q 2'
+  mqdrill run --reference`,
+	}
+	var a runArgs
+	var o certify.Options
+	flags := cmd.Flags()
+	flags.BoolVar(&a.reference, "reference", false, "run every suite against the built-in peers, in virtual time")
+	flags.StringArrayVar(&a.defects, "defect", nil, "with --reference, give the peers the defect or variant `NAME`")
+	flags.StringVar(&a.listen, "listen", "", "certify a client that connects to this `URL`")
+	flags.StringVar(&a.exec, "exec", "", "with --listen, start `CMD` for each spec; {url} {host} {port} are filled in")
+	flags.StringArrayVar(&o.Only, "only", nil, "run only the specs whose id, requirement or test case matches `GLOB`")
+	flags.StringArrayVar(&o.Skip, "skip", nil, "leave out the specs that match `GLOB`")
+	flags.BoolVar(&o.AllCaptures, "captures", false, "write a capture of every spec, not only of those that went wrong")
+	verbose := flags.BoolP("verbose", "v", false, "print a line for every spec on a terminal too")
+	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	wait, shard, limit := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd)
+	parallel := parallelFlag(cmd, "how many specs run at once; by default, what suits the target")
+
+	cmd.RunE = func(cmd *cobra.Command, urls []string) (err error) {
+		if a.profile, err = loadProfile(); err != nil {
+			return err
+		}
+		a.urls = urls
+		if err := a.resolve(&o); err != nil {
+			return err
+		}
+		report, err := gate.begin()
+		if err != nil {
+			return err
+		}
+		report.Seed, report.Net = *seed, link.Spec
+		report.Product = reports.Product{Name: a.profile.Product.Name.Text, Version: a.profile.Product.Version.Text}
+		progress := newProgress(cmd.OutOrStdout(), *verbose)
+		o.Seed, o.Link, o.Wait, o.Shard, o.Parallel, o.Captures, o.Progress = *seed, link.Link, *wait, *shard, *parallel, gate.out, progress
+
+		ctx, cancel := limit()
+		defer cancel()
+		err = certify.Run(ctx, o, report)
+		progress.stop()
+		if err != nil {
+			return err
+		}
+		for i, s := range report.Specs {
+			if s.Verdict != reports.Pass && s.Verdict != reports.NA {
+				report.Specs[i].Rerun = a.rerun(s, report, o.Targets)
+			}
+		}
+		return gate.end(ctx, report)
+	}
+	return cmd
+}
+
+// resolve turns the words into targets.
+func (a *runArgs) resolve(o *certify.Options) error {
+	switch {
+	case a.reference && (len(a.urls) > 0 || a.listen != ""), a.listen != "" && len(a.urls) > 0:
+		return errors.New("give one of: URLs, --listen, --reference")
+	case a.exec != "" && a.listen == "":
+		return errors.New("--exec goes with --listen")
+	case len(a.defects) > 0 && !a.reference:
+		return errors.New("--defect goes with --reference")
+	case a.reference:
+		o.Reference, o.Quirks = specs.Suites(), a.defects
+		return checkQuirks(a.defects, o.Reference, codec.Server, codec.Client)
+	case a.listen != "":
+		a.urls = []string{a.listen}
+	case len(a.urls) == 0:
+		a.urls, o.Claimed = a.profile.URLs(), true
+	}
+	if len(a.urls) == 0 {
+		return errors.New("there is no target: give a URL, a profile with a target, --listen or --reference")
+	}
+	for _, raw := range a.urls {
+		targets, err := specs.ParseURL(raw, a.profile)
+		if err != nil {
+			return err
+		}
+		for _, t := range targets {
+			if a.listen != "" {
+				t.Side, t.Exec = codec.Client, a.exec
+			}
+			if !slices.ContainsFunc(o.Targets, func(u *specs.Target) bool { return u.URL == t.URL && u.Suite == t.Suite }) {
+				o.Targets = append(o.Targets, t)
+			}
+		}
+	}
+	return nil
+}
+
+// rerun returns the command that runs one spec alone.
+func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Target) string {
+	words := []string{"mqdrill", "run"}
+	add := func(flag, value string) {
+		if value != "" {
+			words = append(words, flag, shellQuote(value))
+		}
+	}
+	if i := slices.IndexFunc(targets, func(t *specs.Target) bool { return t.URL == s.Target }); i < 0 {
+		words = append(words, "--reference")
+	} else if a.listen != "" {
+		words = append(words, "--listen", shellURL(targets[i]))
+		add("--exec", targets[i].Secrets.Scrub(a.exec))
+	} else {
+		words = append(words, shellURL(targets[i]))
+	}
+	for _, name := range a.defects {
+		add("--defect", name)
+	}
+	add("-p", a.profile.Path)
+	add("--only", s.ID)
+	add("--net", r.Net)
+	add("--seed", fmt.Sprint(r.Seed))
+	return strings.Join(words, " ")
+}
+
+// shellURL returns a target's URL as a shell word. A password from the URL becomes $PASSWORD.
+func shellURL(t *specs.Target) string {
+	scheme, rest, _ := strings.Cut(t.URL, "://")
+	switch credentials := t.Profile.Credentials; {
+	case t.Password != credentials.Password.Text:
+		return shellQuote(scheme+"://"+url.User(t.Username).String()+":") + `"$PASSWORD"` + shellQuote("@"+rest)
+	case t.Username != credentials.Username.Text:
+		return shellQuote(scheme + "://" + url.User(t.Username).String() + "@" + rest)
+	}
+	return shellQuote(t.URL)
+}
