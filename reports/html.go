@@ -86,6 +86,7 @@ type try struct {
 
 type flowCard struct {
 	Flow
+	Number  int
 	Verdict Verdict
 	Diagram int
 }
@@ -184,8 +185,8 @@ func (p *reportPage) arrange(cards []*card) {
 }
 
 func (p *reportPage) listFlows() {
-	for _, f := range p.Flows {
-		p.FlowCards = append(p.FlowCards, flowCard{Flow: f, Diagram: p.diagram(f.Transcript)})
+	for i, f := range p.Flows {
+		p.FlowCards = append(p.FlowCards, flowCard{Flow: f, Number: i + 1, Diagram: p.diagram(f.Transcript)})
 	}
 	for _, f := range p.Findings {
 		if f.Flow > 0 && f.Flow <= len(p.FlowCards) {

@@ -39,6 +39,8 @@ type Flow struct {
 	// Protocols has one element, unless the capture lacks what tells some versions apart.
 	// They frame packets alike, and the first fits best.
 	Protocols []*Protocol
+	// Traced is set if mqdrill wrote the file from what crossed its own socket.
+	Traced bool
 }
 
 // Options say what to look for, and where it goes.

@@ -35,7 +35,7 @@ func newFraming(f *flow, protocols []*Protocol, samples []sample) *framing {
 	r.opened++
 	info := f.info
 	info.Client, info.Server = f.ends[f.client], f.ends[f.client.Other()]
-	s := &framing{flow: f, out: Flow{netem.Flow{ID: r.opened, Info: &info}, protocols}}
+	s := &framing{flow: f, out: Flow{netem.Flow{ID: r.opened, Info: &info}, protocols, r.file.suite != ""}}
 	for side := range codec.Side(2) {
 		s.sides[side].framer.Format = protocols[0].Format
 		s.sides[side].lost = f.midstream[side^f.client]

@@ -1,0 +1,239 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/netem/capture"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// MaxDifferences is how many differences are shown for one flow. The last counts the rest.
+const MaxDifferences = 10
+
+// Replay says what to play, where and how.
+type Replay struct {
+	Source Source
+	// Targets are the suites at one URL.
+	Targets []*specs.Target
+	// Flows chooses flows by their number in `check`, or by an address with or without its port. None chooses all.
+	Flows    []string
+	Verbatim bool
+	Speed    float64
+	// Job gives the seed and the link.
+	Job specs.Job
+	// Capture, if set, is given the live traffic as a pcapng file.
+	Capture io.Writer
+}
+
+// Run replays the capture, and adds what it finds to r. An error means that nothing was sent.
+func (p Replay) Run(ctx context.Context, r *reports.Report) error {
+	flows, err := p.load(ctx, r)
+	if err != nil || len(flows) == 0 {
+		return err
+	}
+	target := flows[0].Target
+	ledger := &Ledger{Profile: target.Profile, Secrets: target.Secrets, Prepare: func(w *specs.Watch) {
+		for _, t := range p.Targets {
+			if t.Suite == w.Suite {
+				maps.Copy(w.Params, t.Params)
+			}
+		}
+		// The client's packets are the recording's, which `check` judges.
+		w.Judges[target.Side.Other()] = false
+	}}
+	accounts, differences := map[*specs.RecordedFlow]*Account{}, map[*specs.RecordedFlow][]specs.Difference{}
+	live := p.liveCapture(target)
+	recording := &specs.Recording{
+		Flows: flows, Verbatim: p.Verbatim, Speed: p.Speed,
+		Open: func(recorded *specs.RecordedFlow, flow *netem.Flow) func(*netem.Event) {
+			account := ledger.Open(flow, Reading{recorded.Target.Suite, recorded.Target.Scheme.Format})
+			accounts[recorded] = account
+			return func(e *netem.Event) {
+				live.add(recorded.Target, e)
+				account.Observe(e)
+			}
+		},
+		Differ: func(f *specs.RecordedFlow, d specs.Difference) { differences[f] = append(differences[f], d) },
+	}
+	job := p.Job
+	job.Spec, job.Target, job.Prefix = recording.Spec(), target, specs.NewPrefix()
+	outcome := job.Run(ctx)
+
+	for _, f := range flows {
+		if accounts[f] != nil {
+			accounts[f].differ(f, differences[f])
+		}
+	}
+	for _, suite := range ledger.Fill(r) {
+		r.Targets = append(r.Targets, reports.Target{
+			URL: target.URL, Suite: suite.Name, Standard: suite.Standard, Side: "server", Facts: map[string]string{"replayed": p.Source.Name},
+		})
+	}
+	r.Notes = append(r.Notes, outcome.Report().Notes...)
+	if r.Interrupted = ctx.Err() != nil; outcome.Verdict != reports.Pass && !r.Interrupted {
+		r.Problems = append(r.Problems, outcome.Err().Error())
+	}
+	return live.close()
+}
+
+func (a *Account) differ(f *specs.RecordedFlow, differences []specs.Difference) {
+	scrub := a.ledger.Secrets.Scrub
+	for i, d := range differences[:min(len(differences), MaxDifferences)] {
+		finding := reports.Finding{
+			Suite: f.Target.Suite.Name, Level: reports.Must, Side: "server", Frame: d.Frame, Kind: "difference",
+			Acceptable: "as recorded: " + scrub(d.Recorded), Seen: scrub(d.Live), Transcript: a.around(d.At),
+		}
+		if rest := len(differences) - MaxDifferences; i == MaxDifferences-1 && rest > 0 {
+			finding.Seen += "\n(" + reports.Count(rest, "later difference") + " on this flow not shown)"
+		}
+		a.Add(finding)
+	}
+}
+
+// around returns the part of the flow's start that leads up to a time.
+func (a *Account) around(at time.Duration) []reports.Line {
+	end := slices.IndexFunc(a.head, func(l reports.Line) bool { return l.AtMS > float64(at)/float64(time.Millisecond) })
+	if end < 0 {
+		end = len(a.head)
+	}
+	end = min(end+2, len(a.head))
+	return a.head[max(end-leadLines, 0):end:end]
+}
+
+// errTooLarge refuses a recording that would not fit in memory.
+var errTooLarge = fmt.Errorf("a replay holds at most %d packets and %d MiB; choose fewer flows with --flow", netem.MaxEvents, netem.MaxTraceBytes>>20)
+
+// load reads the chosen flows that the target can take, and says in r why it leaves out any others.
+func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedFlow, error) {
+	opts, _, err := p.Source.options()
+	if err != nil {
+		return nil, err
+	}
+	var flows []*specs.RecordedFlow
+	var events, size int
+	leftOut, matched := map[string]int{}, map[string]bool{}
+	reading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	opts.Open = func(f *capture.Flow) func(*netem.Event) {
+		target, why := p.place(f, matched)
+		if target == nil {
+			leftOut[why]++
+			return func(*netem.Event) {}
+		}
+		flow := &specs.RecordedFlow{Target: target, Number: f.ID}
+		flows = append(flows, flow)
+		return func(e *netem.Event) {
+			if events, size = events+1, size+len(e.Data); events > netem.MaxEvents || size > netem.MaxTraceBytes {
+				stop(errTooLarge)
+			} else if e.Kind != netem.Ended {
+				kept := *e
+				kept.Data = bytes.Clone(e.Data)
+				flow.Events = append(flow.Events, kept)
+			}
+		}
+	}
+	summary, err := p.Source.read(reading, opts, r)
+	switch cause := context.Cause(reading); {
+	case errors.Is(cause, errTooLarge):
+		return nil, cause
+	case err != nil || r.Interrupted:
+		return nil, err
+	}
+	for _, choice := range p.Flows {
+		if !matched[choice] {
+			return nil, fmt.Errorf("--flow %q matches no flow; `mqdrill check` lists them", choice)
+		}
+	}
+	delete(leftOut, "")
+	for _, why := range slices.Sorted(maps.Keys(leftOut)) {
+		r.Notes = append(r.Notes, "not replayed: "+reports.Count(leftOut[why], "flow")+" "+why)
+	}
+	switch {
+	case len(flows) == 0 && len(leftOut) == 0:
+		r.Problems = append(r.Problems, errNothing(p.Source, summary).Error())
+	case len(flows) == 0:
+		r.Problems = append(r.Problems, "no flow of "+p.Source.Name+" can be replayed against "+p.Targets[0].URL)
+	}
+	return p.oneProtocol(flows)
+}
+
+// oneProtocol refuses flows that share a scheme and no replayer, as the two AMQPs do.
+func (p Replay) oneProtocol(flows []*specs.RecordedFlow) ([]*specs.RecordedFlow, error) {
+	for _, f := range flows {
+		first, suite := flows[0].Target.Suite, f.Target.Suite
+		if family := func(s *specs.Suite) string { return fmt.Sprintf("%T", s.Format) }; family(first) != family(suite) {
+			return nil, fmt.Errorf("the capture holds both %s and %s; choose one with ?version= in the URL", first.Standard, suite.Standard)
+		}
+		if suite.Replay == nil && !p.Verbatim {
+			return nil, fmt.Errorf("%s can be replayed only with --verbatim, which sends the recorded names", suite.Standard)
+		}
+	}
+	return flows, nil
+}
+
+// place returns the target that a flow is played against, or why there is none: "" if it was not chosen.
+func (p Replay) place(f *capture.Flow, matched map[string]bool) (*specs.Target, string) {
+	names := []string{strconv.Itoa(f.ID), f.Client.String(), f.Client.Addr().String(), f.Server.String(), f.Server.Addr().String()}
+	chosen := len(p.Flows) == 0
+	for _, choice := range p.Flows {
+		if slices.Contains(names, strings.TrimPrefix(strings.TrimSpace(choice), "#")) {
+			chosen, matched[choice] = true, true
+		}
+	}
+	if !chosen {
+		return nil, ""
+	}
+	readings := readingsOf(f)
+	for _, reading := range readings {
+		for _, t := range p.Targets {
+			switch datagram := f.Transport == netem.UDP; {
+			case t.Suite != reading.Suite && !slices.Contains(reading.Suite.Carriers, t.Suite.Name), t.Datagram() != datagram:
+			case f.Midstream && !datagram:
+				return nil, "whose login is not in the capture"
+			default:
+				return t, ""
+			}
+		}
+	}
+	return nil, "of " + readings[0].Suite.Standard + ", which the URL does not name"
+}
+
+// liveCapture writes the replay's own traffic, without its secrets.
+type liveCapture struct{ out *netem.CaptureWriter }
+
+func (p Replay) liveCapture(t *specs.Target) liveCapture {
+	if p.Capture == nil {
+		return liveCapture{}
+	}
+	return liveCapture{netem.NewCaptureWriter(p.Capture, time.Now(), "", t.Suite.PlainPort(t.Datagram()))}
+}
+
+func (c liveCapture) add(t *specs.Target, e *netem.Event) {
+	if c.out == nil {
+		return
+	}
+	masked := *e
+	if masked.Data = bytes.Clone(e.Data); len(e.Data) > 0 {
+		t.Secrets.Mask(masked.Data)
+		t.Scheme.Format.Redact(e.From, masked.Data)
+	}
+	c.out.Add(&masked)
+}
+
+func (c liveCapture) close() error {
+	if c.out == nil {
+		return nil
+	}
+	return c.out.Close()
+}

@@ -1,0 +1,101 @@
+package audit
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+const (
+	// headLines is how much of a flow's start is shown. Flows after the first fullHeads show shortHead lines.
+	headLines, fullHeads, shortHead = 200, 20, 8
+	// leadLines is how many events are shown up to a violation.
+	leadLines = 14
+	// recentEvents and recentBytes bound the memory from which those are taken.
+	recentEvents = 4096
+	recentBytes  = 1024
+)
+
+// recent holds the last events of all flows together, unworded, as nearly all are never shown.
+type recent struct {
+	slots [recentEvents]struct {
+		netem.Event
+		size int // of the whole packet, of which Data may be the start
+	}
+	count int
+}
+
+func (a *Account) remember(e *netem.Event) {
+	if e.Kind == netem.Ended || e.Kind == netem.Opened && a.flow.Transport == netem.UDP {
+		return
+	}
+	limit := shortHead
+	if a.number <= fullHeads {
+		limit = headLines
+	}
+	if a.events++; a.number > 0 && a.events <= limit && a.events == len(a.head)+1 {
+		a.head = append(a.head, a.line(e, len(e.Data)))
+	}
+	r := &a.ledger.recent
+	slot := &r.slots[r.count%recentEvents]
+	data := append(slot.Data[:0], e.Data[:min(len(e.Data), recentBytes)]...)
+	slot.Event, slot.size = *e, len(e.Data)
+	slot.Data = data
+	r.count++
+}
+
+// line words an event, without its secrets.
+func (a *Account) line(e *netem.Event, size int) reports.Line {
+	masked, secrets := *e, a.ledger.Secrets
+	masked.Data = bytes.Clone(e.Data)
+	secrets.Mask(masked.Data)
+	format := a.readings[0].Format
+	for _, r := range slices.Backward(a.readings) { // where a secret lies depends on the version
+		if len(a.readings) > 1 && e.Kind == netem.Packet {
+			if _, err := r.Format.Recode(e.From, e.Data); err == nil {
+				format = r.Format
+			}
+		}
+		if len(e.Data) > 0 {
+			r.Format.Redact(e.From, masked.Data)
+		}
+	}
+	l := specs.Line(format, &masked)
+	switch {
+	case size > len(e.Data) && e.Kind == netem.Packet:
+		l.Text = fmt.Sprintf("%s of %d bytes", format.Type(e.From, masked.Data), size)
+	case e.Kind == netem.Gap:
+		l.Text = fmt.Sprintf("from the %s: %s", e.From, e.Note)
+	}
+	l.Text, l.Frame, l.Flow = secrets.Scrub(l.Text), e.Frame, 1
+	return l
+}
+
+// leadUp words the flow's latest events, and marks the one that broke a requirement. latest is the last of them in full, or nil.
+func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line {
+	var lines []reports.Line
+	r := &a.ledger.recent
+	for i := r.count - 1; i >= max(r.count-recentEvents, 0) && len(lines) < leadLines; i-- {
+		switch slot := &r.slots[i%recentEvents]; {
+		case slot.Flow != a.flow:
+		case i == r.count-1 && latest != nil && latest.Kind == netem.Packet:
+			lines = append(lines, a.line(latest, len(latest.Data)))
+		default:
+			lines = append(lines, a.line(&slot.Event, slot.size))
+		}
+	}
+	slices.Reverse(lines)
+	for _, shown := range [][]reports.Line{lines, a.head} {
+		for i, l := range slices.Backward(shown) { // several packets may share a frame
+			if l.Frame == v.Frame {
+				shown[i].Breaks = append(l.Breaks, v.Requirement)
+				break
+			}
+		}
+	}
+	return lines
+}
