@@ -98,7 +98,7 @@ func list[T any](s []T) []T {
 
 // Load reads a report.json, given its path or that of its folder.
 func Load(path string) (*Report, error) {
-	path = jsonPath(path)
+	path = JSONPath(path)
 	data, err := os.ReadFile(path)
 	if err == nil {
 		// Windows PowerShell saves what it pipes as UTF-16, or with a byte order mark.
@@ -114,7 +114,8 @@ func Load(path string) (*Report, error) {
 	return r, nil
 }
 
-func jsonPath(path string) string {
+// JSONPath returns the path of the report.json in a folder. Any other path it returns as it is.
+func JSONPath(path string) string {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return filepath.Join(path, JSONFile)
 	}

@@ -109,6 +109,7 @@ func Read(ctx context.Context, in io.Reader, opts Options) (Summary, error) {
 		r.link(&f)
 	}
 	switch {
+	case ctx.Err() != nil:
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		r.Damage = fmt.Sprintf("the file is cut short after frame %d", r.Frames)
 	case err != nil && !errors.Is(err, io.EOF):

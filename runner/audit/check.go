@@ -87,7 +87,7 @@ func readingsOf(f *capture.Flow) []Reading {
 // read is [capture.Read] for which an interruption is no error: what was read by then stands.
 func (s Source) read(ctx context.Context, opts capture.Options, r *reports.Report) (capture.Summary, error) {
 	summary, err := capture.Read(ctx, s.In, opts)
-	if r.Interrupted = ctx.Err() != nil; err != nil && !r.Interrupted {
+	if err != nil && ctx.Err() == nil {
 		return summary, fmt.Errorf("%s: %w", s.Name, err)
 	}
 	r.Notes = append(r.Notes, remarks(summary)...)
@@ -120,7 +120,7 @@ func Check(ctx context.Context, source Source, profile *specs.Profile, r *report
 			"frames in the file": strconv.Itoa(summary.Frames), "recorded": summary.Start.UTC().Format("2006-01-02 15:04:05 UTC"),
 		}})
 	}
-	if r.Stats.Cases == 0 && !r.Interrupted {
+	if r.Stats.Cases == 0 && ctx.Err() == nil {
 		r.Problems = append(r.Problems, errNothing(source, summary).Error())
 	}
 	return nil

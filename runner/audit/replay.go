@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,8 @@ type Replay struct {
 	Flows    []string
 	Verbatim bool
 	Speed    float64
+	// Wait is how long the target may take to come up.
+	Wait time.Duration
 	// Job gives the seed and the link.
 	Job specs.Job
 	// Capture, if set, is given the live traffic as a pcapng file.
@@ -43,6 +46,10 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 		return err
 	}
 	target := flows[0].Target
+	if p.Wait > 0 {
+		// Whatever the login shows, the replay's own will show again.
+		target.Reach(ctx, specs.NewPrefix(), p.Wait)
+	}
 	ledger := &Ledger{Profile: target.Profile, Secrets: target.Secrets, Prepare: func(w *specs.Watch) {
 		for _, t := range p.Targets {
 			if t.Suite == w.Suite {
@@ -81,7 +88,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 		})
 	}
 	r.Notes = append(r.Notes, outcome.Report().Notes...)
-	if r.Interrupted = ctx.Err() != nil; outcome.Verdict != reports.Pass && !r.Interrupted {
+	if outcome.Verdict != reports.Pass && ctx.Err() == nil {
 		r.Problems = append(r.Problems, outcome.Err().Error())
 	}
 	return live.close()
@@ -147,7 +154,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 	switch cause := context.Cause(reading); {
 	case errors.Is(cause, errTooLarge):
 		return nil, cause
-	case err != nil || r.Interrupted:
+	case err != nil || cause != nil:
 		return nil, err
 	}
 	for _, choice := range p.Flows {
@@ -172,7 +179,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 func (p Replay) oneProtocol(flows []*specs.RecordedFlow) ([]*specs.RecordedFlow, error) {
 	for _, f := range flows {
 		first, suite := flows[0].Target.Suite, f.Target.Suite
-		if family := func(s *specs.Suite) string { return fmt.Sprintf("%T", s.Format) }; family(first) != family(suite) {
+		if reflect.TypeOf(first.Format) != reflect.TypeOf(suite.Format) {
 			return nil, fmt.Errorf("the capture holds both %s and %s; choose one with ?version= in the URL", first.Standard, suite.Standard)
 		}
 		if suite.Replay == nil && !p.Verbatim {

@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/netem/capture"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/audit"
+)
+
+func init() { register(checkCommand) }
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Judge the traffic in a pcap or pcapng file",
+		Example: `  mqdrill check trouble.pcapng
+  mqdrill check tls.pcap.gz --keylog keys.log
+  mqdrill check midstream.pcap --as 1884=mqtt5
+  tcpdump -i lo -U -c 1000 -w - port 1883 | mqdrill check -`,
+		Args: arguments(1, 1),
+	}
+	gate, loadProfile, source, limit := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), timeoutFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		profile, err := loadProfile()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := limit()
+		defer cancel()
+		in, err := source.open(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		report, err := gate.begin()
+		if err != nil {
+			return err
+		}
+		report.Product = reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text}
+		if err := audit.Check(ctx, in, profile, report); err != nil {
+			return err
+		}
+		printFlows(cmd.OutOrStdout(), report.Flows)
+		for i := range report.Findings {
+			report.Findings[i].Rerun = source.rerun(args[0], "", profile.Path)
+		}
+		return gate.end(ctx, report)
+	}
+	return cmd
+}
+
+// printFlows lists the first flows, under the numbers that `replay --flow` takes.
+func printFlows(w io.Writer, flows []reports.Flow) {
+	const most = 20
+	for i, f := range flows[:min(len(flows), most)] {
+		fmt.Fprintf(w, "#%-3d %-9s %s -> %s, %s\n", i+1, f.Suite, f.Client, f.Server, reports.Count(f.Packets, "packet"))
+		for _, note := range f.Notes {
+			fmt.Fprintln(w, "    ", reports.Printable(note))
+		}
+	}
+	if len(flows) > most {
+		fmt.Fprintf(w, "%d more flows are in the report.\n", len(flows)-most)
+	}
+}
+
+// captureSource is the flags that say how a capture is read.
+type captureSource struct {
+	cmd    *cobra.Command
+	keyLog string
+	as     []string
+}
+
+func captureFlags(cmd *cobra.Command) *captureSource {
+	s := &captureSource{cmd: cmd}
+	cmd.Flags().StringVar(&s.keyLog, "keylog", "", "decrypt TLS with the secrets in this `FILE`, as SSLKEYLOGFILE writes them")
+	cmd.Flags().StringSliceVar(&s.as, "as", nil, "read the flows to a server's port as this suite: `PORT=SUITE`")
+	return s
+}
+
+// open returns a capture that stays open until ctx ends. The path "-" is standard input.
+func (s *captureSource) open(ctx context.Context, path string) (audit.Source, error) {
+	source := audit.Source{Name: path, As: s.as}
+	if s.cmd.Flags().Changed("keylog") {
+		f, err := os.Open(s.keyLog)
+		if err != nil {
+			return source, err
+		}
+		defer f.Close()
+		if source.Keys, err = capture.ReadKeyLog(f); err != nil {
+			return source, fmt.Errorf("%s: %w", s.keyLog, err)
+		}
+	}
+	if path != "-" {
+		f, err := os.Open(path)
+		if err == nil {
+			source.In = f
+			context.AfterFunc(ctx, func() { _ = f.Close() })
+		}
+		return source, err
+	}
+	// A read of standard input cannot be cancelled, but a read of this pipe can.
+	in, out := io.Pipe()
+	go func() {
+		_, err := io.Copy(out, s.cmd.InOrStdin())
+		out.CloseWithError(err)
+	}()
+	context.AfterFunc(ctx, func() { _ = out.Close() })
+	source.Name, source.In = "standard input", in
+	return source, nil
+}
+
+// rerun returns the command again, with what decides its findings. url is a shell word, or "".
+func (s *captureSource) rerun(path, url, profile string, more ...string) string {
+	words := []string{"mqdrill", s.cmd.Name(), shellQuote(path)}
+	if url != "" {
+		words = append(words, url)
+	}
+	for _, flag := range [][2]string{{"-p", profile}, {"--keylog", s.keyLog}, {"--as", strings.Join(s.as, ",")}} {
+		if flag[1] != "" {
+			words = append(words, flag[0], shellQuote(flag[1]))
+		}
+	}
+	for _, word := range more {
+		words = append(words, shellQuote(word))
+	}
+	return strings.Join(words, " ")
+}

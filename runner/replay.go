@@ -1,0 +1,131 @@
+package runner
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+func init() { register(replayCommand) }
+
+// replayFinding plays a finding that `fuzz` saved. A FILE that starts with "{" goes to it.
+var replayFinding = func(context.Context, audit.Replay, *reports.Report) error {
+	return errors.New("this is not a pcap or pcapng file")
+}
+
+// replayCaptureFile holds the live traffic, within the report's folder.
+const replayCaptureFile = "replay.pcapng"
+
+func replayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay FILE URL",
+		Short: "Play the client side of a capture against a live server, and compare the answers",
+		Example: `  mqdrill replay trouble.pcapng mqtt://127.0.0.1:1883
+  mqdrill replay trouble.pcapng amqp://user:password@127.0.0.1 --flow 2 --flow 3 --speed 1
+  mqdrill replay device.pcap coap://127.0.0.1 --verbatim --net lossy`,
+		Args: arguments(2, 2),
+	}
+	var p audit.Replay
+	flags := cmd.Flags()
+	flags.StringSliceVar(&p.Flows, "flow", nil, "play only this `FLOW`: its number as check lists it, or an address with or without its port")
+	flags.BoolVar(&p.Verbatim, "verbatim", false, "send the recorded client ids, topics and queues, and the requests that change resources")
+	flags.Var(speedValue{&p.Speed}, "speed", "keep the recorded pace, times this factor; by default each packet goes as soon as it can")
+	gate, loadProfile, source, link, seed := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
+	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		profile, err := loadProfile()
+		if err != nil {
+			return err
+		}
+		if strings.Contains(args[0], "://") && !strings.Contains(args[1], "://") {
+			return fmt.Errorf("the file comes first: %s", cmd.UseLine())
+		}
+		if p.Targets, err = specs.ParseURL(args[1], profile); err != nil {
+			return err
+		}
+		ctx, cancel := limit()
+		defer cancel()
+		if p.Source, err = source.open(ctx, args[0]); err != nil {
+			return err
+		}
+		report, err := gate.begin()
+		if err != nil {
+			return err
+		}
+		report.Seed, report.Net = *seed, link.Spec
+		report.Product = reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text}
+
+		var live bytes.Buffer
+		in, play := bufio.NewReader(p.Source.In), playCapture
+		p.Source.In, p.Job, p.Wait, p.Capture = in, specs.Job{Seed: *seed, Link: link.Link}, *wait, &live
+		if head, _ := in.Peek(16); bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")) {
+			play = replayFinding
+		}
+		if err := play(ctx, p, report); err != nil {
+			return err
+		}
+		saved := saveReplay(&live, gate.out, report)
+		for i := range report.Findings {
+			f := &report.Findings[i]
+			if f.Rerun = source.rerun(args[0], shellURL(p.Targets[0]), profile.Path, replayChoices(cmd)...); saved {
+				f.File = replayCaptureFile
+			}
+		}
+		printFlows(cmd.OutOrStdout(), report.Flows)
+		return gate.end(ctx, report)
+	}
+	return cmd
+}
+
+func playCapture(ctx context.Context, p audit.Replay, r *reports.Report) error { return p.Run(ctx, r) }
+
+func saveReplay(live *bytes.Buffer, dir string, r *reports.Report) bool {
+	if live.Len() == 0 {
+		return false
+	}
+	err := reports.WriteFile(filepath.Join(dir, replayCaptureFile), func(w io.Writer) error {
+		_, err := live.WriteTo(w)
+		return err
+	})
+	if err != nil {
+		r.Notes = append(r.Notes, err.Error())
+	}
+	return err == nil
+}
+
+// replayChoices returns the flags that were given and that decide what is sent.
+func replayChoices(cmd *cobra.Command) (words []string) {
+	for _, name := range []string{"flow", "verbatim", "speed", "net", "seed"} {
+		if flag := cmd.Flag(name); flag.Changed {
+			list := strings.TrimSuffix(strings.TrimPrefix(flag.Value.String(), "["), "]")
+			words = append(words, "--"+name+"="+list)
+		}
+	}
+	return words
+}
+
+// speedValue is --speed.
+type speedValue struct{ factor *float64 }
+
+func (speedValue) Type() string     { return "FACTOR" }
+func (v speedValue) String() string { return strconv.FormatFloat(*v.factor, 'g', -1, 64) }
+
+func (v speedValue) Set(text string) (err error) {
+	if *v.factor, err = strconv.ParseFloat(strings.TrimSuffix(text, "x"), 64); err != nil || !(*v.factor >= 0.01 && *v.factor <= 1e6) {
+		return errors.New("want a factor from 0.01 up, such as 1 for the recorded pace or 10 for ten times that")
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+func init() { register(reportCommand) }
+
+func reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report REPORT.json...",
+		Short: "Render a report again, merge shards, or compare releases or products",
+		Long: `One report is rendered and gated again. The shards of a command are merged.
+Two reports of one product are compared as releases, the old one first, and a regression fails the gate.
+Reports of several products give a matrix. A folder stands for the report.json in it.`,
+		Example: `  mqdrill report mqdrill-report --write-known known.txt
+  mqdrill report shard-*/report.json -o merged
+  mqdrill report v1/report.json v2/report.json -o changes
+  mqdrill report --matrix a.json b.json c.json -o matrix`,
+		Args: arguments(1, -1),
+	}
+	gate := gateFlags(cmd)
+	matrix := cmd.Flags().Bool("matrix", false, "set the reports side by side as products, and gate nothing")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		all := make([]*reports.Report, len(paths))
+		for i, name := range paths {
+			var err error
+			if all[i], err = reports.Load(name); err != nil {
+				return err
+			}
+		}
+		sharded := slices.ContainsFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 })
+		if len(all) > 1 && !sharded || *matrix {
+			return gate.compare(all, paths, *matrix)
+		}
+		return gate.render(all, paths, sharded)
+	}
+	return cmd
+}
+
+// reapply puts this command's --strict and --known in place of those that a report was made under.
+func (g *gate) reapply(r *reports.Report) {
+	if g.cmd.Flags().Changed("strict") {
+		r.Strict = g.strict
+	}
+	if g.knownPath == "" {
+		return
+	}
+	r.Stale = nil
+	for i := range r.Specs {
+		r.Specs[i].Known = ""
+	}
+	g.known.Apply(r)
+}
+
+// render writes one report, or the merger of shards, in every form.
+func (g *gate) render(all []*reports.Report, paths []string, sharded bool) error {
+	merge := func() (*reports.Report, error) { return all[0], nil }
+	if sharded {
+		merge = func() (*reports.Report, error) { return reports.Merge(all, paths) }
+		if i := slices.IndexFunc(paths, func(p string) bool { return sameFile(reports.JSONPath(p), filepath.Join(g.out, reports.JSONFile)) }); i >= 0 {
+			return fmt.Errorf("the merged report would overwrite the shard %s; choose another folder with --out", paths[i])
+		}
+	}
+	if _, err := merge(); err != nil { // before anything is written
+		return err
+	}
+	if _, err := g.begin(); err != nil {
+		return err
+	}
+	taken := map[string]bool{}
+	for i, r := range all {
+		gather(r, filepath.Dir(reports.JSONPath(paths[i])), g.out, taken)
+	}
+	r, err := merge()
+	if err != nil {
+		return err
+	}
+	g.reapply(r)
+	stdout := g.cmd.OutOrStdout()
+	if err := r.Save(g.out); err != nil {
+		return err
+	}
+	_ = r.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
+	fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, reports.HTMLFile)))
+	switch {
+	case g.writeKnown == "":
+	case r.Interrupted || len(r.Problems) > 0:
+		fmt.Fprintln(stdout, reports.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
+	default:
+		if err := reports.WriteFile(g.writeKnown, r.WriteKnown); err != nil {
+			return err
+		}
+	}
+	if code := r.ExitCode(); code != reports.ExitPassed {
+		return exitError{code: code}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+// gather copies the captures and findings that a report links to into its new folder.
+// One whose name another shard has taken goes into a folder of its shard's.
+func gather(r *reports.Report, from, to string, taken map[string]bool) {
+	if sameFile(from, to) {
+		return
+	}
+	var links []*string
+	for i := range r.Specs {
+		links = append(links, &r.Specs[i].Capture)
+	}
+	for i := range r.Findings {
+		links = append(links, &r.Findings[i].File)
+	}
+	moved, lost := map[string]string{"": ""}, 0
+	for _, link := range links {
+		name, done := moved[*link]
+		if !done {
+			if name = *link; taken[name] {
+				name = path.Join(fmt.Sprint("shard-", r.Shard.Index), name)
+			}
+			taken[name], moved[*link] = true, name
+			if copyWithin(from, *link, to, name) != nil {
+				lost++
+			}
+		}
+		*link = name
+	}
+	if lost > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("not copied: %s that %s does not hold", reports.Count(lost, "linked file"), from))
+	}
+}
+
+// copyWithin copies a file that a report names. The report may be a stranger's, so the name cannot lead out of either folder.
+func copyWithin(from, name, to, newName string) error {
+	in, err := os.OpenInRoot(from, name)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if !filepath.IsLocal(newName) {
+		return errors.New("the name leads out of the folder")
+	}
+	target := filepath.Join(to, newName)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return reports.WriteFile(target, func(w io.Writer) error {
+		_, err := io.Copy(w, in)
+		return err
+	})
+}
+
+func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error {
+	if g.writeKnown != "" {
+		return errors.New("--write-known takes one report, or the shards of one")
+	}
+	if i := slices.IndexFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 }); i >= 0 {
+		return fmt.Errorf("%s is one shard; merge the shards first, and compare the result", paths[i])
+	}
+	if _, err := g.begin(); err != nil {
+		return err
+	}
+	comparison := reports.Matrix(all, paths)
+	if !matrix && len(all) == 2 && sameProduct(all[0].Product, all[1].Product) {
+		g.reapply(all[1])
+		comparison = reports.Compare(all[0], all[1])
+	}
+	if err := comparison.Save(g.out); err != nil {
+		return err
+	}
+	stdout := g.cmd.OutOrStdout()
+	_ = comparison.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
+	if !comparison.Releases && !matrix {
+		fmt.Fprintln(stdout, "Nothing was gated: only two reports of one product are compared as releases.")
+	}
+	fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, reports.ComparisonHTMLFile)))
+	if code := comparison.ExitCode(); code != reports.ExitPassed {
+		return exitError{code: code}
+	}
+	return nil
+}
+
+// sameProduct is true unless both are named, and differently.
+func sameProduct(a, b reports.Product) bool {
+	return a.Name == "" || b.Name == "" || strings.EqualFold(a.Name, b.Name)
+}
