@@ -175,7 +175,8 @@ func (d *Decoder) properties(t Type, ps Properties) Properties {
 	var seen uint64
 	for len(d.rest) > 0 && !d.flooded(len(ps)) {
 		p := d.property()
-		repeats := p.ID == UserProperty || p.ID == SubscriptionID && t == PUBLISH
+		// 3.3.2.3 forbids a second of every other property of PUBLISH, but says nothing of the last two.
+		repeats := p.ID == UserProperty || t == PUBLISH && (p.ID == SubscriptionID || p.ID == PayloadFormat || p.ID == MessageExpiry)
 		if seen&(1<<p.ID) != 0 && !repeats {
 			d.fail(protocolError, p.ID.String(), "it is given twice")
 		}

@@ -48,7 +48,8 @@ func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
 	b.Parts = Parts{
 		Broker:   b,
 		Limits:   Limits{ReceiveMaximum: 1024, TopicAliasMaximum: 16, MaximumPacketSize: codec.MaxPacket, MaximumQoS: mqtt.QoS2},
-		Versions: versions(env), MaxSessionExpiry: mqtt.NeverExpires, Window: 4096, MaxBacklog: 1 << 20, MaxQueued: 64 << 20,
+		Versions: versions(env), Subprotocols: []string{"mqtt", "mqttv3.1"},
+		MaxSessionExpiry: mqtt.NeverExpires, Window: 4096, MaxBacklog: 1 << 20, MaxQueued: 64 << 20,
 
 		Decode: (*Conn).decode, Handle: (*Conn).handle, Send: (*Conn).trim, Write: (*Conn).write,
 		Refuse: (*Conn).refuse, Close: (*Conn).close,
@@ -90,6 +91,9 @@ func versions(env *sim.Env) []mqtt.Version {
 
 // Accept implements [sim.Server].
 func (b *Broker) Accept(port netem.Port) netem.Handler { return b.Wraps.Accept(b.Env, port, b.newConn) }
+
+// Subprotocols implements [sim.Subprotocols].
+func (b *Broker) Subprotocols() []string { return b.Parts.Subprotocols }
 
 // Restart implements [sim.Restarter]. Sessions and retained messages survive it.
 func (b *Broker) Restart() { b.Reboot() }

@@ -16,7 +16,8 @@ type Parts struct {
 
 	Limits
 	Versions         []mqtt.Version
-	ServerKeepAlive  uint16 // if set, it replaces the Keep Alive of every 5.0 client
+	Subprotocols     []string // those accepted over WebSocket
+	ServerKeepAlive  uint16   // if set, it replaces the Keep Alive of every 5.0 client
 	MaxSessionExpiry uint32
 	Window           int  // the most messages in flight to one client
 	QueueQoS0        bool // QoS 0 messages are kept for a client that is away

@@ -27,12 +27,6 @@ func init() {
 	})
 	variant5("server-keep-alive", "imposes a Keep Alive of 20 s", func(p *Parts) { p.ServerKeepAlive = 20 })
 	variant5("caps-session-expiry", "keeps sessions for two minutes at most", func(p *Parts) { p.MaxSessionExpiry = 120 })
-	variant5("acks-long-form", "spells out the reason code and Property Length of its acknowledgements", func(p *Parts) {
-		OnSend(p, func(_ *Conn, a *mqtt.Ack) bool { a.Form = mqtt.WithLength; return true })
-	})
-	variant5("closes-without-reason", "closes without a DISCONNECT", func(p *Parts) {
-		OnSend(p, func(*Conn, *mqtt.Disconnect) bool { return false })
-	})
 	variant5("explains-everything", "adds a Reason String and a User Property wherever it may", explain)
 	variant5("uses-aliases", "sends topic aliases to clients that take them", func(p *Parts) {
 		useAliases(p, func(c *Conn) uint16 { return c.Client.TopicAliasMaximum }, false)

@@ -112,7 +112,7 @@ func illegal5() []Vector {
 		illegal("publish-properties-overrun", client, "30 05 0001'a' 09 01", "4.13.1-1"),
 		illegal("publish-unknown-property", client, "30 06 0001'a' 02 7f 00", "4.13.1-1"),
 		illegal("publish-foreign-property", client, "30 07 0001'a' 03 21 0001", "4.13.1-1"),
-		illegal("publish-property-twice", client, "30 08 0001'a' 04 01 00 01 00", "4.13.1-1"),
+		illegal("publish-property-twice", client, "30 0a 0001'a' 06 03 0000 03 0000", "4.13.1-1"),
 		illegal("publish-half-a-pair", client, "30 08 0001'a' 04 26 0001'k'", "1.5.7-1"),
 		illegal("publish-alias-0", client, "30 07 0001'a' 03 23 0000", "3.3.2-8"),
 		illegal("publish-response-wildcard", client, "30 08 0001'a' 04 08 0001'#'", "3.3.2-14"),

@@ -1,0 +1,145 @@
+package mqtt
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// onFilter5 changes each filter of a SUBSCRIBE before the broker acts on it.
+func onFilter5(change func(*Conn, *mqtt.Subscription)) func(*Parts) {
+	return onReceive5(func(c *Conn, s *mqtt.Subscribe) {
+		for i := range s.Filters {
+			change(c, &s.Filters[i])
+		}
+	})
+}
+
+// onDeliver5 changes each delivery before it joins its session.
+func onDeliver5(change func(*Session, *Delivery)) func(*Parts) {
+	return func(p *Parts) {
+		deliver := p.Deliver
+		p.Deliver = func(s *Session, d *Delivery) { change(s, d); deliver(s, d) }
+	}
+}
+
+// Defects in the properties and expiry of messages.
+func init() {
+	for _, c := range []struct {
+		id      mqtt.PropertyID
+		numbers string
+	}{
+		{mqtt.PayloadFormat, "3.3.2-4"}, {mqtt.MessageExpiry, "3.3.2-6"}, {mqtt.ResponseTopic, "3.3.2-15"},
+		{mqtt.CorrelationData, "3.3.2-16"}, {mqtt.UserProperty, "3.3.2-17"}, {mqtt.ContentType, "3.3.2-20"},
+		{mqtt.SubscriptionID, "3.3.4-3 3.3.4-4 3.3.4-5"},
+	} {
+		defect5("drops-"+strings.ToLower(strings.ReplaceAll(c.id.String(), " ", "-")), "forwards messages without their "+c.id.String(), c.numbers,
+			onSend5(func(_ *Conn, m *mqtt.Publish) { m.Props = m.Props.Without(c.id) }))
+	}
+	defect5("sorts-user-properties", "forwards User Properties in the order of their names", "3.3.2-18 3.1.3-10", onSend5(func(_ *Conn, m *mqtt.Publish) {
+		m.Props = slices.SortedStableFunc(slices.Values(m.Props), func(a, b mqtt.Property) int { return cmp.Compare(a.Name, b.Name) })
+	}))
+	defect5("messages-never-age", "does not count the time that a message waits", "3.3.2-5 3.3.2-6", func(p *Parts) {
+		p.Age = func(*Message) time.Duration { return 0 }
+	})
+	defect5("expires-messages-in-flight", "does not resend a message that has expired since it was sent", "4.3.3-7", func(p *Parts) {
+		prepare := p.Prepare
+		p.Prepare = func(c *Conn, d *Delivery) *mqtt.Publish {
+			if _, expired := p.Broker.lifeLeft(d.Message); expired {
+				return nil
+			}
+			return prepare(c, d)
+		}
+	})
+	defect5("expiry-ends-handshake", "does not answer the PUBREL of a message that has expired", "4.3.3-13", func(p *Parts) {
+		type exchange struct {
+			*Conn
+			id uint16
+		}
+		deadlines := map[exchange]time.Duration{}
+		onReceive5(func(c *Conn, m *mqtt.Publish) {
+			if interval, ok := m.Props.Get(mqtt.MessageExpiry); ok {
+				deadlines[exchange{c, m.ID}] = p.Broker.Now() + seconds(interval.Num)
+			}
+		})(p)
+		OnReceive(p, func(c *Conn, a *mqtt.Ack) bool {
+			deadline, ok := deadlines[exchange{c, a.ID}]
+			return a.Kind != mqtt.PUBREL || !ok || p.Broker.Now() < deadline
+		})
+	})
+	defect5("keeps-versions-apart", "does not route between 5.0 clients and older ones", "4.5.0-1", func(p *Parts) {
+		deliver := p.Deliver
+		p.Deliver = func(s *Session, d *Delivery) {
+			if d.From == nil || d.From.Conn == nil || s.Conn == nil || d.From.Conn.Version == s.Conn.Version {
+				deliver(s, d)
+			}
+		}
+	})
+}
+
+// Defects in subscription options and identifiers.
+func init() {
+	defect5("ignores-no-local", "sends a client its own messages", "3.8.3-3", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.NoLocal = false }))
+	defect5("ignores-retain-as-published", "always clears RETAIN", "3.3.1-13", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.RetainAsPublished = false }))
+	defect5("ignores-retain-handling", "sends retained messages on every subscribe", "3.3.1-10 3.3.1-11",
+		onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.RetainHandling = mqtt.SendRetained }))
+	defect5("resubscribe-keeps-options", "changes only the QoS of a subscription that is made again", "3.8.4-3", func(p *Parts) {
+		subscribe := p.Subscribe
+		p.Subscribe = func(sub *Subscription) bool {
+			if old := sub.Session.Subscriptions[sub.Filter]; old != nil {
+				sub.NoLocal, sub.RetainAsPublished, sub.ID = old.NoLocal, old.RetainAsPublished, old.ID
+			}
+			return subscribe(sub)
+		}
+	})
+	defect5("one-subscription-id", "sends one copy for overlapping subscriptions, with one of their identifiers", "3.3.4-3 3.3.4-4",
+		onDeliver5(func(_ *Session, d *Delivery) { d.SubscriptionIDs = d.SubscriptionIDs[:min(1, len(d.SubscriptionIDs))] }))
+}
+
+// Defects in shared subscriptions.
+func init() {
+	defect5("shares-with-all", "gives a shared subscription's messages to every member", "4.8.2-1", func(p *Parts) {
+		rematch(p, func(sub *Subscription) []*Subscription {
+			if sub.Group != nil {
+				return sub.Group.Members
+			}
+			return []*Subscription{sub}
+		})
+	})
+	defect5("shared-are-lost", "grants shared subscriptions and routes nothing to them", "4.5.0-1", func(p *Parts) {
+		rematch(p, func(sub *Subscription) []*Subscription {
+			return slices.DeleteFunc([]*Subscription{sub}, func(s *Subscription) bool { return s.Group != nil })
+		})
+	})
+	defect5("shared-keep-published-qos", "delivers shared messages at the QoS of their publisher", "4.8.2-3", onDeliver5(func(_ *Session, d *Delivery) {
+		if d.Group != nil {
+			d.QoS = d.Message.QoS
+		}
+	}))
+	defect5("shared-move-on-cut", "gives a shared QoS 2 message to another member when its client is cut off", "4.8.2-4 4.8.2-5", func(p *Parts) {
+		var sessions []*Session
+		onConnack5(func(c *Conn) { sessions = append(sessions, c.Session) })(p)
+		afterClose5(p, func() {
+			for _, s := range sessions {
+				for _, d := range s.InOrder() {
+					if s.Conn == nil && d.Group != nil {
+						s.Finish(d, nil)
+						p.Route(d.Message, []*Subscription{d.Group.next()})
+					}
+				}
+			}
+		})
+	})
+}
+
+// afterClose5 runs f whenever a connection has ended.
+func afterClose5(p *Parts, f func()) {
+	p.Wrap(func(s *sim.Shim) {
+		closed := s.OnClosed
+		s.OnClosed = func(why error) { closed(why); f() }
+	})
+}
