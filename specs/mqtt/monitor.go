@@ -1,0 +1,278 @@
+package mqtt
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// maxSessions bounds the ended connections whose sessions the monitor remembers. Of any other it assumes nothing.
+const maxSessions = 4096
+
+// monitor watches the MQTT flows of one trace.
+type monitor struct {
+	*specs.Watch
+	v        mqtt.Version
+	ext      Extension
+	decoder  mqtt.Decoder
+	sessions map[sessionKey]*ledger
+	flows    uint32
+	// passed spares the common path a look-up by id.
+	passed [2][maxRules]bool
+}
+
+type sessionKey struct {
+	server   netip.AddrPort
+	clientID string
+}
+
+func newMonitor(w *specs.Watch, v mqtt.Version, ext Extension) *monitor {
+	return &monitor{Watch: w, v: v, ext: ext, sessions: map[sessionKey]*ledger{}}
+}
+
+// Flow is what the monitor knows of one connection.
+type Flow struct {
+	*specs.Watch
+	Net *netem.Flow
+	// Connect and Connack are nil until a legal one has been seen.
+	Connect *mqtt.Connect
+	Connack *mqtt.Connack
+	// Whole is set while every packet of the connection has been seen, and was in order.
+	Whole bool
+
+	m        *monitor
+	serial   uint32
+	version  mqtt.Version
+	extra    func(*netem.Event, mqtt.Packet)
+	muted    bool // it is of another version or protocol
+	sides    [2]flowSide
+	ledger   *ledger
+	requests map[uint16]request
+	pings    int
+}
+
+type flowSide struct {
+	spoke, left, closed bool
+	// breach is the first thing that this side sent which the other must refuse.
+	breach *breach
+	order  ordering
+}
+
+// Flow implements [specs.Monitor].
+func (m *monitor) Flow(flow *netem.Flow) func(*netem.Event) {
+	m.flows++
+	f := &Flow{Watch: m.Watch, Net: flow, Whole: !flow.Midstream, m: m, serial: m.flows, version: m.v, ledger: &ledger{}}
+	if m.ext.Rules != nil {
+		f.extra = m.ext.Rules(f)
+	}
+	return f.observe
+}
+
+func (f *Flow) observe(e *netem.Event) {
+	if f.muted {
+		return
+	}
+	switch e.Kind {
+	case netem.Packet:
+		f.packet(e)
+		return
+	case netem.Gap:
+		// What follows bytes that cannot be framed is a gap too, and their sender is still to be refused.
+		if b := f.sides[e.From].breach; b == nil || b.at != e.At {
+			f.sides[codec.Client].breach, f.sides[codec.Server].breach = nil, nil
+		}
+		f.sides[e.From].spoke = true
+		f.doubt()
+	case netem.Closed:
+		f.closed(e)
+	case netem.Ended:
+		f.ended(e)
+	default:
+	}
+	if f.extra != nil {
+		f.extra(e, nil)
+	}
+}
+
+// doubt gives up what depends on having seen the whole of an orderly conversation.
+func (f *Flow) doubt() {
+	f.Whole, f.requests = false, nil
+	*f.ledger = ledger{}
+}
+
+func (f *Flow) packet(e *netem.Event) {
+	me := &f.sides[e.From]
+	if me.breach != nil && f.Connect == nil && e.From == codec.Client {
+		me.breach.asked(e.Data) // after a failed opening there is no telling how to read the rest
+		return
+	}
+	first := !me.spoke && !f.Net.Midstream
+	if me.spoke = true; first && !f.opening(e) {
+		return
+	}
+	p, err := f.decode(e)
+	if me.breach != nil {
+		me.breach.asked(e.Data)
+	}
+	if b := f.sides[e.From.Other()].breach; b != nil && err == nil {
+		f.answered(e, b, p)
+	}
+	if f.Net.Transport == netem.WebSocket && f.broken(e.From, binaryFrames, !e.Text) {
+		f.breach(e, binaryFrames, "packets in binary frames", "%v in a text frame", mqtt.TypeOf(e.Data))
+	}
+	if err != nil {
+		f.illegal(e, err)
+		return
+	}
+	f.wellFormed(e.From, p)
+	if me.left {
+		f.fail(e, nothingAfterDisconnect, "nothing after DISCONNECT", "%v", p.Type())
+	}
+	if e.From == codec.Server && f.Connack != nil && f.Connack.Code != mqtt.Success {
+		f.fail(e, closesAfterRefusal, "a close after a CONNACK that refuses", "%v", p.Type())
+	}
+	switch p := p.(type) {
+	case *mqtt.Publish:
+		f.publish(e, p)
+	case *mqtt.Ack:
+		f.ack(e, p)
+	default:
+		f.control(e, p, first)
+	}
+	if f.extra != nil {
+		f.extra(e, p)
+	}
+}
+
+func (f *Flow) decode(e *netem.Event) (mqtt.Packet, error) {
+	if t := mqtt.TypeOf(e.Data); t == mqtt.CONNECT || t == mqtt.CONNACK {
+		return f.version.Decode(e.From, e.Data) // these are kept
+	}
+	f.m.decoder.Version = f.version
+	return f.m.decoder.Decode(e.From, e.Data)
+}
+
+// opening judges a side's first packet, and reports whether the flow is ours to read.
+func (f *Flow) opening(e *netem.Event) bool {
+	t := mqtt.TypeOf(e.Data)
+	if f.Net.Transport == netem.WebSocket {
+		f.handshake(e)
+	}
+	if e.From == codec.Server {
+		if f.Whole && f.broken(e.From, connackFirst, t == mqtt.CONNACK || t == mqtt.AUTH && f.version == mqtt.V5) {
+			f.fail(e, connackFirst, "CONNACK as the first packet", "%v", t)
+		}
+		return true
+	}
+	if f.broken(e.From, connectFirst, t == mqtt.CONNECT) {
+		f.breach(e, connectFirst, "CONNECT as the first packet", "%v", t)
+		return false
+	}
+	// A server may speak other versions too, and under 3.1.1 protocols of other names (3.1.2-1).
+	level, named := mqtt.VersionOf(e.Data)
+	switch {
+	case named && level == mqtt.V31 && f.version == mqtt.V311:
+		f.version = level
+	case named && level != f.version, !named && f.version == mqtt.V311 && len(mqtt.Body(e.Data)) > 6:
+		f.muted = true
+	}
+	return !f.muted
+}
+
+func (f *Flow) handshake(e *netem.Event) {
+	offered := slices.Contains(f.Net.Offered, subprotocol)
+	if level, _ := mqtt.VersionOf(e.Data); e.From == codec.Client && level != mqtt.V31 && f.broken(e.From, offersSubprotocol, offered) {
+		f.fail(e, offersSubprotocol, `"mqtt" among the subprotocols offered`, "%q", f.Net.Offered)
+	}
+	if e.From == codec.Server && offered && f.version != mqtt.V31 && f.broken(e.From, selectsSubprotocol, f.Net.Subprotocol == subprotocol) {
+		f.fail(e, selectsSubprotocol, `the subprotocol "mqtt"`, "%q", f.Net.Subprotocol)
+	}
+}
+
+func (f *Flow) control(e *netem.Event, packet mqtt.Packet, first bool) {
+	switch p := packet.(type) {
+	case *mqtt.Connect:
+		if first {
+			f.connect(p)
+		} else if f.Connect != nil {
+			f.breach(e, oneConnect, "one CONNECT on a connection", "a second CONNECT")
+		}
+	case *mqtt.Connack:
+		f.connack(e, p)
+	case *mqtt.Subscribe, *mqtt.Unsubscribe:
+		f.request(e, p)
+	case *mqtt.Suback:
+		f.reply(e, p, p.Codes)
+	case *mqtt.Unsuback:
+		f.reply(e, p, p.Codes)
+	case *mqtt.Pingreq:
+		f.pings++
+	case *mqtt.Pingresp:
+		f.pings = max(f.pings-1, 0)
+	case *mqtt.Disconnect:
+		f.sides[e.From].left = true
+	}
+}
+
+func (f *Flow) key() sessionKey { return sessionKey{f.Net.Server, f.Connect.ClientID} }
+
+// connect finds the session's ledger at once, since a client need not wait for the CONNACK.
+func (f *Flow) connect(p *mqtt.Connect) {
+	if f.Connect = p; p.Password != nil {
+		p.Password = new("")
+	}
+	if p.CleanStart {
+		f.ledger = &ledger{known: true}
+	} else if l := f.m.sessions[f.key()]; l != nil {
+		f.ledger = l
+	}
+}
+
+func (f *Flow) connack(e *netem.Event, p *mqtt.Connack) {
+	if f.Connack != nil {
+		f.fail(e, oneConnack, "one CONNACK on a connection", "a second CONNACK")
+		return
+	}
+	if f.Connack = p; f.Connect == nil || p.Code != mqtt.Success {
+		return
+	}
+	if f.Connect.CleanStart && f.version != mqtt.V31 && f.broken(e.From, cleanIsAbsent, !p.SessionPresent) {
+		f.fail(e, cleanIsAbsent, "Session Present 0 after a clean start", "Session Present 1")
+	}
+	if !f.Connect.CleanStart && !p.SessionPresent {
+		// A 3.1.1 client may carry on with state that the server has lost, and 3.1 does not tell.
+		f.ledger = &ledger{fresh: f.version != mqtt.V31}
+	}
+	delete(f.m.sessions, f.key())
+	if outlives(f.version, f.Connect) && f.Connect.ClientID != "" && len(f.m.sessions) < maxSessions {
+		f.m.sessions[f.key()] = f.ledger
+	}
+}
+
+func (f *Flow) closed(e *netem.Event) {
+	me, other := &f.sides[e.From], &f.sides[e.From.Other()]
+	me.closed = true
+	if me.left {
+		f.pass(e.From, nothingAfterDisconnect)
+	}
+	if e.From == codec.Server && !other.closed && f.Connack != nil && f.Connack.Code != mqtt.Success {
+		f.pass(e.From, closesAfterRefusal)
+	}
+	if b := other.breach; b != nil && e.At-b.servedAt <= closeGrace+f.Slack() {
+		other.breach = nil
+	}
+	f.ended(e)
+}
+
+// ended reports the breaches that were served and can no longer be refused.
+func (f *Flow) ended(e *netem.Event) {
+	for side := range f.sides {
+		if b := f.sides[side].breach; b != nil && b.served != "" {
+			f.unenforced(e, codec.Side(side).Other(), b)
+		}
+	}
+}
