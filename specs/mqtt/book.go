@@ -128,6 +128,7 @@ func NewBook(v mqtt.Version, catalogue string, ext Extension) *Book {
 		Probe:   func(s *specs.Session) { ownSession(s, v).probe(ext) },
 		Monitor: func(w *specs.Watch) specs.Monitor { return newMonitor(w, v, ext) },
 		Watched: append(watched(v), ext.Watched...),
+		Replay:  Replay,
 	}
 	if v == mqtt.V5 {
 		suite.Name, suite.Version = "mqtt5", "5"
