@@ -47,9 +47,12 @@ type Info struct {
 	Secure         bool
 	Offered        []string // the WebSocket subprotocols that the client offered
 	Subprotocol    string   // the one that the server chose
+	ALPN           string   // the protocol that TLS agreed on
 	// TextIn says that the latest bytes arrived in a WebSocket text frame.
 	// Setting TextOut sends text frames from then on.
 	TextIn, TextOut bool
+	// SplitIn says that the latest packet took several reads, and MergedIn that it shared one with an earlier packet.
+	SplitIn, MergedIn bool
 }
 
 // pipe is what carries a connection's bytes: a socket, or memory.
@@ -298,7 +301,11 @@ func (c *Conn) frame(data []byte) {
 		c.admit(data)
 		return
 	}
-	c.framer.Feed(data, c.admit)
+	c.info.SplitIn, c.info.MergedIn = len(c.framer.Held()) > 0, false
+	c.framer.Feed(data, func(packet []byte) {
+		c.admit(packet)
+		c.info.SplitIn, c.info.MergedIn = false, true
+	})
 	if err := c.framer.Err(); errors.Is(err, codec.ErrLimit) {
 		c.seal(true)
 		c.notify(err)

@@ -196,7 +196,7 @@ func (s *socket) serve(w *wire, open func()) {
 	s.wire = w
 	s.startWriter()
 	s.mu.Unlock()
-	if !c.loop.Do(func() { c.opened, c.info.Subprotocol = true, w.subprotocol; open() }) {
+	if !c.loop.Do(func() { c.opened, c.info.Subprotocol, c.info.ALPN = true, w.subprotocol, w.alpn; open() }) {
 		return
 	}
 	// Most connections are quiet, so a buffer starts small and grows with its use.

@@ -2,6 +2,9 @@ package netem
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -16,7 +19,7 @@ import (
 const Latency = 500 * time.Microsecond
 
 // Virtual is a network in memory, for a loop in virtual time. Addresses are IP
-// literals, and security is assumed and not performed.
+// literals. Of TLS and DTLS it models only whether the handshake succeeds.
 type Virtual struct {
 	loop      *Loop
 	listeners map[netip.AddrPort]*virtualListener
@@ -69,10 +72,13 @@ func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (L
 func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
 	c := newConn(v.loop, codec.Client, e, format)
 	p := &memoryPipe{network: v, near: c}
+	if e.Secure {
+		p.keys = &e
+	}
 	c.pipe = p
 	c.info.Client, c.info.Offered = v.fresh(), e.Subprotocols
 	c.info.Server, _ = netip.ParseAddrPort(e.Address) // nobody listens on a bad address
-	if c.datagram() {
+	if c.datagram() && !e.Secure {
 		c.opened = true
 	} else {
 		v.loop.After(Latency, func() { p.connect() })
@@ -83,6 +89,7 @@ func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
 type memoryPipe struct {
 	network   *Virtual
 	near, far *Conn
+	keys      *Endpoint // the dialler's, if it is secure
 }
 
 // connect finds the listener: when a stream opens, and when a datagram finds nobody at the far end.
@@ -90,10 +97,17 @@ func (p *memoryPipe) connect() bool {
 	c := p.near
 	l := p.network.listeners[c.info.Server]
 	if l == nil || l.endpoint.Transport != c.info.Transport {
-		if !c.datagram() {
+		if !c.opened {
 			c.hangUp(fmt.Errorf("%w to %s: %w", ErrUnreachable, c.info.Server, syscall.ECONNREFUSED))
 		}
 		return false
+	}
+	if p.keys != nil {
+		var err error
+		if c.info.ALPN, err = agree(p.keys, &l.endpoint); err != nil {
+			c.hangUp(fmt.Errorf("%w to %s: handshake: %w", ErrUnreachable, c.info.Server, err))
+			return false
+		}
 	}
 	if c.info.Transport == WebSocket {
 		if i := slices.IndexFunc(l.endpoint.Subprotocols, func(s string) bool { return slices.Contains(c.info.Offered, s) }); i >= 0 {
@@ -106,6 +120,23 @@ func (p *memoryPipe) connect() bool {
 	p.far, c.opened, far.opened = far, true, true
 	l.accept(far)
 	return true
+}
+
+// agree gives the outcome of a handshake.
+func agree(client, server *Endpoint) (alpn string, err error) {
+	ours, theirs := cmp.Or(client.TLS, new(tls.Config)), cmp.Or(server.TLS, new(tls.Config))
+	switch {
+	case server.PSK != nil && !bytes.Equal(client.PSK, server.PSK):
+		return "", errors.New("the keys differ")
+	case client.CipherSuite != 0 && server.CipherSuite != 0 && client.CipherSuite != server.CipherSuite:
+		return "", errors.New("no cipher suite in common")
+	case theirs.ClientAuth == tls.RequireAndVerifyClientCert && len(ours.Certificates) == 0:
+		return "", errors.New("a client certificate is required")
+	}
+	if i := slices.IndexFunc(theirs.NextProtos, func(p string) bool { return slices.Contains(ours.NextProtos, p) }); i >= 0 {
+		alpn = theirs.NextProtos[i]
+	}
+	return alpn, nil
 }
 
 func (p *memoryPipe) write(data []byte) {

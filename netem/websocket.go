@@ -35,7 +35,9 @@ func upgrade(ctx context.Context, e Endpoint, raw, conn net.Conn) (*wire, error)
 func serveWebSockets(e Endpoint, l net.Listener, serve func(*wire)) {
 	type connKey struct{}
 	if e.Secure {
-		l = tls.NewListener(l, e.TLS)
+		config := e.TLS.Clone()
+		config.NextProtos = nil // net/http drops a connection that agreed on any protocol but its own
+		l = tls.NewListener(l, config)
 	}
 	server := &http.Server{
 		ReadHeaderTimeout: handshakeTimeout,

@@ -23,6 +23,7 @@ type wire struct {
 
 	offered     []string
 	subprotocol string
+	alpn        string
 }
 
 // plainWire returns the wire of conn, which is raw or runs over it.
@@ -38,6 +39,9 @@ func plainWire(raw, conn net.Conn) *wire {
 	}
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		w.finish = half.CloseWrite
+	}
+	if secure, ok := conn.(*tls.Conn); ok {
+		w.alpn = secure.ConnectionState().NegotiatedProtocol
 	}
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		w.direct, _ = tcp.SyscallConn()

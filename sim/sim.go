@@ -70,8 +70,8 @@ type Server interface {
 // been reset, and it forgets whatever a real one would not have stored.
 type Restarter interface{ Restart() }
 
-// Subprotocols is a server that chooses its own WebSocket subprotocols, in place of its suite's.
-type Subprotocols interface{ Subprotocols() []string }
+// Listener is a server whose quirks can change how it listens: its WebSocket subprotocols, or its keys.
+type Listener interface{ Listening(*netem.Endpoint) }
 
 // Dialer opens a connection to the server. It can be used at once; if it cannot be made, the handler is closed.
 type Dialer func(netem.Handler) netem.Port

@@ -55,8 +55,8 @@ func (r *referencePeer) peers(s *Session) *sim.Reference {
 func (r *referencePeer) startServer(s *Session) {
 	r.server = r.peers(s).NewServer(r.env(s))
 	e := s.Target.Endpoint
-	if own, ok := r.server.(sim.Subprotocols); ok {
-		e.Subprotocols = own.Subprotocols()
+	if own, ok := r.server.(sim.Listener); ok {
+		own.Listening(&e)
 	}
 	s.listen(e, func(c *netem.Conn) {
 		r.conns = append(r.conns, c)

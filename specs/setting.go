@@ -2,6 +2,7 @@ package specs
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,13 +59,19 @@ func Interval(key string, byDefault time.Duration, help string) *Setting {
 
 // Number declares a count or a factor of the target's timing.
 func Number(key string, byDefault float64, help string) *Setting {
-	return &Setting{Section: Timing, Key: key, Default: strconv.FormatFloat(byDefault, 'g', -1, 64), Help: help,
-		parse: func(v string) (string, error) {
-			if n, err := strconv.ParseFloat(v, 64); err != nil || !(n >= 0 && n <= 1e9) {
-				return "", errors.New("a number such as 4 or 1.5")
-			}
-			return v, nil
-		}}
+	s := &Setting{Section: Timing, Key: key, Default: strconv.FormatFloat(byDefault, 'g', -1, 64), Help: help}
+	return s.Between(0, 1e9)
+}
+
+// Between narrows the range of a [Number].
+func (s *Setting) Between(least, most float64) *Setting {
+	s.parse = func(v string) (string, error) {
+		if n, err := strconv.ParseFloat(v, 64); err != nil || !(n >= least && n <= most) {
+			return "", fmt.Errorf("a number from %g to %g", least, most)
+		}
+		return v, nil
+	}
+	return s
 }
 
 func parseBool(v string) (string, error) {

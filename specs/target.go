@@ -183,7 +183,7 @@ func (t *Target) setAddress(u *url.URL) error {
 		}
 	}
 	t.Values, t.Secrets = t.Profile.Values(t.Suite), append(t.Profile.Secrets(), t.Password)
-	if !t.Scheme.Secure || t.Reference {
+	if !t.Scheme.Secure {
 		return nil
 	}
 	keys := t.Profile.TLS
