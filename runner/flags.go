@@ -41,19 +41,21 @@ func waitFlag(cmd *cobra.Command) *time.Duration {
 
 func parallelFlag(cmd *cobra.Command, help string) *int {
 	var n int
-	cmd.Flags().VarP(countValue{&n}, "jobs", "j", help)
+	cmd.Flags().VarP(countValue{&n, 10_000}, "jobs", "j", help)
 	return &n
 }
 
-type countValue struct{ n *int }
+type countValue struct {
+	n    *int
+	most int
+}
 
 func (countValue) Type() string     { return "N" }
 func (v countValue) String() string { return strconv.Itoa(*v.n) }
 
 func (v countValue) Set(text string) (err error) {
-	const most = 10_000
-	if *v.n, err = strconv.Atoi(text); err != nil || *v.n < 1 || *v.n > most {
-		return fmt.Errorf("want a number from 1 to %d", most)
+	if *v.n, err = strconv.Atoi(text); err != nil || *v.n < 1 || *v.n > v.most {
+		return fmt.Errorf("want a number from 1 to %d", v.most)
 	}
 	return nil
 }

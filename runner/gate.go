@@ -82,6 +82,11 @@ func (g *gate) end(ctx context.Context, r *reports.Report) error {
 	}
 	g.known.Apply(r)
 	r.Conclude()
+	return g.publish(r)
+}
+
+// publish saves and prints a concluded report, and returns the gate's exit code as an error.
+func (g *gate) publish(r *reports.Report) error {
 	stdout := g.cmd.OutOrStdout()
 	err := r.Save(g.out)
 	_ = r.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict

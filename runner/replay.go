@@ -1,9 +1,7 @@
 package runner
 
 import (
-	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,15 +13,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
 func init() { register(replayCommand) }
-
-// replayFinding plays a finding that `fuzz` saved. A FILE that starts with "{" goes to it.
-var replayFinding = func(context.Context, audit.Replay, *reports.Report) error {
-	return errors.New("this is not a pcap or pcapng file")
-}
 
 // replayCaptureFile holds the live traffic, within the report's folder.
 const replayCaptureFile = "replay.pcapng"
@@ -31,7 +25,7 @@ const replayCaptureFile = "replay.pcapng"
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay FILE URL",
-		Short: "Play the client side of a capture against a live server, and compare the answers",
+		Short: "Play a capture or a fuzz finding against a live server",
 		Example: `  mqdrill replay trouble.pcapng mqtt://127.0.0.1:1883
   mqdrill replay trouble.pcapng amqp://user:password@127.0.0.1 --flow 2 --flow 3 --speed 1
   mqdrill replay device.pcap coap://127.0.0.1 --verbatim --net lossy`,
@@ -58,7 +52,13 @@ func replayCommand() *cobra.Command {
 		}
 		ctx, cancel := limit()
 		defer cancel()
-		if p.Source, err = source.open(ctx, args[0]); err != nil {
+		var finding *fuzz.File
+		if extension := strings.ToLower(filepath.Ext(args[0])); extension == ".yaml" || extension == ".yml" {
+			finding, err = fuzz.LoadFile(args[0])
+		} else {
+			p.Source, err = source.open(ctx, args[0])
+		}
+		if err != nil {
 			return err
 		}
 		report, err := gate.begin()
@@ -66,15 +66,16 @@ func replayCommand() *cobra.Command {
 			return err
 		}
 		report.Seed, report.Net = *seed, link.Spec
-		report.Product = reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text}
+		report.Product = productOf(profile)
 
 		var live bytes.Buffer
-		in, play := bufio.NewReader(p.Source.In), playCapture
-		p.Source.In, p.Job, p.Wait, p.Capture = in, specs.Job{Seed: *seed, Link: link.Link}, *wait, &live
-		if head, _ := in.Peek(16); bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")) {
-			play = replayFinding
+		p.Job, p.Wait, p.Capture = specs.Job{Seed: *seed, Link: link.Link}, *wait, &live
+		if finding != nil {
+			err = replayFinding(ctx, finding, p, report)
+		} else {
+			err = p.Run(ctx, report)
 		}
-		if err := play(ctx, p, report); err != nil {
+		if err != nil {
 			return err
 		}
 		saved := saveReplay(&live, gate.out, report)
@@ -89,8 +90,6 @@ func replayCommand() *cobra.Command {
 	}
 	return cmd
 }
-
-func playCapture(ctx context.Context, p audit.Replay, r *reports.Report) error { return p.Run(ctx, r) }
 
 func saveReplay(live *bytes.Buffer, dir string, r *reports.Report) bool {
 	if live.Len() == 0 {

@@ -88,25 +88,7 @@ func (g *gate) render(all []*reports.Report, paths []string, sharded bool) error
 		return err
 	}
 	g.reapply(r)
-	stdout := g.cmd.OutOrStdout()
-	if err := r.Save(g.out); err != nil {
-		return err
-	}
-	_ = r.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
-	fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, reports.HTMLFile)))
-	switch {
-	case g.writeKnown == "":
-	case r.Interrupted || len(r.Problems) > 0:
-		fmt.Fprintln(stdout, reports.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
-	default:
-		if err := reports.WriteFile(g.writeKnown, r.WriteKnown); err != nil {
-			return err
-		}
-	}
-	if code := r.ExitCode(); code != reports.ExitPassed {
-		return exitError{code: code}
-	}
-	return nil
+	return g.publish(r)
 }
 
 func sameFile(a, b string) bool {

@@ -64,7 +64,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		report.Seed, report.Net = *seed, link.Spec
-		report.Product = reports.Product{Name: a.profile.Product.Name.Text, Version: a.profile.Product.Version.Text}
+		report.Product = productOf(a.profile)
 		progress := newProgress(cmd.OutOrStdout(), *verbose)
 		o.Seed, o.Link, o.Wait, o.Shard, o.Parallel, o.Captures, o.Progress = *seed, link.Link, *wait, *shard, *parallel, gate.out, progress
 
@@ -83,6 +83,10 @@ func runCommand() *cobra.Command {
 		return gate.end(ctx, report)
 	}
 	return cmd
+}
+
+func productOf(p *specs.Profile) reports.Product {
+	return reports.Product{Name: p.Product.Name.Text, Version: p.Product.Version.Text}
 }
 
 // resolve turns the words into targets.

@@ -74,7 +74,6 @@ func (r *run) greet(ctx context.Context) {
 	greetings := Greet(ctx, targets, r.prefix, r.Wait, r.Progress.Announce)
 	for _, g := range greetings {
 		t := g.Target
-		entry := reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard, Side: t.Side.String(), Params: t.Params, Facts: t.Facts}
 		switch {
 		case g.Err == nil:
 		case ctx.Err() != nil:
@@ -83,13 +82,10 @@ func (r *run) greet(ctx context.Context) {
 		case !g.Unspoken || !slices.ContainsFunc(greetings, func(h Greeting) bool { return h.Target.URL == t.URL && !h.Unspoken }):
 			r.problem("%v", g.Err)
 		}
-		if g.Unspoken {
-			entry.Unspoken = g.Err.Error()
-		}
 		if g.Err != nil {
 			r.tasks = slices.DeleteFunc(r.tasks, func(task *task) bool { return task.target == t })
 		}
-		r.report.Targets = append(r.report.Targets, entry)
+		r.report.Targets = append(r.report.Targets, g.Report())
 	}
 }
 

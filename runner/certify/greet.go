@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -17,6 +18,16 @@ type Greeting struct {
 	Err error
 	// Unspoken is set if that is only because it lacks the suite's version.
 	Unspoken bool
+}
+
+// Report describes the target for a report.
+func (g Greeting) Report() reports.Target {
+	t := g.Target
+	entry := reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard, Side: t.Side.String(), Params: t.Params, Facts: t.Facts}
+	if g.Unspoken {
+		entry.Unspoken = g.Err.Error()
+	}
+	return entry
 }
 
 // patienceAtLimit is how long a target that turns us away is given to make room.

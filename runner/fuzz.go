@@ -1,0 +1,189 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+func init() { register(fuzzCommand) }
+
+const defaultFuzzTime = time.Minute
+
+func fuzzCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fuzz {URL | --codec SUITE [--exec CMD]}",
+		Short: "Fuzz your broker or your decoder",
+		Long: `Fuzz your broker or your decoder, for a minute unless --time or --cases says otherwise.
+
+Use a test instance: a broken packet can crash a broker, or leave a session or a message behind.`,
+		Example: `  mqdrill fuzz mqtt://127.0.0.1:1883 --time 30s
+  mqdrill fuzz --codec mqtt5 --exec 'python3 decode.py' --cases 100000`,
+		Args: arguments(0, 1),
+	}
+	var o fuzz.Options
+	flags := cmd.Flags()
+	format := flags.String("codec", "", "fuzz the decoder of `SUITE` in place of a live target")
+	command := flags.String("exec", "", "with --codec, hold the decoder `CMD` against ours")
+	capture := flags.String("from", "", "mix in the clients' packets from the capture `FILE`, with their recorded names")
+	flags.DurationVar(&o.Time, "time", 0, "stop after this long")
+	flags.Var(countValue{&o.Cases, 1 << 30}, "cases", "stop after so many cases")
+	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	wait, shard, limit, parallel := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd), parallelFlag(cmd, "how many cases run at once")
+	source := captureFlags(cmd)
+	flags.Lookup("seed").DefValue = "random"
+	_ = cmd.RegisterFlagCompletionFunc("codec", completeSuites)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		profile, err := loadProfile()
+		if err != nil {
+			return err
+		}
+		if *format == "" && len(args) == 0 {
+			args = profile.URLs()
+		}
+		switch {
+		case (*format == "") == (len(args) == 0):
+			return errors.New("give a URL or --codec SUITE")
+		case *command != "" && *format == "":
+			return errors.New("--exec goes with --codec")
+		case flags.Changed("time") && o.Time <= 0:
+			return errors.New("--time must be positive")
+		case o.Time == 0 && o.Cases == 0:
+			o.Time = defaultFuzzTime
+		}
+		if !flags.Changed("seed") && shard.Count <= 1 { // shards must agree on theirs
+			*seed = uint64(rand.Uint32())
+		}
+		var targets []*specs.Target
+		for _, raw := range args {
+			more, err := specs.ParseURL(raw, profile)
+			if err != nil {
+				return err
+			}
+			targets = append(targets, more...)
+		}
+		if *format != "" {
+			suite, scheme, err := lookupFormat(*format)
+			if err != nil {
+				return err
+			}
+			targets = []*specs.Target{{Suite: suite, Scheme: scheme, URL: "codec"}}
+		}
+		ctx, cancel := limit()
+		defer cancel()
+		if *capture != "" {
+			from, err := source.open(ctx, *capture)
+			if err == nil {
+				o.Seeds, err = audit.ClientPackets(ctx, from)
+			}
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(targets, func(t *specs.Target) bool { return len(o.Seeds[t.Suite]) > 0 }) {
+				return fmt.Errorf("%s holds no client packet of %s", *capture, targets[0].Suite.Standard)
+			}
+		}
+		report, err := gate.begin()
+		if err != nil {
+			return err
+		}
+		report.Seed, report.Net, report.Product = *seed, link.Spec, productOf(profile)
+		if shard.Count > 1 {
+			report.Shard = *shard
+			report.Shard.Plan = fmt.Sprint("fuzz ", *format, " ", *seed, " ", o.Cases, " ", o.Time)
+		}
+		status := &statusLine{out: cmd.OutOrStdout()}
+		o.Seed, o.Shard, o.Dir, o.Parallel, o.Link, o.Wait, o.Status = *seed, *shard, gate.out, *parallel, link.Link, *wait, status.show
+		if t := targets[0]; *format != "" {
+			report.Targets = []reports.Target{{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard}}
+			if err := fuzz.Codec(ctx, o, t.Suite, t.Scheme, *command, report); err != nil {
+				report.Problems = append(report.Problems, err.Error())
+			}
+		} else if spoken := meet(ctx, targets, *wait, report); len(spoken) > 0 {
+			for _, t := range spoken {
+				t.Learn(t.Probe(ctx, specs.NewPrefix()))
+			}
+			fuzz.Live(ctx, o, spoken, report)
+		}
+		status.end()
+		for i, f := range report.Findings {
+			file := shellQuote(filepath.Join(gate.out, f.File))
+			switch t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]; {
+			case f.File == "":
+			case *command != "":
+				report.Findings[i].Rerun = *command + " < " + file
+			case *format == "" && profile.Path != "":
+				report.Findings[i].Rerun = "mqdrill replay " + file + " " + shellURL(t) + " -p " + shellQuote(profile.Path)
+			case *format == "":
+				report.Findings[i].Rerun = "mqdrill replay " + file + " " + shellURL(t)
+			}
+		}
+		return gate.end(ctx, report)
+	}
+	return cmd
+}
+
+// meet greets the targets, names them in the report, and returns those that answered.
+func meet(ctx context.Context, targets []*specs.Target, wait time.Duration, report *reports.Report) []*specs.Target {
+	greetings := certify.Greet(ctx, targets, specs.NewPrefix(), wait, nil)
+	for _, g := range greetings {
+		report.Targets = append(report.Targets, g.Report())
+	}
+	spoken, err := certify.Spoken(greetings)
+	if err != nil && ctx.Err() == nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	return spoken
+}
+
+// statusLine rewrites one line on a terminal, and elsewhere prints one now and then.
+type statusLine struct {
+	out     io.Writer
+	last    fuzz.Status
+	printed time.Duration
+}
+
+func (s *statusLine) show(status fuzz.Status) {
+	const interval = 10 * time.Second
+	if s.last = status; isTerminal(s.out) {
+		fmt.Fprintf(s.out, "\r\x1b[K%s", status)
+	} else if status.Elapsed >= s.printed+interval {
+		fmt.Fprintln(s.out, status)
+		s.printed = status.Elapsed
+	}
+}
+
+func (s *statusLine) end() {
+	if isTerminal(s.out) {
+		fmt.Fprint(s.out, "\r\x1b[K")
+	}
+	if s.last.Cases > 0 {
+		fmt.Fprintln(s.out, s.last)
+	}
+}
+
+// replayFinding plays a finding that was saved, and adds what it draws to the report.
+func replayFinding(ctx context.Context, file *fuzz.File, p audit.Replay, report *reports.Report) error {
+	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.Suite })
+	if len(targets) == 0 {
+		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.Suite)
+	}
+	if spoken := meet(ctx, targets, p.Wait, report); len(spoken) > 0 {
+		return file.Replay(ctx, spoken[0], p.Job.Link, report)
+	}
+	return nil
+}

@@ -1,0 +1,270 @@
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+)
+
+// Options bound a campaign.
+type Options struct {
+	// It ends after Time or after Cases, whichever is set and comes first.
+	Time  time.Duration
+	Cases int
+	Seed  uint64
+	Shard reports.Shard
+	// Dir is the report's folder, in which findings are saved.
+	Dir string
+	// Status, if set, is told the figures a few times a second.
+	Status func(Status)
+
+	// The rest are for live targets.
+	Parallel int
+	Link     netem.Link
+	Wait     time.Duration
+	// Seeds are packets to mix into the conversations, by suite.
+	Seeds  map[*specs.Suite][][]byte
+	Quirks []string
+}
+
+// Status is how far a campaign has come.
+type Status struct {
+	Cases, States, Findings int
+	Elapsed                 time.Duration
+}
+
+func (s Status) String() string {
+	return fmt.Sprintf("%v: %s, %.0f a second, %s, %s", s.Elapsed.Round(time.Second), reports.Count(s.Cases, "case"),
+		float64(s.Cases)/max(s.Elapsed.Seconds(), 1e-3), reports.Count(s.States, "state"), reports.Count(s.Findings, "finding"))
+}
+
+// share returns how many cases this shard runs, or 0 for no limit.
+func (o *Options) share() int {
+	if n := max(o.Shard.Count, 1); o.Cases > 0 {
+		return max((o.Cases+n-max(o.Shard.Index, 1))/n, 1)
+	}
+	return 0
+}
+
+// number returns the campaign-wide number of this shard's nth case.
+func (o *Options) number(n int) int { return n*max(o.Shard.Count, 1) + max(o.Shard.Index-1, 0) }
+
+const (
+	// A generation's cases depend only on what earlier generations drew, so a seed gives the same cases in any order.
+	generationPerWorker = 24
+	defaultParallel     = 64
+	minPatience         = 25 * time.Millisecond
+	maxCorpus           = 20_000
+	maxChanges          = 4
+)
+
+// campaign fuzzes the suites of one address in turn.
+type campaign struct {
+	Options
+	report *reports.Report
+	began  time.Time
+	cases  int
+	states map[string]bool
+	found  findings
+}
+
+// front is the campaign against one suite.
+type front struct {
+	cook
+	player
+	corpus   []recipe
+	patience time.Duration
+	// verdicts are the requirements that confirmed findings broke.
+	verdicts map[string]reports.Verdict
+}
+
+// Live fuzzes targets that have answered a hello, and fills in the report.
+func Live(ctx context.Context, o Options, targets []*specs.Target, report *reports.Report) {
+	c := &campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{dir: o.Dir, report: report}}
+	if t := targets[0]; o.Parallel == 0 && t.Datagram() && !t.Loopback() {
+		c.Parallel = 1 // it may be a very small device
+	}
+	c.Parallel = cmp.Or(c.Parallel, targets[0].Profile.Limits.Parallel, defaultParallel)
+	var fronts []*front
+	for _, t := range targets {
+		f := &front{cook: cook{t, o.Seeds[t.Suite]}, player: player{target: t, link: o.Link, quirks: o.Quirks}, verdicts: map[string]reports.Verdict{}}
+		f.calibrate(ctx, o.Seed)
+		fronts = append(fronts, f)
+	}
+	stop, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if o.Time > 0 {
+		defer time.AfterFunc(o.Time, cancel).Stop()
+	}
+	var confirming sync.WaitGroup
+	for turn := 0; stop.Err() == nil && (c.share() == 0 || c.cases < c.share()); turn++ {
+		f := fronts[turn%len(fronts)]
+		played := c.generation(stop, f, len(fronts))
+		if health := f.health(ctx); health != nil {
+			confirming.Wait()
+			if ctx.Err() != nil || !c.outage(ctx, f, played, health) {
+				break
+			}
+			continue
+		}
+		for _, s := range c.learn(f, played) {
+			confirming.Go(func() { c.confirm(ctx, f, s) })
+		}
+	}
+	report.Stats = reports.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
+	confirming.Wait()
+	c.found.finish()
+	c.tell()
+	for _, f := range fronts {
+		report.Requirements = append(report.Requirements, f.cook.target.Suite.Requirements(f.verdicts)...)
+	}
+}
+
+func (c *campaign) tell() {
+	if c.Status != nil {
+		c.Status(Status{c.cases, len(c.states), c.found.count(), time.Since(c.began)})
+	}
+}
+
+// calibrate plays legal conversations, to learn how soon the target answers and what it answers the probe with.
+func (f *front) calibrate(ctx context.Context, seed uint64) {
+	const rounds = 9
+	votes := map[string]int{}
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for i := range rounds {
+		wg.Go(func() {
+			c := f.conversation(seed+uint64(i), prefixOf(seed, -1-i))
+			c.Steps[max(len(c.Steps)-2, 0)].Await = true
+			res := f.play(ctx, c, f.careful(), false)
+			mu.Lock()
+			defer mu.Unlock()
+			if n := len(res.replies); n > 0 && res.why == nil {
+				votes[res.replies[n-1]]++
+			}
+		})
+	}
+	wg.Wait()
+	var answer string
+	for kind, n := range votes {
+		if n > votes[answer] || n == votes[answer] && kind < answer {
+			answer = kind
+		}
+	}
+	f.answer, f.patience = answer, minPatience+4*f.cook.target.RTT
+}
+
+// careful is the patience for a case whose outcome matters.
+func (f *front) careful() time.Duration {
+	t := f.cook.target
+	return t.Values.Duration(specs.Quiet)/4 + 4*t.RTT
+}
+
+// health returns the hello that failed, or nil if the target is well.
+func (f *front) health(ctx context.Context) *specs.Outcome {
+	if f.cook.target.Reference {
+		return nil
+	}
+	hello := f.cook.target.Hello(ctx, specs.NewPrefix(), nil)
+	if hello.Trouble == specs.Busy { // our own connections may not have been freed yet
+		hello = f.cook.target.Reach(ctx, specs.NewPrefix(), time.Second)
+	}
+	if hello.Err() == nil {
+		return nil
+	}
+	return hello
+}
+
+// played is a case of a generation and what it drew.
+type played struct {
+	recipe recipe
+	Case
+	*result
+	fault, state string
+}
+
+func (c *campaign) recipe(f *front, number int) recipe {
+	r := rand.New(rand.NewPCG(c.Seed, uint64(number)))
+	if len(f.corpus) == 0 || r.IntN(4) > 0 {
+		rec := recipe{conversation: r.Uint64()}
+		if r.IntN(16) > 0 {
+			rec.changes = []uint64{r.Uint64()}
+		}
+		return rec
+	}
+	// The latest finds have been followed up least.
+	rec := vectors.Pick(r, f.corpus[r.IntN(len(f.corpus)):]...)
+	keep := min(len(rec.changes), maxChanges-1)
+	if keep > 0 && r.IntN(2) == 0 {
+		keep--
+	}
+	rec.changes = append(slices.Clone(rec.changes[:keep]), r.Uint64())
+	return rec
+}
+
+// generation plays a batch of cases side by side, and stops early if the target falls silent.
+func (c *campaign) generation(ctx context.Context, f *front, fronts int) []played {
+	size := generationPerWorker * c.Parallel
+	if c.share() > 0 {
+		size = min(size, c.share()-c.cases, (c.share()+fronts-1)/fronts)
+	}
+	batch := make([]played, size)
+	var next, silent atomic.Int64
+	var wg sync.WaitGroup
+	for range min(c.Parallel, size) {
+		wg.Go(func() {
+			for ctx.Err() == nil && silent.Load() < int64(2*c.Parallel+8) {
+				i := int(next.Add(1)) - 1
+				if i >= size {
+					return
+				}
+				p, number := &batch[i], c.number(c.cases+i)
+				p.recipe = c.recipe(f, number)
+				p.Case = f.make(p.recipe, prefixOf(c.Seed, number))
+				p.result = f.play(ctx, p.Case, f.patience, false)
+				p.fault = f.firstFault(p.Case)
+				if p.state = p.result.state(p.fault); len(p.replies) > 0 {
+					silent.Store(0)
+				} else {
+					silent.Add(1)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	batch = batch[:min(int(next.Load()), size)]
+	c.cases += len(batch)
+	c.tell()
+	return batch
+}
+
+// learn keeps the recipes that drew something new, and returns the violations that are new.
+func (c *campaign) learn(f *front, batch []played) (fresh []suspicion) {
+	suite := f.cook.target.Suite.Name
+	var latencies []time.Duration
+	for _, p := range batch {
+		if key := suite + p.state; !c.states[key] && len(f.corpus) < maxCorpus {
+			c.states[key], f.corpus = true, append(f.corpus, p.recipe)
+		}
+		if len(p.replies) > 0 {
+			latencies = append(latencies, p.firstAnswer)
+		}
+		if s, ok := suspect(suite, p); ok && c.found.claim(s.key) {
+			fresh = append(fresh, s)
+		}
+	}
+	if slices.Sort(latencies); len(latencies) > 0 {
+		f.patience = min(max(2*latencies[len(latencies)*9/10], minPatience), f.careful())
+	}
+	return fresh
+}

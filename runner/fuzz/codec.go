@@ -1,0 +1,159 @@
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"runtime/metrics"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+)
+
+const (
+	codecBatch = 256
+	// A decoder may allocate this much, and this much more for each byte of its input.
+	baseAllowance, byteAllowance = 1 << 20, 8 << 10
+	// maxKept is the largest input that joins the corpus.
+	maxKept = 4 << 10
+)
+
+// codecCampaign fuzzes our decoder of one format and, if there is one, holds another against it.
+type codecCampaign struct {
+	campaign
+	*Inputs
+	theirs   *pipe
+	smallest map[string]codecFinding
+}
+
+type codecFinding struct {
+	Input
+	kind, rule, seen string
+}
+
+// Codec fuzzes a wire format. With a command, that is the user's decoder, which speaks the pipe protocol.
+func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Scheme, command string, report *reports.Report) error {
+	c := &codecCampaign{
+		campaign: campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{dir: o.Dir, report: report}},
+		Inputs:   NewInputs(suite, scheme), smallest: map[string]codecFinding{},
+	}
+	for _, packet := range o.Seeds[suite] {
+		c.Corpus = append(c.Corpus, Input{Packet: packet})
+	}
+	if command != "" {
+		c.theirs = &pipe{command: command}
+		defer c.theirs.stop()
+	}
+	var err error
+	for told := time.Now(); err == nil && ctx.Err() == nil && (o.Time == 0 || time.Since(c.began) < o.Time) && (c.share() == 0 || c.cases < c.share()); {
+		err = c.batch(ctx)
+		if time.Since(told) > 200*time.Millisecond && c.Status != nil {
+			c.Status(Status{c.cases, len(c.states), len(c.smallest), time.Since(c.began)})
+			told = time.Now()
+		}
+	}
+	report.Stats = reports.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
+	c.finish()
+	return err
+}
+
+func (c *codecCampaign) batch(ctx context.Context) error {
+	batch := make([]Input, codecBatch)
+	if c.share() > 0 {
+		batch = batch[:min(codecBatch, c.share()-c.cases)]
+	}
+	for i := range batch {
+		batch[i] = c.Nth(c.Seed, c.number(c.cases+i))
+	}
+	sound := batch[:0]
+	for _, in := range batch {
+		if c.cases++; c.exercise(in) {
+			sound = append(sound, in)
+		}
+	}
+	if c.theirs == nil {
+		return nil
+	}
+	return c.theirs.ask(ctx, sound, func(in Input, answer error) {
+		kind := c.scheme.Format.Type(in.From, in.Packet)
+		if fault, ok := errors.AsType[*pipeFault](answer); ok {
+			c.note(fault.kind+kind+variable.ReplaceAllString(fault.how, ""), codecFinding{in, fault.kind, "", fault.how})
+		} else if how, rule := c.Disagreement(in, answer); how != "" && answer != nil {
+			c.note(kind+variable.ReplaceAllString(answer.Error(), ""), codecFinding{in, difference, rule, how})
+		} else if how != "" {
+			_, ours := c.scheme.Format.Recode(in.From, in.Packet)
+			c.note(faultOf(ours), codecFinding{in, difference, rule, how})
+		}
+	})
+}
+
+var allocated = []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+
+// exercise holds our own codec to its contract, and reports whether it kept it.
+func (c *codecCampaign) exercise(in Input) (sound bool) {
+	format := c.scheme.Format
+	defer func() {
+		if p := recover(); p != nil {
+			how := fmt.Sprint("mqdrill's decoder panics: ", p)
+			c.note(variable.ReplaceAllString(how, ""), codecFinding{in, crash, "", how})
+		}
+	}()
+	metrics.Read(allocated)
+	before := allocated[0].Value.Uint64()
+	err := vectors.Exercise(format, in.From, in.Packet)
+	metrics.Read(allocated)
+	if used := allocated[0].Value.Uint64() - before; err == nil && used > uint64(baseAllowance+byteAllowance*len(in.Packet)) {
+		err = fmt.Errorf("%d bytes were allocated for %d", used, len(in.Packet))
+	}
+	state := in.From.String() + format.Type(in.From, in.Packet)
+	if err != nil {
+		c.note(state, codecFinding{in, difference, "", "mqdrill's own codec: " + err.Error()})
+		return false
+	}
+	if _, err := format.Recode(in.From, in.Packet); err != nil {
+		state += faultOf(err)
+	}
+	if !c.states[state] && len(in.Packet) <= maxKept && len(c.Corpus) < maxCorpus {
+		c.states[state], c.Corpus = true, append(c.Corpus, in)
+	}
+	return true
+}
+
+// note keeps the smallest input of each kind of finding.
+func (c *codecCampaign) note(key string, f codecFinding) {
+	old, known := c.smallest[key]
+	if !known && len(c.smallest) >= maxFindings {
+		return
+	}
+	if c.found.claim(key); !known || len(f.Packet) < len(old.Packet) {
+		c.smallest[key] = f
+	}
+}
+
+func (c *codecCampaign) finish() {
+	verdicts := map[string]reports.Verdict{}
+	for _, key := range slices.Sorted(maps.Keys(c.smallest)) {
+		f := c.smallest[key]
+		r, _ := c.suite.Catalogue.Lookup(f.rule)
+		level := cmp.Or(r.Level, reports.Must)
+		verdicts[f.rule] = level.Broken()
+		finding := reports.Finding{
+			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,
+			Acceptable: "a decoder accepts what is legal, rejects what is not, and survives both",
+		}
+		if f.kind != crash || c.theirs != nil {
+			finding.Transcript = []reports.Line{specs.Line(c.scheme.Format, &netem.Event{Flow: &netem.Flow{ID: 1}, Kind: netem.Packet, From: f.From, Data: f.Packet})}
+		}
+		c.found.add(key, finding, ".txt", func(w io.Writer) error { _, err := fmt.Fprintln(w, f.Input); return err })
+	}
+	c.found.finish()
+	c.tell()
+	c.report.Requirements = c.suite.Requirements(verdicts)
+}

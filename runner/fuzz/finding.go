@@ -1,0 +1,234 @@
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// The kinds of finding.
+const (
+	violation  = "violation"
+	crash      = "crash"
+	hang       = "hang"
+	difference = "difference"
+)
+
+const (
+	maxFindings = 500
+	// maxDoubts is how often a violation that a rerun does not confirm is looked into.
+	maxDoubts = 3
+)
+
+// findings gathers a campaign's findings, one of each kind.
+type findings struct {
+	dir    string
+	report *reports.Report
+
+	mu      sync.Mutex
+	entries map[string]*entry
+	files   map[string]int
+}
+
+type entry struct {
+	seen, doubts int
+	open         bool // a rerun did not confirm it, so the next case that draws it is looked into
+	finding      *reports.Finding
+}
+
+func (f *findings) entry(key string) *entry {
+	if f.entries == nil {
+		f.entries, f.files = map[string]*entry{}, map[string]int{}
+	}
+	if f.entries[key] == nil {
+		f.entries[key] = &entry{open: len(f.entries) < maxFindings}
+	}
+	return f.entries[key]
+}
+
+// claim counts an occurrence, and reports whether the caller should look into it.
+func (f *findings) claim(key string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	e := f.entry(key)
+	e.seen++
+	open := e.open
+	e.open = false
+	return open
+}
+
+func (f *findings) doubt(key string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	e := f.entry(key)
+	e.doubts++
+	e.open = e.doubts < maxDoubts
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
+
+// add keeps a finding, unless there is one of its kind, and saves the file that reproduces it.
+func (f *findings) add(key string, finding reports.Finding, extension string, save func(io.Writer) error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	e := f.entry(key)
+	if e.open = false; e.finding != nil {
+		return
+	}
+	e.finding = &finding
+	if f.dir == "" {
+		return
+	}
+	name := unsafeInName.ReplaceAllString(finding.Suite+"-"+cmp.Or(finding.Requirement, finding.Kind), "-")
+	if f.report.Shard.Count > 1 {
+		name += fmt.Sprintf("-s%d", f.report.Shard.Index)
+	}
+	f.files[name]++
+	finding.File = path.Join("findings", fmt.Sprintf("%s-%d%s", name, f.files[name], extension))
+	err := os.MkdirAll(filepath.Join(f.dir, "findings"), 0o755)
+	if err == nil {
+		err = reports.WriteFile(filepath.Join(f.dir, finding.File), save)
+	}
+	if err != nil {
+		finding.File, f.report.Notes = "", append(f.report.Notes, "a finding was not saved: "+err.Error())
+	}
+}
+
+func (f *findings) count() (n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range f.entries {
+		if e.finding != nil {
+			n++
+		}
+	}
+	return n
+}
+
+// finish puts the findings in the report: crashes and hangs first, then by requirement.
+func (f *findings) finish() {
+	for _, e := range f.entries {
+		if e.finding != nil {
+			if e.seen > 1 {
+				e.finding.Count = e.seen
+			}
+			f.report.Findings = append(f.report.Findings, *e.finding)
+		}
+	}
+	slices.SortFunc(f.report.Findings, func(a, b reports.Finding) int {
+		return cmp.Or(cmp.Compare(a.Requirement, b.Requirement), cmp.Compare(a.Suite, b.Suite), cmp.Compare(a.File, b.File), cmp.Compare(a.Seen, b.Seen))
+	})
+	if len(f.entries) > maxFindings {
+		f.report.Notes = append(f.report.Notes, fmt.Sprintf("only the first %d kinds of finding were looked into", maxFindings))
+	}
+}
+
+// suspicion is a violation that a rerun has yet to confirm.
+type suspicion struct {
+	key, requirement string
+	Case
+}
+
+// suspect returns a case's first violation; what follows one may be its consequence. Where a
+// target let a broken rule pass, the rule and the field tell it from others of its kind.
+func suspect(suite string, p played) (suspicion, bool) {
+	if len(p.violations) == 0 {
+		return suspicion{}, false
+	}
+	v := principal(p.violations)
+	return suspicion{keyOf(suite, v, p.fault), v.Requirement, p.Case}, true
+}
+
+func principal(violations []specs.Violation) specs.Violation {
+	if i := slices.IndexFunc(violations, func(v specs.Violation) bool { return v.Unenforced && v.Frame == violations[0].Frame }); i >= 0 {
+		return violations[i]
+	}
+	return violations[0]
+}
+
+func keyOf(suite string, v specs.Violation, fault string) string {
+	return suite + " " + v.Requirement + " " + fault
+}
+
+// confirm plays a suspicion again, makes it as small as it can, and keeps it.
+func (c *campaign) confirm(ctx context.Context, f *front, s suspicion) {
+	t := f.cook.target
+	var last *result
+	holds := func(k Case) bool {
+		res := f.play(ctx, k, f.careful(), true)
+		if len(res.violations) == 0 || principal(res.violations).Requirement != s.requirement {
+			return false
+		}
+		last = res
+		return true
+	}
+	if !holds(s.Case) {
+		c.found.doubt(s.key)
+		return
+	}
+	small := minimise(ctx, s.Case, holds)
+	first := principal(last.violations)
+	fault := f.firstFault(small)
+	for _, v := range last.violations {
+		if v.Frame != first.Frame {
+			break
+		}
+		// The duty to refuse is one finding, however many rules it let pass.
+		key := keyOf(t.Suite.Name, v, "")
+		if v.Requirement == first.Requirement {
+			key = keyOf(t.Suite.Name, v, fault)
+		}
+		finding := findingOf(t, v, last)
+		c.found.add(key, finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, small) })
+		c.found.mu.Lock()
+		f.verdicts[v.Requirement] = f.verdicts[v.Requirement].Combine(v.Level.Broken())
+		c.found.mu.Unlock()
+	}
+}
+
+func findingOf(t *specs.Target, v specs.Violation, res *result) reports.Finding {
+	seen := v.Seen
+	if v.Unenforced {
+		seen = "did not enforce: " + seen
+	}
+	return reports.Finding{
+		Suite: t.Suite.Name, Requirement: v.Requirement, Level: v.Level, Side: codec.Server.String(), Frame: v.Frame, Kind: violation,
+		Acceptable: t.Secrets.Scrub(v.Acceptable), Seen: t.Secrets.Scrub(seen), Transcript: res.transcript(),
+	}
+}
+
+// minimise drops every step and every split that the case holds without.
+func minimise(ctx context.Context, c Case, holds func(Case) bool) Case {
+	try := func(steps []Step) bool {
+		smaller := Case{c.Seed, c.Prefix, steps}
+		if len(steps) == 0 || ctx.Err() != nil || !holds(smaller) {
+			return false
+		}
+		c = smaller
+		return true
+	}
+	for shrunk := true; shrunk; {
+		shrunk = false
+		for i := len(c.Steps) - 1; i >= 0; i-- {
+			shrunk = try(slices.Delete(slices.Clone(c.Steps), i, i+1)) || shrunk
+		}
+	}
+	for i := range c.Steps {
+		if steps := slices.Clone(c.Steps); steps[i].Split > 0 {
+			steps[i].Split = 0
+			try(steps)
+		}
+	}
+	return c
+}

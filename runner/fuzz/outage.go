@@ -1,0 +1,128 @@
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// supervised is how long a target with no restart hook is given to come back by itself, if --wait is shorter.
+const supervised = 3 * time.Second
+
+// revive brings the target back, and reports whether it answers.
+func (f *front) revive(ctx context.Context, wait time.Duration) error {
+	t := f.cook.target
+	wait = max(wait, supervised)
+	if hook := t.Profile.Hooks.Restart; hook.Text != "" {
+		if err := hook.Run(ctx); err != nil {
+			return fmt.Errorf("the restart hook: %s", t.Secrets.Scrub(err.Error()))
+		}
+		wait = max(wait, t.Values.Duration(specs.Patience))
+	}
+	return t.Reach(ctx, specs.NewPrefix(), wait).Err()
+}
+
+// fells plays one case, and returns the hello that failed after it, or nil.
+func (f *front) fells(ctx context.Context, c Case) (*result, *specs.Outcome) {
+	res := f.play(ctx, c, f.careful()/4, true)
+	if hello := f.health(ctx); ctx.Err() == nil {
+		return res, hello
+	}
+	return res, nil
+}
+
+// suspects returns the cases that were in flight when the target last answered, the likeliest first.
+func suspects(batch []played, parallel int) []Case {
+	var last int
+	for i, p := range batch {
+		if len(p.replies) > 0 {
+			last = i
+		}
+	}
+	near := slices.Clone(batch[max(last-4*parallel, 0):min(last+2*parallel+1, len(batch))])
+	slices.Reverse(near)
+	// A case that never connected is innocent, and one that was answered to the end nearly so.
+	near = slices.DeleteFunc(near, func(p played) bool { return p.unreachable() && !p.player.target.Datagram() })
+	slices.SortStableFunc(near, func(a, b played) int { return cmp.Compare(min(a.answered, 1), min(b.answered, 1)) })
+	cases := make([]Case, len(near))
+	for i, p := range near {
+		cases[i] = p.Case
+	}
+	return cases
+}
+
+// outage traces a crash or a hang back to its case, and reports whether the campaign can go on.
+func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *specs.Outcome) bool {
+	t := f.cook.target
+	cases := suspects(batch, c.Parallel)
+	unconfirmed := func(why string) {
+		finding := outageOf(t, hello, nil)
+		finding.Seen += fmt.Sprintf("; the file holds the %s in flight, as %s", reports.Count(len(cases), "case"), why)
+		c.found.add(t.Suite.Name+" unconfirmed", finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, cases...) })
+	}
+	lost := func(err error) bool {
+		if err != nil && ctx.Err() == nil {
+			c.report.Problems = append(c.report.Problems, fmt.Sprintf("%s did not come back: %v; hooks.restart in a profile lets a campaign go on", t.URL, err))
+		}
+		return err != nil
+	}
+	if err := f.revive(ctx, c.Wait); err != nil {
+		if len(cases) > 0 {
+			unconfirmed("the target did not come back to try them one by one")
+		}
+		return !lost(err)
+	}
+	var res *result
+	var failed *specs.Outcome
+	var gone error
+	fells := func(k Case) bool {
+		if gone != nil {
+			return false
+		}
+		r, h := f.fells(ctx, k)
+		if h != nil {
+			res, failed, gone = r, h, f.revive(ctx, c.Wait)
+		}
+		return h != nil
+	}
+	i := slices.IndexFunc(cases, fells)
+	switch {
+	case i >= 0:
+		small := minimise(ctx, cases[i], fells)
+		finding := outageOf(t, failed, res)
+		var types []string
+		for _, step := range small.Steps {
+			types = append(types, t.Scheme.Format.Type(codec.Client, step.Data))
+		}
+		key := strings.Join(append(types, t.Suite.Name, finding.Kind, f.firstFault(small)), " ")
+		c.found.claim(key)
+		c.found.add(key, finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, small) })
+	case hello.Trouble == specs.Busy && c.Parallel > 1:
+		c.Parallel /= 2 // a limit is no finding
+	case ctx.Err() == nil && len(cases) > 0:
+		unconfirmed("none of them does it alone")
+	}
+	return !lost(gone)
+}
+
+func outageOf(t *specs.Target, hello *specs.Outcome, res *result) reports.Finding {
+	finding := reports.Finding{
+		Suite: t.Suite.Name, Level: reports.Must, Side: codec.Server.String(), Kind: hang,
+		Acceptable: "the target goes on serving other clients", Seen: "a new login failed: " + hello.Err().Error(),
+	}
+	if hello.Trouble == specs.Unreachable || hello.Dropped {
+		finding.Kind = crash
+	}
+	if res != nil {
+		finding.Transcript = res.transcript()
+	}
+	return finding
+}
