@@ -189,3 +189,53 @@ func (f Frame) decode(from codec.Side, w *walker) (Message, error) {
 	}
 	return m, w.err
 }
+
+// IsAnswer reports whether a message answers another, and so gets no answer
+// itself. A resend request counts: its answer is the sub-packages.
+func (id ID) IsAnswer() bool {
+	switch id {
+	case IDTerminalResponse, IDPlatformResponse, IDRegisterResponse, IDTimeResponse, IDParametersResponse,
+		IDAttributesResponse, IDLocationResponse, IDMediaResponse, IDResendRequest, IDTerminalResendRequest,
+		0x0500, 0x0608, 0x0700, 0x0802, 0x0805: // vehicle control, areas, recorder, media search, camera
+		return true
+	}
+	return false
+}
+
+// General returns the body of either side's general response, or nil.
+func (m Message) General() *Response {
+	switch b := m.Body.(type) {
+	case *TerminalResponse:
+		return (*Response)(b)
+	case *PlatformResponse:
+		return (*Response)(b)
+	}
+	return nil
+}
+
+// Resend returns the body of either side's resend request, or nil.
+func (m Message) Resend() *ResendRequest {
+	switch b := m.Body.(type) {
+	case *ResendRequest:
+		return b
+	case *TerminalResendRequest:
+		return (*ResendRequest)(b)
+	}
+	return nil
+}
+
+// From returns the general response as a side sends it.
+func (b Response) From(side codec.Side) Body {
+	if side == codec.Client {
+		return (*TerminalResponse)(&b)
+	}
+	return (*PlatformResponse)(&b)
+}
+
+// From returns the resend request as a side sends it in an edition.
+func (b ResendRequest) From(side codec.Side, e Edition) Body {
+	if side == codec.Client && e == Edition2019 {
+		return (*TerminalResendRequest)(&b)
+	}
+	return &b
+}

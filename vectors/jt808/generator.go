@@ -27,7 +27,7 @@ func newSpeaker(r *rand.Rand, env vectors.Env) *speaker {
 		phone = jt808.MadeUpPhone(env.Prefix)
 	}
 	edition := jt808.Edition2013
-	if env.Fixtures["version"] == "2019" || !phone.Fits(edition) {
+	if env.Fixtures["edition_2019"] == "true" || !phone.Fits(edition) {
 		edition = jt808.Edition2019
 	}
 	return &speaker{r: r, header: jt808.NewHeader(edition, phone, 0, vectors.Pick[uint16](r, 0, 0, 0x7c, 0x7d7d, 0xfffe))}

@@ -14,7 +14,7 @@ func TestGolden(t *testing.T) { vectortest.Golden(t, jt808.Format{}, jt808.Decod
 func TestGenerator(t *testing.T) {
 	for _, env := range []vectors.Env{
 		{Prefix: "a1"},
-		{Username: "13800138000", Password: "code", Datagram: true, Fixtures: map[string]string{"version": "2019"}},
+		{Username: "13800138000", Password: "code", Datagram: true, Fixtures: map[string]string{"edition_2019": "true"}},
 	} {
 		vectortest.Generator(t, jt808.Format{}, golden.Generator{}, env)
 	}

@@ -1,0 +1,94 @@
+package jt808
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// The pass-through message of the platform (8.60), and the first type that users may define (table 83).
+const (
+	idDownlinkData jt808.ID = 0x8900
+	userData                = 0xf0
+)
+
+// device is a terminal whose payloads travel as pass-through data. The protocol
+// has no topics, and every message is acknowledged.
+type device struct {
+	*terminal
+	filter  string
+	waiting []outgoing
+}
+
+type outgoing struct {
+	body jt808.Body
+	done func(error)
+}
+
+// NewDevice starts a terminal for fleets and benchmarks.
+func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+	d := &device{terminal: newTerminal(env, dial)}
+	if config.KeepAlive > 0 {
+		d.parameters[0] = jt808.DWord(jt808.HeartbeatInterval, uint32(config.KeepAlive/time.Second))
+	}
+	d.onState = func(down error) {
+		d.flush()
+		if config.OnState != nil {
+			config.OnState(down)
+		}
+	}
+	d.onCommand = func(m jt808.Message) bool {
+		raw, ok := m.Body.(*jt808.Raw)
+		if ok = ok && m.ID == idDownlinkData && len(raw.Data) > 0; ok && d.filter != "" && config.OnMessage != nil {
+			config.OnMessage(sim.Message{Topic: d.filter, Payload: raw.Data[1:], QoS: 1})
+		}
+		return ok
+	}
+	d.connect()
+	return d
+}
+
+func (d *device) Publish(m sim.Message, done func(error)) {
+	if done == nil {
+		done = func(error) {}
+	}
+	switch {
+	case d.stopped:
+		done(errDown)
+	case len(d.waiting) >= maxStored:
+		done(errFull)
+	case len(m.Payload) >= maxPackages*jt808.MaxBody:
+		done(errTooLong)
+	default:
+		d.waiting = append(d.waiting, outgoing{&jt808.UplinkData{Type: userData, Data: bytes.Clone(m.Payload)}, done})
+		d.flush()
+	}
+}
+
+func (d *device) flush() {
+	for d.online && len(d.waiting) > 0 && len(d.link.pending) < maxPending/2 {
+		o := d.waiting[0]
+		d.waiting = d.waiting[1:]
+		d.ask(o.body, func(m jt808.Message, err error) {
+			o.done(verdict(m, err))
+			d.flush()
+		})
+	}
+}
+
+// Subscribe names the topic under which pass-through data from the platform is handed over.
+func (d *device) Subscribe(filter string, _ uint8, done func(error)) {
+	if d.filter = filter; done != nil {
+		done(nil)
+	}
+}
+
+func (d *device) Close() {
+	d.stop()
+	for _, o := range d.waiting {
+		o.done(errDown)
+	}
+	d.waiting = nil
+}

@@ -1,0 +1,37 @@
+package jt808
+
+import (
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/jt808"
+)
+
+var _ = Describe("8.5 Server time", func() {
+	Spec("time/utc", "answers a time query with the time in UTC", cites("8.5-2 8.5-1"), func(s *Session) {
+		p := s.login()
+		s.judging("8.5-2")
+		l := p.ask(&jt808.TimeQuery{})
+		if l.General() != nil && succeeded(l) {
+			l, _ = p.within(s.Patience(), is(jt808.IDTimeResponse))
+		}
+		r, ok := l.Body.(*jt808.TimeResponse)
+		s.Require(ok, "a time response", "only a general response")
+		at, valid := r.Time.In(time.UTC)
+		s.Require(valid && !s.fresh(r.Time), "the time in UTC", "%s, which is the time in GMT+8 or no time at all", r.Time)
+		if off := at.Sub(s.Time()); off.Abs() > clockError {
+			s.Inconclusive("its clock and this machine's differ by %v", off.Round(time.Second))
+		}
+	}, jt808.Edition2019)
+})
+
+var _ = Describe("8.18 Attributes", func() {
+	ClientSpec("terminal/attributes/query", "answers a query of its attributes", cites("8.18-2 8.18-1"), func(s *Session) {
+		s.judging("8.18-2")
+		p := s.terminal()
+		l := p.ask(&jt808.QueryAttributes{})
+		if l.General() != nil && succeeded(l) {
+			l, _ = p.within(s.Patience(), is(jt808.IDAttributesResponse))
+		}
+		s.Require(l.ID == jt808.IDAttributesResponse, "an attributes response", "only a general response")
+	})
+})

@@ -1,0 +1,102 @@
+// Package jt808 is the conformance suite of JT/T 808, 2013 and 2019. Each spec of a
+// platform exists once for each edition; a terminal is judged in the edition that it speaks.
+package jt808
+
+import (
+	_ "embed" // the catalogue
+	"fmt"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/netem"
+	sim "github.com/mqdrill/mqdrill/sim/jt808"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+	golden "github.com/mqdrill/mqdrill/vectors/jt808"
+)
+
+//go:embed catalogue.tsv
+var catalogue string
+
+var (
+	editions = []jt808.Edition{jt808.Edition2019, jt808.Edition2013}
+	speaks   = map[jt808.Edition]*specs.Setting{
+		jt808.Edition2013: specs.Feature("edition_2013", "the platform serves JT/T 808-2013 terminals"),
+		jt808.Edition2019: specs.Feature("edition_2019", "the platform serves JT/T 808-2019 terminals"),
+	}
+
+	terminalID = specs.Fixture("terminal_id", "", "the terminal ID to register with; by default, the end of the phone number")
+	plate      = specs.Fixture("plate", "", "the plate to register with; by default, one that is made up")
+	commands   = specs.Permission("platform_commands", "the platform, or you at its console, will send our terminal a command once it has authenticated")
+	configure  = specs.Permission("configure_terminal", "specs may change the terminal's timers and key alarms, which they restore, and order it back to its usual server")
+)
+
+// The standard names no port. This one is customary.
+const port = 7611
+
+// The schemes.
+const (
+	overTCP = "jt808"
+	overTLS = "jt808s"
+	overUDP = "jt808+udp"
+)
+
+// Suite is JT/T 808's row of the protocol table.
+var Suite = specs.Register(&specs.Suite{
+	Name: "jt808", Standard: "JT/T 808", Catalogue: specs.MustParseCatalogue(catalogue),
+	Schemes: []specs.Scheme{
+		{Name: overTCP, Port: port}, {Name: overTLS, Secure: true, Port: port}, {Name: overUDP, Transport: netem.UDP, Port: port},
+	},
+	Params: map[string][]string{"version": {"any", "2019", "2013"}},
+	Format: jt808.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Reference: sim.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true}",
+	Settings: []*specs.Setting{
+		speaks[jt808.Edition2013], speaks[jt808.Edition2019], terminalID, plate, commands, configure,
+		specs.Fixture(sim.UplinkKey, sim.DefaultUplink, "the topic on which our gateway publishes a terminal's messages"),
+		specs.Fixture(sim.DownlinkKey, sim.DefaultDownlink, "the topic from which our gateway takes its commands"),
+	},
+	Actions: []specs.Action{
+		{Name: "connect", Help: "connect"},
+		{Name: "register", Help: "connect without an authentication code, and register"},
+		{Name: "alarm", Help: "connect, and raise the emergency alarm some seconds later"},
+		{Name: "upload", Help: "connect and send a message in sub-packages, such as a picture"},
+		{Name: "logout", Help: "connect and log out"},
+	},
+	Hello: hello, Monitor: newMonitor, Watched: watched,
+})
+
+var (
+	dsl                  = specs.NewDSL(Suite, func(s *specs.Session) *Session { return &Session{Session: s} })
+	Describe, ClientSpec = dsl.Describe, dsl.ClientSpec
+)
+
+// ids spells out requirement ids that are given without their "JT808-".
+func ids(short string) []string {
+	full := strings.Fields(short)
+	for i := range full {
+		full[i] = "JT808-" + full[i]
+	}
+	return full
+}
+
+func cites(short string) specs.Traits { return specs.Cites(ids(short)...) }
+
+// Spec adds a spec of a platform for each edition, or for those given.
+func Spec(slug, title string, traits specs.Traits, body func(*Session), only ...jt808.Edition) {
+	if only == nil {
+		only = editions
+	}
+	for _, e := range only {
+		// A platform that lists its terminals lends us one identity, which two specs cannot share.
+		dsl.Spec(fmt.Sprintf("%d/%s", e, slug), title, traits.Holds("jt808 terminal"), func(s *Session) {
+			s.use(e)
+			body(s)
+		})
+	}
+}
+
+// Both adds a spec of platforms and one of terminals. The body gets a connection that is authenticated.
+func Both(slug, title string, traits specs.Traits, body func(*Session, *peer)) {
+	Spec(slug, title, traits, func(s *Session) { body(s, s.login()) })
+	ClientSpec("terminal/"+slug, title, traits, func(s *Session) { body(s, s.terminal()) })
+}
