@@ -12,14 +12,9 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// The fixtures that a generator reads.
-const (
-	// FixtureScratch is a destination that one connection can send to and
-	// subscribe to, and that goes when the connection does. {name} is filled in.
-	FixtureScratch = "scratch"
-	// FixtureHost is the virtual host.
-	FixtureHost = "vhost"
-)
+// FixtureScratch is the key of a destination that one connection can send to and
+// subscribe to, and that goes when the connection does. {name} is filled in.
+const FixtureScratch = "stomp_scratch"
 
 // Generator is the [vectors.Generator] of one version.
 type Generator struct{ Version stomp.Version }
@@ -59,7 +54,7 @@ type talk struct {
 }
 
 func (t *talk) connect(env vectors.Env) stomp.Frame {
-	f := stomp.New(stomp.Connect, stomp.HeaderHost, cmp.Or(env.Fixtures[FixtureHost], strings.TrimPrefix(env.Path, "/"), "/"))
+	f := stomp.New(stomp.Connect, stomp.HeaderHost, cmp.Or(strings.TrimPrefix(env.Path, "/"), "/"))
 	if t.v > stomp.V10 {
 		f = f.With(stomp.HeaderAcceptVersion, vectors.Pick(t.r, "", "1.0,")+string(t.v))
 		if beat := vectors.Pick(t.r, "", "0,0", "0,60000", "60000,0", "2147483647,2147483647"); beat != "" {

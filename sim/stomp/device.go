@@ -1,0 +1,178 @@
+package stomp
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// SettingTopic is the key of the setting that says which destination stands for a device's topic.
+const SettingTopic = "stomp_topic_prefix"
+
+// device is the client of fleets and benchmarks. A topic is a destination, after
+// the profile's prefix. Above QoS 0, a SEND asks for a receipt and is sent again
+// after a reconnect if none came, and a subscription acknowledges each message.
+type device struct {
+	sim.DeviceConfig
+	env     *sim.Env
+	dial    sim.Dialer
+	prefix  string
+	client  *client
+	backOff time.Duration
+	retry   *netem.Timer
+	closed  bool
+	filters []*filter
+	outbox  []outgoing
+}
+
+type filter struct {
+	text string
+	qos  uint8
+	done func(error)
+}
+
+type outgoing struct {
+	frame stomp.Frame
+	qos   uint8
+	done  func(error)
+}
+
+const maxOutbox = 1000
+
+var errOutboxFull = errors.New("too many messages are waiting for the connection")
+
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+	d := &device{DeviceConfig: config, env: env, dial: dial, prefix: env.Settings[SettingTopic]}
+	d.connect()
+	return d
+}
+
+func (d *device) connect() {
+	d.client = dialClient(d.env, d.dial, d.KeepAlive, clientEvents{up: d.up, message: d.receive, down: d.down})
+}
+
+func (d *device) up() {
+	d.backOff = 0
+	for i := range d.filters {
+		d.subscribe(i)
+	}
+	waiting := d.outbox
+	d.outbox = nil
+	for _, o := range waiting {
+		d.send(o)
+	}
+	if d.OnState != nil {
+		d.OnState(nil)
+	}
+}
+
+func (d *device) down(why error) {
+	if !d.closed {
+		d.backOff = min(max(2*d.backOff, time.Second), time.Minute)
+		d.retry = d.env.After(d.backOff/2+time.Duration(d.env.Rand.Int64N(int64(d.backOff/2))), d.connect)
+	}
+	if d.OnState != nil {
+		d.OnState(why)
+	}
+}
+
+func (d *device) receive(m stomp.Frame) {
+	i, err := strconv.Atoi(m.Get(stomp.HeaderSubscription))
+	if err != nil || i < 0 || i >= len(d.filters) {
+		return
+	}
+	qos := min(d.filters[i].qos, 1)
+	if qos > 0 {
+		d.client.emit(d.client, d.client.version.Acknowledge(stomp.Ack, m))
+	}
+	if destination := m.Get(stomp.HeaderDestination); d.OnMessage != nil {
+		d.OnMessage(sim.Message{Topic: strings.TrimPrefix(destination, d.prefix), Payload: m.Body, QoS: qos})
+	}
+}
+
+// Publish implements [sim.Device].
+func (d *device) Publish(m sim.Message, done func(error)) {
+	f := stomp.New(stomp.Send, stomp.HeaderDestination, d.prefix+m.Topic, stomp.HeaderContentType, "application/octet-stream",
+		stomp.HeaderContentLength, strconv.Itoa(len(m.Payload)))
+	if f.Body = m.Payload; m.QoS > 0 || !d.client.connected {
+		f.Body = bytes.Clone(m.Payload)
+	}
+	d.send(outgoing{f, m.QoS, done})
+}
+
+func (d *device) send(o outgoing) {
+	switch {
+	case d.closed:
+		report(o.done, netem.ErrClosed)
+	case !d.client.connected && len(d.outbox) >= maxOutbox:
+		report(o.done, errOutboxFull)
+	case !d.client.connected:
+		d.outbox = append(d.outbox, o)
+	case o.qos == 0:
+		d.client.request(o.frame, nil)
+		report(o.done, nil)
+	default:
+		d.client.request(o.frame, func(err error) {
+			if err == nil || errors.Is(err, errRefused) { // sending a refused message again would be refused again
+				report(o.done, err)
+				return
+			}
+			d.send(o)
+		})
+	}
+}
+
+// Subscribe implements [sim.Device].
+func (d *device) Subscribe(text string, qos uint8, done func(error)) {
+	if slices.ContainsFunc(d.filters, func(f *filter) bool { return f.text == text }) {
+		report(done, nil)
+		return
+	}
+	if d.filters = append(d.filters, &filter{text, qos, done}); d.client.connected {
+		d.subscribe(len(d.filters) - 1)
+	}
+}
+
+func (d *device) subscribe(i int) {
+	f, mode := d.filters[i], stomp.AckAuto
+	if f.qos > 0 {
+		mode = stomp.AckClient
+	}
+	frame := stomp.New(stomp.Subscribe, stomp.HeaderID, strconv.Itoa(i), stomp.HeaderDestination, d.prefix+f.text, stomp.HeaderAck, mode)
+	d.client.request(frame, func(err error) {
+		if done := f.done; err == nil || errors.Is(err, errRefused) {
+			f.done = nil
+			report(done, err)
+		}
+	})
+}
+
+// Close implements [sim.Device].
+func (d *device) Close() {
+	if d.closed {
+		return
+	}
+	d.closed = true
+	d.retry.Stop()
+	for _, o := range d.outbox {
+		report(o.done, netem.ErrClosed)
+	}
+	if d.outbox = nil; d.client.connected {
+		d.client.leave(d.client)
+	} else {
+		d.client.end(netem.ErrClosed)
+	}
+}
+
+func report(done func(error), err error) {
+	if done != nil {
+		done(err)
+	}
+}

@@ -1,0 +1,59 @@
+package stomp
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// gateway is the router that leaves routing to a hub. A SEND's destination is a
+// topic and a SUBSCRIBE's is a filter, both at QoS 0. Only the body crosses.
+type gateway struct{}
+
+func (gateway) join(c *session, login sim.Login) (err error) {
+	c.member, err = c.broker.env.Hub.Join(login, c)
+	return err
+}
+
+func (gateway) publish(c *session, m *message) error {
+	if c.member == nil {
+		return sim.ErrDenied
+	}
+	return c.member.Publish(sim.Message{Topic: m.destination, Payload: m.body})
+}
+
+func (gateway) subscribe(s *subscription) error {
+	s.queue = &queue{broker: s.session.broker}
+	return s.session.member.Subscribe(s.destination, 0)
+}
+
+func (gateway) unsubscribe(s *subscription) {
+	c := s.session
+	s.queue.purge()
+	if c.member != nil && !slices.ContainsFunc(c.subscriptions, func(t *subscription) bool { return t.destination == s.destination }) {
+		c.member.Unsubscribe(s.destination)
+	}
+}
+
+// Deliver implements [sim.Guest].
+func (c *session) Deliver(in sim.Message) {
+	if !c.carries(stomp.Header{Value: in.Topic}) {
+		return
+	}
+	m := &message{id: c.broker.nextID(), destination: in.Topic, body: bytes.Clone(in.Payload), size: len(in.Topic) + weight(nil, in.Payload)}
+	for _, s := range c.subscriptions {
+		if mqtt.Match(s.destination, in.Topic) {
+			s.queue.offer(m)
+		}
+	}
+}
+
+// Kick implements [sim.Guest].
+func (c *session) Kick() {
+	c.member = nil
+	c.broker.refuse(c, stomp.Frame{}, errors.New("the gateway has disconnected this client"))
+}

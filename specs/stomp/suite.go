@@ -1,0 +1,144 @@
+// Package stomp holds the suites stomp10, stomp11 and stomp12: their catalogues,
+// their monitor, and specs for brokers and for clients.
+//
+// A requirement has one id in all versions, and a spec is written once. It
+// belongs to each version whose catalogue has the first requirement that it cites.
+package stomp
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/netem"
+	peers "github.com/mqdrill/mqdrill/sim/stomp"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+	material "github.com/mqdrill/mqdrill/vectors/stomp"
+)
+
+var (
+	//go:embed catalogue10.tsv
+	catalogue10 string
+	//go:embed catalogue.tsv
+	catalogueSince11 string
+)
+
+// The suites.
+var (
+	Suite10 = register(stomp.V10, catalogue10)
+	Suite11 = register(stomp.V11, catalogueSince11)
+	Suite12 = register(stomp.V12, catalogueSince11)
+)
+
+var (
+	queueTemplate = specs.Fixture("stomp_queue", "",
+		"a STOMP destination that we may create, with {name} in it, which gives each message to one subscriber; by default /queue/{name}, or on ActiveMQ a temporary queue")
+	queueHeaders = specs.Fixture("stomp_queue_headers", "",
+		"name:value pairs, with commas between them, to add to each SEND and SUBSCRIBE; by default none, or on RabbitMQ those that make a queue delete itself")
+	scratch = specs.Fixture(material.FixtureScratch, "/topic/{name}",
+		"a STOMP destination for fuzzing, with {name} in it, that lasts no longer than its connection")
+	topicPrefix = specs.Fixture(peers.SettingTopic, "", "what a simulated device puts before a topic to make a STOMP destination, such as /topic/")
+	heartBeats  = specs.Feature("stomp_heart_beats", "the STOMP broker agrees to heart-beats")
+	redelivery  = specs.Feature("stomp_redelivery", "the STOMP broker gives a lost subscriber's unacknowledged messages to another")
+)
+
+func register(v stomp.Version, text string) *specs.Suite {
+	catalogue := specs.MustParseCatalogue(linesOf(v, text))
+	return specs.Register(&specs.Suite{
+		Name: "stomp" + strings.ReplaceAll(string(v), ".", ""), Standard: "STOMP " + string(v), Version: string(v), Catalogue: catalogue,
+		Schemes: []specs.Scheme{
+			{Name: "stomp", Port: 61613},
+			{Name: "stomps", Secure: true, Port: 61614},
+			{Name: "stomp+ws", Transport: netem.WebSocket, Port: 80},
+			{Name: "stomp+wss", Transport: netem.WebSocket, Secure: true, Port: 443},
+		},
+		// The frames choose the version. Browsers need one of their offers accepted, so every suite has all three.
+		Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, WebSocketPath: "/ws",
+		Filler: stomp.EOL.String(),
+		Format: v, Vectors: vectors.Plain(material.Golden(v)), Generator: material.Generator{Version: v},
+		Reference: peers.Reference, ReferenceProfile: "credentials: {username: user, password: reference-secret}",
+		Settings: []*specs.Setting{queueTemplate, queueHeaders, scratch, topicPrefix, heartBeats, redelivery},
+		Actions: []specs.Action{
+			{Name: peers.ActionConnect, Help: "connect, and stay connected"},
+			{Name: peers.ActionPublish, Help: "send a message"},
+			{Name: peers.ActionAcknowledge, Help: "subscribe in a client ack mode, and ACK each message"},
+			{Name: peers.ActionReject, Help: "subscribe in a client ack mode, and NACK each message"},
+			{Name: peers.ActionUnsubscribe, Help: "subscribe, and then unsubscribe"},
+			{Name: peers.ActionTransact, Help: "commit one transaction and abort another"},
+			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect"},
+		},
+		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
+	})
+}
+
+// linesOf drops the lines of a catalogue that are marked for another version.
+func linesOf(v stomp.Version, text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if line = strings.TrimPrefix(line, "["+string(v)+"] "); !strings.HasPrefix(line, "[") {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+// within returns those of the ids that a catalogue has.
+func within(c *specs.Catalogue, ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		_, ok := c.Lookup(id)
+		return !ok
+	})
+}
+
+// writer adds specs to some of the suites.
+type writer []*specs.Suite
+
+var (
+	every   = writer{Suite10, Suite11, Suite12}
+	since11 = writer{Suite11, Suite12}
+)
+
+// Spec adds a spec of a broker.
+func (w writer) Spec(slug, title string, traits specs.Traits, body func(*Session)) {
+	w.each(traits, func(dsl *specs.DSL[*Session], t specs.Traits) { dsl.Spec(slug, title, t, body) })
+}
+
+// ClientSpec adds a spec of a client.
+func (w writer) ClientSpec(slug, title string, traits specs.Traits, body func(*Session)) {
+	w.each(traits, func(dsl *specs.DSL[*Session], t specs.Traits) { dsl.ClientSpec("client/"+slug, title, t, body) })
+}
+
+// each fits the traits to each suite that has the first requirement, under that requirement's section.
+func (w writer) each(traits specs.Traits, add func(*specs.DSL[*Session], specs.Traits)) {
+	for _, suite := range w {
+		c, t := suite.Catalogue, traits
+		if first, ok := c.Lookup(t.Cited[0]); ok {
+			t.Cited, t.Enforced, t.Secondary = within(c, t.Cited), within(c, t.Enforced), within(c, t.Secondary)
+			dsl := specs.NewDSL(suite, newSession)
+			dsl.Describe(first.Section, func() { add(dsl, t) })
+		}
+	}
+}
+
+// The standard's sections have no numbers, so this is their order.
+func init() {
+	frameSpecs()
+	valueEncodingSpecs()
+	standardHeaderSpecs()
+	sizeLimitSpecs()
+	connectingSpecs()
+	negotiationSpecs()
+	heartBeatSpecs()
+	subscriptionSpecs()
+	acknowledgementSpecs()
+	transactionSpecs()
+	messageSpecs()
+	errorSpecs()
+
+	clientConnectingSpecs()
+	clientReadingSpecs()
+	clientHeartBeatSpecs()
+	clientFrameSpecs()
+}
