@@ -75,6 +75,9 @@ type Conn struct {
 	faults  []*Fault
 	out, in lane
 
+	feeds        Port
+	outgoingOnly bool
+
 	opened   bool
 	sealed   bool // nothing more may be sent
 	deaf     bool // nothing more may be received
@@ -94,11 +97,12 @@ func newConn(loop *Loop, side codec.Side, e Endpoint, format codec.Format) *Conn
 // Handle sets who receives the connection's packets.
 func (c *Conn) Handle(h Handler) { c.handler = h }
 
-// Adopt gives a format and a handler to a connection that had no format, and
-// hands them the bytes from which the protocol was recognised.
-func (c *Conn) Adopt(format codec.Format, h Handler, received []byte) {
-	c.framer.Format, c.handler = format, h
-	c.frame(received)
+// Adopt gives a format to a connection that had none, lets accept set it up, and
+// then starts it again with the bytes from which the protocol was recognised.
+func (c *Conn) Adopt(format codec.Format, received []byte, accept func() Handler) {
+	c.framer.Format = format
+	c.handler = accept()
+	c.arrive(received, c.info.TextIn)
 }
 
 // Impair puts the connection on a bad link. Each direction draws from its own source, derived from seed.
@@ -113,6 +117,17 @@ func (c *Conn) Impair(link Link, seed uint64) {
 
 // Aim arms faults. Of those that are due for a packet, the first one armed acts.
 func (c *Conn) Aim(faults ...*Fault) { c.faults = append(c.faults, faults...) }
+
+// AimOutgoing arms faults for what we send only, so that the two legs of a relay can share them.
+func (c *Conn) AimOutgoing(faults ...*Fault) { c.Aim(faults...); c.outgoingOnly = true }
+
+// Throttle stops reading the connection while the port that it feeds is far behind.
+func (c *Conn) Throttle(feeds Port) { c.feeds = feeds }
+
+// maxRelayed is the backlog at which a throttled connection pauses.
+const maxRelayed = 8 << 20
+
+func (c *Conn) congested() bool { return c.feeds != nil && !c.deaf && c.feeds.Backlog() > maxRelayed }
 
 // Faults returns the faults that were armed.
 func (c *Conn) Faults() []*Fault { return c.faults }
@@ -315,7 +330,7 @@ func (c *Conn) frame(data []byte) {
 func (c *Conn) admit(packet []byte) {
 	switch {
 	case c.deaf:
-	case len(c.faults) == 0:
+	case len(c.faults) == 0 || c.outgoingOnly:
 		c.in.carry(packet)
 	default:
 		c.in.aim(packet)

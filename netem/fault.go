@@ -93,6 +93,9 @@ func CutAfter(a Aim) *Fault { return &Fault{aim: a, action: cutAfter} }
 // Optional lets a spec pass although the fault never met its packet.
 func (f *Fault) Optional() *Fault { f.optional = true; return f }
 
+// Type is the packet type that the fault is aimed at, or "" for any.
+func (f *Fault) Type() string { return f.aim.kind }
+
 // Hits is the number of packets that the fault has acted on.
 func (f *Fault) Hits() int { return f.hits }
 

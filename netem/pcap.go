@@ -18,12 +18,13 @@ const maxSegment = 65000
 // CaptureWriter writes events as a pcapng file. Every flow becomes plain TCP or
 // UDP on the protocol's registered port, so that Wireshark dissects it unasked.
 type CaptureWriter struct {
-	out   *pcapgo.NgWriter
-	epoch time.Time
-	port  uint16
-	next  map[*Flow]*[2]uint32 // each side's sequence number
-	buf   gopacket.SerializeBuffer
-	err   error
+	out    *pcapgo.NgWriter
+	epoch  time.Time
+	port   uint16
+	next   map[*Flow]*[2]uint32 // each side's sequence number
+	buf    gopacket.SerializeBuffer
+	frames int
+	err    error
 }
 
 // NewCaptureWriter starts a capture whose times count from epoch. Its comment
@@ -60,6 +61,9 @@ func (c *CaptureWriter) Add(e *Event) {
 		c.segment(e, e.From, layers.TCP{FIN: !e.Reset, RST: e.Reset, ACK: true}, nil)
 	}
 }
+
+// Frames is the number of the last frame written.
+func (c *CaptureWriter) Frames() int { return c.frames }
 
 // Close flushes the capture and returns the first error met in writing it.
 func (c *CaptureWriter) Close() error {
@@ -128,6 +132,7 @@ func (c *CaptureWriter) write(at time.Duration, src, dst netip.Addr, protocol la
 	}
 	if c.err == nil {
 		frame := c.buf.Bytes()
+		c.frames++
 		c.err = c.out.WritePacket(gopacket.CaptureInfo{Timestamp: c.epoch.Add(at), CaptureLength: len(frame), Length: len(frame)}, frame)
 	}
 }

@@ -207,11 +207,16 @@ func (s *socket) serve(w *wire, open func()) {
 	var n int
 	var text bool
 	var err error
-	arrive := func() { c.arrive(buf[:n], text) }
+	var congested bool
+	check := func() { congested = c.congested() }
+	arrive := func() { c.arrive(buf[:n], text); check() }
 	for err == nil {
 		n, text, err = w.read(buf)
 		if n > 0 || err == nil && c.datagram() {
 			c.loop.Do(arrive)
+		}
+		for congested && c.loop.Do(check) {
+			time.Sleep(time.Millisecond)
 		}
 		if n == len(buf) && n < maxRead {
 			buf = make([]byte, 4*n)

@@ -46,6 +46,17 @@ func (s Secrets) Scrub(text string) string {
 	return string(b)
 }
 
+// Redacted returns a copy of an event without these secrets, or any that its format knows the place of.
+func (s Secrets) Redacted(format codec.Format, e *Event) Event {
+	kept := *e
+	if kept.Data = bytes.Clone(e.Data); len(e.Data) > 0 {
+		if s.Mask(kept.Data); format != nil {
+			format.Redact(e.From, kept.Data)
+		}
+	}
+	return kept
+}
+
 // Trace keeps events, with their secrets overwritten at equal length.
 type Trace struct {
 	Format  codec.Format
@@ -60,14 +71,6 @@ func (t *Trace) Add(e *Event) error {
 	if t.bytes += len(e.Data); len(t.Events) >= MaxEvents || t.bytes > MaxTraceBytes {
 		return ErrFlood
 	}
-	kept := *e
-	if len(e.Data) > 0 {
-		kept.Data = bytes.Clone(e.Data)
-		t.Secrets.Mask(kept.Data)
-		if t.Format != nil {
-			t.Format.Redact(e.From, kept.Data)
-		}
-	}
-	t.Events = append(t.Events, kept)
+	t.Events = append(t.Events, t.Secrets.Redacted(t.Format, e))
 	return nil
 }

@@ -46,7 +46,11 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 // noVerdict is the error of a command that could not reach, or lost, its target.
 func noVerdict(err error) error { return exitError{reports.ExitNoVerdict, err} }
 
-var errInterrupted = errors.New("interrupted")
+// What ends a command early. SIGTERM is also the orderly end of one that has no other.
+var (
+	errInterrupted = errors.New("interrupted")
+	errTerminated  = fmt.Errorf("%w", errInterrupted)
+)
 
 // Main runs the command line and exits. A program that registers suites of its own calls it as its main.
 func Main() {
@@ -54,9 +58,9 @@ func Main() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
+		first := <-signals
 		signal.Stop(signals) // a second one ends us at once
-		cancel(errInterrupted)
+		cancel(map[os.Signal]error{os.Interrupt: errInterrupted, syscall.SIGTERM: errTerminated}[first])
 	}()
 	os.Exit(Execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -3,8 +3,6 @@ package runner
 import (
 	"fmt"
 	"math/rand/v2"
-	"net/url"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -61,64 +59,18 @@ Port 0 picks a free port. With credentials in the URL or the profile, only they 
 					servers[reference] = reference.NewServer(env)
 				}
 			}
-			l, err := listen(netem.Sockets{Loop: loop}, targets, func(c *netem.Conn) { c.Impair(link.Link, r.Uint64()) },
-				func(t *specs.Target, c *netem.Conn) netem.Handler { return servers[t.Suite.Reference].Accept(c) })
+			l, err := specs.Listen(netem.Sockets{Loop: loop}, targets, func(c *netem.Conn, fits []*specs.Target) netem.Handler {
+				c.Impair(link.Link, r.Uint64())
+				return servers[fits[0].Suite.Reference].Accept(c)
+			})
 			if err != nil {
 				return err
 			}
 			defer l.Close()
-			fmt.Fprintln(cmd.OutOrStdout(), "listening on", boundURL(targets[0], l))
+			fmt.Fprintln(cmd.OutOrStdout(), "listening on", targets[0].BoundURL(l))
 		}
 		loop.Run(netem.Forever, nil)
 		return nil
 	}
 	return cmd
 }
-
-// boundURL is a listener's URL with the port that it got.
-func boundURL(t *specs.Target, l netem.Listener) string {
-	u, _ := url.Parse(t.URL) // it was parsed before
-	u.Host = l.Addr().String()
-	return u.String()
-}
-
-// listen serves the suites of one URL. Where they have different servers, as the
-// two AMQPs do, a connection goes to the one that its first bytes belong to.
-func listen(network netem.Network, targets []*specs.Target, prepare func(*netem.Conn), accept func(*specs.Target, *netem.Conn) netem.Handler) (netem.Listener, error) {
-	first := targets[0]
-	e := first.Endpoint
-	e.Subprotocols = nil
-	for _, t := range slices.Backward(targets) { // the newest version is preferred
-		e.Subprotocols = append(e.Subprotocols, t.Endpoint.Subprotocols...)
-	}
-	if !slices.ContainsFunc(targets, func(t *specs.Target) bool { return t.Suite.Reference != first.Suite.Reference }) {
-		return network.Listen(e, first.Scheme.Format, func(c *netem.Conn) {
-			prepare(c)
-			c.Handle(accept(first, c))
-		})
-	}
-	return network.Listen(e, nil, func(c *netem.Conn) {
-		c.Handle(&sniffer{decide: func(opening []byte) {
-			t := slices.MaxFunc(targets, func(a, b *specs.Target) int {
-				return int(a.Scheme.Format.Recognise(codec.Client, opening)) - int(b.Scheme.Format.Recognise(codec.Client, opening))
-			})
-			prepare(c)
-			c.Adopt(t.Scheme.Format, accept(t, c), opening)
-		}})
-	})
-}
-
-// sniffer gathers enough of a connection's first bytes to tell protocols apart.
-type sniffer struct {
-	opening []byte
-	decide  func([]byte)
-}
-
-func (s *sniffer) Receive(data []byte) {
-	const enough = 8
-	if s.opening = append(s.opening, data...); len(s.opening) >= enough {
-		s.decide(s.opening)
-	}
-}
-
-func (*sniffer) Closed(error) {}

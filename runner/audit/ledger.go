@@ -34,6 +34,8 @@ type Ledger struct {
 	Profile *specs.Profile
 	// Prepare, if set, adjusts each watch before its first event.
 	Prepare func(*specs.Watch)
+	// Found, if set, is told of each finding at once.
+	Found func(reports.Finding)
 	// Secrets are masked wherever they occur, besides those that the codecs know of.
 	Secrets netem.Secrets
 
@@ -229,6 +231,9 @@ func (a *Account) Add(f reports.Finding) {
 	a.list()
 	f.Flow = a.number
 	a.ledger.findings = append(a.ledger.findings, f)
+	if a.ledger.Found != nil {
+		a.ledger.Found(f)
+	}
 }
 
 // Fill puts the flows, the findings and each suite's catalogue into a report, and returns the suites that were met.

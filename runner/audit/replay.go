@@ -230,11 +230,7 @@ func (c liveCapture) add(t *specs.Target, e *netem.Event) {
 	if c.out == nil {
 		return
 	}
-	masked := *e
-	if masked.Data = bytes.Clone(e.Data); len(e.Data) > 0 {
-		t.Secrets.Mask(masked.Data)
-		t.Scheme.Format.Redact(e.From, masked.Data)
-	}
+	masked := t.Secrets.Redacted(t.Scheme.Format, e)
 	c.out.Add(&masked)
 }
 

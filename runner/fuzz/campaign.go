@@ -190,7 +190,7 @@ type played struct {
 	recipe recipe
 	Case
 	*result
-	fault, state string
+	state string
 }
 
 func (c *campaign) recipe(f *front, number int) recipe {
@@ -232,8 +232,7 @@ func (c *campaign) generation(ctx context.Context, f *front, fronts int) []playe
 				p.recipe = c.recipe(f, number)
 				p.Case = f.make(p.recipe, prefixOf(c.Seed, number))
 				p.result = f.play(ctx, p.Case, f.patience, false)
-				p.fault = f.firstFault(p.Case)
-				if p.state = p.result.state(p.fault); len(p.replies) > 0 {
+				if p.state = p.result.state(f.firstFault(p.Case)); len(p.replies) > 0 {
 					silent.Store(0)
 				} else {
 					silent.Add(1)

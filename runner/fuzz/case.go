@@ -166,3 +166,17 @@ func (k *cook) logins(c Case) (logins [][]byte) {
 
 // One case in dummyShare logs in with dummy credentials.
 const dummyShare = 8
+
+// plainest returns the shortest first step and the shortest probe among some conversations.
+func (k *cook) plainest(prefix string) (opening, probe Step) {
+	for seed := range uint64(32) {
+		steps := k.conversation(seed, prefix).Steps
+		if first := steps[0]; seed == 0 || len(first.Data) < len(opening.Data) {
+			opening = first
+		}
+		if last := steps[len(steps)-1]; seed == 0 || len(last.Data) < len(probe.Data) {
+			probe = last
+		}
+	}
+	return opening, probe
+}

@@ -50,9 +50,8 @@ func writeFile(w io.Writer, t *specs.Target, finding reports.Finding, cases ...C
 	for _, c := range cases {
 		fmt.Fprintf(&b, "  - seed: %d\n    prefix: %s\n    steps:\n", c.Seed, c.Prefix)
 		for _, step := range c.Steps {
-			shown := netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets}
-			_ = shown.Add(&netem.Event{Kind: netem.Packet, From: codec.Client, Data: step.Data}) // one event is no flood
-			fmt.Fprintf(&b, "      # %s\n", reports.Printable(specs.Line(t.Scheme.Format, &shown.Events[0]).Text))
+			shown := t.Secrets.Redacted(t.Scheme.Format, &netem.Event{Kind: netem.Packet, From: codec.Client, Data: step.Data})
+			fmt.Fprintf(&b, "      # %s\n", reports.Printable(specs.Line(t.Scheme.Format, &shown).Text))
 			if step.Login {
 				b.WriteString("      - login: true  # made again from the credentials given to replay\n")
 			} else {

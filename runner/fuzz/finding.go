@@ -136,18 +136,16 @@ func (f *findings) finish() {
 
 // suspicion is a violation that a rerun has yet to confirm.
 type suspicion struct {
-	key, requirement string
+	key string
 	Case
 }
 
-// suspect returns a case's first violation; what follows one may be its consequence. Where a
-// target let a broken rule pass, the rule and the field tell it from others of its kind.
+// suspect returns a case's first violation; what follows one may be its consequence.
 func suspect(suite string, p played) (suspicion, bool) {
 	if len(p.violations) == 0 {
 		return suspicion{}, false
 	}
-	v := principal(p.violations)
-	return suspicion{keyOf(suite, v, p.fault), v.Requirement, p.Case}, true
+	return suspicion{keyOf(suite, principal(p.violations)), p.Case}, true
 }
 
 func principal(violations []specs.Violation) specs.Violation {
@@ -157,8 +155,9 @@ func principal(violations []specs.Violation) specs.Violation {
 	return violations[0]
 }
 
-func keyOf(suite string, v specs.Violation, fault string) string {
-	return suite + " " + v.Requirement + " " + fault
+// keyOf tells findings apart: by the requirement, and by what was asked for, less the values in it.
+func keyOf(suite string, v specs.Violation) string {
+	return suite + " " + v.Requirement + " " + variable.ReplaceAllString(v.Acceptable, "")
 }
 
 // confirm plays a suspicion again, makes it as small as it can, and keeps it.
@@ -167,7 +166,7 @@ func (c *campaign) confirm(ctx context.Context, f *front, s suspicion) {
 	var last *result
 	holds := func(k Case) bool {
 		res := f.play(ctx, k, f.careful(), true)
-		if len(res.violations) == 0 || principal(res.violations).Requirement != s.requirement {
+		if len(res.violations) == 0 || keyOf(t.Suite.Name, principal(res.violations)) != s.key {
 			return false
 		}
 		last = res
@@ -177,17 +176,16 @@ func (c *campaign) confirm(ctx context.Context, f *front, s suspicion) {
 		c.found.doubt(s.key)
 		return
 	}
-	small := minimise(ctx, s.Case, holds)
+	small := f.minimise(ctx, s.Case, holds)
 	first := principal(last.violations)
-	fault := f.firstFault(small)
 	for _, v := range last.violations {
 		if v.Frame != first.Frame {
 			break
 		}
 		// The duty to refuse is one finding, however many rules it let pass.
-		key := keyOf(t.Suite.Name, v, "")
+		key := t.Suite.Name + " " + v.Requirement
 		if v.Requirement == first.Requirement {
-			key = keyOf(t.Suite.Name, v, fault)
+			key = s.key
 		}
 		finding := findingOf(t, v, last)
 		c.found.add(key, finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, small) })
@@ -208,8 +206,8 @@ func findingOf(t *specs.Target, v specs.Violation, res *result) reports.Finding 
 	}
 }
 
-// minimise drops every step and every split that the case holds without.
-func minimise(ctx context.Context, c Case, holds func(Case) bool) Case {
+// minimise drops every step and every split that the case holds without, and puts the plainest opening and probe at its ends.
+func (k *cook) minimise(ctx context.Context, c Case, holds func(Case) bool) Case {
 	try := func(steps []Step) bool {
 		smaller := Case{c.Seed, c.Prefix, steps}
 		if len(steps) == 0 || ctx.Err() != nil || !holds(smaller) {
@@ -217,6 +215,13 @@ func minimise(ctx context.Context, c Case, holds func(Case) bool) Case {
 		}
 		c = smaller
 		return true
+	}
+	opening, probe := k.plainest(c.Prefix)
+	if first := c.Steps[0]; !first.Login && !opening.Login && len(opening.Data) < len(first.Data) {
+		try(slices.Concat([]Step{opening}, c.Steps[1:]))
+	}
+	for i := 1; i < len(c.Steps)-1; i++ {
+		try(slices.Concat(c.Steps[:i], []Step{probe}))
 	}
 	for shrunk := true; shrunk; {
 		shrunk = false

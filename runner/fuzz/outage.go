@@ -96,7 +96,7 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 	i := slices.IndexFunc(cases, fells)
 	switch {
 	case i >= 0:
-		small := minimise(ctx, cases[i], fells)
+		small := f.minimise(ctx, cases[i], fells)
 		finding := outageOf(t, failed, res)
 		var types []string
 		for _, step := range small.Steps {

@@ -1,0 +1,60 @@
+package specs
+
+import (
+	"net/url"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+)
+
+// Listen binds the address of one URL's targets. Where those are several
+// versions, a connection's first packet says which of them it fits, and gives it its format.
+func Listen(network netem.Network, targets []*Target, accept func(c *netem.Conn, fits []*Target) netem.Handler) (netem.Listener, error) {
+	e := targets[0].Endpoint
+	e.Subprotocols = nil
+	for _, t := range slices.Backward(targets) { // the newest version is preferred
+		e.Subprotocols = append(e.Subprotocols, t.Endpoint.Subprotocols...)
+	}
+	if len(targets) == 1 {
+		return network.Listen(e, targets[0].Scheme.Format, func(c *netem.Conn) { c.Handle(accept(c, targets)) })
+	}
+	return network.Listen(e, nil, func(c *netem.Conn) { c.Handle(&sniffer{conn: c, targets: targets, accept: accept}) })
+}
+
+// BoundURL is the target's URL with the port that its listener got.
+func (t *Target) BoundURL(l netem.Listener) string {
+	u, _ := url.Parse(t.URL) // it was parsed before
+	u.Host = l.Addr().String()
+	return u.String()
+}
+
+// sniffer gathers a connection's first bytes until they tell the versions apart.
+type sniffer struct {
+	conn    *netem.Conn
+	targets []*Target
+	accept  func(*netem.Conn, []*Target) netem.Handler
+	opening []byte
+}
+
+func (s *sniffer) Receive(data []byte) {
+	const enough = 256
+	s.opening = append(s.opening, data...)
+	var fits []*Target
+	var best codec.Confidence
+	whole := len(s.opening) >= enough
+	for _, t := range s.targets {
+		n, err := t.Scheme.Format.Split(s.opening, 0)
+		whole = whole || err != nil || n > 0 && n <= len(s.opening)
+		if c := t.Scheme.Format.Recognise(codec.Client, s.opening); c > best {
+			best, fits = c, []*Target{t}
+		} else if c == best {
+			fits = append(fits, t)
+		}
+	}
+	if whole || best == codec.Certain {
+		s.conn.Adopt(fits[0].Scheme.Format, s.opening, func() netem.Handler { return s.accept(s.conn, fits) })
+	}
+}
+
+func (*sniffer) Closed(error) {}
