@@ -21,7 +21,7 @@ func Fragment(h Header, body []byte, size int) []Frame {
 	return frames
 }
 
-// maxSeries is how many long messages an [Assembler] keeps; the oldest gives way.
+// maxSeries is how many long messages an [Assembler] keeps; the oldest that is complete, or else the oldest, gives way.
 const maxSeries = 8
 
 // Assembler joins the sub-packages of one sender, in any order and with repeats.
@@ -39,7 +39,8 @@ func (a *Assembler) Add(f Frame) (s *Series, fresh bool) {
 	i := slices.IndexFunc(a.series, func(s *Series) bool { return s.takes(f) })
 	if i < 0 {
 		if len(a.series) == maxSeries {
-			a.series = slices.Delete(a.series, 0, 1)
+			old := max(slices.IndexFunc(a.series, (*Series).Complete), 0)
+			a.series = slices.Delete(a.series, old, old+1)
 		}
 		i = len(a.series)
 		a.series = append(a.series, &Series{Header: f.Header, parts: map[uint16]Frame{}})

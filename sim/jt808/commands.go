@@ -10,7 +10,7 @@ import (
 )
 
 // obey carries out a message that the platform started, and answers it.
-func (t *terminal) obey(m jt808.Message) {
+func (t *terminal) obey(m jt808.Message, isNew bool) {
 	result := jt808.Success
 	switch b := m.Body.(type) {
 	case nil:
@@ -36,7 +36,7 @@ func (t *terminal) obey(m jt808.Message) {
 		t.startReports()
 	case *jt808.Text, *jt808.LinkCheck, *jt808.ConfirmAlarm:
 	default:
-		if !t.onCommand(m) {
+		if !t.onCommand(m, isNew) {
 			result = jt808.Unsupported
 		}
 	}

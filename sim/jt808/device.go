@@ -20,10 +20,11 @@ type device struct {
 	*terminal
 	filter  string
 	waiting []outgoing
+	long    bool // sub-packages are on their way; a receiver joins only a few messages at once
 }
 
 type outgoing struct {
-	body jt808.Body
+	body *jt808.UplinkData
 	done func(error)
 }
 
@@ -39,9 +40,9 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 			config.OnState(down)
 		}
 	}
-	d.onCommand = func(m jt808.Message) bool {
+	d.onCommand = func(m jt808.Message, isNew bool) bool {
 		raw, ok := m.Body.(*jt808.Raw)
-		if ok = ok && m.ID == idDownlinkData && len(raw.Data) > 0; ok && d.filter != "" && config.OnMessage != nil {
+		if ok = ok && m.ID == idDownlinkData && len(raw.Data) > 0; ok && isNew && d.filter != "" && config.OnMessage != nil {
 			config.OnMessage(sim.Message{Topic: d.filter, Payload: raw.Data[1:], QoS: 1})
 		}
 		return ok
@@ -68,10 +69,13 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 }
 
 func (d *device) flush() {
-	for d.online && len(d.waiting) > 0 && len(d.link.pending) < maxPending/2 {
+	for d.online && !d.long && len(d.waiting) > 0 && len(d.link.pending) < maxPending/2 {
 		o := d.waiting[0]
 		d.waiting = d.waiting[1:]
+		long := len(o.body.Data) >= jt808.MaxBody
+		d.long = long
 		d.ask(o.body, func(m jt808.Message, err error) {
+			d.long = d.long && !long
 			o.done(verdict(m, err))
 			d.flush()
 		})

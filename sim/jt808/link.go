@@ -4,6 +4,7 @@ package jt808
 
 import (
 	"errors"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -73,13 +74,16 @@ type link struct {
 	kept      [][]jt808.Frame
 	assembler jt808.Assembler
 	gap       *netem.Timer
+	recent    []uint64 // the latest messages, to know a retransmission by
 }
 
 // request is a message that awaits its answer.
 type request struct {
 	frames []jt808.Frame
 	timer  *netem.Timer
-	done   func(answer jt808.Message, err error)
+	// confirmed counts the general responses to each sub-package.
+	confirmed map[uint16]int
+	done      func(answer jt808.Message, err error)
 }
 
 // send sends a body once, as sub-packages if it is long.
@@ -115,6 +119,10 @@ func (l *link) ask(body jt808.Body, timeout time.Duration, retries int, done fun
 	r, n := &request{frames: l.send(body), done: done}, 0
 	l.pending = append(l.pending, r)
 	r.timer = l.env.After(timeout, func() {
+		if answer, ok := r.confirmedAsOne(n); ok {
+			l.finish(r, answer, nil)
+			return
+		}
 		if n++; n > l.parts.retries(retries) {
 			l.finish(r, jt808.Message{}, errUnanswered)
 			return
@@ -129,6 +137,17 @@ func (l *link) finish(r *request, answer jt808.Message, err error) {
 	r.timer.Stop()
 	l.pending = slices.DeleteFunc(l.pending, func(p *request) bool { return p == r })
 	r.done(answer, err)
+}
+
+// isNew remembers a frame, and reports false for a retransmission.
+func (l *link) isNew(f jt808.Frame) bool {
+	const remembered = 64
+	key := uint64(f.ID)<<48 | uint64(f.Serial)<<32 | uint64(crc32.ChecksumIEEE(f.Data))
+	if slices.Contains(l.recent, key) {
+		return false
+	}
+	l.recent = append(l.recent[max(len(l.recent)+1-remembered, 0):], key)
+	return true
 }
 
 // end fails what is pending.
@@ -147,10 +166,32 @@ var dedicated = map[jt808.ID]jt808.ID{
 	0x8500: 0x0500, 0x8608: 0x0608, 0x8700: 0x0700, 0x8702: 0x0702, 0x8801: 0x0805, 0x8802: 0x0802, 0x8a00: 0x0a00,
 }
 
+// confirmedAsOne knows a receiver that answers all sub-packages with one response
+// (7.12) by its doing so again after a retransmission.
+func (r *request) confirmedAsOne(retransmissions int) (jt808.Message, bool) {
+	for serial, times := range r.confirmed {
+		if len(r.confirmed) == 1 && retransmissions > 0 && times > 1 {
+			return jt808.Message{Body: &jt808.PlatformResponse{Serial: serial, To: r.frames[0].ID}}, true
+		}
+	}
+	return jt808.Message{}, false
+}
+
+// answeredBy notes an answer, and reports whether it settles the request.
 func (r *request) answeredBy(m jt808.Message) bool {
 	first := r.frames[0]
 	if g := m.General(); g != nil {
-		return g.To == first.ID && int(g.Serial-first.Serial) < len(r.frames)
+		if g.To != first.ID || int(g.Serial-first.Serial) >= len(r.frames) {
+			return false
+		}
+		if len(r.frames) == 1 || g.Result != jt808.Success {
+			return true
+		}
+		if r.confirmed == nil {
+			r.confirmed = map[uint16]int{}
+		}
+		r.confirmed[g.Serial]++
+		return len(r.confirmed) == len(r.frames)
 	}
 	if dedicated[first.ID] != m.ID || m.ID == 0 {
 		return false

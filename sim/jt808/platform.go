@@ -2,8 +2,6 @@ package jt808
 
 import (
 	"fmt"
-	"hash/crc32"
-	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -69,7 +67,6 @@ type connection struct {
 	authenticated bool
 	silence       *netem.Timer
 	member        sim.Member
-	recent        []uint64 // the latest messages, to know a retransmission by
 }
 
 func (c *connection) Receive(packet []byte) {
@@ -92,16 +89,6 @@ func (c *connection) Receive(packet []byte) {
 			c.handle(m, c.isNew(f))
 		}
 	}
-}
-
-func (c *connection) isNew(f jt808.Frame) bool {
-	const remembered = 64
-	key := uint64(f.ID)<<48 | uint64(f.Serial)<<32 | uint64(crc32.ChecksumIEEE(f.Data))
-	if slices.Contains(c.recent, key) {
-		return false
-	}
-	c.recent = append(c.recent[max(len(c.recent)+1-remembered, 0):], key)
-	return true
 }
 
 // handle answers a message, again if it is a retransmission, and passes a new one on.

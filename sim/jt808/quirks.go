@@ -167,7 +167,9 @@ func (q quirkSet[P]) addReceiverDefects() {
 		}
 	})
 	q.defect("one-message-a-read", "takes each read for one whole message", "4.4.2-5", func(s *sim.Shim) {
-		deafTo(func(f jt808.Frame, _ []byte) bool { return s.Port.Info().SplitIn || s.Port.Info().MergedIn && !f.ID.IsAnswer() })(s)
+		deafTo(func(f jt808.Frame, _ []byte) bool {
+			return s.Port.Info().SplitIn || s.Port.Info().MergedIn && !f.ID.IsAnswer()
+		})(s)
 	})
 	q.defect("no-wrap", "drops a message whose serial number has wrapped, as an old one", "4.4.3-6", func(s *sim.Shim) {
 		var highest uint16

@@ -54,11 +54,11 @@ type terminal struct {
 	report     *netem.Timer
 
 	onState   func(down error)
-	onCommand func(jt808.Message) bool // takes a command that the terminal does not know
+	onCommand func(m jt808.Message, isNew bool) bool // takes a command that the terminal does not know
 }
 
 func newTerminal(env *sim.Env, dial sim.Dialer) *terminal {
-	t := &terminal{env: env, onState: func(error) {}, onCommand: func(jt808.Message) bool { return false }}
+	t := &terminal{env: env, onState: func(error) {}, onCommand: func(jt808.Message, bool) bool { return false }}
 	t.parts = terminalParts{
 		linkParts: soundLink(), edition: jt808.Edition2019,
 		period:   func(_ jt808.ParameterID, set time.Duration) time.Duration { return set },
@@ -206,7 +206,7 @@ func (c terminalConn) Receive(packet []byte) {
 			continue
 		}
 		if m, whole := c.own.take(f); whole && !m.ID.IsAnswer() {
-			c.obey(m)
+			c.obey(m, c.own.isNew(f))
 		}
 	}
 }

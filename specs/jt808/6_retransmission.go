@@ -88,12 +88,18 @@ func (s *Session) unansweredCommand() (*peer, func(letter) bool) {
 	return p, copies
 }
 
+// timeoutID is the parameter that holds the timeout of the transport. The next one holds its retransmissions.
+func (s *Session) timeoutID() jt808.ParameterID {
+	if s.Target.Datagram() {
+		return jt808.UDPTimeout
+	}
+	return jt808.TCPTimeout
+}
+
 // tuneRetries returns the terminal's timeout and retransmissions for the transport, after asking for these.
 func (p *peer) tuneRetries(also values, timeout, retries uint32) (time.Duration, int) {
-	timeoutID, retriesID := jt808.TCPTimeout, jt808.TCPRetries
-	if p.s.Target.Datagram() {
-		timeoutID, retriesID = jt808.UDPTimeout, jt808.UDPRetries
-	}
+	timeoutID := p.s.timeoutID()
+	retriesID := timeoutID + 1
 	also[timeoutID], also[retriesID] = timeout, retries
 	_, now := p.tune(also, timeoutID, retriesID)
 	if now[timeoutID] == 0 || now[retriesID] == 0 {

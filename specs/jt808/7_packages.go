@@ -149,18 +149,29 @@ var _ = Describe("8.6 Resend request", func() {
 			}
 			return l.ID == long && (l.Index == 2 || !l.part())
 		}
+		timeout := p.read(values{s.timeoutID(): 0}).seconds(s.timeoutID())
 		first := s.firstPackage(p)
 		second := s.nextPackage(p, first, 2)
+		sentAt := p.TakenAt
 		p.peek(s.Quiet(), is(first.ID)) // let the rest come
 		p.Waiting = nil
 		var request jt808.Body = &jt808.ResendRequest{First: first.Serial, Packages: []uint16{2}}
 		if first.ID == jt808.IDMediaUpload {
 			request = &jt808.MediaResponse{Media: (&codec.Reader{Data: first.data}).Uint32("media ID"), Packages: []uint16{2}}
 		}
-		p.tell(request)
-		l, ok := p.within(s.Patience(), func(l letter) bool { return l.ID == second.ID && l.Total == second.Total && l.Index == 2 })
-		s.Require(ok, "sub-package 2 again", "%s", p.Silence())
-		s.Require(l.Header == second.Header && bytes.Equal(l.data, second.data), "the same sub-package as before",
-			"serial number %d and %d bytes, where it had %d and %d", l.Serial, len(l.data), second.Serial, len(second.data))
+		// A copy that comes when its own timer runs out shows nothing, so we ask once more.
+		for range 2 {
+			p.tell(request)
+			askedAt := s.Now()
+			l, ok := p.within(s.Patience(), func(l letter) bool { return l.ID == second.ID && l.Total == second.Total && l.Index == 2 })
+			s.Require(ok, "sub-package 2 again", "%s", p.Silence())
+			s.Require(l.Header == second.Header && bytes.Equal(l.data, second.data), "the same sub-package as before",
+				"serial number %d and %d bytes, where it had %d and %d", l.Serial, len(l.data), second.Serial, len(second.data))
+			gap := p.TakenAt - sentAt
+			if sentAt = p.TakenAt; p.TakenAt-askedAt <= s.Quiet()+s.Slack() || min((gap-timeout).Abs(), (gap-2*timeout).Abs()) > s.timerError(gap) {
+				return
+			}
+		}
+		s.Fail("sub-package 2 in answer to the request", "it came only when the terminal's timeout of %v ran out", timeout)
 	})
 })

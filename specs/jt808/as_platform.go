@@ -39,7 +39,7 @@ func (s *Session) platform() *peer {
 
 // accept gives the platform the terminal's next connection, and leaves its first message in the mailbox.
 func (s *Session) accept(p *peer, d time.Duration) (first letter, ok bool) {
-	if !p.Accept("terminal", d) {
+	if p.Conn == nil && !p.Accept("terminal", d) {
 		return first, false
 	}
 	if first, ok = p.within(s.Patience(), nil); !ok {
@@ -57,9 +57,15 @@ func (s *Session) terminal() *peer {
 	const connections = 3 // some terminals hang up after they have registered
 	for range connections {
 		p := s.platform()
-		if _, ok := s.accept(p, s.Initiative()); !ok {
+		if !p.Accept("terminal", s.Initiative()) {
 			s.Idle("connected")
 		}
+		// Of the connections that it made while nobody answered, it has left all but the last.
+		for next := s.platform(); next.Accept("terminal", 0); next = s.platform() {
+			p = next
+		}
+		s.latest = p
+		s.accept(p, 0)
 		if s.Await(func() bool { return p.online || p.Ended() || p.garbled != nil }); p.online {
 			// Let our answer arrive, or a command might overtake it.
 			s.Wait(s.Quiet()/4, p.Ended)
@@ -128,14 +134,15 @@ func (s *Session) restoreLater(before values) {
 			return // the command that was the terminal has ended
 		}
 		p := s.latest
-		if p.hold = nil; p.Conn != nil && p.online && !p.Ended() {
-			if l, ok := p.try(p.message(before.setting())); ok && succeeded(l) {
-				return
+		for range 3 { // the terminal may have left this connection, and over UDP the next too
+			if p.hold = nil; p.Conn != nil && p.online && !p.Ended() {
+				if l, ok := p.try(p.message(before.setting())); ok && succeeded(l) {
+					return
+				}
 			}
+			p = s.terminal()
 		}
-		if !succeeded(s.terminal().prepare(before.setting())) {
-			s.Inconclusive("the terminal did not take back its parameters %v", before)
-		}
+		s.Inconclusive("the terminal did not take back its parameters %v", before)
 	})
 }
 

@@ -99,11 +99,11 @@ func (s *Session) enrol(answer letter) {
 			return
 		}
 		p := s.latest
-		if p.Ended() || !p.online {
+		if p == nil || p.Ended() || !p.online {
 			p = s.dial("clean-up")
 			s.admit(p)
 		}
-		p.hold = nil
+		p.hold, s.code = nil, ""
 		if _, ok := p.try(p.message(&jt808.Logout{})); !ok && !p.HungUp() {
 			s.Inconclusive("the terminal %s may still be registered", s.phone)
 		}

@@ -1,17 +1,147 @@
 package jt808_test
 
 import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/jt808"
 	"github.com/mqdrill/mqdrill/specs/spectest"
+	"github.com/mqdrill/mqdrill/vectors"
 )
 
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, jt808.Suite) }
 
 func TestProof(t *testing.T) {
-	if judged := spectest.Prove(t, jt808.Suite); len(judged) < 100 {
+	if judged := spectest.Prove(t, jt808.Suite); len(judged) < 108 {
 		t.Errorf("only %d requirements are judged", len(judged))
+	}
+}
+
+func TestLossOverTCP(t *testing.T) { spectest.Seeds(t, jt808.Suite, "/loss/", "lossy", 100) }
+
+// run runs a spec against the reference after a change to the target. The reference may only fail to apply.
+func run(t *testing.T, spec *specs.Spec, j specs.Job, change func(*specs.Target)) reports.Verdict {
+	t.Helper()
+	j.Spec, j.Target = spec, specs.ReferenceTarget(spec)
+	change(j.Target)
+	o := j.Run(t.Context())
+	if o.Disturbed {
+		if o.Doubt("disturbed"); len(o.Failures) == 0 {
+			return reports.NA
+		}
+	}
+	if len(o.Failures) > 0 || o.Litter != nil || !slices.Contains([]reports.Verdict{reports.Pass, reports.NA, reports.Skip}, o.Verdict) {
+		t.Errorf("seed %d, %v: %s (clean-up: %v)", j.Seed, j.Quirks, spectest.Explain(o), o.Litter)
+	}
+	return o.Verdict
+}
+
+func overUDP(target *specs.Target) {
+	target.Scheme, _ = jt808.Suite.Scheme("jt808+udp")
+	target.Endpoint.Transport = netem.UDP
+}
+
+func TestOverUDP(t *testing.T) {
+	lossy, _ := netem.ParseLink("lossy")
+	for _, spec := range jt808.Suite.Specs() {
+		if v := run(t, spec, specs.Job{}, overUDP); v != reports.Pass && len(spec.Schemes) == 0 {
+			t.Errorf("%s: %s", spec.ID, v)
+		}
+		for _, q := range jt808.Suite.Quirks(spec.Side) {
+			if !q.Defect() && !slices.Contains(spec.Variants, q.Name) {
+				run(t, spec, specs.Job{Quirks: []string{q.Name}}, overUDP)
+			}
+		}
+		seeds := uint64(5)
+		if strings.Contains(spec.ID, "/loss/") {
+			seeds = 100
+		}
+		for seed := range seeds {
+			run(t, spec, specs.Job{Seed: seed, Link: lossy}, overUDP)
+		}
+	}
+}
+
+func TestWithoutPermissionNothingOfATerminalIsChanged(t *testing.T) {
+	for _, spec := range jt808.Suite.Specs() {
+		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+		if spec.Side != codec.Client {
+			continue
+		}
+		j.Target.Values["configure_terminal"] = ""
+		o := j.Run(t.Context())
+		if o.Verdict != reports.Pass && o.Verdict != reports.Skip {
+			t.Error(spectest.Explain(o))
+		}
+		for _, e := range o.Trace.Events {
+			if kind := jt808.Suite.Format.Type(e.From, e.Data); kind == "set-parameters" || kind == "control" {
+				t.Errorf("%s sends %s", spec.ID, kind)
+			}
+		}
+	}
+}
+
+func TestTheUsersTerminalIsNeverLoggedOutAndItsCodeIsHidden(t *testing.T) {
+	for _, spec := range jt808.Suite.Specs() {
+		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+		if spec.Side != codec.Server {
+			continue
+		}
+		j.Target.Username, j.Target.Password = "13800138000", "hunter2"
+		o := j.Run(t.Context())
+		if o.Verdict != reports.Pass && o.Verdict != reports.Skip {
+			t.Error(spectest.Explain(o))
+		}
+		for _, e := range o.Trace.Events {
+			if kind := jt808.Suite.Format.Type(e.From, e.Data); kind == "logout" || kind == "register" || strings.Contains(string(e.Data), "hunter2") {
+				t.Errorf("%s sends %q", spec.ID, e.Data)
+			}
+		}
+	}
+}
+
+// watch shows the monitor one flow of a capture, and returns the requirements that it fails.
+func watch(midstream bool, packets ...[]byte) (broken []string) {
+	w := specs.NewWatch(jt808.Suite, new(specs.Profile).Values(jt808.Suite), func(v specs.Violation) { broken = append(broken, v.Requirement) })
+	w.Captured = true
+	flow := &netem.Flow{Info: &netem.Info{}, Midstream: midstream}
+	for _, p := range packets {
+		w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, From: codec.Side(p[min(1, len(p)-1)] >> 7), Data: p})
+	}
+	return broken
+}
+
+func TestAFlowThatIsJoinedLateIsNotBlamed(t *testing.T) {
+	packets := codec.SplitAll(jt808.Suite.Format, vectors.Hex("0001 a9 7e  7e 0002 0000 013800138000 0001 a9 7e"))
+	if broken := watch(true, packets...); broken != nil {
+		t.Errorf("got %v", broken)
+	}
+	if broken := watch(false, packets...); !slices.Contains(broken, "JT808-4.4.2-1") {
+		t.Errorf("from its start, got %v", broken)
+	}
+}
+
+func TestOtherLibrariesFramesYieldNoFinding(t *testing.T) {
+	dir := os.Getenv("MQDRILL_CAPTURES")
+	if dir == "" {
+		t.Skip("MQDRILL_CAPTURES is not set")
+	}
+	table, err := os.ReadFile(filepath.Join(dir, "jt808-frames.tsv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, line := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
+		frame, _, _ := strings.Cut(line, "\t")
+		if broken := watch(true, vectors.Hex(frame)); broken != nil {
+			t.Errorf("line %d: %v", i+2, broken)
+		}
 	}
 }
