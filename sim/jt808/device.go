@@ -10,8 +10,8 @@ import (
 
 // The pass-through message of the platform (8.60), and the first type that users may define (table 83).
 const (
-	idDownlinkData jt808.ID = 0x8900
-	userData                = 0xf0
+	idDownlinkData = jt808.ID(0x8900)
+	userData       = 0xf0
 )
 
 // device is a terminal whose payloads travel as pass-through data. The protocol

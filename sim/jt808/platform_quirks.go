@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -116,6 +117,14 @@ func addPlatformVariants(q quirkSet[platformParts]) {
 		p.serial = func(n uint16) uint16 { return 7 * n }
 	})
 	q.variant("only-2013", "does not answer the 2019 header", deafTo(func(f jt808.Frame, _ []byte) bool { return f.Edition == jt808.Edition2019 }))
+	q.variant("closes-after-register", "wants the authentication on a new connection", func(s *sim.Shim) {
+		s.OnSend = func(data []byte) {
+			s.Port.Send(data)
+			if f, _ := jt808.DecodeFrame(data); f.ID == jt808.IDRegisterResponse && s.Port.Info().Transport != netem.UDP {
+				s.Port.Close()
+			}
+		}
+	})
 	q.variant("keeps-connections", "never closes a connection", func(s *sim.Shim) { s.OnClose = func(bool) {} })
 	q.variant("closes-on-refusal", "hangs up in place of a response that says failure", func(s *sim.Shim) {
 		sending(func(f jt808.Frame) []byte {

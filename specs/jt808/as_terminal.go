@@ -124,11 +124,17 @@ func (s *Session) greet(p *peer, body jt808.Body) letter {
 	return l
 }
 
+// closesAfterRegistration is the fact that a platform wants the authentication on a new connection.
+const closesAfterRegistration = "closes after a registration"
+
 // registered returns a connection of a terminal that has a code, and has not authenticated.
 func (s *Session) registered() *peer {
 	p := s.dial("terminal")
 	if s.code == "" {
-		s.enrol(s.greet(p, s.registration()))
+		if s.enrol(s.greet(p, s.registration())); s.Fact(closesAfterRegistration) != "" {
+			p.Close()
+			return s.dial("terminal, again")
+		}
 	}
 	return p
 }
@@ -185,14 +191,21 @@ func (s *Session) knock() (*peer, bool) {
 	switch r, registered := l.Body.(*jt808.RegisterResponse); {
 	case !ok:
 		return p, p.garbled != nil
+	case l.Phone != s.phone && (!registered || r.Result != jt808.Registered): // a platform of the other edition has misread our header
+		return p, false
 	case registered:
 		s.enrol(l)
-		l, ok = p.try(p.message(s.authentication(r.Code)))
-		p.online = ok && succeeded(l)
-	case l.Phone != s.phone: // a platform of the other edition has misread our header
-		return p, false
+		if l, ok = p.try(p.message(s.authentication(r.Code))); !ok && p.HungUp() {
+			s.Learn(closesAfterRegistration, "yes")
+			p = s.dial("terminal, again")
+			l, ok = p.try(p.message(s.authentication(r.Code)))
+		}
 	case s.code != "" && !succeeded(l):
 		s.Refused("the authentication got %s", l)
+	}
+	// A first heartbeat shows how it numbers its messages, so that a fault in that is not charged to every spec.
+	if p.online = ok && s.code != "" && succeeded(l); p.online && s.Target.Facts == nil {
+		p.try(p.message(p.probe()))
 	}
 	return p, true
 }
