@@ -5,8 +5,12 @@ import (
 	"strings"
 )
 
-// Plain returns the response of the SASL mechanism PLAIN.
+// Plain returns the response of the SASL mechanism PLAIN. With no
+// credentials it is the guest's, as is the custom for a URL that names nobody.
 func Plain(username, password string) LongString {
+	if username == "" && password == "" {
+		username, password = "guest", "guest"
+	}
 	return LongString("\x00" + username + "\x00" + password)
 }
 

@@ -1,0 +1,190 @@
+package amqp091
+
+import (
+	"slices"
+	"strings"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+)
+
+// host is a virtual host.
+type host struct {
+	broker    *Broker
+	exchanges map[string]*exchange
+	queues    map[string]*queue
+}
+
+func newHost(b *Broker) *host {
+	h := &host{broker: b, exchanges: map[string]*exchange{}, queues: map[string]*queue{}}
+	for name, kind := range map[string]string{
+		"": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": "topic",
+		"amq.headers": "headers", "amq.match": "headers",
+	} {
+		h.addExchange(wire.ExchangeDeclare{Exchange: name, Type: kind, Durable: true})
+	}
+	return h
+}
+
+type exchange struct {
+	wire.ExchangeDeclare // as it was declared
+	host                 *host
+	bindings             []*binding // of which it is the source
+	inbound              []*binding
+}
+
+// binding leads from an exchange to either a queue or an exchange.
+type binding struct {
+	source    *exchange
+	queue     *queue
+	exchange  *exchange
+	key       string
+	arguments wire.Table
+}
+
+// matchers are the exchange types (3.1.3).
+var matchers = map[string]func(*binding, *Message) bool{
+	"direct":  func(b *binding, m *Message) bool { return b.key == m.RoutingKey },
+	"fanout":  func(*binding, *Message) bool { return true },
+	"topic":   func(b *binding, m *Message) bool { return matchTopic(words(b.key), words(m.RoutingKey)) },
+	"headers": func(b *binding, m *Message) bool { return matchHeaders(b.arguments, m.Properties.Headers) },
+}
+
+func match(b *binding, m *Message) bool { return matchers[b.source.Type](b, m) }
+
+func words(key string) []string {
+	if key == "" {
+		return nil
+	}
+	return strings.Split(key, ".")
+}
+
+// matchTopic backtracks to the latest # only, so it takes at most len(pattern) times len(key) steps.
+func matchTopic(pattern, key []string) bool {
+	p, k, hash, resume := 0, 0, -1, 0
+	for k < len(key) {
+		switch {
+		case p < len(pattern) && pattern[p] == "#":
+			hash, resume = p, k
+			p++
+		case p < len(pattern) && (pattern[p] == "*" || pattern[p] == key[k]):
+			p, k = p+1, k+1
+		case hash >= 0:
+			resume++
+			p, k = hash+1, resume
+		default:
+			return false
+		}
+	}
+	return !slices.ContainsFunc(pattern[p:], func(word string) bool { return word != "#" })
+}
+
+func matchHeaders(arguments, headers wire.Table) bool {
+	anyOne := wire.Equivalent(wire.LongString("any"), arguments.Get("x-match"))
+	for _, f := range arguments {
+		if strings.HasPrefix(f.Name, "x-") {
+			continue
+		}
+		got := headers.Get(f.Name)
+		if hit := got != nil && (f.Value == wire.Void{} || wire.Equivalent(f.Value, got)); hit == anyOne {
+			return hit
+		}
+	}
+	return !anyOne
+}
+
+// route returns the queues that a message reaches from an exchange, each once.
+func route(from *exchange, m *Message) []*queue {
+	var queues []*queue
+	b := from.host.broker
+	b.serial++
+	add := func(q *queue) {
+		if q != nil && q.routed != b.serial {
+			q.routed, queues = b.serial, append(queues, q)
+		}
+	}
+	if from.Exchange == "" {
+		add(from.host.queues[m.RoutingKey])
+	}
+	for visit, i := []*exchange{from}, 0; i < len(visit); i++ {
+		follow := func(x *exchange) {
+			if x != nil && !slices.Contains(visit, x) {
+				visit = append(visit, x)
+			}
+		}
+		matched := false
+		for _, bound := range visit[i].bindings {
+			if b.parts.match(bound, m) {
+				matched = true
+				add(bound.queue)
+				follow(bound.exchange)
+			}
+		}
+		if name, ok := visit[i].Arguments.Get("alternate-exchange").(wire.LongString); ok && !matched && !b.Format.Strict {
+			follow(from.host.exchanges[string(name)])
+		}
+	}
+	return queues
+}
+
+// store puts a message in its queues, and delivers what can be delivered.
+func (h *host) store(m *Message, queues []*queue) {
+	for _, q := range queues {
+		h.broker.parts.enqueue(q.entryFor(m))
+	}
+}
+
+func enqueue(e *entry) {
+	e.queue.push(e)
+	e.queue.dispatch()
+}
+
+func (h *host) addExchange(declared wire.ExchangeDeclare) {
+	h.exchanges[declared.Exchange] = &exchange{ExchangeDeclare: declared, host: h}
+}
+
+func (x *exchange) delete() {
+	if x.host.exchanges[x.Exchange] != x {
+		return
+	}
+	delete(x.host.exchanges, x.Exchange)
+	for _, b := range slices.Concat(x.bindings, x.inbound) {
+		b.remove()
+	}
+}
+
+// peers returns the list that holds the binding at its destination.
+func (b *binding) peers() *[]*binding {
+	if b.queue != nil {
+		return &b.queue.bindings
+	}
+	return &b.exchange.inbound
+}
+
+// existing returns the binding that equals b, or nil.
+func (b *binding) existing() *binding {
+	for _, other := range *b.peers() {
+		if other.source == b.source && other.key == b.key && wire.Equivalent(other.arguments, b.arguments) {
+			return other
+		}
+	}
+	return nil
+}
+
+// set adds the binding or removes its equal. Neither is an error if it was so already.
+func (b *binding) set(bound bool) {
+	switch old := b.existing(); {
+	case bound && old == nil:
+		b.source.bindings, *b.peers() = append(b.source.bindings, b), append(*b.peers(), b)
+	case !bound && old != nil:
+		old.remove()
+	}
+}
+
+func (b *binding) remove() {
+	same := func(other *binding) bool { return other == b }
+	b.source.bindings = slices.DeleteFunc(b.source.bindings, same)
+	*b.peers() = slices.DeleteFunc(*b.peers(), same)
+	if b.source.AutoDelete && len(b.source.bindings) == 0 {
+		b.source.delete()
+	}
+}

@@ -1,0 +1,267 @@
+package amqp091
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+var (
+	brokerQuirks sim.Quirks[Broker]
+	clientQuirks sim.Quirks[clientParts]
+)
+
+// quirk wraps some of a broker's steps or parts.
+type quirk = func(*Broker)
+
+func all(quirks ...quirk) quirk {
+	return func(b *Broker) {
+		for _, q := range quirks {
+			q(b)
+		}
+	}
+}
+
+// call is a command that the broker is about to carry out. ch is nil unless its channel is open.
+type call struct {
+	*Conn
+	Command
+	ch      *channel
+	execute func(*Conn, Command) *Exception
+}
+
+func (c *call) proceed() *Exception { return c.execute(c.Conn, c.Command) }
+
+// pretend answers as if the request had succeeded.
+func (c *call) pretend() *Exception {
+	if wire.Awaits(c.Method) {
+		table := wire.Methods()
+		i := slices.IndexFunc(table, func(i *wire.Info) bool { return i.Answers(wire.InfoOf(c.Method)) })
+		if _, get := c.Method.(*wire.BasicGet); get {
+			i++ // get-empty
+		}
+		c.Send(Command{Channel: c.Channel, Method: table[i].New()})
+	}
+	return nil
+}
+
+// on takes over one method.
+func on[M wire.Payload](handle func(c *call, m M) *Exception) quirk {
+	return func(b *Broker) {
+		execute := b.Steps.Execute
+		b.Steps.Execute = func(c *Conn, cmd Command) *Exception {
+			m, ok := cmd.Method.(M)
+			ch := c.channels[cmd.Channel]
+			if !ok || cmd.Channel != 0 && ch == nil && wire.Name(m) != "channel.open" {
+				return execute(c, cmd)
+			}
+			return handle(&call{c, cmd, ch, execute}, m)
+		}
+	}
+}
+
+// before changes a method, or the broker's state, before the method is carried out.
+func before[M wire.Payload](change func(c *call, m M)) quirk {
+	return on(func(c *call, m M) *Exception {
+		change(c, m)
+		return c.proceed()
+	})
+}
+
+// after changes the broker's state once a method has succeeded.
+func after[M wire.Payload](change func(c *call, m M)) quirk {
+	return on(func(c *call, m M) *Exception {
+		e := c.proceed()
+		if e == nil {
+			change(c, m)
+		}
+		return e
+	})
+}
+
+// refuses raises an exception for the methods that when accepts.
+func refuses[M wire.Payload](code wire.Code, when func(c *call, m M) bool) quirk {
+	return on(func(c *call, m M) *Exception {
+		if when(c, m) {
+			return refuse(code, "not supported", "")
+		}
+		return c.proceed()
+	})
+}
+
+func every[M wire.Payload](*call, M) bool { return true }
+
+// sending changes one method on its way out, or drops it by returning false.
+func sending[M wire.Payload](change func(c *Conn, cmd *Command, m M) bool) quirk {
+	return func(b *Broker) {
+		send := b.Steps.Send
+		b.Steps.Send = func(c *Conn, cmd Command) {
+			if m, ok := cmd.Method.(M); !ok || change(c, &cmd, m) {
+				send(c, cmd)
+			}
+		}
+	}
+}
+
+func rewrites[M wire.Payload](change func(M)) quirk {
+	return sending(func(_ *Conn, _ *Command, m M) bool { change(m); return true })
+}
+
+func withholds[M wire.Payload]() quirk {
+	return sending(func(*Conn, *Command, M) bool { return false })
+}
+
+// raising sees each exception, and may change it, or drop it by returning false.
+func raising(change func(c *call, e *Exception) bool) quirk {
+	return func(b *Broker) {
+		raise := b.Steps.Raise
+		b.Steps.Raise = func(c *Conn, cause Command, e *Exception) {
+			if change(&call{c, cause, c.channels[cause.Channel], b.Steps.Execute}, e) {
+				raise(c, cause, e)
+			}
+		}
+	}
+}
+
+// is reports whether the exception has this reason and, if any are given, one of these details or causes.
+func (e *Exception) is(reason Reason, cause Command, among []string) bool {
+	return e.Reason == reason && (among == nil || slices.Contains(among, e.Detail) || slices.Contains(among, wire.Name(cause.Method)))
+}
+
+// overlooks reports success in place of an exception.
+func overlooks(reason Reason, among ...string) quirk {
+	return raising(func(c *call, e *Exception) bool {
+		if !e.is(reason, c.Command, among) {
+			return true
+		}
+		if delete(c.partial, c.Channel); reason != unreadable {
+			c.pretend()
+		}
+		return false
+	})
+}
+
+// raisesAs gives an exception another scope and code.
+func raisesAs(scope Scope, code wire.Code, reason Reason, among ...string) quirk {
+	return raising(func(c *call, e *Exception) bool {
+		if e.is(reason, c.Command, among) {
+			e.Scope, e.Code = scope, code
+		}
+		return true
+	})
+}
+
+// wrapping puts a shim on each of the broker's connections.
+func wrapping(wrap sim.Wrap) quirk { return func(b *Broker) { b.parts.Wrap(wrap) } }
+
+// garbling changes the frames of one type that a peer sends.
+func garbling(kind string, change func(frame []byte) []byte) sim.Wrap {
+	return func(s *sim.Shim) {
+		send := s.OnSend
+		s.OnSend = func(data []byte) {
+			var format wire.Format
+			for _, frame := range codec.SplitAll(format, bytes.Clone(data)) {
+				if format.Type(codec.Client, frame) == kind {
+					frame = change(frame)
+				}
+				send(frame)
+			}
+		}
+	}
+}
+
+// chokes makes a peer close the connection on a legal frame that when accepts.
+func chokes(when func(frame []byte) bool) sim.Wrap {
+	return func(s *sim.Shim) {
+		receive := s.OnReceive
+		s.OnReceive = func(frame []byte) {
+			if when(frame) {
+				s.Port.Close()
+			} else {
+				receive(frame)
+			}
+		}
+	}
+}
+
+// payloadOf changes a frame's payload, and mends its size.
+func payloadOf(change func(payload []byte) []byte) func([]byte) []byte {
+	return func(frame []byte) []byte {
+		payload := change(frame[wire.Overhead-1 : len(frame)-1])
+		return wire.Format{}.Encode(uint16(frame[1])<<8|uint16(frame[2]), &wire.Opaque{Type: frame[0], Data: payload})
+	}
+}
+
+// octet sets one octet of a frame, counted from the end if at is negative.
+func octet(at int, value byte) func([]byte) []byte {
+	return func(frame []byte) []byte {
+		frame[(at+len(frame))%len(frame)] = value
+		return frame
+	}
+}
+
+func init() {
+	variant := brokerQuirks.Variant
+	variant("answers-late", "sends everything, and closes, after a delay", wrapping(sim.Late(150*time.Millisecond)))
+	variant("resets-late", "ends connections with a reset, three seconds after it has decided to", wrapping(func(s *sim.Shim) {
+		s.OnClose = func(bool) { s.After(3*time.Second, s.Port.Reset) }
+	}))
+	variant("other-reading", "takes the other side wherever the text contradicts itself", all(
+		raisesAs(Connection, wire.CommandInvalid, unreadable, wire.RuleHeartbeatChannel),
+		raisesAs(Connection, wire.UnexpectedFrame, unreadable, wire.RuleContentClass),
+		raisesAs(Connection, wire.SyntaxError, noCurrentQueue),
+		raisesAs(Connection, wire.NotFound, noExchange, "queue.unbind"),
+		raisesAs(Channel, wire.PreconditionFailed, inequivalent, "type"),
+		raising(func(c *call, e *Exception) bool { // a method aborts a body
+			if a := c.partial[c.Channel]; e.Reason != missingContent || !a.headed {
+				return true
+			}
+			delete(c.partial, c.Channel)
+			return c.proceed() != nil
+		}),
+		before(func(c *call, m *wire.QueueDeclare) {
+			if q := c.host.queues[m.Queue]; q != nil {
+				m.AutoDelete = q.AutoDelete
+			}
+		})))
+	variant("own-ways", "adds a header, uses small body frames, favours its first consumer and confirms in batches", all(
+		sending(func(c *Conn, cmd *Command, _ *wire.BasicDeliver) bool {
+			cmd.Properties.Headers = cmd.Properties.Headers.With("via", wire.LongString("broker"))
+			return true
+		}),
+		wrapping(garbling(wire.TypeContentBody, func(frame []byte) []byte {
+			if len(frame) <= wire.Overhead+1 {
+				return frame
+			}
+			rest := bytes.Clone(frame)
+			return append(payloadOf(func(p []byte) []byte { return p[:1] })(frame), payloadOf(func(p []byte) []byte { return p[1:] })(rest)...)
+		})),
+		rewrites(func(m *wire.BasicAck) { m.Multiple = true }),
+		func(b *Broker) { b.parts.pick = func(e *entry) *consumer { e.queue.turn = 0; return pick(e) } }))
+	variant("routes-late", "queues a message a moment after it has answered later requests", func(b *Broker) {
+		b.parts.enqueue = func(e *entry) {
+			if e.origin != nil && slices.ContainsFunc(inOrder(e.origin.channels), func(ch *channel) bool { return ch.confirming }) {
+				enqueue(e)
+				return
+			}
+			b.clock.After(50*time.Millisecond, func() { enqueue(e) })
+		}
+	})
+	variant("bare", "has no limits, no extensions and no optional methods, and waits four heartbeats", all(
+		func(b *Broker) { b.Tune = wire.ConnectionTune{} },
+		rewrites(func(m *wire.ConnectionStart) { m.ServerProperties = m.ServerProperties.Without("capabilities") }),
+		refuses(wire.NotImplemented, every[*wire.BasicRecoverAsync]),
+		func(b *Broker) { b.parts.accept = func(c *Conn) { c.patience = 4 } }))
+
+	clientQuirks.Variant("client-late", "sends everything after a delay", func(p *clientParts) { p.Wrap(sim.Late(150 * time.Millisecond)) })
+	clientQuirks.Variant("client-resets", "ends its connection with a reset", func(p *clientParts) { p.Wrap(sim.ClosesWithReset) })
+	clientQuirks.Variant("client-defers", "leaves the limits to the server, wants no heartbeat and acknowledges with multiple", func(p *clientParts) {
+		clientRewrites(func(m *wire.ConnectionTuneOk) { *m = wire.ConnectionTuneOk{} })(p)
+		clientRewrites(func(m *wire.BasicAck) { m.Multiple = true })(p)
+		scripted(func(s *script) { s.Tune.Heartbeat = 0 })(p)
+	})
+}

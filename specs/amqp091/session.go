@@ -1,0 +1,157 @@
+package amqp091
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/netem"
+	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// Session is one run of an AMQP 0-9-1 spec.
+type Session struct {
+	*specs.Session
+	format wire.Format
+	// Login is how the next connection logs in.
+	Login peers.Login
+
+	peers []*Peer
+	made  []creation
+	names int
+}
+
+// creation is a queue or an exchange that the clean-up deletes.
+type creation struct {
+	host   string
+	remove wire.Payload
+}
+
+func newSession(s *specs.Session) *Session {
+	format := wire.Format{Strict: s.Target.Params[dialect] == letter}
+	return &Session{Session: s, format: format, Login: peers.Login{
+		Format: format, Username: s.Target.Username, Password: s.Target.Password, VirtualHost: wire.VirtualHost(s.Target.Path),
+	}}
+}
+
+// NewName returns a name that nothing on the target has.
+func (s *Session) NewName() string {
+	s.names++
+	return s.Name(fmt.Sprint("n", s.names))
+}
+
+// Connect logs in on a new connection.
+func (s *Session) Connect(faults ...*netem.Fault) *Peer {
+	p := s.Dial(fmt.Sprint("client ", len(s.peers)+1), faults...)
+	p.client.Start()
+	p.awaitOpen()
+	return p
+}
+
+// Channel opens a channel on a new connection.
+func (s *Session) Channel(faults ...*netem.Fault) *Channel { return s.Connect(faults...).Channel() }
+
+// Eventually polls, for as long as a duty with no deadline may take, until done reports true.
+func (s *Session) Eventually(done func() bool) bool { return s.poll(s.Patience(), done) }
+
+func (s *Session) poll(d time.Duration, done func() bool) bool {
+	deadline := s.Now() + d
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		last := s.Now() >= deadline
+		if done() {
+			return true
+		}
+		if last {
+			return false
+		}
+		s.Sleep(pause)
+	}
+}
+
+// Offers judges a feature that no broker announces. If it does not work the
+// target lacks it, unless the profile claims it.
+func (s *Session) Offers(feature *specs.Setting, works bool, acceptable string) {
+	if !works && !s.Values.On(feature) {
+		s.Lacks(feature, "expected %s", acceptable)
+	}
+	s.Require(works, acceptable, "it did not happen")
+}
+
+// Witness ends the spec without a verdict unless the monitor has judged these requirements.
+func (s *Session) Witness(ids ...string) {
+	for _, id := range ids {
+		if !s.Witnessed(id) {
+			s.Inconclusive("the traffic gave no occasion to judge %s", id)
+		}
+	}
+}
+
+// remember notes what a request may create under one of our names. An exclusive queue goes with its connection.
+func (s *Session) remember(host string, request wire.Payload) {
+	var name string
+	c := creation{host: host}
+	switch m := request.(type) {
+	case *wire.QueueDeclare:
+		if !m.Exclusive {
+			name, c.remove = m.Queue, &wire.QueueDelete{Queue: m.Queue}
+		}
+	case *wire.ExchangeDeclare:
+		name, c.remove = m.Exchange, &wire.ExchangeDelete{Exchange: m.Exchange}
+	}
+	same := func(d creation) bool { return d.host == host && describe(d.remove) == describe(c.remove) }
+	if strings.Contains(name, s.Name("")) && !slices.ContainsFunc(s.made, same) {
+		s.made = append(s.made, c)
+	}
+}
+
+func describe(p wire.Payload) string { return wire.Frame{Payload: p}.String() }
+
+// tidy closes the spec's connections, and deletes what it made.
+func (s *Session) tidy() {
+	s.hangUp()
+	made := s.made
+	slices.SortStableFunc(made, func(a, b creation) int { return strings.Compare(a.host, b.host) })
+	s.Login = newSession(s.Session).Login
+	var ch *Channel
+	for _, c := range made {
+		if ch == nil || !ch.client.Running() || s.Login.VirtualHost != c.host {
+			s.Login.VirtualHost = c.host
+			ch = s.Channel()
+		}
+		a := ch.Try(c.remove)
+		if a.scope == closedChannel {
+			ch = ch.Channel()
+		}
+		// A name that the broker refused to declare, or that was only ever exclusive, is refused here too.
+		if !a.ok() && a.scope != closedChannel {
+			s.Inconclusive("%s: %s", describe(c.remove), a)
+		}
+	}
+	s.hangUp()
+}
+
+func (s *Session) hangUp() {
+	for _, p := range s.peers {
+		if p.Heal(); p.client.Running() && !p.wrecked {
+			p.client.Manual = false
+			p.client.Call(0, goodbye())
+		} else {
+			p.client.Drop()
+		}
+	}
+	s.Wait(s.Quiet(), func() bool { return !slices.ContainsFunc(s.peers, func(p *Peer) bool { return !p.Ended() }) })
+}
+
+func goodbye() *wire.ConnectionClose {
+	return &wire.ConnectionClose{ReplyCode: wire.ReplySuccess, ReplyText: "done"}
+}
+
+func text(name, value string) wire.Field {
+	return wire.Field{Name: name, Value: wire.LongString(value)}
+}
+func number(name string, value int32) wire.Field {
+	return wire.Field{Name: name, Value: wire.Int32(value)}
+}

@@ -1,0 +1,111 @@
+// Package amqp091 is the suite of AMQP 0-9-1: its catalogue, its monitor, and
+// specs for brokers and for clients, in the default and the strict dialect.
+package amqp091
+
+import (
+	_ "embed" // for the catalogue
+	"strconv"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
+)
+
+//go:embed catalogue.tsv
+var catalogue string
+
+// The values of ?dialect=.
+const (
+	dialect = "dialect"
+	amended = "errata"
+	letter  = "strict"
+)
+
+var (
+	confirms         = specs.Feature("confirms", "publisher confirms")
+	nack             = specs.Feature("basic_nack", "the method basic.nack")
+	cancelNotify     = specs.Feature("cancel_notify", "basic.cancel from the broker when a queue is deleted")
+	exchangeBindings = specs.Feature("exchange_bindings", "bindings from one exchange to another")
+	deadLettering    = specs.Feature("dead_lettering", "the queue argument x-dead-letter-exchange")
+	messageTTL       = specs.Feature("message_ttl", "the queue argument x-message-ttl and the expiration property")
+	priorityQueues   = specs.Feature("priority_queues", "the queue argument x-max-priority")
+
+	secondHost = specs.Fixture("second_vhost", "", "another virtual host that our user may use")
+	deniedHost = specs.Fixture(peers.DeniedHostKey, "", "a virtual host that exists and that our user may not use")
+)
+
+// Suite is AMQP 0-9-1's row of the protocol table.
+var Suite = specs.Register(&specs.Suite{
+	Name: "amqp091", Standard: "AMQP 0-9-1", Version: "0-9-1", Catalogue: specs.MustParseCatalogue(catalogue),
+	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
+	Params:  map[string][]string{dialect: {amended, letter}},
+	Filler:  wire.TypeHeartbeat,
+	Format:  wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Reference: peers.Reference,
+	ReferenceProfile: `
+credentials: {username: drill, password: reference-secret}
+features: {dead_lettering: true, message_ttl: true, priority_queues: true}
+fixtures: {second_vhost: second, denied_vhost: denied}`,
+	Settings: []*specs.Setting{
+		confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
+	},
+	Actions: []specs.Action{
+		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},
+		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected"},
+	},
+	Hello: hello, Probe: probe, Monitor: newMonitor, Watched: watched,
+})
+
+var (
+	dsl                        = specs.NewDSL(Suite, newSession)
+	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
+	cites                      = specs.Cites
+)
+
+// advertised are the features that a broker announces, by capability.
+var advertised = map[string]*specs.Setting{
+	"publisher_confirms": confirms, "basic.nack": nack,
+	"consumer_cancel_notify": cancelNotify, "exchange_exchange_bindings": exchangeBindings,
+}
+
+func hello(session *specs.Session) {
+	s := newSession(session)
+	p := s.Dial("client")
+	p.client.Start()
+	first, ok := p.Peek()
+	start, _ := first.Method.(*wire.ConnectionStart)
+	switch {
+	case !ok && p.Ended() && p.heard == 0:
+		s.Busy("%s", p.Silence())
+	case !ok && p.heard == 0:
+		s.Inconclusive("no answer to the protocol header")
+	case start == nil:
+		s.Unspoken("the target does not answer the protocol header with connection.start")
+	}
+	p.awaitOpen()
+	s.Learn(dialect, s.Target.Params[dialect])
+	s.Learn("mechanisms", string(start.Mechanisms))
+	s.Learn("frame_max", strconv.Itoa(int(p.tune.FrameMax)))
+	if product, ok := start.ServerProperties.Get("product").(wire.LongString); ok {
+		version, _ := start.ServerProperties.Get("version").(wire.LongString)
+		s.Learn("product", string(product+" "+version))
+	}
+	capabilities, _ := start.ServerProperties.Get("capabilities").(wire.Table)
+	for name, feature := range advertised {
+		if !s.format.Strict {
+			s.Learn(feature.Key, strconv.FormatBool(capabilities.Get(name) == wire.Bool(true)))
+		}
+	}
+}
+
+// probe tries the features that no broker announces.
+func probe(session *specs.Session) {
+	hello(session)
+	if s := newSession(session); !s.format.Strict {
+		s.Has(messageTTL, s.Channel().expires())
+		s.Has(deadLettering, len(s.Channel().deadLetters()) > 0)
+		s.Has(priorityQueues, s.Channel().prioritises(maxPriority))
+	}
+}
