@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
@@ -162,6 +163,13 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 			return nil, fmt.Errorf("--flow %q matches no flow; `mqdrill check` lists them", choice)
 		}
 	}
+	flows = slices.DeleteFunc(flows, func(f *specs.RecordedFlow) bool {
+		headless := lacksLogin(f)
+		if headless {
+			leftOut["whose login is not in the capture"]++
+		}
+		return headless
+	})
 	delete(leftOut, "")
 	for _, why := range slices.Sorted(maps.Keys(leftOut)) {
 		r.Notes = append(r.Notes, "not replayed: "+reports.Count(leftOut[why], "flow")+" "+why)
@@ -173,6 +181,17 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 		r.Problems = append(r.Problems, "no flow of "+p.Source.Name+" can be replayed against "+p.Targets[0].URL)
 	}
 	return p.oneProtocol(flows)
+}
+
+// lacksLogin reports whether a connection's first packets are missing. TCP's own handshake may be.
+func lacksLogin(f *specs.RecordedFlow) bool {
+	if !f.Events[0].Flow.Midstream || f.Target.Datagram() {
+		return false
+	}
+	first := f.Events[min(1, len(f.Events)-1)]
+	return first.From != codec.Client || !slices.ContainsFunc(specs.Suites(), func(s *specs.Suite) bool {
+		return s.Format.Recognise(codec.Client, first.Data) == codec.Certain
+	})
 }
 
 // oneProtocol refuses flows that share a scheme and no replayer, as the two AMQPs do.
@@ -204,11 +223,7 @@ func (p Replay) place(f *capture.Flow, matched map[string]bool) (*specs.Target, 
 	readings := readingsOf(f)
 	for _, reading := range readings {
 		for _, t := range p.Targets {
-			switch datagram := f.Transport == netem.UDP; {
-			case t.Suite != reading.Suite && !slices.Contains(reading.Suite.Carriers, t.Suite.Name), t.Datagram() != datagram:
-			case f.Midstream && !datagram:
-				return nil, "whose login is not in the capture"
-			default:
+			if (t.Suite == reading.Suite || slices.Contains(reading.Suite.Carriers, t.Suite.Name)) && t.Datagram() == (f.Transport == netem.UDP) {
 				return t, ""
 			}
 		}

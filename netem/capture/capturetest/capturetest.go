@@ -84,7 +84,9 @@ func (f *Flow) IP(from codec.Side, protocol byte, payload []byte) []byte {
 type Writer struct {
 	W io.Writer
 	// Snap, if set, cuts frames to this length.
-	Snap   int
+	Snap int
+	// Clock, if set, gives each frame's time.
+	Clock  func() time.Time
 	frames int
 }
 
@@ -101,6 +103,9 @@ func (w *Writer) Add(packets ...[]byte) error {
 	}
 	for _, p := range packets {
 		at, kept := Epoch.Add(time.Duration(w.frames)*time.Millisecond), len(p)
+		if w.Clock != nil {
+			at = w.Clock()
+		}
 		if w.frames++; w.Snap > 0 {
 			kept = min(kept, w.Snap)
 		}
