@@ -49,7 +49,7 @@ func (a answer) String() string {
 
 // differences pairs the answers. Those that mean the same go first, in whatever
 // order they came, because messages from several senders may overtake one another.
-func (t *Track) differences() []Difference {
+func (t *Track) differences(recordingEnd time.Duration) []Difference {
 	recorded, live := t.answers[0].list, t.answers[1].list
 	partner, taken := slices.Repeat([]int{-1}, len(recorded)), make([]bool, len(live))
 	for _, identity := range []func(answer) string{answer.String, func(a answer) string { return a.key }} {
@@ -69,10 +69,10 @@ func (t *Track) differences() []Difference {
 	}
 
 	var found []Difference
-	// Where the capture, or its replay, stops short, the answers to the last packet are unknown.
-	knownUpTo := len(live)
-	if !t.state.answered && (t.state.stopped || !t.state.closed) {
-		knownUpTo = t.state.tail
+	// Where the capture, or its replay, stops short, what would have come next is unknown.
+	knownUpTo, events := len(live), t.recording.Events
+	if t.state.stopped || !t.state.closed && recordingEnd-events[len(events)-1].At < time.Second {
+		knownUpTo = max(t.state.tail, slices.Max(append(partner, -1))+1)
 	}
 	closedEarly := false
 	for j, a := range live[:knownUpTo] {

@@ -138,7 +138,7 @@ func (r *Recording) play(s *Session) {
 		}
 	}
 	p.awaitAnswers()
-	p.finish()
+	p.finish(steps[len(steps)-1].At)
 }
 
 func (p *Playback) newTrack(f *RecordedFlow, replayer Replayer) *Track {
@@ -285,11 +285,11 @@ func (h trackHandler) Closed(why error) {
 }
 
 // finish gives late answers their time, and compares.
-func (p *Playback) finish() {
+func (p *Playback) finish(recordingEnd time.Duration) {
 	open := func(t *Track) bool { return t.conn != nil && !t.state.left && !t.state.ended }
 	p.Wait(p.Quiet()/2, func() bool { return !slices.ContainsFunc(p.tracks, open) })
 	for _, t := range p.tracks {
-		for _, d := range t.differences() {
+		for _, d := range t.differences(recordingEnd) {
 			p.recording.Differ(t.recording, d)
 		}
 	}

@@ -1,0 +1,196 @@
+package stomp
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/sim/stomp"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// Replay is STOMP's part of `mqdrill replay`, in every version.
+func Replay(p *specs.Playback) specs.Replayer {
+	return &replayer{Playback: p, headers: map[string]bool{}, queues: map[string]stomp.Frame{}}
+}
+
+type replayer struct {
+	*specs.Playback
+	// headers are those that senders set. Any other header of a message is the broker's own, and is not compared.
+	headers map[string]bool
+	// queues holds a SUBSCRIBE for each queue that was sent to.
+	queues map[string]stomp.Frame
+	login  stomp.Frame
+}
+
+// The kinds of value that a server chooses, and the headers that brokers add to the standard's.
+const (
+	replayReplyQueues = "reply queue"
+	replayReplyTo     = "reply-to"
+)
+
+var (
+	// replayNames are the headers with which brokers name what outlives a connection.
+	replayNames = []string{"client-id", "activemq.subscriptionName", "durable-subscription-name", "x-queue-name"}
+	// replayUnforwarded are the headers of a SEND that are for the broker.
+	replayUnforwarded = []string{stomp.HeaderReceipt, stomp.HeaderTransaction, stomp.HeaderContentLength, stomp.HeaderDestination, stomp.HeaderMessageID}
+)
+
+type replayFlow struct {
+	*specs.Track
+	all      *replayer
+	version  stomp.Version
+	rabbitMQ bool // the live server is
+}
+
+func (r *replayer) Flow(t *specs.Track) specs.Player {
+	version, _ := t.Format.(stomp.Version)
+	return &replayFlow{Track: t, all: r, version: cmp.Or(version, stomp.V12)}
+}
+
+// kind names the values of a header that the server chooses on this flow.
+func (f *replayFlow) kind(header string) string { return fmt.Sprint(header, " on flow ", f.Number) }
+
+func (f *replayFlow) Request(packet []byte) {
+	frame, err := f.version.Parse(packet)
+	switch {
+	case frame.Command == stomp.EOL && err == nil, err != nil && f.Verbatim:
+		f.Send(packet)
+		return
+	case err != nil:
+		f.Stop(specs.Unmovable)
+		return
+	}
+	recorded := f.version.Encode(frame)
+	for i, h := range frame.Headers {
+		value, mapping := f.header(frame.Command, h)
+		if mapping == specs.Unmapped {
+			return
+		}
+		frame.Headers[i].Value = value
+		if frame.Command == stomp.Send && !slices.Contains(replayUnforwarded, h.Name) {
+			f.all.headers[h.Name] = true
+		}
+	}
+	switch t := f.Target; {
+	case frame.Command.Opens():
+		if t.Username != "" {
+			frame = frame.Set(stomp.HeaderLogin, t.Username).Set(stomp.HeaderPasscode, t.Password)
+		}
+		if t.Path != "" {
+			frame = frame.Set(stomp.HeaderHost, peers.VirtualHost(t.Path))
+		}
+		f.all.login = frame.Without(replayNames...).Without(stomp.HeaderHeartBeat)
+	case !f.Verbatim && strings.HasPrefix(frame.Get(stomp.HeaderDestination), "/queue/"):
+		frame = f.queue(frame)
+	case frame.Command == stomp.Disconnect:
+		f.Leaving = true
+	}
+	if changed := f.version.Encode(frame); !bytes.Equal(changed, recorded) {
+		packet = changed
+	}
+	f.Send(packet)
+}
+
+// queue notes a queue for the clean-up. RabbitMQ can be told to delete it once it has been idle for ten minutes.
+func (f *replayFlow) queue(frame stomp.Frame) stomp.Frame {
+	if f.rabbitMQ && !frame.Has("x-expires") {
+		frame = frame.With("x-expires", "600000")
+	}
+	if destination := frame.Get(stomp.HeaderDestination); frame.Command == stomp.Send {
+		subscribe := stomp.New(stomp.Subscribe, stomp.HeaderID, destination, stomp.HeaderDestination, destination)
+		for _, h := range frame.Headers { // RabbitMQ wants a queue described in the same way each time
+			if strings.HasPrefix(h.Name, "x-") || h.Name == "durable" || h.Name == "auto-delete" {
+				subscribe = subscribe.With(h.Name, h.Value)
+			}
+		}
+		f.all.queues[destination] = subscribe
+	}
+	return frame
+}
+
+func (f *replayFlow) header(command stomp.Command, h stomp.Header) (string, specs.Mapping) {
+	acknowledges := command == stomp.Ack || command == stomp.Nack
+	switch {
+	case acknowledges && h.Name == stomp.HeaderID:
+		return specs.Map(f.Playback, f.kind(stomp.HeaderAck), h.Value)
+	case acknowledges && h.Name == stomp.HeaderMessageID:
+		return specs.Map(f.Playback, f.kind(stomp.HeaderMessageID), h.Value)
+	case h.Name == stomp.HeaderDestination, h.Name == replayReplyTo:
+		if live, mapping := specs.Map(f.Playback, replayReplyQueues, h.Value); mapping != specs.Unchosen {
+			return live, mapping
+		}
+		return f.MoveAddress(h.Value), specs.Unchosen
+	case slices.Contains(replayNames, h.Name):
+		return f.Move("%s.", h.Value), specs.Unchosen
+	}
+	return h.Value, specs.Unchosen
+}
+
+func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+	return func(packet []byte) {
+		frame, err := f.version.Parse(packet)
+		switch {
+		case err != nil:
+			a.Add("an illegal "+stomp.CommandOf(packet).String(), specs.Fields{"rule": codec.RuleOf(err)})
+		case frame.Command == stomp.Connected:
+			if a.Add("CONNECTED", specs.Fields{"version": string(frame.Chosen())}); a.Live {
+				f.rabbitMQ = strings.HasPrefix(frame.Get(stomp.HeaderServer), "RabbitMQ/")
+			}
+		case frame.Command == stomp.Receipt:
+			a.Add(fmt.Sprintf("RECEIPT %q", frame.Get(stomp.HeaderReceiptID)), nil)
+		case frame.Command == stomp.Message:
+			f.message(a, frame)
+		case frame.Command != stomp.EOL: // an ERROR's wording is the broker's own
+			a.Add(frame.Command.String(), nil)
+		}
+	}
+}
+
+func (f *replayFlow) message(a *specs.Answers, frame stomp.Frame) {
+	key := fmt.Sprintf("MESSAGE subscription=%q", a.Plain(frame.Get(stomp.HeaderSubscription)))
+	name := key + " body=" + specs.Content(frame.Body)
+	for _, header := range []string{stomp.HeaderAck, stomp.HeaderMessageID} {
+		if value, ok := frame.Lookup(header); ok {
+			specs.Choose(a, f.kind(header), value, name)
+		}
+	}
+	// RabbitMQ and ActiveMQ put a queue of their own in place of a temporary one.
+	if to := frame.Get(replayReplyTo); strings.HasPrefix(to, "/reply-queue/") || strings.HasPrefix(to, "/remote-temp-") {
+		specs.Choose(a, replayReplyQueues, to, "the reply queue of "+name)
+	}
+	fields := specs.Fields{"body": specs.Content(frame.Body)}
+	for _, h := range slices.Backward(frame.Headers) { // of a repeated header, the first counts
+		switch {
+		case h.Name == replayReplyTo:
+			fields[h.Name] = specs.NameOf(a, replayReplyQueues, h.Value)
+		case h.Name == stomp.HeaderDestination && !strings.Contains(key, "temp-"), f.all.headers[h.Name]:
+			fields[h.Name] = h.Value
+		}
+	}
+	a.Add(key, fields)
+}
+
+// CleanUp empties the queues that were sent to. STOMP has no frame that deletes one.
+func (r *replayer) CleanUp() {
+	if len(r.queues) == 0 || r.login.Command == stomp.EOL {
+		return
+	}
+	box := specs.NewMailbox(r.Session, func(packet []byte) (stomp.Command, error) { return stomp.CommandOf(packet), nil }).Dial("clean-up")
+	version := slices.Max(append(r.login.Offered(), stomp.V10))
+	box.Send(version.Encode(r.login))
+	box.Await(nil)
+	for _, queue := range slices.Sorted(maps.Keys(r.queues)) {
+		box.Send(version.Encode(r.queues[queue]))
+	}
+	for more := true; more; {
+		_, more = box.Within(r.Quiet()/4, nil)
+	}
+	box.Send(version.Encode(stomp.New(stomp.Disconnect)))
+	box.Close()
+}
