@@ -89,7 +89,11 @@ func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line 
 		}
 	}
 	slices.Reverse(lines)
-	for _, shown := range [][]reports.Line{lines, a.head} {
+	marked := [][]reports.Line{lines}
+	if v.Frame > 0 || a.events == len(a.head) { // live traffic has no frames, and there it is the last line
+		marked = append(marked, a.head)
+	}
+	for _, shown := range marked {
 		for i, l := range slices.Backward(shown) { // several packets may share a frame
 			if l.Frame == v.Frame {
 				shown[i].Breaks = append(l.Breaks, v.Requirement)
