@@ -41,7 +41,7 @@ var Suite = specs.Register(&specs.Suite{
 	Name: "amqp091", Standard: "AMQP 0-9-1", Version: "0-9-1", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
 	Params:  map[string][]string{dialect: {amended, letter}},
-	Filler:  wire.TypeHeartbeat,
+	Filler:  wire.TypeHeartbeat, Replay: Replay,
 	Format:  wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `

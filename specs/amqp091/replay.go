@@ -1,0 +1,284 @@
+package amqp091
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec"
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// Replay is AMQP 0-9-1's part of `mqdrill replay`.
+func Replay(p *specs.Playback) specs.Replayer {
+	return &replayer{Playback: p, named: map[string]bool{}, hosts: map[string]*replayHost{}}
+}
+
+type replayer struct {
+	*specs.Playback
+	// named are the queues and consumer tags that clients named. Any other, the server did.
+	named map[string]bool
+	hosts map[string]*replayHost
+}
+
+// replayHost is what the replay declared in one virtual host, with a way in.
+type replayHost struct {
+	login             []wire.Payload
+	queues, exchanges map[string]bool
+}
+
+const (
+	replayQueues  = "queue"
+	replayReplyTo = "amq.rabbitmq.reply-to"
+)
+
+// replayBuiltIns are the types of the exchanges that every broker has. Other
+// clients' queues are bound to them, so the replay declares its own in their place.
+var replayBuiltIns = map[string]string{
+	"amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": "topic", "amq.headers": "headers", "amq.match": "headers",
+}
+
+type replayFlow struct {
+	*specs.Track
+	all    *replayer
+	format wire.Format
+	login  []wire.Payload
+	host   *replayHost
+	tune   wire.ConnectionTune // the live server's
+	// before are the frames to send ahead of the one at hand.
+	before []wire.Payload
+}
+
+func (r *replayer) Flow(t *specs.Track) specs.Player {
+	return &replayFlow{Track: t, all: r, format: wire.Format{Strict: t.Target.Params["dialect"] == "strict"}, host: newReplayHost(nil)}
+}
+
+func newReplayHost(login []wire.Payload) *replayHost {
+	return &replayHost{login, map[string]bool{}, map[string]bool{}}
+}
+
+// kind names the tags that the server chooses on one channel.
+func (f *replayFlow) kind(tags string, channel uint16) string {
+	return fmt.Sprint(tags, " tag on flow ", f.Number, " channel ", channel)
+}
+
+func (f *replayFlow) Request(packet []byte) {
+	frame, err := f.format.Decode(codec.Client, packet)
+	if err != nil {
+		if f.Verbatim || packet[0] != wire.FrameMethod {
+			f.Send(packet)
+		} else {
+			f.Stop(specs.Unmovable)
+		}
+		return
+	}
+	recorded := f.format.Append(nil, frame)
+	f.before = nil
+	if f.handshake(frame.Payload); f.adapt(frame.Channel, frame.Payload) == specs.Unmapped {
+		return
+	}
+	if body, ok := frame.Payload.(*wire.Body); ok && f.tune.FrameMax > wire.Overhead {
+		for most := int(f.tune.FrameMax) - wire.Overhead; len(body.Data) > most; body.Data = body.Data[most:] {
+			f.before = append(f.before, &wire.Body{Data: body.Data[:most]})
+		}
+	}
+	if changed := f.format.Encode(frame.Channel, append(f.before, frame.Payload)...); !bytes.Equal(changed, recorded) {
+		packet = changed
+	}
+	f.Send(packet)
+}
+
+func (f *replayFlow) handshake(payload wire.Payload) {
+	switch p := payload.(type) {
+	case *wire.ConnectionStartOk:
+		if t := f.Target; t.Username != "" {
+			p.Mechanism, p.Response = "PLAIN", wire.Plain(t.Username, t.Password)
+		}
+		f.login = append(f.login, p)
+	case *wire.ConnectionTuneOk:
+		p.ChannelMax, p.FrameMax = replayLimit(p.ChannelMax, f.tune.ChannelMax), replayLimit(p.FrameMax, f.tune.FrameMax)
+		f.login = append(f.login, p)
+	case *wire.ConnectionOpen:
+		if f.Target.Path != "" {
+			p.VirtualHost = wire.VirtualHost(f.Target.Path)
+		}
+		if f.all.hosts[p.VirtualHost] == nil {
+			f.all.hosts[p.VirtualHost] = newReplayHost(append(f.login, p))
+		}
+		f.host = f.all.hosts[p.VirtualHost]
+	case *wire.ConnectionClose, *wire.ConnectionCloseOk:
+		f.Leaving = true
+	}
+}
+
+// replayLimit keeps the recorded choice within what the live server allows. 0 is no limit.
+func replayLimit[T uint16 | uint32](chosen, allowed T) T {
+	if allowed == 0 {
+		return chosen
+	}
+	return min(cmp.Or(chosen, allowed), allowed)
+}
+
+// adapt moves the names in a frame, and maps what the server chose.
+func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.Mapping) {
+	deliveries := f.kind("delivery", channel)
+	switch p := payload.(type) {
+	case *wire.ExchangeDeclare:
+		if replayBuiltIns[p.Exchange] == "" {
+			p.Exchange = f.exchange(p.Exchange)
+			f.host.exchanges[p.Exchange] = true
+		}
+		p.Arguments = f.arguments(p.Arguments)
+	case *wire.ExchangeDelete:
+		p.Exchange = f.reserved(p.Exchange)
+	case *wire.ExchangeBind:
+		p.Destination, p.Source = f.exchange(p.Destination), f.exchange(p.Source)
+	case *wire.ExchangeUnbind:
+		p.Destination, p.Source = f.exchange(p.Destination), f.exchange(p.Source)
+	case *wire.QueueDeclare:
+		f.all.named[p.Queue] = true
+		p.Queue, p.Arguments = f.queue(p.Queue), f.arguments(p.Arguments)
+		f.host.queues[p.Queue] = true
+	case *wire.QueueBind:
+		p.Queue, p.Exchange, p.RoutingKey = f.queue(p.Queue), f.exchange(p.Exchange), f.generated(p.RoutingKey)
+	case *wire.QueueUnbind:
+		p.Queue, p.Exchange, p.RoutingKey = f.queue(p.Queue), f.exchange(p.Exchange), f.generated(p.RoutingKey)
+	case *wire.QueuePurge:
+		p.Queue = f.queue(p.Queue)
+	case *wire.QueueDelete:
+		p.Queue = f.queue(p.Queue)
+	case *wire.BasicConsume:
+		f.all.named[p.ConsumerTag], p.Queue = true, f.queue(p.Queue)
+	case *wire.BasicGet:
+		p.Queue = f.queue(p.Queue)
+	case *wire.BasicCancel:
+		p.ConsumerTag, mapping = specs.Map(f.Playback, f.kind("consumer", channel), p.ConsumerTag)
+	case *wire.BasicPublish:
+		if p.Exchange = f.exchange(p.Exchange); p.Exchange == "" {
+			p.RoutingKey = f.queue(p.RoutingKey)
+		} else {
+			p.RoutingKey = f.generated(p.RoutingKey)
+		}
+	case *wire.ContentHeader:
+		if p.Properties.ReplyTo = f.queue(p.Properties.ReplyTo); p.Properties.UserID != "" {
+			p.Properties.UserID = cmp.Or(f.Target.Username, p.Properties.UserID)
+		}
+		if !f.Verbatim { // RabbitMQ routes to the queues that these name too
+			p.Properties.Headers = f.copies(f.copies(p.Properties.Headers, "CC"), "BCC")
+		}
+	case *wire.BasicAck:
+		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+	case *wire.BasicNack:
+		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+	case *wire.BasicReject:
+		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+	}
+	return mapping
+}
+
+func (f *replayFlow) copies(headers wire.Table, name string) wire.Table {
+	keys, _ := headers.Get(name).(wire.Array)
+	for i, key := range keys {
+		if text, ok := key.(wire.LongString); ok {
+			keys[i] = wire.LongString(f.queue(string(text)))
+		}
+	}
+	return headers
+}
+
+// reserved moves a name so that one which is reserved stays so.
+func (f *replayFlow) reserved(name string) string {
+	if rest, ok := strings.CutPrefix(name, "amq."); ok {
+		return "amq." + f.Move("%s.", rest)
+	}
+	return f.Move("%s.", name)
+}
+
+// generated maps a queue's name if the server made it up, and leaves any other text alone.
+func (f *replayFlow) generated(name string) string {
+	live, _ := specs.Map(f.Playback, replayQueues, name)
+	return live
+}
+
+func (f *replayFlow) queue(name string) string {
+	if live, mapping := specs.Map(f.Playback, replayQueues, name); mapping == specs.Mapped || name == replayReplyTo {
+		return live
+	}
+	return f.reserved(name)
+}
+
+func (f *replayFlow) exchange(name string) string {
+	kind := replayBuiltIns[name]
+	if kind == "" || f.Verbatim {
+		return f.reserved(name)
+	}
+	name = f.Move("%s.", name)
+	f.before = append(f.before, &wire.ExchangeDeclare{Exchange: name, Type: kind, NoWait: true})
+	f.host.exchanges[name] = true
+	return name
+}
+
+func (f *replayFlow) arguments(table wire.Table) wire.Table {
+	toQueue := table.Get("x-dead-letter-exchange") == wire.Value(wire.LongString(""))
+	for i, field := range table {
+		switch text, isText := field.Value.(wire.LongString); {
+		case !isText:
+		case field.Name == "x-dead-letter-exchange", field.Name == "alternate-exchange":
+			table[i].Value = wire.LongString(f.exchange(string(text)))
+		case field.Name == "x-dead-letter-routing-key" && toQueue:
+			table[i].Value = wire.LongString(f.queue(string(text)))
+		}
+	}
+	return table
+}
+
+// CleanUp deletes the queues and exchanges. It passes over those that are gone already.
+func (r *replayer) CleanUp() {
+	for _, host := range r.hosts {
+		var deletions []wire.Payload
+		for _, name := range slices.Sorted(maps.Keys(host.queues)) {
+			if name != "" && name != replayReplyTo {
+				deletions = append(deletions, &wire.QueueDelete{Queue: name})
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(host.exchanges)) {
+			if name != "" {
+				deletions = append(deletions, &wire.ExchangeDelete{Exchange: name})
+			}
+		}
+		if len(deletions) > 0 {
+			r.visit(host.login, deletions)
+		}
+	}
+}
+
+func (r *replayer) visit(login, requests []wire.Payload) {
+	var format wire.Format
+	box := specs.NewMailbox(r.Session, func(packet []byte) (wire.Frame, error) { return format.Decode(codec.Server, packet) }).Dial("clean-up")
+	call := func(channel uint16, request wire.Payload) wire.Payload {
+		box.Send(format.Encode(channel, request))
+		reply, _ := box.Await(func(f wire.Frame) bool { return wire.InfoOf(f.Payload) != nil })
+		return reply.Payload
+	}
+	call(0, &wire.Version)
+	for _, step := range login {
+		if _, unanswered := step.(*wire.ConnectionTuneOk); unanswered {
+			box.Send(format.Encode(0, step))
+		} else {
+			call(0, step)
+		}
+	}
+	call(1, &wire.ChannelOpen{})
+	for _, request := range requests {
+		if _, refused := call(1, request).(*wire.ChannelClose); refused {
+			box.Send(format.Encode(1, &wire.ChannelCloseOk{}))
+			call(1, &wire.ChannelOpen{})
+		}
+	}
+	call(0, &wire.ConnectionClose{ReplyCode: wire.ReplySuccess})
+	box.Close()
+}
