@@ -110,6 +110,15 @@ func init() {
 			return []*Subscription{sub}
 		})
 	})
+	defect5("shared-get-retained", "sends the retained messages to a new member of a shared subscription", "4.8.2-1", func(p *Parts) {
+		subscribe := p.Subscribe
+		p.Subscribe = func(sub *Subscription) bool {
+			if _, filter, shared := mqtt.SplitShared(sub.Filter); shared {
+				p.Broker.SendRetained(&Subscription{Subscription: mqtt.Subscription{Filter: filter, QoS: sub.QoS}, Session: sub.Session})
+			}
+			return subscribe(sub)
+		}
+	})
 	defect5("shared-are-lost", "grants shared subscriptions and routes nothing to them", "4.5.0-1", func(p *Parts) {
 		rematch(p, func(sub *Subscription) []*Subscription {
 			return slices.DeleteFunc([]*Subscription{sub}, func(s *Subscription) bool { return s.Group != nil })
@@ -120,26 +129,41 @@ func init() {
 			d.QoS = d.Message.QoS
 		}
 	}))
-	defect5("shared-move-on-cut", "gives a shared QoS 2 message to another member when its client is cut off", "4.8.2-4 4.8.2-5", func(p *Parts) {
-		var sessions []*Session
-		onConnack5(func(c *Conn) { sessions = append(sessions, c.Session) })(p)
-		afterClose5(p, func() {
-			for _, s := range sessions {
-				for _, d := range s.InOrder() {
-					if s.Conn == nil && d.Group != nil {
-						s.Finish(d, nil)
-						p.Route(d.Message, []*Subscription{d.Group.next()})
+	defect5("shared-move-on-cut", "gives a shared QoS 2 message to another member when its client is cut off", "4.8.2-4", func(p *Parts) {
+		p.Wrap(func(shim *sim.Shim) {
+			closed := shim.OnClosed
+			shim.OnClosed = func(why error) {
+				closed(why)
+				for _, s := range p.Broker.Sessions() {
+					if s.Conn == nil {
+						passOn5(p, s, s.InOrder()...)
 					}
 				}
 			}
 		})
 	})
+	defect5("shared-move-on-session-end", "gives a shared QoS 2 message to another member when its session ends", "4.8.2-5", func(p *Parts) {
+		discard := p.Discard
+		p.Discard = func(s *Session) { passOn5(p, s, s.InOrder()...); discard(s) }
+	})
+	defect5("shared-move-on-refusal", "gives a shared message that one member refuses to another", "4.8.2-6", func(p *Parts) {
+		onReceive5(func(c *Conn, a *mqtt.Ack) {
+			if s := c.Session; s != nil && a.Code.Failed() && s.Unacked[a.ID] != nil {
+				passOn5(p, s, s.Unacked[a.ID])
+			}
+		})(p)
+	})
 }
 
-// afterClose5 runs f whenever a connection has ended.
-func afterClose5(p *Parts, f func()) {
-	p.Wrap(func(s *sim.Shim) {
-		closed := s.OnClosed
-		s.OnClosed = func(why error) { closed(why); f() }
-	})
+// passOn5 takes shared deliveries from a session, and gives each to another member of its group.
+func passOn5(p *Parts, from *Session, deliveries ...*Delivery) {
+	for _, d := range deliveries {
+		if d.Group == nil {
+			continue
+		}
+		if i := slices.IndexFunc(d.Group.Members, func(m *Subscription) bool { return m.Session != from }); i >= 0 {
+			from.Finish(d, nil)
+			p.Route(d.Message, d.Group.Members[i:i+1])
+		}
+	}
 }

@@ -130,6 +130,7 @@ func init() {
 			refuse, end := p.Refuse, p.Close
 			p.Refuse = func(c *Conn, code mqtt.Code) {
 				refusing = c.Version == mqtt.V5
+				c.timer.Stop()
 				refuse(c, code)
 				refusing = false
 			}
@@ -172,6 +173,9 @@ func init() {
 	})
 	defect5("challenges-with-success", "sends its challenge with code 0", "4.12.0-2", onSend5(func(_ *Conn, p *mqtt.Auth) { p.Code = mqtt.Success }))
 	defect5("challenges-with-refusal", "sends its challenge with code 0x87", "3.15.2-1", onSend5(func(_ *Conn, p *mqtt.Auth) { p.Code = mqtt.NotAuthorized }))
+	defect5("auth-renames-method", "writes the Authentication Method of AUTH in lower case", "4.12.0-5", onSend5(func(_ *Conn, p *mqtt.Auth) {
+		p.Props = p.Props.With(mqtt.Text(mqtt.AuthMethod, strings.ToLower(p.Props.Text(mqtt.AuthMethod))))
+	}))
 	defect5("auth-with-flags", "sends AUTH with the flags of PUBREL", "3.15.1-1", encode5(mqtt.AUTH, func(p mqtt.Packet) []byte {
 		data := mqtt.V5.Encode(p)
 		data[0] |= 2

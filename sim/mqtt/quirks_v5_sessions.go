@@ -34,14 +34,18 @@ func init() {
 			c.Session.Expiry = mqtt.NeverExpires
 		}
 	}))
-	defect5("ignores-disconnect-expiry", "takes no notice of a Session Expiry Interval in DISCONNECT", "4.1.0-2 3.1.2-23 4.13.1-1",
+	defect5("ignores-disconnect-expiry", "takes no notice of a Session Expiry Interval in DISCONNECT", "4.1.0-2 3.1.2-23 3.1.2-8",
 		onReceive5(func(_ *Conn, p *mqtt.Disconnect) { p.Props = p.Props.Without(mqtt.SessionExpiry) }))
 	defect5("expires-connected-sessions", "counts a session's expiry from its CONNECT", "4.1.0-1", onConnack5(func(c *Conn) {
 		if s := c.Session; s.Expiry > 0 {
 			c.Broker.After(seconds(s.Expiry), func() { c.Broker.Discard(s) })
 		}
 	}))
-	defect5("ignores-will-delay", "publishes every will at once", "3.1.2-8 3.1.3-9", retime5(WillDelayTimer, func(time.Duration) time.Duration { return 0 }))
+	defect5("ignores-will-delay", "publishes every will at once", "3.1.2-8 3.1.3-9", onConnack5(func(c *Conn) {
+		if c.Will != nil {
+			c.Will.Props = c.Will.Props.Without(mqtt.WillDelay)
+		}
+	}))
 	defect5("forgets-delayed-wills", "never publishes a will that has a delay", "3.1.2-8", onConnack5(func(c *Conn) {
 		if c.Will != nil && c.Will.Props.Num(mqtt.WillDelay, 0) > 0 {
 			c.Will = nil
@@ -71,16 +75,9 @@ func init() {
 			return t == mqtt.PUBLISH || t == mqtt.CONNACK || c.Session == nil || c.Session.flying < int(c.Client.ReceiveMaximum)
 		})
 	})
-	defect5("ignores-failing-acks", "keeps a message in flight although the client has refused it", "4.4.0-2 4.9.0-2 4.8.2-6", func(p *Parts) {
-		OnReceive(p, func(c *Conn, a *mqtt.Ack) bool {
-			if d := c.Session; d != nil && a.Code.Failed() && d.Unacked[a.ID] != nil && d.Unacked[a.ID].Group != nil {
-				refused := d.Unacked[a.ID]
-				p.Route(refused.Message, []*Subscription{refused.Group.next()})
-			}
-			return !a.Code.Failed()
-		})
+	defect5("ignores-failing-acks", "keeps a message in flight although the client has refused it", "4.4.0-2", func(p *Parts) {
+		OnReceive(p, func(_ *Conn, a *mqtt.Ack) bool { return !a.Code.Failed() })
 	})
-	defect5("releases-refused-messages", "answers a failing PUBREC with PUBREL", "4.4.0-2", onReceive5(func(_ *Conn, a *mqtt.Ack) { a.Code = mqtt.Success }))
 	defect5("remembers-refused-ids", "takes a PUBLISH for a repeat if it had refused one with that identifier", "4.3.3-9", onSend5(func(c *Conn, a *mqtt.Ack) {
 		if a.Kind == mqtt.PUBREC {
 			c.Session.Received[a.ID] = true
@@ -112,7 +109,7 @@ func init() {
 	defect5("sends-old-aliases", "goes on using its topic aliases after a reconnect", "3.3.2-7", func(p *Parts) {
 		useAliases(p, func(c *Conn) uint16 { return c.Client.TopicAliasMaximum }, true)
 	})
-	defect5("keeps-old-aliases", "keeps a client's topic aliases with its session", "3.3.2-7 4.13.1-1", func(p *Parts) {
+	defect5("keeps-old-aliases", "keeps a client's topic aliases with its session", "3.3.2-7", func(p *Parts) {
 		kept := map[*Session]Aliases{}
 		onConnack5(func(c *Conn) {
 			if kept[c.Session] == nil {

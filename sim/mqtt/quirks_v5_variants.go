@@ -98,7 +98,7 @@ func useAliases(p *Parts, maximum func(*Conn) uint16, outlive bool) {
 			aliased.Topic = ""
 		}
 		aliased.Props = m.Props.With(mqtt.Num(mqtt.TopicAlias, alias))
-		if c.Version == mqtt.V5 && alias <= uint32(maximum(c)) && c.Client.Fits(&aliased) {
+		if c.Version == mqtt.V5 && !m.Props.Has(mqtt.TopicAlias) && alias <= uint32(maximum(c)) && c.Client.Fits(&aliased) {
 			table[m.Topic], *m = alias, aliased
 		}
 		return true

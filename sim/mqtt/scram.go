@@ -92,7 +92,7 @@ func NewProver(method, username, password string, r *rand.Rand) Prover {
 	}
 }
 
-// challenger needs the user's password, so it admits only those in Users and the profile's auth_username.
+// challenger needs the user's password, so it admits only those in Users.
 func (b *Broker) challenger(c *Conn, method string) Challenger {
 	h := scramHashes[method]
 	if h == nil {
@@ -107,9 +107,6 @@ func (b *Broker) challenger(c *Conn, method string) Challenger {
 		}
 		user := strings.NewReplacer("=3D", "=", "=2C", ",").Replace(attribute(first, "n"))
 		password, known := b.Users[user]
-		if user != "" && user == b.Settings["auth_username"] {
-			password, known = b.Settings["auth_password"], true
-		}
 		proof, verifier, err := scramProofs(h, password, first, challenge)
 		if err != nil || !known || !hmac.Equal([]byte(proof), []byte(data)) || c.Session != nil && user != c.Login.Username {
 			return "", mqtt.NotAuthorized
