@@ -76,6 +76,9 @@ Use a test instance: a broken packet can crash a broker, or leave a session or a
 			}
 			targets = append(targets, more...)
 		}
+		if i := slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Generator == nil }); i >= 0 {
+			return fmt.Errorf("the suite %s has no generator", targets[i].Suite.Name)
+		}
 		if *format != "" {
 			suite, scheme, err := lookupFormat(*format)
 			if err != nil {

@@ -1,0 +1,13 @@
+package echo_test
+
+import (
+	"testing"
+
+	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/runner/examples/echo"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+)
+
+func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, echo.Suite) }
+
+func TestProof(t *testing.T) { spectest.Prove(t, echo.Suite) }

@@ -1,0 +1,71 @@
+package fuzz_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/specs"
+	_ "github.com/mqdrill/mqdrill/specs/all"
+)
+
+// eachFormat runs a test for each suite, over a stream and over datagrams where it has both.
+func eachFormat(t *testing.T, test func(*testing.T, *specs.Suite, specs.Scheme)) {
+	for _, suite := range specs.Suites() {
+		for _, scheme := range suite.Schemes {
+			if !scheme.Secure && scheme.Transport != netem.WebSocket {
+				t.Run(suite.Name+"/"+scheme.Name, func(t *testing.T) {
+					t.Parallel()
+					test(t, suite, scheme)
+				})
+			}
+		}
+	}
+}
+
+func wantNoFindings(t *testing.T, r *reports.Report, cases int) {
+	t.Helper()
+	if len(r.Findings) > 0 || r.Stats.Cases != cases {
+		var text strings.Builder
+		_ = r.WriteText(&text, false)
+		t.Errorf("after %d cases:\n%s", r.Stats.Cases, &text)
+	}
+}
+
+func TestTheReferencesGiveNoFinding(t *testing.T) {
+	eachFormat(t, func(t *testing.T, suite *specs.Suite, scheme specs.Scheme) {
+		target := specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server, Traits: specs.Traits{}.Over(scheme.Name)})
+		var r reports.Report
+		fuzz.Live(t.Context(), fuzz.Options{Cases: 2000, Seed: 1, Parallel: 4}, []*specs.Target{target}, &r)
+		wantNoFindings(t, &r, 2000)
+	})
+}
+
+func TestOurCodecsGiveNoFinding(t *testing.T) {
+	// The formats run one by one, as the bound on memory counts the whole process.
+	for _, suite := range specs.Suites() {
+		var r reports.Report
+		if err := fuzz.Codec(t.Context(), fuzz.Options{Cases: 3000, Seed: 1}, suite, suite.Schemes[0], "", &r); err != nil {
+			t.Fatal(err)
+		}
+		wantNoFindings(t, &r, 3000)
+	}
+}
+
+func TestASeedGivesTheSameInputs(t *testing.T) {
+	eachFormat(t, func(t *testing.T, suite *specs.Suite, scheme specs.Scheme) {
+		sample := func(seed uint64) (text string) {
+			inputs := fuzz.NewInputs(suite, scheme)
+			for n := range 50 {
+				text += inputs.Nth(seed, 5000+n).String()
+			}
+			return text
+		}
+		if first := sample(1); first != sample(1) || first == sample(2) {
+			t.Error("want the same inputs for one seed, and others for another")
+		}
+	})
+}
