@@ -35,9 +35,9 @@ func TestAPlantedCrashIsFoundMinimisedAndReplayed(t *testing.T) {
 	t.Parallel()
 	sequence := []string{"SUBSCRIBE", "PUBLISH", "UNSUBSCRIBE"}
 	m := startMock(t, guardedMQTT, planted((*mock).supervise, sequence...))
-	e := judge(t, "fuzz", withLogin(m.URL), "--seed", "1", "--cases", "150", "-j", "4", "-p", file(t, "p", "hooks: {restart: 'true'}")).want(1, "crash")
+	e := judge(t, "fuzz", withLogin(m.URL), "--seed", "1", "--cases", "500", "-j", "4", "-p", file(t, "p", "hooks: {restart: 'true'}")).want(1, "crash")
 	e.wantNoTrace("sesame")
-	if e.Stats.Cases != 150 {
+	if e.Stats.Cases != 500 {
 		t.Errorf("the campaign ended after %d cases", e.Stats.Cases)
 	}
 	saved := filepath.Join(e.dir, e.Findings[0].File)

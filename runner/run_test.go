@@ -217,7 +217,7 @@ func TestSecureTransportsLeaveNoSecret(t *testing.T) {
 
 func TestMergedShardsEqualTheWholeRun(t *testing.T) {
 	t.Parallel()
-	run := []string{"run", "--reference", "--only", "echo/*", "--only", "mqtt311/*", "--defect", "shouts"}
+	run := []string{"run", "--reference", "--only", "echo/*", "--only", "stomp12/*", "--defect", "shouts"}
 	whole, merge := judge(t, run...).want(1), []string{"report"}
 	for _, shard := range []string{"2/3", "1/3", "3/3"} {
 		merge = append(merge, judge(t, append(run, "--shard", shard)...).dir)

@@ -84,7 +84,7 @@ type front struct {
 	player
 	corpus   []recipe
 	patience time.Duration
-	// verdicts are the requirements that confirmed findings broke.
+	// verdicts hold what the monitor passed, and what confirmed findings broke. The findings' lock guards them.
 	verdicts map[string]reports.Verdict
 }
 
@@ -258,6 +258,13 @@ func (c *campaign) learn(f *front, batch []played) (fresh []suspicion) {
 		if len(p.replies) > 0 {
 			latencies = append(latencies, p.firstAnswer)
 		}
+		c.found.mu.Lock()
+		for id, v := range p.verdicts {
+			if v == reports.Pass && f.verdicts[id] == "" {
+				f.verdicts[id] = v
+			}
+		}
+		c.found.mu.Unlock()
 		if s, ok := suspect(suite, p); ok && c.found.claim(s.key) {
 			fresh = append(fresh, s)
 		}

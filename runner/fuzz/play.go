@@ -33,6 +33,7 @@ type player struct {
 // result is what a case drew.
 type result struct {
 	violations  []specs.Violation
+	verdicts map[string]reports.Verdict
 	replies     []string // their types
 	last        []byte   // the last of them
 	answered    int      // how many were of the probe's answer's type
@@ -123,6 +124,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	wait(func() bool { return res.answered >= probes && (res.answered > before || res.answered == probes) })
 
 	conn.StopRecording()
+	res.verdicts = watch.Verdicts()
 	conn.Handle(nil)
 	if conn.Impair(netem.Link{}, 0); !t.Datagram() {
 		conn.Reset() // which leaves no port in TIME_WAIT
