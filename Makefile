@@ -3,7 +3,10 @@ GO ?= go
 RUN ?= .
 FUZZTIME ?= 1m
 
-.PHONY: build test race lint interop bench fuzz
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+.PHONY: build test race lint interop bench fuzz dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
@@ -19,6 +22,7 @@ lint:
 	cd runner/interop && golangci-lint run ./...
 	$(GO) vet ./...
 	cd runner/interop && $(GO) vet ./...
+	actionlint docs/examples/github-actions.yml
 
 # Erlang binds every interface while it boots, so the peers get a network of their own where the system allows one.
 ISOLATE = $(shell for u in "unshare -n" "unshare -rn"; do \
@@ -37,3 +41,17 @@ fuzz:
 	@set -e; $(GO) test -list '^Fuzz' ./... | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { while (n) print $$2, t[--n] }' | \
 	grep -E '$(RUN)' | while read -r package target; do \
 		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package </dev/null; done
+
+# Static archives and their checksums. Windows gets a zip, which git can write.
+dist:
+	rm -rf dist && mkdir dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; name=mqdrill_$(VERSION)_$${os}_$${platform#*/}; echo $$name; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$${platform#*/} $(GO) build -trimpath -o dist/$$name/ \
+			-ldflags '-s -w -X github.com/mqdrill/mqdrill/runner.version=$(VERSION)' ./runner/cmd/mqdrill; \
+		cp -R README.md CHANGELOG.md docs dist/$$name/; \
+		if [ $$os = windows ]; then \
+			git archive -o dist/$$name.zip --prefix=$$name/ --add-file=dist/$$name/mqdrill.exe HEAD README.md CHANGELOG.md docs; \
+		else tar -C dist -czf dist/$$name.tar.gz $$name; fi; \
+		rm -r dist/$$name; done
+	cd dist && shasum -a 256 mqdrill_* >SHA256SUMS
