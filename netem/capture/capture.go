@@ -3,7 +3,7 @@
 //
 // A frame passes these stages, each of which has a file of its name:
 //
-//	file -> link and IP -> fragments -> TCP or UDP -> TLS -> WebSocket -> sniffer -> framing
+//	file -> link and IP -> fragments -> TCP or UDP -> TLS or DTLS -> WebSocket -> sniffer -> framing
 //
 // Whatever the capture lacks becomes a [netem.Gap] event, never a damaged
 // packet. Memory follows the number of flows that are open at once, not the file's size.

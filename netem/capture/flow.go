@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -205,7 +206,7 @@ func (f *flow) forget() {
 func (f *flow) abandon(reason string) {
 	transport := "TCP"
 	if f.info.Transport == netem.UDP {
-		transport = "UDP"
+		transport, reason = "UDP", strings.Replace(reason, "TLS", "DTLS", 1)
 	}
 	client := f.likelyClient()
 	f.r.skip(reason, transport, [2]netip.AddrPort{f.ends[client], f.ends[client.Other()]})

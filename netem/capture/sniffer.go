@@ -103,14 +103,14 @@ func (s *sniffer) choose(final bool) (stream, string) {
 	f, samples := s.flow, s.samples()
 	for _, sample := range samples {
 		switch transport := f.info.Transport; {
-		case transport == netem.UDP && isDTLS(sample.data):
-			return nil, "DTLS, which mqdrill does not decrypt"
+		case transport == netem.UDP && !f.info.Secure && dtlsRecordSize(sample.data) > 0:
+			return newDTLS(f), ""
 		case transport != netem.TCP:
 		case !f.info.Secure && isClientHello(sample.data):
 			f.orient(sample.from)
 			return newTLS(f), ""
 		case !f.info.Secure && !sample.opening && isTLSRecords(sample.data):
-			return nil, "TLS whose handshake is not in the capture"
+			return nil, reasonNoHandshake
 		case bytes.HasPrefix(sample.data, []byte("GET ")):
 			f.orient(sample.from)
 			return newWebSocket(f, true), ""
@@ -233,9 +233,4 @@ func (s *sniffer) weigh(p *Protocol, client codec.Side, samples []sample) guess 
 		g.fits += boolRank(confidence != codec.Foreign)
 	}
 	return g
-}
-
-func isDTLS(data []byte) bool {
-	return len(data) >= 13 && data[0] >= recordChangeCipherSpec && data[0] <= recordApplicationData &&
-		data[1] == 0xfe && (data[2] == 0xfd || data[2] == 0xff)
 }

@@ -27,6 +27,9 @@ const (
 	maxRecord        = 1<<14 + 2048
 	// maxLostRecords is how many sequence numbers are tried after a gap.
 	maxLostRecords = 512
+
+	reasonNoHandshake = "TLS whose handshake is not in the capture"
+	reasonWrongKeys   = "TLS whose secrets in the key log do not decrypt it"
 )
 
 // recordSize returns the length of the record that data starts with: 0 if that is not known yet, -1 if it is no record.
@@ -102,9 +105,9 @@ func (t *tlsStream) take(p *piece) {
 		side.slack = min(side.slack+2+p.size/smallestRecord, maxLostRecords)
 		t.pass(p.gap("TLS records " + p.why))
 	case p.kind == pieceEnd && t.opened == 0 && t.sealed > 0 && t.keyed:
-		t.abandon("TLS whose secrets in the key log do not decrypt it")
+		t.abandon(reasonWrongKeys)
 	case p.kind == pieceEnd && !t.keyed:
-		t.abandon("TLS whose handshake is incomplete")
+		t.abandon(reasonNoHandshake)
 	default:
 		t.pass(p)
 	}
@@ -168,7 +171,7 @@ func (t *tlsStream) handshake(side *tlsSide, content []byte) {
 	case hello[0] == handshakeClientHello:
 		t.random, side.hello = bytes.Clone(hello[randomAt:randomEnd]), nil
 	case hello[0] != handshakeServerHello || hello[1] != 0 || t.random == nil:
-		t.abandon("TLS whose handshake is incomplete")
+		t.abandon(reasonNoHandshake)
 	case len(hello) >= 4+int(binary.BigEndian.Uint16(hello[2:])):
 		side.hello = nil
 		if reason := t.deriveKeys(hello[randomAt:randomEnd], hello[randomEnd:]); reason != "" {

@@ -141,7 +141,7 @@ func remarks(s capture.Summary) (notes []string) {
 	for _, linkType := range slices.Sorted(maps.Keys(s.Unread)) {
 		notes = append(notes, fmt.Sprintf("not read: %s of link type %d", reports.Count(s.Unread[linkType], "frame"), linkType))
 	}
-	advice := map[string]string{capture.ReasonUnknown: "; --as PORT=SUITE names one", capture.ReasonNoKeys: "; see --keylog"}
+	advice := map[string]string{capture.ReasonUnknown: "; --as PORT=SUITE names one", capture.ReasonNoKeys: "; see --keylog", "D" + capture.ReasonNoKeys: "; see --keylog"}
 	for _, skipped := range s.Skipped {
 		examples := strings.Join(skipped.Examples, ", ")
 		if skipped.Flows > len(skipped.Examples) {

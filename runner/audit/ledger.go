@@ -284,6 +284,7 @@ func (a *Account) report() reports.Flow {
 		}
 	}
 	note(a.flow.Secure && a.flow.Transport != netem.UDP, "within TLS")
+	note(a.flow.Secure && a.flow.Transport == netem.UDP, "within DTLS")
 	note(a.flow.Transport == netem.WebSocket, "within a WebSocket")
 	note(a.midstream(), "it starts before the capture")
 	note(len(a.readings) > 1, "the capture does not show its version, so only what breaks every version is reported; --as %d=SUITE settles it", a.flow.Server.Port())

@@ -48,7 +48,8 @@ type replayFlow struct {
 	format wire.Format
 	login  []wire.Payload
 	host   *replayHost
-	tune   wire.ConnectionTune // the live server's
+	// tune is the live server's offer.
+	tune, recordedTune wire.ConnectionTune
 	// before are the frames to send ahead of the one at hand.
 	before []wire.Payload
 }
@@ -100,7 +101,8 @@ func (f *replayFlow) handshake(payload wire.Payload) {
 		}
 		f.login = append(f.login, p)
 	case *wire.ConnectionTuneOk:
-		p.ChannelMax, p.FrameMax = replayLimit(p.ChannelMax, f.tune.ChannelMax), replayLimit(p.FrameMax, f.tune.FrameMax)
+		p.ChannelMax = replayLimit(p.ChannelMax, f.recordedTune.ChannelMax, f.tune.ChannelMax)
+		p.FrameMax = replayLimit(p.FrameMax, f.recordedTune.FrameMax, f.tune.FrameMax)
 		f.login = append(f.login, p)
 	case *wire.ConnectionOpen:
 		if f.Target.Path != "" {
@@ -115,9 +117,10 @@ func (f *replayFlow) handshake(payload wire.Payload) {
 	}
 }
 
-// replayLimit keeps the recorded choice within what the live server allows. 0 is no limit.
-func replayLimit[T uint16 | uint32](chosen, allowed T) T {
-	if allowed == 0 {
+// replayLimit keeps a choice within what the live server allows, unless the recorded client
+// overstepped what it was offered. 0 is no limit.
+func replayLimit[T uint16 | uint32](chosen, offered, allowed T) T {
+	if allowed == 0 || offered > 0 && chosen > offered {
 		return chosen
 	}
 	return min(cmp.Or(chosen, allowed), allowed)

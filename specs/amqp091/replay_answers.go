@@ -51,6 +51,8 @@ func (r *replayReader) read(packet []byte) {
 	case *wire.ConnectionTune:
 		if a.Add(key, nil); a.Live {
 			f.tune = *p
+		} else {
+			f.recordedTune = *p
 		}
 	case *wire.ConnectionClose:
 		a.Add(key, specs.Fields{"code": p.ReplyCode.String()})
