@@ -23,7 +23,7 @@ func TestGolden(t *testing.T) {
 
 func TestGenerator(t *testing.T) {
 	for _, f := range []coap.Format{coap.UDP, coap.TCP} {
-		vectortest.Generator(t, f, Generator{f}, vectors.Env{Prefix: "mq1", Datagram: !f.Stream})
+		vectortest.Generator(t, f, Generator{}, vectors.Env{Prefix: "mq1", Datagram: !f.Stream, Fixtures: map[string]string{"creatable_path": "/"}})
 	}
 }
 

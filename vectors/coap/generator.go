@@ -10,12 +10,18 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Generator makes CoAP conversations in one format. It reads /.well-known/core
-// and the fixture "readable", and writes only below the case's own prefix.
-type Generator struct{ Format coap.Format }
+// Generator makes CoAP conversations. It reads /.well-known/core and the fixture
+// readable_path, and writes only if the fixture creatable_path gives it a place.
+type Generator struct{}
+
+// generator is a Generator for one of the two formats.
+type generator struct{ Format coap.Format }
+
+func generatorFor(env vectors.Env) generator { return generator{coap.Format{Stream: !env.Datagram}} }
 
 // Conversation returns a few requests, with a CSM first on a stream.
-func (g Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
+func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
+	g := generatorFor(env)
 	var steps []vectors.Step
 	id := uint16(r.Uint32())
 	send := func(m coap.Message) {
@@ -30,20 +36,21 @@ func (g Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 		csm := coap.Options{coap.MaxMessageSize.Uint(vectors.Pick[uint32](r, 1152, 8192, 1<<32-1)), coap.BlockWiseTransfer.Bytes(nil)}
 		send(coap.Message{Code: coap.CSM, Options: csm[:r.IntN(3)]})
 	}
-	readable := vectors.Pick(r, coap.WellKnownCore, cmp.Or(env.Fixtures["readable"], coap.WellKnownCore), "/"+env.Prefix)
+	readable := vectors.Pick(r, coap.WellKnownCore, cmp.Or(env.Fixtures["readable_path"], coap.WellKnownCore), "/"+env.Prefix)
 	for range 1 + r.IntN(2) {
-		switch r.IntN(6) {
-		case 0:
+		parent := env.Fixtures["creatable_path"]
+		switch kind := r.IntN(6); {
+		case kind == 0:
 			send(coap.Message{Code: vectors.Pick(r, coap.Empty, g.ping())})
-		case 1:
+		case kind == 1:
 			token := vectors.Bytes(r, 8)
 			for _, action := range []uint32{coap.Register, coap.Deregister} {
 				m := coap.Request(coap.GET, readable, coap.Observe.Uint(action))
 				m.Token = token
 				send(m)
 			}
-		case 2:
-			write(r, "/"+env.Prefix, send)
+		case kind == 2 && parent != "":
+			write(r, strings.TrimSuffix(parent, "/")+"/"+env.Prefix, send)
 		default:
 			m := coap.Request(coap.GET, readable).With(readOptions(r)...)
 			m.Type = coap.Type(r.IntN(4) / 3)
@@ -53,7 +60,7 @@ func (g Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 	return steps
 }
 
-func (g Generator) ping() coap.Code {
+func (g generator) ping() coap.Code {
 	if g.Format.Stream {
 		return coap.Ping
 	}
@@ -98,8 +105,14 @@ func readOptions(r *rand.Rand) coap.Options {
 
 // Break returns the message with one fault. It keeps the method and the start
 // of the path, so that a lenient target is not led to write somewhere else.
-func (g Generator) Break(r *rand.Rand, packet []byte) []byte {
+func (Generator) Break(r *rand.Rand, packet []byte) []byte {
+	// A frame states its own length, which a datagram all but never seems to.
+	g := generator{coap.TCP}
 	m, err := g.Format.Parse(packet)
+	if err != nil {
+		g.Format = coap.UDP
+		m, err = g.Format.Parse(packet)
+	}
 	if err != nil {
 		return packet
 	}
@@ -134,7 +147,7 @@ func (g Generator) Break(r *rand.Rand, packet []byte) []byte {
 }
 
 // withTail puts bytes where the payload marker and the payload belong.
-func (g Generator) withTail(m coap.Message, tail []byte) []byte {
+func (g generator) withTail(m coap.Message, tail []byte) []byte {
 	m.Payload = bytes.Repeat([]byte{0}, len(tail))
 	packet := g.Format.Encode(m)
 	if !g.Format.Stream {
@@ -145,8 +158,8 @@ func (g Generator) withTail(m coap.Message, tail []byte) []byte {
 }
 
 // Probe returns a GET of /.well-known/core, which any server answers, if only with 4.04.
-func (g Generator) Probe(r *rand.Rand, _ vectors.Env) vectors.Step {
+func (Generator) Probe(r *rand.Rand, env vectors.Env) vectors.Step {
 	m := coap.Request(coap.GET, coap.WellKnownCore)
 	m.ID, m.Token = uint16(r.Uint32()), vectors.Bytes(r, 6)
-	return vectors.Step{Data: g.Format.Encode(m), Await: true}
+	return vectors.Step{Data: generatorFor(env).Format.Encode(m), Await: true}
 }

@@ -1,0 +1,129 @@
+package coap
+
+import (
+	"crypto/tls"
+	"math/rand/v2"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// The variants that some specs need.
+const (
+	Proxying     = "forward-proxy"
+	Certificates = "certificate-mode"
+)
+
+// timeouts replaces the back-off with fixed waits, in seconds.
+func timeouts(seconds ...float64) change {
+	return func(p *parts) {
+		p.Backoff = func(coap.Parameters, *rand.Rand) []time.Duration {
+			waits := make([]time.Duration, len(seconds))
+			for i, s := range seconds {
+				waits[i] = time.Duration(s * float64(time.Second))
+			}
+			return waits
+		}
+	}
+}
+
+// reshaped changes the sound back-off.
+func reshaped(f func(waits []time.Duration) []time.Duration) change {
+	return func(p *parts) {
+		p.Backoff = func(params coap.Parameters, r *rand.Rand) []time.Duration { return f(Exponential(params, r)) }
+	}
+}
+
+func listening(f func(*netem.Endpoint)) change {
+	return func(p *parts) { p.listening = append(p.listening, f) }
+}
+
+// forgetsDuplicates gives each copy of some requests an ID of its own, so that the server runs it again.
+func forgetsDuplicates(applies func(*coap.Message) bool) change {
+	return inOut(when(applies, func(w *wire, m *coap.Message) {
+		if w.again(m) && w.answered[string(m.Token)].Type == map[coap.Type]coap.Type{coap.CON: coap.ACK, coap.NON: coap.NON}[m.Type] {
+			w.count++
+			w.kept, m.ID = *m, m.ID+uint16(w.count)<<8
+		}
+	}), func(w *wire, m *coap.Message) {
+		if m.Type == coap.ACK && w.count > 0 && m.ID == w.kept.ID+uint16(w.count)<<8 {
+			m.ID = w.kept.ID
+		}
+	})
+}
+
+// renumbered changes the sequence numbers of notifications.
+func renumbered(f func(n uint32) uint32) change {
+	return out(when(isResponse, when(has(coap.Observe), func(_ *wire, m *coap.Message) {
+		n, _ := m.Options.Uint(coap.Observe)
+		*m = m.With(coap.Observe.Uint(f(n) & (1<<24 - 1)))
+	})))
+}
+
+func pastTheEnd(code coap.Code) change {
+	return out(when(is(coap.BadOption), func(w *wire, m *coap.Message) {
+		if b, _ := w.request(m).Options.Block(coap.Block2); b.Num > 0 {
+			m.Code = code
+		}
+	}))
+}
+
+func init() {
+	ofBoth.variant("slow", "sends everything 300 ms late", func(p *parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
+	ofBoth.variant("gives-up-early", "resends a message only twice", reshaped(func(w []time.Duration) []time.Duration { return w[:min(3, len(w))] }))
+	ofBoth.variant("catches-up", "is late with its second resend, and on time with the third", reshaped(func(w []time.Duration) []time.Duration {
+		if len(w) > 2 {
+			w[1], w[2] = w[1]+w[1]*7/8, w[2]-w[1]*7/8
+		}
+		return w
+	}))
+	ofBoth.variant("ignores-bad-non", "sends no Reset for a Non-confirmable message",
+		inOut(func(w *wire, m *coap.Message) { w.again(m) }, func(w *wire, m *coap.Message) {
+			if m.Type == coap.RST && w.seen[m.ID].Type == coap.NON {
+				w.drop()
+			}
+		}))
+	ofBoth.variant("closes-with-reset", "ends streams with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
+
+	ofServer.variant(Proxying, "is also a caching forward proxy, where it may open connections", func(p *parts) { p.forwards = true })
+	ofServer.variant(Certificates, "asks DTLS clients for a certificate", listening(func(e *netem.Endpoint) {
+		if e.Transport == netem.UDP {
+			e.TLS.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+	}))
+	ofServer.variant("always-separate", "piggybacks no response of its resources", handling(func(_ *parts, x *Exchange, next Handler) {
+		x.Acknowledge()
+		next(x)
+	}))
+	ofServer.variant("con-for-non", "answers a Non-confirmable request with a Confirmable response", out(when(isResponse, func(_ *wire, m *coap.Message) {
+		if m.Type == coap.NON && !m.Options.Has(coap.Observe) {
+			m.Type = coap.CON
+		}
+	})))
+	ofServer.variant("reruns-idempotent", "serves each copy of a GET anew", forgetsDuplicates(is(coap.GET)))
+	ofServer.variant("small-blocks", "uses blocks of 32 bytes, whatever is asked", func(p *parts) { p.BlockSize = 32 })
+	ofServer.variant("past-the-end-400", "answers 4.00 for a block past the end", pastTheEnd(coap.BadRequest))
+	ofServer.variant("past-the-end-408", "answers 4.08 for a block past the end", pastTheEnd(coap.RequestEntityIncomplete))
+	ofServer.variant("sequence-wraps", "numbers notifications in steps of 7, from just under 2^24", func(p *parts) {
+		var first uint32
+		renumbered(func(n uint32) uint32 {
+			if first == 0 {
+				first = n
+			}
+			return (n-first)*7 - 10
+		})(p)
+	})
+	ofServer.variant("never-validates", "answers 2.05 whatever ETags a request has", in(when(isRequest, strip(coap.ETag))))
+	ofServer.variant("no-filters", "returns every link, whatever the query", in(func(_ *wire, m *coap.Message) {
+		if m.Code == coap.GET && m.Options.Path() == coap.WellKnownCore {
+			*m = m.Without(coap.URIQuery)
+		}
+	}))
+
+	ofClient.variant("never-renews", "does not register again when Max-Age runs out", func(p *parts) { p.Reregister = false })
+	ofClient.variant("two-byte-tokens", "uses tokens of two random bytes", func(p *parts) {
+		p.Token = func() []byte { return []byte{byte(1 + p.Rand.IntN(255)), byte(p.Rand.Uint32())} }
+	})
+}

@@ -1,0 +1,149 @@
+package coap
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+)
+
+// acknowledges sends a stamped Confirmable request, and fails the spec unless it is acknowledged.
+func (p *Peer) acknowledges(m coap.Message) coap.Message {
+	got, ok := p.Confirm(m)
+	if other, came := p.Take(func(got coap.Message) bool { return got.Type.IsReply() || responseTo(m)(got) }); !ok && came {
+		p.s.Fail("an Acknowledgement with the request's Message ID", "%s, for Message ID %d", p.s.show(other), m.ID)
+	}
+	p.s.Require(ok && got.Type == coap.ACK, "an Acknowledgement", "%s", p.outcome(got, ok))
+	return p.screened(got)
+}
+
+// separately checks that a fixture answers as the profile says.
+func (s *Session) separately(path string, answer coap.Message) {
+	if answer.Type == coap.ACK && answer.Code != coap.Empty {
+		s.Skip("%s answers at once: set fixtures.%s in a profile: %s", path, separatePath.Key, separatePath.Help)
+	}
+}
+
+// postTwice sends one POST twice, and returns the different responses that it drew.
+func (s *Session) postTwice(kind coap.Type) (p *Peer, request coap.Message, responses []coap.Message) {
+	path := s.postable()[0]
+	p = s.Client()
+	request = p.Stamp(as(kind, carrying(coap.POST, path, []byte("once"))))
+	first, ok := p.Exchange(request)
+	if !ok || !first.Code.IsResponse() {
+		s.Inconclusive("POST %s: %s", path, p.outcome(first, ok))
+	}
+	s.posted(path, first)
+	took := s.Now() - p.log[0].At
+	p.Write(request)
+	s.Sleep(s.Quiet() + took)
+	responses = []coap.Message{first}
+	for _, l := range p.logged(0, responseTo(request)) {
+		if digest(&l.Packet) != digest(&first) {
+			if responses = append(responses, l.Packet); l.Packet.Code == coap.Created {
+				s.posted(path, l.Packet)
+			}
+		}
+	}
+	return p, request, responses
+}
+
+var _ = Describe("RFC 7252, 4.2 Messages Transmitted Reliably", func() {
+	Spec("reliability/message-ids", "acknowledges any Message ID, in any order", datagrams("RFC7252-4.2-1", "RFC7252-4.2-3", "RFC7252-4.4-1").Tolerant(),
+		func(s *Session) {
+			p := s.Client()
+			for _, id := range []uint16{0xffff, 0, 0x1234, 0x1233, 0x00ff} {
+				m := p.Stamp(get(s.anyPath()))
+				m.ID = id
+				p.acknowledges(m)
+			}
+		})
+
+	for _, c := range []struct {
+		slug, title string
+		ids         []string
+		lost        netem.Aim
+	}{
+		{"lost-request", "serves a request whose first transmission was lost", []string{"RFC7252-4.2-1"}, netem.From(codec.Client, "CON")},
+		{"lost-ack", "acknowledges again when its Acknowledgement was lost", []string{"RFC7252-4.5-1"}, netem.From(codec.Server, "ACK")},
+	} {
+		Spec("reliability/"+c.slug, c.title, datagrams(c.ids...).Covers(etsi("CORE_15")...).Takes(3*time.Second).Tolerant(), func(s *Session) {
+			s.setup().Prepare(get(s.anyPath()))
+			p := s.Client(netem.Drop(c.lost))
+			p.acknowledges(p.Stamp(get(s.anyPath())))
+		})
+	}
+
+	Spec("reliability/rebinding", "answers at the new port when a client's address changes, and takes it for a new endpoint",
+		datagrams("RFC7252-5.3.2-1"), func(s *Session) {
+			old, moved := s.connect("old port"), s.connect("new port")
+			moved.lastID = old.lastID
+			old.Prepare(get(s.anyPath()))
+			m := moved.Stamp(get(s.anyPath()))
+			got, ok := moved.Exchange(m)
+			if stray, came := old.Take(responseTo(m)); came {
+				s.Fail("the response at the port that asked", "%s at the old port", s.show(stray))
+			}
+			s.Require(ok && bytes.Equal(got.Token, m.Token), "a response of its own to the request from the new port", "%s", moved.outcome(got, ok))
+		})
+})
+
+var _ = Describe("RFC 7252, 4.5 Message Deduplication", func() {
+	Spec("duplicates/confirmable", "runs a duplicated Confirmable POST once, and acknowledges each copy alike",
+		datagrams("RFC7252-4.5-2", "RFC7252-4.5-1"), func(s *Session) {
+			p, request, responses := s.postTwice(coap.CON)
+			s.Require(len(responses) == 1, "one execution, and the same reply to both copies", "%s, and then %s",
+				s.show(responses[0]), s.show(responses[len(responses)-1]))
+			s.Check("RFC7252-4.5-1", len(p.logged(0, p.replyTo(request))) > 1, "an Acknowledgement of each copy", "only one")
+		})
+
+	Spec("duplicates/non-confirmable", "runs a duplicated Non-confirmable POST once", datagrams("RFC7252-4.5-3"), func(s *Session) {
+		_, _, responses := s.postTwice(coap.NON)
+		s.Require(len(responses) == 1, "silence for the second copy", "%s", s.show(responses[len(responses)-1]))
+	})
+})
+
+var _ = Describe("RFC 7252, 5.2.2 Separate Responses", func() {
+	slow := 6 * time.Second
+	Spec("separate/confirmable", "sends the response apart, with the token, after an Empty Acknowledgement",
+		datagrams("RFC7252-5.2.2-1", "RFC7252-5.3.1-1").Covers(etsi("CORE_09", "CORE_11")...).Takes(slow), func(s *Session) {
+			path := s.find(separatePath, s.isSeparate)
+			p := s.Client()
+			m := p.Stamp(get(path))
+			s.separately(path, p.acknowledges(m))
+			got, ok := p.Await(func(got coap.Message) bool { return got.Code.IsResponse() })
+			s.Check("RFC7252-5.2.2-1", got.Type != coap.ACK, "a Confirmable or Non-confirmable response", "%s", s.show(got))
+			s.Judging("RFC7252-5.3.1-1")
+			s.Require(ok && responseTo(m)(got), "a response with the request's token", "%s", p.outcome(got, ok))
+		})
+
+	Spec("separate/repeated-request", "answers a repeated request with another Empty Acknowledgement, before and after the response",
+		datagrams("RFC7252-5.2.2-1", "RFC7252-4.2-13").Covers(etsi("CORE_16")...).Takes(slow), func(s *Session) {
+			path := s.find(separatePath, s.isSeparate)
+			p := s.Client()
+			m := p.Stamp(get(path))
+			first, ok := p.Confirm(m)
+			if !ok {
+				s.Inconclusive("GET %s was not acknowledged", path)
+			}
+			s.separately(path, first)
+			s.Step("as if that Acknowledgement were lost")
+			p.Write(m)
+			if _, ok := p.Await(responseTo(m)); !ok {
+				s.Inconclusive("no response came to GET %s", path)
+			}
+			s.Sleep(s.Quiet())
+			p.Waiting = nil
+			s.Judging("RFC7252-4.2-13")
+			p.acknowledges(m)
+		})
+
+	Spec("separate/non-confirmable", "answers a slow Non-confirmable request without acknowledging it",
+		datagrams("RFC7252-4.3-2").Covers(etsi("CORE_17")...).Takes(slow), func(s *Session) {
+			path := s.find(separatePath, s.isSeparate)
+			s.Client().Prepare(as(coap.NON, get(path)))
+			s.witnessed("RFC7252-4.3-2")
+		})
+})

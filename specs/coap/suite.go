@@ -1,0 +1,174 @@
+// Package coap is the conformance suite for CoAP servers and clients: RFC 7252,
+// Observe (RFC 7641), block-wise transfer (RFC 7959), the link format (RFC 6690)
+// and CoAP over TCP (RFC 8323).
+//
+// Files named for a part of a standard hold its specs, those of clients with the
+// prefix client_. The rules that traffic alone can show are in monitor*.go.
+package coap
+
+import (
+	"crypto/tls"
+	_ "embed"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+	peers "github.com/mqdrill/mqdrill/sim/coap"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/vectors"
+	material "github.com/mqdrill/mqdrill/vectors/coap"
+)
+
+//go:embed catalogue.tsv
+var catalogue string
+
+// TransmissionSettings are the parameters of RFC 7252, 4.8, which the monitor and the reference peers read.
+var TransmissionSettings = []*specs.Setting{
+	specs.Interval("ack_timeout", 2*time.Second, "CoAP's ACK_TIMEOUT"),
+	specs.Number("ack_random_factor", 1.5, "CoAP's ACK_RANDOM_FACTOR").Between(1, 10),
+	specs.Number("max_retransmit", 4, "CoAP's MAX_RETRANSMIT").Between(0, 10),
+	specs.Number("nstart", 1, "CoAP's NSTART").Between(1, 16),
+	specs.Number("probing_rate", 1, "CoAP's PROBING_RATE, in bytes a second").Between(0.01, 1e9),
+}
+
+var (
+	discovery  = specs.Feature("discovery", "lists its resources in /.well-known/core")
+	observing  = specs.Feature("observe", "lets resources be observed (RFC 7641)")
+	blockWise  = specs.Feature("block_wise", "transfers bodies in blocks (RFC 7959)")
+	proxying   = specs.Feature("forward_proxy", "forwards requests to coap URIs, and may reach this machine to do so")
+	caching    = specs.Feature("proxy_cache", "serves proxy requests from a cache")
+	longTokens = specs.Feature("long_tokens", "takes tokens of more than 8 bytes (RFC 8974)")
+
+	readablePath    = specs.Fixture("readable_path", "", "a resource that answers GET")
+	largePath       = specs.Fixture("large_path", "", "a resource of more than 64 bytes that does not change")
+	separatePath    = specs.Fixture("separate_path", "", "a resource that answers GET in a separate response")
+	observablePath  = specs.Fixture("observable_path", "", "an observable resource that changes by itself every few seconds")
+	unconfirmedPath = specs.Fixture("observable_non_path", "", "such a resource whose notifications are Non-confirmable")
+	uncacheablePath = specs.Fixture("uncacheable_path", "", "a resource whose responses must not be cached")
+	writablePath    = specs.Fixture("writable_path", "", "a resource that we may overwrite with PUT, and that returns what was put")
+	creatablePath   = specs.Fixture("creatable_path", "", "a path below which we may create resources with PUT and delete them")
+	postPaths       = specs.Fixture("post_paths", "", "resources, separated by spaces, to which we may POST any text")
+	echoPath        = specs.Fixture("large_post_path", "", "a resource that answers a POST of a large body with a large body")
+
+	maxUnconfirmed = specs.Number("max_unconfirmed", 1000, "the most Non-confirmable notifications that a CoAP server sends in a row")
+)
+
+const referenceProfile = `
+tls: {psk_identity: password, psk: sesame}
+timing: {max_unconfirmed: 20}
+fixtures:
+  readable_path: /test
+  large_path: /large
+  separate_path: /separate
+  observable_path: /obs
+  observable_non_path: /obs-non
+  uncacheable_path: /secure
+  creatable_path: /
+  post_paths: /test /location-query
+  large_post_path: /large-post
+`
+
+// Suite is CoAP's row in the protocol table.
+var Suite = specs.Register(&specs.Suite{
+	Name: "coap", Standard: "CoAP (RFC 7252, 7641, 7959, 6690, 8323)", Catalogue: specs.MustParseCatalogue(catalogue),
+	Schemes: []specs.Scheme{
+		{Name: "coap", Transport: netem.UDP, Port: 5683},
+		{Name: "coaps", Transport: netem.UDP, Secure: true, Port: 5684},
+		{Name: "coap+tcp", Port: 5683, Format: coap.TCP},
+		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
+	},
+	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
+	Reference: peers.Reference, ReferenceProfile: referenceProfile,
+	Settings: append([]*specs.Setting{
+		discovery, observing, blockWise, proxying, caching, longTokens,
+		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
+		writablePath, creatablePath, postPaths, echoPath, maxUnconfirmed,
+	}, TransmissionSettings...),
+	Actions: []specs.Action{
+		{Name: peers.Get, Help: "send a Confirmable GET, and fetch all the blocks of the response"},
+		{Name: peers.GetNon, Help: "send Non-confirmable requests"},
+		{Name: peers.GetTwo, Help: "make two Confirmable requests at once, from one port"},
+		{Name: peers.GetBlocks, Help: "send a GET that asks for blocks of 64 bytes or more"},
+		{Name: peers.GetProxied, Help: "send a request with Proxy-Uri or Proxy-Scheme, using us as its proxy"},
+		{Name: peers.PutBlocks, Help: "send a body of 4 or more blocks, each of 32 bytes or more"},
+		{Name: peers.Observe, Help: "observe a resource for two minutes"},
+		{Name: peers.ObserveBriefly, Help: "observe a resource, and deregister after a few seconds"},
+	},
+	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
+	Monitor: NewMonitor, Watched: Watched,
+})
+
+func allVectors() []vectors.Vector {
+	frames := vectors.Plain(material.Frames())
+	for i := range frames {
+		frames[i].Scheme = "coap+tcp"
+	}
+	return append(vectors.Plain(material.Datagrams()), frames...)
+}
+
+var (
+	dsl                        = specs.NewDSL(Suite, newSession)
+	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
+)
+
+// cites is a spec for every transport; datagrams and streams are for one kind.
+func cites(ids ...string) specs.Traits     { return specs.Cites(ids...) }
+func datagrams(ids ...string) specs.Traits { return cites(ids...).Over("coap", "coaps") }
+func streams(ids ...string) specs.Traits   { return cites(ids...).Over("coap+tcp", "coaps+tcp") }
+
+// etsi names cases of ETSI's fourth CoAP plugtest.
+func etsi(cases ...string) []string {
+	ids := make([]string, len(cases))
+	for i, c := range cases {
+		ids[i] = "TD_COAP_" + c
+	}
+	return ids
+}
+
+// BothSpecs adds a spec of a duty that servers and clients share, once for each.
+func BothSpecs(slug, title string, traits specs.Traits, body func(*Session)) {
+	Spec(slug, title, traits, body)
+	ClientSpec("client/"+slug, title, traits, body)
+}
+
+// Session is a run of one CoAP spec.
+type Session struct {
+	*specs.Session
+	parameters coap.Parameters
+	format     coap.Format
+	aside      *Peer // for setting things up
+}
+
+func newSession(s *specs.Session) *Session {
+	if s.Target.Reference && s.Target.Endpoint.Secure {
+		// The reference is tried in both DTLS modes, and virtual time asks only whether there is a certificate.
+		t := *s.Target
+		t.Endpoint.TLS = &tls.Config{Certificates: make([]tls.Certificate, 1)}
+		s.Target = &t
+	}
+	return &Session{
+		Session: s, parameters: peers.ParametersOf(s.Values),
+		format: coap.Format{Stream: !s.Target.Datagram(), LongTokens: s.Values.On(longTokens)},
+	}
+}
+
+func (s *Session) judgesClient() bool { return s.Target.Side == codec.Client }
+
+// show words a message for a failure.
+func (s *Session) show(m coap.Message) string { return show(s.format, m) }
+
+// timeout is how long to wait, from a first transmission, to be sure of seeing the nth resend.
+func (s *Session) timeout(n int) time.Duration {
+	_, latest := s.parameters.Window(n)
+	return latest + margin(latest, s.Slack()) + s.Quiet()
+}
+
+// witnessed ends the spec without a verdict unless the monitor has had the chance to judge these.
+func (s *Session) witnessed(ids ...string) {
+	for _, id := range ids {
+		if !s.Witnessed(id) {
+			s.Inconclusive("the exchange did not bring about the premise of %s", id)
+		}
+	}
+}
