@@ -65,10 +65,23 @@ func (r *Report) entries() []entry {
 		if runs[s.ID] > 1 {
 			out[i].Name += " at " + s.Target
 		}
-		for _, f := range s.Failures {
-			q := catalogue[requirementKey{s.Suite, f.Requirement}]
-			out[i].Broken = append(out[i].Broken, breach{f, q.Summary, q.Section})
+		out[i].Broken = breaches(s, catalogue)
+	}
+	return out
+}
+
+// breaches tells each broken requirement once, though the spec and the monitor
+// may both have seen it, and what happened once for all the requirements that it broke.
+func breaches(s Spec, catalogue map[requirementKey]Requirement) (out []breach) {
+	for _, f := range s.Failures {
+		if slices.ContainsFunc(out, func(b breach) bool { return b.Requirement == f.Requirement }) {
+			continue
 		}
+		if last := len(out) - 1; last >= 0 && out[last].Acceptable == f.Acceptable && out[last].Seen == f.Seen {
+			out[last].Acceptable, out[last].Seen = "", ""
+		}
+		q := catalogue[requirementKey{s.Suite, f.Requirement}]
+		out = append(out, breach{f, q.Summary, q.Section})
 	}
 	return out
 }

@@ -80,6 +80,18 @@ func TestTextExplainsEachFailure(t *testing.T) {
 		"violation by the client in frame 12, 10.0.0.7:50122 to 10.0.0.1:1883", "PINGREQ flags=1", "2 packets of 1 flow")
 }
 
+func TestOneEventIsToldOnce(t *testing.T) {
+	r := reportstest.Run(1)
+	first := r.Specs[0].Failures[0]
+	sender, monitor := first, first
+	sender.Requirement, sender.Unenforced, monitor.Seen = "MQTT-7.0.0-1", true, "the monitor's words"
+	r.Specs[0].Failures = []reports.Failure{first, sender, monitor}
+	text := render(t, plain(r.WriteText))
+	if wantAll(t, text, "broke MQTT-3.1.1-1", "did not enforce MQTT-7.0.0-1", first.Seen); strings.Count(text, "happened") != 1 {
+		t.Error(text)
+	}
+}
+
 func TestSaveAndLoad(t *testing.T) {
 	dir, want := filepath.Join(t.TempDir(), "new", "folder"), reportstest.Run(20)
 	if err := want.Save(dir); err != nil {

@@ -209,6 +209,16 @@ func (p *reportPage) offerFilters(cards []*card) {
 	p.Filter = filter{verdicts.Shares(), slices.Sorted(maps.Keys(suites))}
 }
 
+// Heading returns a section's title, if a group of specs gives it, and otherwise its number.
+func (p *reportPage) Heading(suite, section string) string {
+	for _, g := range p.Groups {
+		if g.Suite == suite && strings.HasPrefix(g.Section, section+" ") {
+			return g.Section
+		}
+	}
+	return cmp.Or(section, "General")
+}
+
 // Evidence returns some of the specs that cite a requirement, those that broke it first.
 func (p *reportPage) Evidence(q Requirement) []*card {
 	const most = 4

@@ -65,7 +65,7 @@ func fenceFor(s, fence string) string {
 func (r *Report) WriteMarkdown(w io.Writer) error {
 	var p markdown
 	p.printf("## %s %s: %s\n\n", marks[r.Result.verdict()], code(r.Subject()), r.Result)
-	p.printf("%s; %s. Seed %d.\n", r.work(), r.gate(), r.Seed)
+	p.printf("%s; %s.\n", r.work(), r.gate())
 	if suites := r.coverage(); len(suites) > 0 {
 		p.printf("\n| Suite | Requirements judged | Pass | Fail | Warn | Not judged |\n|---|--:|--:|--:|--:|--:|\n")
 		for _, c := range suites {
@@ -92,7 +92,7 @@ func (e entry) markdownRow() string {
 		verdict += " (known)"
 	}
 	var broken []string
-	for _, f := range e.Failures {
+	for _, f := range e.Broken {
 		broken = append(broken, cell(f.Requirement))
 	}
 	return fmt.Sprintf("| %s | %s | %s | %s |\n", verdict, cell(e.Name), strings.Join(broken, " "), cell(firstLine(e.Message)))

@@ -189,6 +189,6 @@ func (r *Report) remarks() []remark {
 		{"Problems", r.Problems, Error},
 		{"Claimed by the profile, and lacking", r.Unmet, Fail},
 		{"Listed as known failures, and no longer failing", r.Stale, Fail},
-		{"A complete result needs", r.Missing, ""},
+		{"What would complete the result", r.Missing, ""},
 	}, func(m remark) bool { return len(m.Items) == 0 })
 }

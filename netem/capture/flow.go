@@ -76,7 +76,7 @@ type flow struct {
 	client   codec.Side
 	// midstream is set for a side whose first bytes are not in the capture.
 	midstream [2]bool
-	first     int // the first frame
+	first     stamp
 	latest    time.Duration
 	next      stream // nil once nothing more is wanted of the flow
 
@@ -172,7 +172,7 @@ func (r *reader) newFlow(src, dst netip.AddrPort, transport netem.Transport) *fl
 	}
 	f := &flow{
 		r: r, key: keyOf(src, dst, transport), ends: [2]netip.AddrPort{src, dst},
-		info: netem.Info{Transport: transport}, midstream: [2]bool{true, true}, first: r.now.frame, latest: r.now.at,
+		info: netem.Info{Transport: transport}, midstream: [2]bool{true, true}, first: r.now, latest: r.now.at,
 	}
 	newSniffer(f, &f.next)
 	r.flows[f.key] = f
@@ -229,7 +229,7 @@ func (f *flow) likelyClient() codec.Side {
 func (f *flow) orient(client codec.Side) { f.oriented, f.client = true, client }
 
 func (r *reader) endAll() {
-	for _, f := range slices.SortedFunc(maps.Values(r.flows), func(a, b *flow) int { return cmp.Compare(a.first, b.first) }) {
+	for _, f := range slices.SortedFunc(maps.Values(r.flows), func(a, b *flow) int { return cmp.Compare(a.first.frame, b.first.frame) }) {
 		f.end()
 	}
 }

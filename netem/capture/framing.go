@@ -64,7 +64,7 @@ func (s *framing) emit(kind netem.Kind, p *piece, data []byte, note string) {
 func (s *framing) take(p *piece) {
 	if s.observe == nil {
 		s.observe = s.flow.r.Open(&s.out)
-		s.emit(netem.Opened, &piece{stamp: stamp{p.at, s.flow.first}, from: s.flow.client}, nil, "")
+		s.emit(netem.Opened, &piece{stamp: s.flow.first, from: s.flow.client}, nil, "")
 	}
 	side := &s.sides[p.from^s.flow.client]
 	switch {

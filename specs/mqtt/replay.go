@@ -108,6 +108,11 @@ func (f *replayFlow) connect(c *mqtt.Connect) {
 	if c.ClientID != "" && (!c.CleanStart || c.Props.Num(mqtt.SessionExpiry, 0) > 0) {
 		f.all.sessions[c.ClientID] = f.login
 	}
+	for i, p := range c.Props { // messages grow by their topic's prefix
+		if p.ID == mqtt.MaximumPacketSize && p.Num > 0 && p.Num < mqtt.MaxVarint {
+			c.Props[i].Num += uint32(len(f.topic("t")) - 1)
+		}
+	}
 	if will := c.Will; will != nil {
 		if will.Topic, will.Props = f.topic(will.Topic), f.properties(will.Props); will.Retain {
 			f.all.retained[will.Topic] = f.login
@@ -133,7 +138,9 @@ func (f *replayFlow) topic(name string) string {
 }
 
 func (f *replayFlow) filter(filter string) string {
-	if group, rest, shared := mqtt.SplitShared(filter); shared && rest != "" {
+	if group, rest, shared := mqtt.SplitShared(filter); shared && rest == "" {
+		return filter // it is illegal, and must stay so
+	} else if shared {
 		return mqtt.SharePrefix + group + "/" + f.topic(rest)
 	}
 	return f.topic(filter)
