@@ -185,7 +185,7 @@ func endsFrameAtEOF(s *sim.Shim) {
 	if !ok {
 		return
 	}
-	conn.Adopt(nil, nil, nil)
+	conn.Adopt(nil, nil, func() netem.Handler { return nil }) // the handler is set when Accept returns
 	framer := codec.Framer{Format: stomp.V12}
 	s.OnReceive = func(segment []byte) { framer.Feed(segment, s.Peer.Receive) }
 	s.OnClosed = func(why error) {

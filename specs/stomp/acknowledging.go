@@ -96,6 +96,15 @@ func (h *holding) settled(heir *Conn, acceptable string, texts ...string) {
 	heir.GetsNone(acceptable, texts...)
 }
 
+// getsAgain fails the spec unless two messages come that one loss has set free. Once the
+// later one has, the earlier one is given as long again and a few seconds, not the whole patience.
+func (c *Conn) getsAgain(acceptable, later, earlier string) {
+	start := c.s.Now()
+	c.Gets(acceptable, later)
+	_, ok := c.Within(c.s.Now()-start+4*c.s.Quiet(), saying(earlier))
+	c.s.Require(ok, acceptable, "%s came again, and the earlier %s did not", codec.Brief(later), codec.Brief(earlier))
+}
+
 func acknowledgementSpecs() {
 	for _, c := range []struct{ slug, mode string }{{"auto", stomp.AckAuto}, {"default", ""}} {
 		every.Spec("ack/"+c.slug, "needs no ACK in the "+c.slug+" mode", specs.Cites("STOMP-subscribe-ack-2"), func(s *Session) {
@@ -115,17 +124,19 @@ func acknowledgementSpecs() {
 	})
 
 	every.Spec("ack/other-subscription", "applies an ACK in client mode to its own subscription alone", specs.Cites("STOMP-subscribe-ack-4"), func(s *Session) {
-		h := s.holdRedeliverable(stomp.AckClient, 1)
+		h := s.holdRedeliverable(stomp.AckClient, 2)
 		other := Route{s.Queue(), h.From, h.To}
 		h.To.Prepare(other.Subscribe("1", stomp.HeaderAck, stomp.AckClient))
-		h.To.Do(s.V.Acknowledge(stomp.Ack, other.Pass("elsewhere")))
-		h.lose().Gets("the other subscription's message delivered again", h.texts...)
+		elsewhere := other.Pass("elsewhere")
+		h.Pass("later")
+		h.To.Do(s.V.Acknowledge(stomp.Ack, elsewhere))
+		h.lose().getsAgain("the other subscription's messages delivered again", "later", h.texts[0])
 	})
 
 	every.Spec("ack/individual", "applies an ACK in client-individual mode to one message", specs.Cites("STOMP-subscribe-ack-5"), func(s *Session) {
 		h := s.holdRedeliverable(stomp.AckIndividual, 3)
 		h.To.Do(h.answer(stomp.Ack, 1))
-		h.lose().Gets("the unacknowledged messages delivered again", h.texts[0], h.texts[2])
+		h.lose().getsAgain("the unacknowledged messages delivered again", h.texts[2], h.texts[0])
 	})
 
 	for _, c := range []struct {

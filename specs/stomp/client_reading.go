@@ -49,7 +49,7 @@ func clientReadingSpecs() {
 	})
 
 	for _, c := range []struct{ slug, title, id, handle string }{
-		{"frames/no-escapes", "takes backslashes and colons in a header's value as they stand", "STOMP-frames-6", `a:b\nc`},
+		{"frames/no-escapes", "takes backslashes and colons in a header's value as they stand", "STOMP-frames-6", `a:b\cd`},
 		{"escapes/round-trip", "decodes a header's escapes, and writes them again", "STOMP-value-encoding-1", "a:b\nc\\n"},
 		{"headers/spaces", "does not trim a header", "STOMP-value-encoding-4", " a b "},
 		{"headers/utf-8", "reads and writes a header in UTF-8", "STOMP-content-type-6", "é€😀"},
@@ -72,10 +72,11 @@ func clientReadingSpecs() {
 	every.ClientSpec("escapes/none-in-connected", "reads no escapes in CONNECTED", consuming("STOMP-value-encoding-6"), func(s *Session) {
 		d := s.Arrival().Welcome("x-path", `C\temp`)
 		_, ok := d.Within(s.Initiative(), nil)
-		s.Require(ok || !d.Ended(), "the session going on", "%s before any other frame", d.Silence())
-		if !ok {
+		// A command that has ended may only ever have meant to connect.
+		if !ok && (!d.Ended() || s.Wait(s.Quiet(), s.Exited)) {
 			s.Idle("sent a frame after CONNECT")
 		}
+		s.Require(ok, "the session going on", "%s before any other frame", d.Silence())
 	})
 
 	reads("content-length/nuls", "reads a body with NULs to its content-length", "STOMP-content-length-1", func(d *Device) {

@@ -3,6 +3,7 @@ package stomp
 import (
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
@@ -76,10 +77,12 @@ func (d *Device) stillConsumes() {
 
 func clientHeartBeatSpecs() {
 	every.ClientSpec("heart-beats/header", "writes its heart-beat header as two numbers", specs.Cites("STOMP-heart-beating-1"), func(s *Session) {
-		if !s.Arrival().Connect.Has(stomp.HeaderHeartBeat) {
+		connect := s.Arrival().Connect
+		if !connect.Has(stomp.HeaderHeartBeat) {
 			s.NA("CONNECT has no heart-beat header")
 		}
-		s.witnessed("sent a sound CONNECT", "STOMP-heart-beating-1")
+		_, ok := connect.HeartBeat()
+		s.Require(ok, "two numbers and a comma", "%s", codec.Brief(connect.Get(stomp.HeaderHeartBeat)))
 	})
 
 	every.ClientSpec("heart-beats/sent", "sends a line end in each idle interval", timed("STOMP-heart-beating-4").Also("STOMP-heart-beating-5"), func(s *Session) {

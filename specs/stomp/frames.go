@@ -111,7 +111,7 @@ func frameSpecs() {
 		c := s.Login("client")
 		c.Prepare(in(stomp.Begin, "plain"))
 		c.echoes(`a:b`)
-		c.echoes(`a\nb\\c`)
+		c.echoes(`a\cb\\d`)
 		c.echoes(`C:\temp`)
 	})
 }

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -152,9 +153,15 @@ func messageSpecs() {
 func (r Route) endsWith(unsubscribe stomp.Frame) {
 	other := r.To.s.Queue()
 	r.To.Prepare(other.Subscribe("1"))
+	late := []stomp.Frame{r.Send("late")}
+	if slices.Contains(r.headers, "auto-delete") {
+		// The queue would go with its last subscriber. Another one keeps it, and takes its turn at the messages.
+		r.To.s.Login("bystander").Prepare(r.Subscribe("0"))
+		late = slices.Repeat(late, 4)
+	}
 	r.To.Do(unsubscribe)
 	r.To.Ping() // in 1.0, its own RECEIPT says only that it came
-	r.From.Prepare(r.Send("late"), other.Send("marker"))
+	r.From.Prepare(append(late, other.Send("marker"))...)
 	r.To.Gets("the other subscription going on", "marker")
 	r.To.GetsNone("nothing more from the subscription", "late")
 }

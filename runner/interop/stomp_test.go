@@ -1,0 +1,123 @@
+package interop
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/url"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+func TestSTOMPRabbitMQ(t *testing.T) {
+	for _, c := range []struct{ peer, scheme, known string }{
+		{"rabbitmq3", "stomp", "stomp-rabbitmq"},
+		{"rabbitmq3", "stomp+ws", "stomp-rabbitmq3-ws"},
+		{"rabbitmq4", "stomp", "stomp-rabbitmq4-tcp"},
+		{"rabbitmq4", "stomp+ws", "stomp-rabbitmq"},
+	} {
+		t.Run(c.peer+"-"+c.scheme, func(t *testing.T) {
+			p := peer(t, c.peer)
+			r := certify(t, c.known, 190, c.scheme+"://guest:guest@"+p.Addr(c.scheme))
+			list := exec.Command(p.Control, "list_queues", "--silent", "name")
+			list.Env = p.Env
+			queues, err := list.CombinedOutput()
+			if err != nil {
+				t.Fatalf("%v: %s", err, queues)
+			}
+			for queue := range stompQueues(t, r.Report, `destination="/queue/(\w+)"`) {
+				if strings.Contains(string(queues), queue) {
+					t.Errorf("the queue %s was left behind", queue)
+				}
+			}
+		})
+	}
+}
+
+func TestSTOMPActiveMQ(t *testing.T) {
+	p := peer(t, "activemq")
+	r := certify(t, "stomp-activemq", 175, p.URL("stomp"))
+	conn, err := net.Dial("tcp", p.Addr("stomp"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+	replies := bufio.NewReader(conn)
+	ask := func(frame string) string {
+		fmt.Fprint(conn, frame, "\n\n\x00")
+		reply, _ := replies.ReadString(0)
+		return reply
+	}
+	ask("CONNECT")
+	// ActiveMQ makes any other kind of destination on first use, and says of a temporary one that it is gone.
+	for queue := range stompQueues(t, r.Report, `(?:SEND|SUBSCRIBE).* destination="([^"]+)"`) {
+		if !strings.HasPrefix(queue, "/temp-queue/") && !strings.Contains(ask("SEND\nreceipt:1\ndestination:"+queue), "does not exist") {
+			t.Errorf("the destination %s was left behind", queue)
+		}
+	}
+}
+
+// stompQueues returns the names that a pattern finds in a run's transcripts.
+func stompQueues(t *testing.T, r *reports.Report, pattern string) map[string]bool {
+	names, find := map[string]bool{}, regexp.MustCompile(pattern)
+	for _, s := range r.Specs {
+		for _, line := range s.Transcript {
+			if m := find.FindStringSubmatch(line.Text); m != nil {
+				names[m[1]] = true
+			}
+		}
+	}
+	if len(names) < 100 {
+		t.Errorf("the transcripts name only %d destinations", len(names))
+	}
+	return names
+}
+
+const stompClient = "testdata/stomp_client.py"
+
+func stompPython(t *testing.T) string {
+	python := need(t, "/usr/bin/python3")
+	need(t, "stomp") // the package's own command
+	return python
+}
+
+func TestSTOMPPythonAgainstServe(t *testing.T) {
+	python := stompPython(t)
+	u, err := url.Parse(serve(t, "stomp://127.0.0.1:0")[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, version := range []string{"1.0", "1.1", "1.2"} {
+		out, err := exec.CommandContext(t.Context(), python, stompClient, version, u.Hostname(), u.Port(), "round-trip").CombinedOutput()
+		if err != nil || !strings.Contains(string(out), "done") {
+			t.Errorf("%s: %v\n%s", version, err, out)
+		}
+	}
+}
+
+func TestSTOMPPythonClient(t *testing.T) {
+	python := stompPython(t)
+	for version, minPass := range map[string]int{"1.0": 11, "1.1": 27, "1.2": 29} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			certify(t, "stomp-python", minPass, "--listen", "stomp://127.0.0.1:0?version="+version,
+				"--exec", fmt.Sprint(python, " ", stompClient, " ", version, " {host} {port} {action}"))
+		})
+	}
+}
+
+// TestSTOMPServe runs the broker specs against the reference over real sockets.
+func TestSTOMPServe(t *testing.T) {
+	t.Parallel()
+	for _, u := range serve(t, "stomp://127.0.0.1:0", "stomp+ws://127.0.0.1:0") {
+		if r := mqdrill(t, "run", "--strict", u); r.Code != 0 || r.Report.Result != reports.Conformant {
+			t.Errorf("exit code %d:\n%s", r.Code, r.Output)
+		}
+	}
+}
