@@ -36,6 +36,8 @@ func init() {
 			packet[0] = packet[0]&0x3f | 1<<6
 			w.toPeer(packet)
 		}))
+	ofBoth.defect("resets-other-versions", "answers an unknown version with a Reset that has Message ID 0", "RFC7252-3-2",
+		garbled(coap.RuleVersion, func(w *wire, _ *coap.Message, _ []byte) { w.send(coap.Message{Type: coap.RST}) }))
 	for _, c := range [][4]string{
 		{"accepts-long-tokens", "a token length over 8", coap.RuleTokenLength, "RFC7252-3-4"},
 		{"accepts-bare-marker", "a payload marker and no payload", coap.RuleBareMarker, "RFC7252-3-5"},

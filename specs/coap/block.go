@@ -181,10 +181,15 @@ var _ = Describe("RFC 7959, 2.5 Using the Block1 Option", func() {
 	Spec("block1/post", "joins the blocks of a POST", joins.Covers(etsi("BLOCK_04")...), func(s *Session) {
 		s.Uses(blockWise)
 		path, body := s.postable()[0], peers.Lines("post", 300)
-		got := s.takesBlocks(s.Client().Upload(carrying(coap.POST, path, body), 2))
-		s.posted(path, got)
+		p := s.Client()
+		got := s.takesBlocks(p.Upload(carrying(coap.POST, path, body), 2))
+		responses := p.logged(0, func(m coap.Message) bool { return m.Code.IsResponse() })
+		for _, l := range responses {
+			s.posted(path, l.Packet)
+		}
+		first := responses[0].Packet
+		s.Require(first.Code == coap.Continue || first.Options.Has(coap.Block1), "2.31, or Block1, in answer to the first block", "%s", s.show(first))
 		s.Require(got.Code != coap.Continue, "a final response to the last block", "%s", s.show(got))
-		s.Require(got.Options.Has(coap.Block1), "Block1 in the response, which shows that the option was acted on", "%s", s.show(got))
 		if got.Options.Has(coap.LocationPath) {
 			// What a POST makes of its body is the server's own affair.
 			created := s.setup().Prepare(get(got.Options.Location()))

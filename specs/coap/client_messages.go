@@ -60,7 +60,8 @@ var _ = Describe("RFC 7252, 4.5 and 4.7 Duplicates and Congestion", func() {
 			// The monitor judges the resend against any request that has come since the first transmission.
 			r := s.unacknowledgedRequest()
 			r.Respond(r.resends(), plausible(r.first))
-			if !second(r.NextRequest(s.prompt(), isPlain)) {
+			// One that follows at once was being held back.
+			if !second(r.NextRequest(s.Quiet()/2, isPlain)) {
 				s.Idle("had a second request waiting behind the first")
 			}
 		})

@@ -76,7 +76,8 @@ func (t subject) restamp(data []byte) coap.Message {
 
 // ignores sends datagrams, and fails the spec if any of them, or a request in them, draws something that is not allowed.
 func (t subject) ignores(acceptable string, allowed match, request coap.Message, datagrams ...[]byte) {
-	s, drawn := t.s, responseTo(request)
+	// One that stops reading at the fault may not have got as far as the Message ID.
+	s, drawn := t.s, either(responseTo(request), func(m coap.Message) bool { return m.Type.IsReply() && !t.stamped[m.ID] })
 	for _, data := range datagrams {
 		drawn = either(drawn, t.replyTo(t.restamp(data)))
 		t.Send(data)

@@ -60,6 +60,8 @@ type flow struct {
 type side struct {
 	messages recent[uint16, *message] // Confirmable and Non-confirmable
 	replies  recent[uint16, sentReply]
+	// foreign is set while its latest datagram is of another version, and garbled once one was malformed in another way.
+	foreign, garbled bool
 	open     []*message // Confirmable, and not seen to be answered
 	requests recent[string, *request]
 	// Its observations of the other end's resources, by token, and its transfers, by request.
@@ -106,6 +108,7 @@ func (f *flow) packet() {
 		f.malformed(codec.RuleOf(err))
 		return
 	}
+	f.from.foreign = false
 	sound := f.wellFormed()
 	if f.format.Stream {
 		f.frame(sound)

@@ -49,6 +49,8 @@ var formatErrors = map[string]string{
 func (f *flow) malformed(rule string) {
 	m := &f.m
 	duty := "RFC7252-4.3-3"
+	f.from.foreign = rule == coap.RuleVersion
+	f.from.garbled = f.from.garbled || !f.from.foreign
 	switch {
 	case f.format.Stream:
 		f.from.greeted, duty = true, "RFC8323-5.6-3"
@@ -196,6 +198,8 @@ func (f *flow) reply() {
 			if f.fail("RFC7252-4.2-6", "no answer to an Acknowledgement or a Reset"); r.illegal {
 				f.fail("RFC7252-4.2-5", "silence after an Acknowledgement or Reset that is not acceptable")
 			}
+		} else if m.Type == coap.RST && f.peer.foreign && !f.peer.garbled {
+			f.fail("RFC7252-3-2", "silence after a message of an unknown version")
 		}
 		return
 	}

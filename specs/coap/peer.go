@@ -22,6 +22,7 @@ type Peer struct {
 	s       *Session
 	log     []specs.Letter[coap.Message]
 	lastID  uint16
+	stamped map[uint16]bool
 	replies map[uint32][]byte // by the digest of the message answered; nil until it is
 	// serve, if set, sees each new request, and reports true if it has dealt with it.
 	serve func(coap.Message) bool
@@ -29,6 +30,7 @@ type Peer struct {
 
 func (s *Session) newPeer() *Peer {
 	p := &Peer{Mailbox: specs.NewMailbox(s.Session, s.format.Parse), s: s, lastID: uint16(s.Rand.Uint32()), replies: map[uint32][]byte{}}
+	p.stamped = map[uint16]bool{}
 	p.Intercept = p.intercept
 	return p
 }
@@ -85,6 +87,7 @@ func (p *Peer) Write(m coap.Message) { p.Send(p.s.format.Encode(m)) }
 // Stamp gives a message the next Message ID and, if it is a request with none, a token.
 func (p *Peer) Stamp(m coap.Message) coap.Message {
 	p.lastID++
+	p.stamped[p.lastID] = true
 	if m.ID = p.lastID; m.Token == nil && (m.Code.IsRequest() || m.Code == coap.Ping) {
 		m.Token = vectors.Bytes(p.s.Rand, 4)
 	}
@@ -194,10 +197,11 @@ func (p *Peer) screened(m coap.Message) coap.Message {
 }
 
 // Ask makes a request that is on trial: the spec fails if it gets no response.
-func (p *Peer) Ask(m coap.Message) coap.Message {
+func (p *Peer) Ask(m coap.Message) coap.Message { return p.ask(m, "a response to "+m.Code.String()) }
+
+func (p *Peer) ask(m coap.Message, acceptable string) coap.Message {
 	got, ok := p.Exchange(p.Stamp(m))
-	p.s.Require(ok, "a response to "+m.Code.String(), "%s", p.Silence())
-	p.s.Require(got.Code.IsResponse(), "a response to "+m.Code.String(), "%s", p.s.show(got))
+	p.s.Require(got.Code.IsResponse(), acceptable, "%s", p.outcome(got, ok))
 	return p.authorised(m, got)
 }
 
@@ -225,7 +229,7 @@ func (p *Peer) authorised(m, got coap.Message) coap.Message {
 
 // Expect is [Peer.Ask] for a response with one of some codes.
 func (p *Peer) Expect(m coap.Message, acceptable string, codes ...coap.Code) coap.Message {
-	got := p.Ask(m)
+	got := p.ask(m, acceptable)
 	p.s.Require(slices.Contains(codes, got.Code), acceptable, "%s", p.s.show(got))
 	return got
 }

@@ -60,7 +60,7 @@ func (s *Session) behindProxy() *origin {
 		s.Inconclusive("a proxy request got no answer")
 	}
 	if len(o.requests) == 0 {
-		s.Lacks(proxying, "a proxy request draws %s", s.show(got))
+		s.Lacks(proxying, "a proxy request draws %v", got.Code)
 	}
 	o.requests = nil
 	return o
