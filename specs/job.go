@@ -173,9 +173,6 @@ func (s *Session) settle(end ending) {
 const cleanUpTime = 3 * time.Second
 
 func (s *Session) cleanUp() {
-	if p := s.device.process; p != nil {
-		p.stop()
-	}
 	if !s.Target.Reference || len(s.deferred) > 0 {
 		limit := s.Values.Duration(Patience)
 		if s.ctx.Err() != nil {
@@ -200,6 +197,9 @@ func (s *Session) cleanUp() {
 		default:
 			s.out.Litter = errors.Join(s.out.Litter, errors.New(end.message))
 		}
+	}
+	if p := s.device.process; p != nil {
+		p.stop()
 	}
 	if s.Target.Reference {
 		return
