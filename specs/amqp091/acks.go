@@ -124,7 +124,7 @@ var _ = Describe("3.1.8 Acknowledgements", func() {
 		cites("basic.reject.requeue.01").When(dialect, letter), func(s *Session) {
 			_, c, held := s.Channel().delivered(1)
 			c.Call(&wire.BasicReject{DeliveryTag: held[0].DeliveryTag, Requeue: true})
-			s.Are("on the same channel,", nil, bodies(c.Stragglers()))
+			s.Are("on the same channel", nil, bodies(c.Stragglers()))
 		})
 	Spec("reject/unknown-tag", "raises 406 for rejecting an unknown tag", cites("errata.21").When(dialect, amended), func(s *Session) {
 		s.Refuses(s.Channel().Try(&wire.BasicReject{DeliveryTag: 1000}), failed)
@@ -155,7 +155,7 @@ var _ = Describe("3.1.8 Acknowledgements", func() {
 		queue, c, _ := ch.delivered(2)
 		other := ch.Consume(queue)
 		c.Grants(&wire.BasicRecover{})
-		s.Are("for another consumer,", nil, bodies(other.Stragglers()))
+		s.Are("for another consumer", nil, bodies(other.Stragglers()))
 	})
 })
 

@@ -108,7 +108,7 @@ var _ = Describe("3.1.6 Consumers", func() {
 		other.Publish("", queue, "foreign")
 		c.Primed(1)
 		ch.Publish("", queue, "own")
-		s.Are("of its own,", nil, bodies(c.Stragglers()))
+		s.Are("of its own", nil, bodies(c.Stragglers()))
 	})
 	// The standard prescribes no order of turns, so each consumer has room for half.
 	Spec("consume/round-robin", "shares a queue's messages among its consumers, each message to one",
@@ -125,7 +125,7 @@ var _ = Describe("3.1.6 Consumers", func() {
 			s.Note("one consumer got %s, and the other %s", list(bodies(ofA)), list(bodies(ofB)))
 			s.Judging("AMQP091-3.1.4-1")
 			got := slices.Sorted(slices.Values(bodies(slices.Concat(ofA, ofB))))
-			s.Are("once each,", slices.Compact(slices.Clone(got)), got)
+			s.Are("once each", slices.Compact(slices.Clone(got)), got)
 		})
 	Spec("consume/reply-first", "sends consume-ok before the first delivery", cites("AMQP091-4.6-1"), func(s *Session) {
 		ch := s.Channel()
@@ -141,7 +141,7 @@ var _ = Describe("3.1.6 Consumers", func() {
 		c.Publish("", queue, "after")
 		c.Call(&wire.BasicAck{DeliveryTag: held.DeliveryTag})
 		c.Grants(ping())
-		s.Are("after cancel-ok,", nil, bodies(c.Stragglers()))
+		s.Are("after cancel-ok", nil, bodies(c.Stragglers()))
 		c.Shut()
 		ch.Holds(queue, "after")
 	})
@@ -198,7 +198,7 @@ var _ = Describe("3.1.7 Quality of service", func() {
 			queue := first.Stock(first.Queue(), series(4)...)
 			first.Grants(&wire.BasicQos{PrefetchCount: 1, Global: second != first})
 			first.Consume(queue).Primed(1)
-			s.Are("for a second consumer,", nil, bodies(second.Consume(queue).Stragglers()))
+			s.Are("for a second consumer", nil, bodies(second.Consume(queue).Stragglers()))
 		})
 	}
 })

@@ -49,9 +49,9 @@ var _ = Describe("2.2.5 The channel class", func() {
 			ok, _ := a.Method.(*wire.ChannelFlowOk)
 			s.Require(ok != nil && !ok.Active, "channel.flow-ok, not active", "%s", a)
 			ch.Publish("", queue, "paused")
-			s.Are("while paused,", nil, bodies(c.Stragglers()))
+			s.Are("while paused", nil, bodies(c.Stragglers()))
 			ch.Grants(&wire.ChannelFlow{Active: true})
-			s.Are("on resuming,", []string{"paused"}, bodies(c.Receives(1)))
+			s.Are("on resuming", []string{"paused"}, bodies(c.Receives(1)))
 		})
 })
 

@@ -141,7 +141,7 @@ var _ = Describe("5 Extensions", func() {
 		s.Uses(deadLettering)
 		got := s.Channel().deadLetters()
 		s.Offers(deadLettering, len(got) > 0, "a rejected message to be dead-lettered")
-		s.Are("as dead letters,", []string{"rejected"}, bodies(got))
+		s.Are("as dead letters", []string{"rejected"}, bodies(got))
 	})
 	Spec("dead-letter/expired", "dead-letters an expired message", extension("extension.dead-letter").Takes(pause), func(s *Session) {
 		s.Uses(deadLettering)
@@ -154,7 +154,7 @@ var _ = Describe("5 Extensions", func() {
 		ch.Post(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{Expiration: "10"}, "expired")
 		got := dead.optional(deadLettering)
 		s.Offers(deadLettering, len(got) > 0, "an expired message to be dead-lettered")
-		s.Are("as dead letters,", []string{"expired"}, bodies(got))
+		s.Are("as dead letters", []string{"expired"}, bodies(got))
 	})
 	Spec("ttl/expiry", "delivers a message within its time to live, and not after", extension("extension.ttl").Takes(2*time.Second), func(s *Session) {
 		s.Uses(messageTTL)

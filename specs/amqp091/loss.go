@@ -43,7 +43,7 @@ var _ = Describe("6 Under loss", func() {
 			ch.Aim(netem.CutAfter(client(kind)))
 			ch.Post(&wire.BasicPublish{RoutingKey: queue}, persistent, twoFrames)
 			ch.cutOff()
-			s.Are("after the cut,", nil, bodies(watcher.survivors(queue)))
+			s.Are("after the cut", nil, bodies(watcher.survivors(queue)))
 		})
 	}
 	Spec("loss/publish-cut-inside-frame", "delivers no part of a message whose last frame is cut", cites("AMQP091-4.2.6-1"), func(s *Session) {
@@ -51,14 +51,14 @@ var _ = Describe("6 Under loss", func() {
 		data := ch.Frames(wire.Content(&wire.BasicPublish{RoutingKey: queue}, persistent, []byte(twoFrames), ch.client.FrameMax())...)
 		ch.Raw(data[:len(data)-4])
 		ch.Cut()
-		s.Are("after the cut,", nil, bodies(watcher.survivors(queue)))
+		s.Are("after the cut", nil, bodies(watcher.survivors(queue)))
 	})
 	Spec("loss/publish-cut-at-end", "delivers a message whole or not at all when the cut follows its last frame", cites("AMQP091-3.1.1-1"), func(s *Session) {
 		queue, watcher, ch := s.victim()
 		ch.Post(&wire.BasicPublish{RoutingKey: queue}, persistent, "\x00"+twoFrames)
 		ch.Cut()
 		if got := bodies(watcher.survivors(queue)); len(got) > 0 {
-			s.Are("nothing, or", []string{"\x00" + twoFrames}, got)
+			s.Are("or nothing", []string{"\x00" + twoFrames}, got)
 		}
 	})
 	for slug, cut := range inOrder(map[string]func(netem.Aim) *netem.Fault{"before": netem.CutBefore, "after": netem.CutAfter}) {
@@ -75,7 +75,7 @@ var _ = Describe("6 Under loss", func() {
 		ch.Transactional().Publish("", queue, "uncommitted")
 		ch.Aim(netem.CutBefore(client("tx.commit")))
 		ch.Try(&wire.TxCommit{})
-		s.Are("after the cut,", nil, bodies(watcher.survivors(queue)))
+		s.Are("after the cut", nil, bodies(watcher.survivors(queue)))
 	})
 	Spec("loss/cut-before-commit-ok", "keeps the publishes of a transaction whose commit-ok is lost", cites("AMQP091-tx.commit-1"), func(s *Session) {
 		queue, watcher, ch := s.victim()
@@ -122,7 +122,7 @@ var _ = Describe("6 Under loss", func() {
 		}
 		ch.Publish("", queue, want...)
 		watcher.AwaitCount(queue, len(want))
-		s.Are("in order,", want, bodies(ch.Consume(queue).Receives(len(want))))
+		s.Are("in order", want, bodies(ch.Consume(queue).Receives(len(want))))
 	})
 })
 

@@ -28,12 +28,12 @@ func (s *Session) keeps(sent, got wire.Table) {
 var _ = Describe("3.1.1 Messages and content", func() {
 	Spec("message/binary-body", "passes on any octets unaltered", cites("AMQP091-3.1.1-1"), func(s *Session) {
 		body := " \x00\xce\r\nAMQP\x00\x00\x09\x01" + string(vectors.Bytes(s.Rand, 1000)) + "\x00\n "
-		s.Are("the body", []string{body}, []string{s.Channel().roundTrip(wire.Properties{}, body).body})
+		s.Are("as the body", []string{body}, []string{s.Channel().roundTrip(wire.Properties{}, body).body})
 	})
 	Spec("message/large-body", "passes on a body of several frames unaltered", cites("AMQP091-3.1.1-1"), func(s *Session) {
 		s.Login.Tune.FrameMax = smallFrames
 		body := "\x00" + string(vectors.Bytes(s.Rand, 5*smallFrames))
-		s.Are("the body", []string{body}, []string{s.Channel().roundTrip(wire.Properties{}, body).body})
+		s.Are("as the body", []string{body}, []string{s.Channel().roundTrip(wire.Properties{}, body).body})
 	})
 	Spec("message/properties", "passes on every property", cites("AMQP091-3.1.1-2"), func(s *Session) {
 		sent := wire.Properties{
@@ -103,7 +103,7 @@ var _ = Describe("4.7 Content ordering guarantees", func() {
 		ch.Publish("", queue, series(25)...)
 		c := ch.Subscribe(wire.BasicConsume{Queue: queue, NoAck: true})
 		ch.Publish("", queue, series(50)[25:]...)
-		s.Are("in order,", series(50), bodies(c.Receives(50)))
+		s.Are("in order", series(50), bodies(c.Receives(50)))
 	})
 	Spec("order/mixed-persistence", "keeps the order of persistent and transient messages", cites("basic.08"), func(s *Session) {
 		ch := s.Channel()
@@ -112,7 +112,7 @@ var _ = Describe("4.7 Content ordering guarantees", func() {
 			ch.Post(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{DeliveryMode: uint8(2 - i%2)}, body)
 		}
 		ch.AwaitCount(queue, 10)
-		s.Are("in order,", series(10), bodies(ch.Consume(queue).Receives(10)))
+		s.Are("in order", series(10), bodies(ch.Consume(queue).Receives(10)))
 	})
 	Spec("order/priority", "delivers priority 9 ahead of priority 0", cites("basic.06").When(dialect, letter), func(s *Session) {
 		s.Require(s.Channel().prioritises(), "the message of priority 9 first", "one of priority 0 first")

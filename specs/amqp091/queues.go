@@ -99,7 +99,7 @@ var _ = Describe("2.2.7 The queue class", func() {
 		ch.Stock(ch.Queue(), "earlier")
 		ch.Stock(ch.Queue(), "latest")
 		a := ch.Grants(&wire.BasicGet{NoAck: true})
-		s.Are("from the latest queue,", []string{"latest"}, []string{string(a.Body)})
+		s.Are("from the latest queue", []string{"latest"}, []string{string(a.Body)})
 	})
 	Spec("queue/counts", "counts ready messages and active consumers",
 		cites("AMQP091-message-count-1", "AMQP091-queue.declare-ok-1"), func(s *Session) {

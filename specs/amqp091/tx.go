@@ -31,9 +31,9 @@ var _ = Describe("2.2.9 The transaction class", func() {
 		c := ch.Consume(queue)
 		for _, batch := range [][]string{{"1", "2"}, {"3"}} {
 			tx.Publish("", queue, batch...)
-			s.Are("before the commit,", nil, bodies(c.Stragglers()))
+			s.Are("before the commit", nil, bodies(c.Stragglers()))
 			tx.Grants(&wire.TxCommit{})
-			s.Are("after the commit,", batch, bodies(c.Receives(len(batch))))
+			s.Are("after the commit", batch, bodies(c.Receives(len(batch))))
 		}
 	})
 	Spec("tx/commit-acks", "applies the acknowledgements that were committed, and no later one", cites(commit), func(s *Session) {
@@ -68,7 +68,7 @@ var _ = Describe("2.2.9 The transaction class", func() {
 		ack := &wire.BasicAck{DeliveryTag: held[0].DeliveryTag}
 		c.Transactional().Call(ack)
 		c.Do(&wire.TxRollback{})
-		s.Are("after the rollback,", nil, bodies(c.Stragglers()))
+		s.Are("after the rollback", nil, bodies(c.Stragglers()))
 		c.Call(ack)
 		c.Grants(&wire.TxCommit{})
 	})

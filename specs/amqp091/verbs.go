@@ -266,7 +266,7 @@ func (ch *Channel) Holds(queue string, want ...string) []message {
 	c := ch.Subscribe(wire.BasicConsume{Queue: queue, NoAck: true})
 	got := append(c.Receives(len(want)), c.Stragglers()...)
 	c.Cancel()
-	ch.s.Are("the queue to hold", slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(bodies(got))))
+	ch.s.Are("in the queue", slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(bodies(got))))
 	return got
 }
 
@@ -299,12 +299,12 @@ func (ch *Channel) Drain(queue, exchange string) []message {
 
 // Routed judges that exactly these bodies have reached a queue through an exchange.
 func (ch *Channel) Routed(queue, exchange string, want ...string) {
-	ch.s.Are("the queue to get", want, bodies(ch.Drain(queue, exchange)))
+	ch.s.Are("in the queue", want, bodies(ch.Drain(queue, exchange)))
 }
 
-// Are judges a list of bodies.
-func (s *Session) Are(what string, want, got []string) {
-	s.Require(slices.Equal(want, got), what+" "+list(want), "%s", list(got))
+// Are judges a list of bodies. where follows the list, in the words for what is acceptable.
+func (s *Session) Are(where string, want, got []string) {
+	s.Require(slices.Equal(want, got), list(want)+" "+where, "%s", list(got))
 }
 
 func bodies(messages []message) []string {

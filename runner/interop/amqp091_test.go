@@ -1,0 +1,102 @@
+package interop
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+const amqp091Only = "?version=0-9-1"
+
+// amqp091Control runs rabbitmqctl.
+func amqp091Control(t *testing.T, p *Peer, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(p.Control, append([]string{"--quiet"}, args...)...)
+	cmd.Env = p.Env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("rabbitmqctl %v: %v\n%s", args, err, out)
+	}
+	return string(out)
+}
+
+// amqp091Tidy checks that no queue or exchange of a run is left. Other tests use the same broker, so it goes by the run's own prefix.
+func amqp091Tidy(t *testing.T, p *Peer, r result) {
+	t.Helper()
+	var prefix string
+	for _, s := range r.Report.Specs {
+		for _, line := range s.Transcript {
+			if _, name, ok := strings.Cut(line.Text, `queue="mqd`); ok {
+				prefix = "mqd" + name[:5]
+			}
+		}
+	}
+	if prefix == "" {
+		t.Fatal("no transcript names a queue")
+	}
+	names := amqp091Control(t, p, "eval", `[rabbit_amqqueue:list_names(), rabbit_exchange:list_names()].`)
+	if !strings.Contains(names, "amq.direct") || strings.Contains(names, prefix) {
+		t.Errorf("want the standard exchanges, and nothing under %s:\n%s", prefix, names)
+	}
+}
+
+func TestAMQP091RabbitMQ(t *testing.T) {
+	for _, c := range []struct {
+		name, peer, query string
+		minPass           int
+	}{
+		{"rabbitmq3", "rabbitmq3", amqp091Only, 236},
+		{"rabbitmq4", "rabbitmq4", amqp091Only, 234},
+		{"rabbitmq4-strict", "rabbitmq4", "?dialect=strict", 212},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			p := peer(t, c.peer)
+			amqp091Tidy(t, p, certify(t, "amqp091-"+c.name, c.minPass, "amqp://guest:guest@"+p.Addr("amqp")+c.query))
+		})
+	}
+}
+
+func TestAMQP091RabbitMQOverTLS(t *testing.T) {
+	p := peer(t, "rabbitmq4")
+	profile := writeFile(t, "profile.yaml", "tls: {ca: %s}\n", p.Path("ca.crt"))
+	certify(t, "amqp091-rabbitmq4", 234, "-p", profile, "amqps://guest:guest@"+p.Addr("amqps")+amqp091Only)
+}
+
+// The specs that a URL alone cannot run: virtual hosts, and a restart.
+func TestAMQP091RabbitMQWithProfile(t *testing.T) {
+	p := ownPeer(t, recipes["rabbitmq4"])
+	amqp091Control(t, p, "add_vhost", "second")
+	amqp091Control(t, p, "add_vhost", "denied")
+	amqp091Control(t, p, "set_permissions", "-p", "second", "guest", ".*", ".*", ".*")
+	control := "env '" + strings.Join(p.Env, "' '") + "' " + p.Control
+	profile := writeFile(t, "profile.yaml", "fixtures: {second_vhost: second, denied_vhost: denied}\nhooks:\n  restart: %q\n",
+		control+" stop_app && "+control+" start_app")
+	r := mqdrill(t, "run", "-p", profile, "--only", "*vhost*", "--only", "*/restart/*", "amqp://guest:guest@"+p.Addr("amqp")+amqp091Only)
+	amqp091AllPass(t, r, 3)
+}
+
+func TestAMQP091Serve(t *testing.T) {
+	t.Parallel()
+	for _, query := range []string{amqp091Only, "?dialect=strict"} {
+		url := serve(t, "amqp://127.0.0.1:0"+query)[0]
+		address, _, _ := strings.Cut(url, "?")
+		amqp091AllPass(t, mqdrill(t, "run", "--strict", address+query), 240)
+	}
+}
+
+func amqp091AllPass(t *testing.T, r result, minPass int) {
+	t.Helper()
+	var passed int
+	if r.Report != nil {
+		for _, s := range r.Report.Specs {
+			if s.Verdict == reports.Pass {
+				passed++
+			}
+		}
+	}
+	if r.Code != 0 || passed < minPass {
+		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, r.Output)
+	}
+}
