@@ -9,6 +9,8 @@ package amqp091
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
 )
@@ -191,14 +193,27 @@ func (f Format) Encode(channel uint16, payloads ...Payload) []byte {
 func Content(method Payload, props Properties, body []byte, frameMax int) []Payload {
 	frames := make([]Payload, 0, 3)
 	frames = append(frames, method, &ContentHeader{ClassID: ClassBasic, BodySize: uint64(len(body)), Properties: props})
-	for len(body) > 0 {
-		n := len(body)
-		if frameMax > Overhead {
-			n = min(n, frameMax-Overhead)
-		}
-		frames, body = append(frames, &Body{body[:n]}), body[n:]
+	for part := range slices.Chunk(body, room(frameMax)) {
+		frames = append(frames, &Body{part})
 	}
 	return frames
+}
+
+// AppendBody writes a body after dst, in frames of at most frameMax octets.
+func AppendBody(dst []byte, channel uint16, body []byte, frameMax int) []byte {
+	for part := range slices.Chunk(body, room(frameMax)) {
+		dst = be.AppendUint32(be.AppendUint16(append(dst, FrameBody), channel), uint32(len(part)))
+		dst = append(append(dst, part...), FrameEnd)
+	}
+	return dst
+}
+
+// room is how much of a body fits in one frame.
+func room(frameMax int) int {
+	if frameMax <= Overhead {
+		return math.MaxInt32
+	}
+	return frameMax - Overhead
 }
 
 func knownType(t byte) bool {

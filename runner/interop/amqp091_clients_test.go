@@ -130,7 +130,7 @@ func TestAMQP091GoClient(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
 	amqp091Must(t, err)
-	certify(t, "amqp091-go", 1, "-p", writeFile(t, "profile.yaml", amqp091Patience), "--listen", "amqp://127.0.0.1:0"+amqp091Only,
+	certify(t, "amqp091-go", 20, "-p", writeFile(t, "profile.yaml", amqp091Patience), "--listen", "amqp://127.0.0.1:0"+amqp091Only,
 		"--exec", "env AMQP091_URL={url} AMQP091_ACTION={action} '"+self+"' -test.run '^TestAMQP091GoDevice$'")
 }
 
@@ -141,5 +141,5 @@ func TestAMQP091Tools(t *testing.T) {
   amqp_publish: amqp-declare-queue --url {url} -q readings && amqp-publish --url {url} -r readings -b 21.5
   amqp_consume: amqp-consume --url {url} --heartbeat 1 -q readings cat
 `)
-	certify(t, "amqp091-tools", 1, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp091Only)
+	certify(t, "amqp091-tools", 17, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp091Only)
 }

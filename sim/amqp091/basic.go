@@ -11,7 +11,7 @@ import (
 // The reasons that concern the basic class.
 const (
 	internalExchange  Reason = "exchange is internal"
-	queueFull         Reason = "queue is full"
+	full              Reason = "the broker is full"
 	tagInUse          Reason = "consumer tag in use"
 	hasConsumers      Reason = "queue has consumers"
 	exclusiveConsumer Reason = "queue has an exclusive consumer"
@@ -68,17 +68,20 @@ func (ch *channel) publish(p *wire.BasicPublish, m *Message) *Exception {
 	if x.Internal {
 		return refuse(wire.AccessRefused, internalExchange, x.Exchange)
 	}
-	queues := ch.conn.broker.parts.route(x, m)
-	for _, q := range queues {
-		if q.bytes+m.cost() > MaxQueueBytes {
-			return refuse(wire.ContentTooLarge, queueFull, q.Queue)
-		}
+	b := ch.conn.broker
+	queues := b.parts.route(x, m)
+	if !b.hasRoom(m, max(len(queues), 1)) {
+		return refuse(wire.ContentTooLarge, full, "")
 	}
 	if ch.transactional {
-		ch.publishes = append(ch.publishes, func() { ch.hand(p, m, queues) })
+		ch.publishes = append(ch.publishes, func() *Exception { return ch.hand(p, m, queues) })
+		cost := m.cost() * max(len(queues), 1)
+		ch.uncommitted, b.held = ch.uncommitted+cost, b.held+cost
 		return nil
 	}
-	ch.hand(p, m, queues)
+	if e := ch.hand(p, m, queues); e != nil {
+		return e
+	}
 	if ch.confirming {
 		ch.published++
 		ch.send(&wire.BasicAck{DeliveryTag: ch.published})
@@ -86,14 +89,17 @@ func (ch *channel) publish(p *wire.BasicPublish, m *Message) *Exception {
 	return nil
 }
 
-// hand gives a message to its queues, or returns it.
-func (ch *channel) hand(p *wire.BasicPublish, m *Message, queues []*queue) {
+// hand gives a message to its queues or to the hub, or returns it.
+func (ch *channel) hand(p *wire.BasicPublish, m *Message, queues []*queue) *Exception {
+	if g := ch.conn.guest; g != nil && m.Exchange == TopicExchange {
+		return g.publish(m, ch.confirming || ch.transactional)
+	}
 	giveBack := func(code wire.Code) {
 		ch.sendMessage(&wire.BasicReturn{ReplyCode: code, ReplyText: code.Name(), Exchange: m.Exchange, RoutingKey: m.RoutingKey}, m)
 	}
 	if p.Mandatory && len(queues) == 0 {
 		giveBack(wire.NoRoute)
-		return
+		return nil
 	}
 	if p.Immediate {
 		queues = slices.DeleteFunc(queues, func(q *queue) bool {
@@ -105,6 +111,7 @@ func (ch *channel) hand(p *wire.BasicPublish, m *Message, queues []*queue) {
 		}
 	}
 	ch.conn.host.store(m, queues)
+	return nil
 }
 
 func (ch *channel) qos(m *wire.BasicQos) {
@@ -124,6 +131,8 @@ func (ch *channel) consume(m *wire.BasicConsume) *Exception {
 		return e
 	case ch.consumers[m.ConsumerTag] != nil:
 		return refuse(wire.NotAllowed, tagInUse, m.ConsumerTag)
+	case len(ch.consumers) >= MaxEntities:
+		return refuse(wire.ResourceError, full, "")
 	case len(q.consumers) > 0 && m.Exclusive:
 		return refuse(wire.AccessRefused, hasConsumers, q.Queue)
 	case len(q.consumers) > 0 && q.consumers[0].Exclusive:
@@ -182,6 +191,7 @@ func (ch *channel) track(e *entry, c *consumer, noAck bool) uint64 {
 }
 
 func (ch *channel) occupy(d *delivery, n int) {
+	ch.conn.broker.held += n * d.cost()
 	if d.consumer != nil {
 		for _, w := range [...]*window{&ch.window, &ch.conn.window} {
 			w.count, w.bytes = w.count+n, w.bytes+n*len(d.Body)

@@ -13,6 +13,9 @@ import (
 // MaxHosts is the most virtual hosts that a broker makes on demand.
 const MaxHosts = 1024
 
+// MaxEntities is the most queues or exchanges of a virtual host, bindings of an exchange, and consumers of a channel.
+const MaxEntities = 1 << 18
+
 // DeniedHostKey is the setting that names a virtual host which the broker lets nobody use.
 const DeniedHostKey = "denied_vhost"
 
@@ -20,6 +23,7 @@ const DeniedHostKey = "denied_vhost"
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
+	NewDevice:    newDevice,
 	ServerQuirks: &brokerQuirks,
 	ClientQuirks: &clientQuirks,
 }
@@ -35,6 +39,9 @@ type Broker struct {
 	Steps Steps
 	// Tune is what the broker proposes.
 	Tune wire.ConnectionTune
+	// MaxHeld bounds the bytes of messages that are queued, unacknowledged or
+	// uncommitted. A publish beyond it draws 311, so nothing is dropped unseen.
+	MaxHeld int
 
 	env    *sim.Env
 	clock  netem.Clock
@@ -44,6 +51,7 @@ type Broker struct {
 	opened int
 	names  int
 	serial int64
+	held   int
 }
 
 // Steps are the stages that a connection's traffic passes, in order.
@@ -57,33 +65,34 @@ type Steps struct {
 // parts are the decisions of the broker's core, which defects and variants wrap.
 type parts struct {
 	sim.Wraps
-	accept  func(*Conn)
-	admit   func(*Conn, sim.Login) bool
-	host    func(name string) *host
-	match   func(*binding, *Message) bool
-	route   func(*exchange, *Message) []*queue
-	enqueue func(*entry)
-	pick    func(*entry) *consumer
-	admits  func(*consumer, *entry) bool
-	deliver func(*consumer, *entry)
-	requeue func(*entry)
-	discard func(e *entry, why string)
-	release func(*Conn)
-	restart func(*host)
+	accept     func(*Conn)
+	admit      func(*Conn, sim.Login) bool
+	host       func(name string) *host
+	candidates func(*exchange, *Message) [2][]*binding
+	match      func(*binding, *Message) bool
+	route      func(*exchange, *Message) []*queue
+	enqueue    func(*entry)
+	pick       func(*entry) *consumer
+	admits     func(*consumer, *entry) bool
+	deliver    func(*consumer, *entry)
+	requeue    func(*entry)
+	discard    func(e *entry, why string)
+	release    func(*Conn)
+	restart    func(*host)
 }
 
 // NewBroker returns a broker with no connections.
 func NewBroker(env *sim.Env) *Broker {
 	b := &Broker{
-		Format: formatOf(env), env: env, clock: env.Clock, hosts: map[string]*host{}, conns: map[int]*Conn{},
+		Format: formatOf(env), MaxHeld: 512 << 20, env: env, clock: env.Clock, hosts: map[string]*host{}, conns: map[int]*Conn{},
 		Tune:  wire.ConnectionTune{ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60},
 		Steps: Steps{(*Conn).receive, (*Conn).execute, (*Conn).raise, (*Conn).write},
 		parts: parts{
-			accept: func(*Conn) {}, match: match, route: route, enqueue: enqueue, pick: pick, admits: admits,
+			accept: func(*Conn) {}, candidates: candidates, match: match, route: route, enqueue: enqueue, pick: pick, admits: admits,
 			deliver: deliver, requeue: requeue, discard: discard, release: (*Conn).release, restart: (*host).restart,
 		},
 	}
-	b.parts.host, b.parts.admit = b.host, func(_ *Conn, l sim.Login) bool { return env.Admits(l) }
+	b.parts.host, b.parts.admit = b.host, (*Conn).admit
 	brokerQuirks.Apply(env, b)
 	return b
 }
@@ -119,6 +128,9 @@ func (b *Broker) accept(port netem.Port) netem.Handler {
 	b.parts.accept(c)
 	return c
 }
+
+// hasRoom reports whether some more copies of a message fit.
+func (b *Broker) hasRoom(m *Message, copies int) bool { return b.held+copies*m.cost() <= b.MaxHeld }
 
 func (b *Broker) host(name string) *host {
 	if name != "" && name == b.env.Settings[DeniedHostKey] {
@@ -156,22 +168,6 @@ func (h *host) restart() {
 			}
 		}
 	}
-}
-
-// Entities lists the queues and exchanges that clients have made and not deleted.
-func (b *Broker) Entities() []string {
-	var names []string
-	builtIn := newHost(b).exchanges
-	for _, h := range inOrder(b.hosts) {
-		names = slices.AppendSeq(names, maps.Keys(h.queues))
-		for name := range h.exchanges {
-			if builtIn[name] == nil {
-				names = append(names, name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
 }
 
 // inOrder returns a map's values by key, so that one seed gives one trace.

@@ -28,14 +28,15 @@ type channel struct {
 	published  uint64
 
 	transactional bool
-	publishes     []func()
+	publishes     []func() *Exception
+	uncommitted   int // their bytes
 	settlements   []settlement
 }
 
 func (ch *channel) send(method wire.Payload) { ch.conn.Send(Command{Channel: ch.id, Method: method}) }
 
 func (ch *channel) sendMessage(method wire.Payload, m *Message) {
-	ch.conn.Send(Command{ch.id, method, m.Properties, m.Body})
+	ch.conn.Send(Command{Channel: ch.id, Method: method, Properties: m.Properties, Body: m.Body})
 }
 
 // reply ends a request that succeeded.
@@ -49,7 +50,9 @@ func (ch *channel) reply(noWait bool, ok wire.Payload) *Exception {
 func (ch *channel) execute(cmd Command) *Exception {
 	switch m := cmd.Method.(type) {
 	case *wire.BasicPublish:
-		return ch.publish(m, &Message{m.Exchange, m.RoutingKey, cmd.Properties, cmd.Body, ch.conn})
+		return ch.publish(m, &Message{
+			Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: cmd.Properties, Body: cmd.Body, origin: ch.conn, headerSize: cmd.headerSize,
+		})
 	case *wire.BasicAck:
 		return ch.settle(m.DeliveryTag, m.Multiple, accepted)
 	case *wire.BasicReject:
@@ -118,29 +121,41 @@ func (ch *channel) execute(cmd Command) *Exception {
 	return nil
 }
 
-func (ch *channel) endTransaction(end func(), ok wire.Payload) *Exception {
+func (ch *channel) endTransaction(end func() *Exception, ok wire.Payload) *Exception {
 	if !ch.transactional {
 		return refuse(wire.PreconditionFailed, notTransactional, "")
 	}
-	end()
+	if e := end(); e != nil {
+		return e
+	}
 	return ch.reply(false, ok)
 }
 
-func (ch *channel) commit() {
-	publishes, settlements := ch.publishes, ch.settlements
-	ch.publishes, ch.settlements = nil, nil
-	for _, publish := range publishes {
-		publish()
+func (ch *channel) commit() *Exception {
+	for _, publish := range ch.publishes {
+		if e := publish(); e != nil {
+			return e
+		}
 	}
+	settlements := ch.settlements
+	ch.begin()
 	ch.conclude(settlements)
+	return nil
+}
+
+// begin starts the next transaction.
+func (ch *channel) begin() {
+	ch.conn.broker.held -= ch.uncommitted
+	ch.publishes, ch.settlements, ch.uncommitted = nil, nil, 0
 }
 
 // rollback leaves the deliveries unacknowledged, and does not requeue them (2.2.9).
-func (ch *channel) rollback() {
+func (ch *channel) rollback() *Exception {
 	for _, s := range ch.settlements {
 		ch.unacked[s.tag] = s.delivery
 	}
-	ch.publishes, ch.settlements = nil, nil
+	ch.begin()
+	return nil
 }
 
 // resume offers messages again to the channel's consumers.
@@ -158,5 +173,5 @@ func (ch *channel) release() {
 		c.cancel()
 	}
 	ch.recover(true)
-	delete(ch.conn.partial, ch.id)
+	ch.conn.forget(ch.id)
 }

@@ -17,7 +17,9 @@ const (
 	closeTimeout     = 30 * time.Second
 	// A connection with this much unsent gets no more deliveries until it has drained.
 	maxBacklog = 1 << 20
-	drainPoll  = 2 * time.Millisecond
+	// One that goes on asking while it reads nothing is dropped at this much.
+	fatalBacklog = 4 * MaxBody
+	drainPoll    = 2 * time.Millisecond
 )
 
 // The reasons that concern a connection.
@@ -61,10 +63,16 @@ type Conn struct {
 	channels   map[uint16]*channel
 	owned      map[string]*queue
 	window     window
+	guest      *guest     // in a gateway
+	subscribed []*binding // those that the guest feeds
 }
 
 // Receive implements [netem.Handler].
 func (c *Conn) Receive(packet []byte) {
+	if c.port.Backlog() > fatalBacklog {
+		c.port.Reset()
+		c.Closed(nil)
+	}
 	if c.stage != ended {
 		c.heard = c.clock.Now()
 		c.broker.Steps.Receive(c, packet)
@@ -74,6 +82,10 @@ func (c *Conn) Receive(packet []byte) {
 // Closed implements [netem.Handler].
 func (c *Conn) Closed(error) {
 	c.leave(ended)
+	if g := c.guest; g != nil {
+		c.guest = nil
+		g.Leave()
+	}
 	c.pulse.Stop()
 	c.deadline.Stop()
 	c.draining.Stop()
@@ -158,7 +170,7 @@ func (c *Conn) raise(cause Command, e *Exception) {
 			ch.closing = true
 			ch.release()
 		}
-		delete(c.partial, ch.id)
+		c.forget(ch.id)
 	default:
 		e.Scope = Connection
 		c.Send(e.close(cause))

@@ -126,7 +126,7 @@ func init() {
 	defect("client-skips-bad-frames", "passes over any frame that it cannot use",
 		"AMQP091-4.2.3-3 AMQP091-4.2.3-6 AMQP091-4.2.3-8 AMQP091-4.2.7-2 AMQP091-4.2.6.1-6 AMQP091-4.2.6-2",
 		scripted(func(s *script) {
-			s.Steps.Raise = func(cause Command, _ *Exception) { delete(s.partial, cause.Channel) }
+			s.Steps.Raise = func(cause Command, _ *Exception) { s.forget(cause.Channel) }
 		}))
 	defect("client-explains-framing-errors", "sends connection.close after a wrong frame-end or frame type", "AMQP091-4.2.3-2 AMQP091-4.2.3-3",
 		scripted(func(s *script) {

@@ -12,6 +12,7 @@ import (
 func matching(kind string, wrong func(*binding, *Message) bool) quirk {
 	return func(b *Broker) {
 		right := b.parts.match
+		b.parts.candidates = func(x *exchange, _ *Message) [2][]*binding { return [2][]*binding{x.bindings} }
 		b.parts.match = func(bound *binding, m *Message) bool {
 			if bound.source.Type == kind {
 				return wrong(bound, m)

@@ -76,6 +76,8 @@ func (ch *channel) declareExchange(m *wire.ExchangeDeclare) *Exception {
 	case m.Passive:
 	case matchers[m.Type] == nil:
 		return refuse(wire.CommandInvalid, unknownType, m.Type)
+	case x == nil && len(ch.conn.host.exchanges) >= MaxEntities:
+		return refuse(wire.ResourceError, full, "")
 	case x == nil:
 		if e := checkNewName(m.Exchange); e != nil {
 			return e
@@ -120,7 +122,9 @@ func (ch *channel) bindExchange(m *wire.ExchangeBind, bound bool, ok wire.Payloa
 	if e != nil {
 		return e
 	}
-	(&binding{source: source, exchange: destination, key: m.RoutingKey, arguments: m.Arguments}).set(bound)
+	if e := ch.conn.bind(&binding{source: source, exchange: destination, key: m.RoutingKey, arguments: m.Arguments}, bound); e != nil {
+		return e
+	}
 	return ch.reply(m.NoWait, ok)
 }
 
@@ -134,6 +138,8 @@ func (ch *channel) declareQueue(m *wire.QueueDeclare) *Exception {
 	case e != nil && (m.Passive || e.Reason != noQueue):
 		return e
 	case m.Passive:
+	case q == nil && len(ch.conn.host.queues) >= MaxEntities:
+		return refuse(wire.ResourceError, full, "")
 	case q == nil:
 		if e := checkNewName(m.Queue); e != nil {
 			return e
@@ -188,7 +194,9 @@ func (ch *channel) bindQueue(m *wire.QueueBind, bound bool, ok wire.Payload) *Ex
 	if m.Queue == "" && b.key == "" {
 		b.key = q.Queue
 	}
-	b.set(bound)
+	if e := ch.conn.bind(b, bound); e != nil {
+		return e
+	}
 	return ch.reply(m.NoWait, ok)
 }
 

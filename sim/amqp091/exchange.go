@@ -29,7 +29,10 @@ type exchange struct {
 	wire.ExchangeDeclare // as it was declared
 	host                 *host
 	bindings             []*binding // of which it is the source
-	inbound              []*binding
+	// The same bindings, for routing: those that only their own key can match, and the rest.
+	exact   map[string][]*binding
+	inexact []*binding
+	inbound []*binding
 }
 
 // binding leads from an exchange to either a queue or an exchange.
@@ -39,17 +42,27 @@ type binding struct {
 	exchange  *exchange
 	key       string
 	arguments wire.Table
+	words     []string // of the key
+	feeder    *Conn    // in a gateway, whose subscription feeds it
 }
 
 // matchers are the exchange types (3.1.3).
 var matchers = map[string]func(*binding, *Message) bool{
 	"direct":  func(b *binding, m *Message) bool { return b.key == m.RoutingKey },
 	"fanout":  func(*binding, *Message) bool { return true },
-	"topic":   func(b *binding, m *Message) bool { return matchTopic(words(b.key), words(m.RoutingKey)) },
+	"topic":   func(b *binding, m *Message) bool { return b.key == m.RoutingKey || matchTopic(b.words, m.words()) },
 	"headers": func(b *binding, m *Message) bool { return matchHeaders(b.arguments, m.Properties.Headers) },
 }
 
 func match(b *binding, m *Message) bool { return matchers[b.source.Type](b, m) }
+
+// words splits the routing key once, however many bindings look at it.
+func (m *Message) words() []string {
+	if m.split == nil {
+		m.split = words(m.RoutingKey)
+	}
+	return m.split
+}
 
 func words(key string) []string {
 	if key == "" {
@@ -92,6 +105,33 @@ func matchHeaders(arguments, headers wire.Table) bool {
 	return !anyOne
 }
 
+// candidates returns the bindings that may match a message.
+func candidates(x *exchange, m *Message) [2][]*binding {
+	return [2][]*binding{x.exact[m.RoutingKey], x.inexact}
+}
+
+func (b *binding) exact() bool {
+	return b.source.Type == "direct" || b.source.Type == "topic" && !strings.ContainsAny(b.key, "*#")
+}
+
+func without[T comparable](list []T, item T) []T {
+	if i := slices.Index(list, item); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
+
+// relist changes each list that the binding belongs in.
+func (b *binding) relist(change func([]*binding) []*binding) {
+	x := b.source
+	x.bindings, *b.peers() = change(x.bindings), change(*b.peers())
+	if !b.exact() {
+		x.inexact = change(x.inexact)
+	} else if x.exact[b.key] = change(x.exact[b.key]); len(x.exact[b.key]) == 0 {
+		delete(x.exact, b.key)
+	}
+}
+
 // route returns the queues that a message reaches from an exchange, each once.
 func route(from *exchange, m *Message) []*queue {
 	var queues []*queue
@@ -112,11 +152,13 @@ func route(from *exchange, m *Message) []*queue {
 			}
 		}
 		matched := false
-		for _, bound := range visit[i].bindings {
-			if b.parts.match(bound, m) {
-				matched = true
-				add(bound.queue)
-				follow(bound.exchange)
+		for _, some := range b.parts.candidates(visit[i], m) {
+			for _, bound := range some {
+				if b.parts.match(bound, m) {
+					matched = true
+					add(bound.queue)
+					follow(bound.exchange)
+				}
 			}
 		}
 		if name, ok := visit[i].Arguments.Get("alternate-exchange").(wire.LongString); ok && !matched && !b.Format.Strict {
@@ -139,7 +181,7 @@ func enqueue(e *entry) {
 }
 
 func (h *host) addExchange(declared wire.ExchangeDeclare) {
-	h.exchanges[declared.Exchange] = &exchange{ExchangeDeclare: declared, host: h}
+	h.exchanges[declared.Exchange] = &exchange{ExchangeDeclare: declared, host: h, exact: map[string][]*binding{}}
 }
 
 func (x *exchange) delete() {
@@ -162,8 +204,12 @@ func (b *binding) peers() *[]*binding {
 
 // existing returns the binding that equals b, or nil.
 func (b *binding) existing() *binding {
-	for _, other := range *b.peers() {
-		if other.source == b.source && other.key == b.key && wire.Equivalent(other.arguments, b.arguments) {
+	among := *b.peers()
+	if sameKey := b.source.exact[b.key]; b.exact() && len(sameKey) < len(among) {
+		among = sameKey
+	}
+	for _, other := range among {
+		if other.source == b.source && other.peers() == b.peers() && other.key == b.key && wire.Equivalent(other.arguments, b.arguments) {
 			return other
 		}
 	}
@@ -174,16 +220,16 @@ func (b *binding) existing() *binding {
 func (b *binding) set(bound bool) {
 	switch old := b.existing(); {
 	case bound && old == nil:
-		b.source.bindings, *b.peers() = append(b.source.bindings, b), append(*b.peers(), b)
+		b.words = words(b.key)
+		b.relist(func(list []*binding) []*binding { return append(list, b) })
 	case !bound && old != nil:
 		old.remove()
 	}
 }
 
 func (b *binding) remove() {
-	same := func(other *binding) bool { return other == b }
-	b.source.bindings = slices.DeleteFunc(b.source.bindings, same)
-	*b.peers() = slices.DeleteFunc(*b.peers(), same)
+	b.unsubscribe()
+	b.relist(func(list []*binding) []*binding { return without(list, b) })
 	if b.source.AutoDelete && len(b.source.bindings) == 0 {
 		b.source.delete()
 	}

@@ -15,12 +15,17 @@ import (
 // MaxBody is the largest message body that a reference peer takes, in bytes.
 const MaxBody = 16 << 20
 
+// maxUnfinished bounds the contents that a connection's channels have begun.
+const maxUnfinished = 4 * MaxBody
+
 // Command is a method, with its content if it carries one.
 type Command struct {
 	Channel    uint16
 	Method     wire.Payload
 	Properties wire.Properties
 	Body       []byte
+
+	headerSize int // of the frame that brought the properties
 }
 
 // Scope is what an exception closes.
@@ -96,13 +101,16 @@ var decodeCodes = map[string]wire.Code{
 // link is the framing layer that the broker and the client share: it turns
 // frames into commands and back, and keeps the heartbeat.
 type link struct {
-	port     netem.Port
-	clock    netem.Clock
-	format   wire.Format
-	peer     codec.Side
-	frameMax int
-	partial  map[uint16]*assembly
-	buffer   []byte
+	port      netem.Port
+	clock     netem.Clock
+	format    wire.Format
+	peer      codec.Side
+	frameMax  int
+	partial   map[uint16]*assembly
+	announced uint64 // the bytes of the partial contents, once they are whole
+	// These are reused by each write.
+	buffer []byte
+	header wire.ContentHeader
 
 	heard, spoke time.Duration
 	patience     time.Duration // the intervals of silence that end the connection
@@ -152,7 +160,10 @@ func (l *link) read(packet []byte) (cmd Command, done bool, e *Exception) {
 		if p.BodySize > MaxBody {
 			return a.Command, false, refuse(wire.ContentTooLarge, tooLarge, "")
 		}
-		a.headed, a.size, a.Properties = true, p.BodySize, p.Properties
+		if l.announced += p.BodySize + uint64(len(packet)); l.announced > maxUnfinished {
+			return a.Command, false, refuse(wire.ResourceError, tooLarge, "")
+		}
+		a.headed, a.size, a.Properties, a.headerSize = true, p.BodySize, p.Properties, len(packet)
 	case *wire.Body:
 		if a == nil || !a.headed || uint64(len(a.Body)+len(p.Data)) > a.size {
 			return cmd, false, refuse(wire.UnexpectedFrame, strayContent, "body")
@@ -171,19 +182,25 @@ func (l *link) read(packet []byte) (cmd Command, done bool, e *Exception) {
 	if uint64(len(a.Body)) < a.size {
 		return cmd, false, nil
 	}
-	delete(l.partial, frame.Channel)
+	l.forget(frame.Channel)
 	return a.Command, true, nil
+}
+
+// forget drops a channel's partial content.
+func (l *link) forget(channel uint16) {
+	if a := l.partial[channel]; a != nil {
+		l.announced -= a.size + uint64(a.headerSize)
+		delete(l.partial, channel)
+	}
 }
 
 // write sends a command, with its body cut to fit frame-max.
 func (l *link) write(cmd Command) {
-	out := l.buffer[:0]
+	out := l.format.Append(l.buffer[:0], wire.Frame{Channel: cmd.Channel, Payload: cmd.Method})
 	if info := wire.InfoOf(cmd.Method); info != nil && info.Content {
-		for _, p := range wire.Content(cmd.Method, cmd.Properties, cmd.Body, l.frameMax) {
-			out = l.format.Append(out, wire.Frame{Channel: cmd.Channel, Payload: p})
-		}
-	} else {
-		out = l.format.Append(out, wire.Frame{Channel: cmd.Channel, Payload: cmd.Method})
+		l.header = wire.ContentHeader{ClassID: wire.ClassBasic, BodySize: uint64(len(cmd.Body)), Properties: cmd.Properties}
+		out = l.format.Append(out, wire.Frame{Channel: cmd.Channel, Payload: &l.header})
+		out = wire.AppendBody(out, cmd.Channel, cmd.Body, l.frameMax)
 	}
 	l.spoke = l.clock.Now()
 	l.port.Send(out)

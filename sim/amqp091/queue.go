@@ -10,20 +10,19 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// MaxQueueBytes is the most that one queue holds. A publish beyond it draws 311, and nothing is dropped.
-const MaxQueueBytes = 256 << 20
-
 // Message is what a publisher handed over. Queues share it, so it is never changed.
 type Message struct {
 	Exchange, RoutingKey string
 	Properties           wire.Properties
 	Body                 []byte
 
-	origin *Conn
+	origin     *Conn
+	headerSize int
+	split      []string
 }
 
 // cost is about the memory that a message takes in a queue.
-func (m *Message) cost() int { return len(m.Body) + 512 }
+func (m *Message) cost() int { return len(m.Body) + 4*m.headerSize + 512 }
 
 // entry is a message's place in one queue.
 type entry struct {
@@ -66,7 +65,6 @@ type queue struct {
 
 	ready  backlog
 	parked []*entry // ready, but barred from every present consumer
-	bytes  int
 }
 
 type consumer struct {
@@ -115,7 +113,7 @@ func (q *queue) push(e *entry) {
 		return
 	}
 	heap.Push(&q.ready, e)
-	q.bytes += e.cost()
+	q.host.broker.held += e.cost()
 	if b := q.host.broker; e.deadline != netem.Forever {
 		e.timer = b.clock.After(e.deadline-b.clock.Now(), func() {
 			q.unpark()
@@ -128,7 +126,7 @@ func (q *queue) push(e *entry) {
 func (q *queue) take(e *entry) *entry {
 	heap.Remove(&q.ready, e.index)
 	e.timer.Stop()
-	q.bytes -= e.cost()
+	q.host.broker.held -= e.cost()
 	return e
 }
 
@@ -156,8 +154,9 @@ func (q *queue) drain() []*entry {
 	all := q.ready
 	for _, e := range all {
 		e.timer.Stop()
+		q.host.broker.held -= e.cost()
 	}
-	q.ready, q.bytes = nil, 0
+	q.ready = nil
 	return all
 }
 
@@ -230,7 +229,7 @@ func discard(e *entry, why string) {
 		{Name: "routing-keys", Value: wire.Array{wire.LongString(e.RoutingKey)}},
 	})))
 	if key, ok := q.Arguments.Get("x-dead-letter-routing-key").(wire.LongString); ok {
-		m.RoutingKey = string(key)
+		m.RoutingKey, m.split = string(key), nil
 	}
 	q.host.store(&m, q.host.broker.parts.route(x, &m))
 }
@@ -239,7 +238,7 @@ func discard(e *entry, why string) {
 func (c *consumer) cancel() {
 	q := c.queue
 	delete(c.channel.consumers, c.ConsumerTag)
-	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
+	q.consumers = without(q.consumers, c)
 	if q.AutoDelete && len(q.consumers) == 0 {
 		q.delete()
 	} else {

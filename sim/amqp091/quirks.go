@@ -138,7 +138,7 @@ func overlooks(reason Reason, among ...string) quirk {
 		if !e.is(reason, c.Command, among) {
 			return true
 		}
-		if delete(c.partial, c.Channel); reason != unreadable {
+		if c.forget(c.Channel); reason != unreadable {
 			c.pretend()
 		}
 		return false
@@ -220,7 +220,7 @@ func init() {
 			if a := c.partial[c.Channel]; e.Reason != missingContent || !a.headed {
 				return true
 			}
-			delete(c.partial, c.Channel)
+			c.forget(c.Channel)
 			return c.proceed() != nil
 		}),
 		before(func(c *call, m *wire.QueueDeclare) {

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -106,5 +105,3 @@ func (s *script) react(cmd Command) {
 		s.Send(next)
 	}
 }
-
-var _ netem.Handler = (*Client)(nil)

@@ -49,7 +49,7 @@ var _ = Describe("2.2.4 The connection class", func() {
 			d.Connect().Does("logged in", is[*wire.ConnectionStartOk])
 			// A client that cannot work within the limits may leave.
 			d.Does("accepted a frame-max of 4096", is[*wire.ConnectionTuneOk])
-			d.Finish()
+			d.FinishAll()
 			s.Witness(ruleLowersLimits)
 		})
 	ClientSpec("client/large-start", "accepts a frame of 4096 octets before tuning", cites(ruleAgreedMinimum), func(s *Session) {
@@ -75,8 +75,8 @@ var _ = Describe("2.2.4 The connection class", func() {
 var _ = Describe("2.2.5 The channel class", func() {
 	ClientSpec("client/requests", "works on open channels only, and asks for nothing that is forbidden", cites(ruleChannelOpen), func(s *Session) {
 		d := s.Device().Connect()
-		d.Does("published", is[*wire.BasicPublish])
-		d.Finish()
+		d.Does("used a channel", func(c command) bool { return isRequest(c) || is[*wire.BasicPublish](c) })
+		d.FinishAll()
 		s.Witness(ruleChannelOpen)
 	})
 	ClientSpec("client/field-names", "keeps to the rule for field names", cites(ruleFieldName).When(dialect, letter), func(s *Session) {

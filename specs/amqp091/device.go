@@ -54,14 +54,17 @@ func (s *Session) Device() *Device {
 
 // Connect waits for the device to connect.
 func (d *Device) Connect(faults ...*netem.Fault) *Device {
-	d.socket = d.s.Accept("device", d.s.Initiative(), func(c *netem.Conn) netem.Handler {
-		d.socket, d.handler = c, d.Broker.Accept(c)
-		return d
-	}, faults...)
-	if d.socket == nil {
+	if !d.accept(d.s.Initiative(), faults...) {
 		d.s.Idle("connected")
 	}
 	return d
+}
+
+func (d *Device) accept(limit time.Duration, faults ...*netem.Fault) bool {
+	return d.s.Accept("device", limit, func(c *netem.Conn) netem.Handler {
+		d.socket, d.handler, d.why = c, d.Broker.Accept(c), nil
+		return d
+	}, faults...) != nil
 }
 
 // Receive implements [netem.Handler].
@@ -136,9 +139,13 @@ func (d *Device) Reaction() answer {
 	cmd, ok := d.Within(d.s.Patience(), func(command) bool { return true })
 	switch m := cmd.Method.(type) {
 	case *wire.ChannelClose:
-		return answer{command: cmd, scope: closedChannel, code: m.ReplyCode, text: m.ReplyText}
+		if m.ReplyCode != wire.ReplySuccess {
+			return answer{command: cmd, scope: closedChannel, code: m.ReplyCode, text: m.ReplyText}
+		}
 	case *wire.ConnectionClose:
-		return answer{command: cmd, scope: closedConnection, code: m.ReplyCode, text: m.ReplyText}
+		if m.ReplyCode != wire.ReplySuccess {
+			return answer{command: cmd, scope: closedConnection, code: m.ReplyCode, text: m.ReplyText}
+		}
 	}
 	switch {
 	case ok:
@@ -156,6 +163,16 @@ func (d *Device) Finish() {
 	deadline := d.s.Now() + d.s.Initiative()
 	for more := true; more && d.s.Now() < deadline; {
 		_, more = d.Within(d.s.Quiet(), func(command) bool { return true })
+	}
+}
+
+// FinishAll is [Device.Finish] for a device that may do its work on one connection after another.
+func (d *Device) FinishAll() {
+	const most = 8
+	for range most {
+		if d.Finish(); !d.ended() || !d.accept(d.s.Quiet()) {
+			return
+		}
 	}
 }
 

@@ -31,8 +31,8 @@ type breach struct {
 
 var breaches = []breach{
 	{"frame-end", "closes without a word after a wrong frame-end",
-		cites("AMQP091-4.2.3-3").Enforces(wire.RuleFrameEnd), func(f wire.Format, channel uint16) []byte {
-			frame := f.Encode(channel, &wire.ChannelFlow{Active: true})
+		cites("AMQP091-4.2.3-3").Enforces(wire.RuleFrameEnd), func(f wire.Format, _ uint16) []byte {
+			frame := f.Encode(0, &wire.Heartbeat{})
 			frame[len(frame)-1] = 0
 			return frame
 		}, []refusal{withoutAWord}},

@@ -42,7 +42,7 @@ var Suite = specs.Register(&specs.Suite{
 	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
 	Params:  map[string][]string{dialect: {amended, letter}},
 	Filler:  wire.TypeHeartbeat, Replay: Replay,
-	Format:  wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `
 credentials: {username: drill, password: reference-secret}

@@ -1,0 +1,141 @@
+package amqp091
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// TopicExchange is the exchange whose routing keys stand for topics, in a gateway and for a device.
+const TopicExchange = "amq.topic"
+
+const notAuthorised Reason = "refused by the gateway"
+
+// separators turns a topic into a routing key, and back.
+var separators = strings.NewReplacer("/", ".", ".", "/")
+
+// filterOf returns an MQTT filter that covers a binding's pattern. MQTT has # in the last place only.
+func filterOf(pattern string) string {
+	levels := strings.Split(separators.Replace(pattern), "/")
+	for i, level := range levels {
+		if level == "#" {
+			return strings.Join(levels[:i+1], "/")
+		} else if level == "*" {
+			levels[i] = "+"
+		}
+	}
+	return strings.Join(levels, "/")
+}
+
+// patternOf returns the pattern that means the same as an MQTT filter.
+func patternOf(filter string) string { return strings.ReplaceAll(separators.Replace(filter), "+", "*") }
+
+// guest is a connection as a member of the hub. What it publishes to the topic
+// exchange goes to the hub, and its bindings there are its subscriptions.
+type guest struct {
+	sim.Member
+	conn    *Conn
+	filters map[string]int // how many of its bindings need each
+}
+
+func (c *Conn) admit(login sim.Login) bool {
+	env := c.broker.env
+	if env.Hub == nil {
+		return env.Admits(login)
+	}
+	// AMQP has no client id, and connections may share a name, so each gets one of its own.
+	g := &guest{conn: c, filters: map[string]int{}}
+	login.ClientID = c.broker.newName("amqp091-")
+	member, err := env.Hub.Join(login, g)
+	if err == nil {
+		g.Member, c.guest = member, g
+	}
+	return err == nil
+}
+
+// Deliver implements [sim.Guest].
+func (g *guest) Deliver(m sim.Message) {
+	c, key := g.conn, separators.Replace(m.Topic)
+	if c.stage != running || len(key) > 255 {
+		return
+	}
+	message := &Message{Exchange: TopicExchange, RoutingKey: key, Body: bytes.Clone(m.Payload)}
+	if m.QoS > 0 {
+		message.Properties.DeliveryMode = wire.Persistent
+	}
+	var queues []*queue
+	for _, b := range c.subscribed {
+		reached := []*queue{b.queue}
+		if !match(b, message) {
+			continue
+		} else if b.queue == nil {
+			reached = route(b.exchange, message)
+		}
+		for _, q := range reached {
+			if !slices.Contains(queues, q) {
+				queues = append(queues, q)
+			}
+		}
+	}
+	if c.broker.hasRoom(message, len(queues)) {
+		c.host.store(message, queues)
+	}
+}
+
+// Kick implements [sim.Guest].
+func (g *guest) Kick() {
+	g.conn.guest = nil
+	g.conn.broker.Steps.Raise(g.conn, Command{}, refuse(wire.ConnectionForced, "disconnected by the gateway", ""))
+}
+
+func (g *guest) publish(m *Message, confirmed bool) *Exception {
+	out := sim.Message{Topic: separators.Replace(m.RoutingKey), Payload: m.Body}
+	if confirmed || m.Properties.DeliveryMode == wire.Persistent {
+		out.QoS = 1
+	}
+	if err := g.Publish(out); err != nil {
+		return refuse(wire.AccessRefused, notAuthorised, err.Error())
+	}
+	return nil
+}
+
+// bind is [binding.set] for a client's request. In a gateway, a binding to the
+// topic exchange is fed for as long as the connection that last made it lasts.
+func (c *Conn) bind(b *binding, bound bool) *Exception {
+	if bound && len(b.source.bindings) >= MaxEntities {
+		return refuse(wire.ResourceError, full, "")
+	}
+	g := c.guest
+	if g == nil || !bound || b.source.Exchange != TopicExchange {
+		b.set(bound)
+		return nil
+	}
+	filter := filterOf(b.key)
+	if g.filters[filter] == 0 {
+		if err := g.Subscribe(filter, 1); err != nil {
+			return refuse(wire.AccessRefused, notAuthorised, err.Error())
+		}
+	}
+	g.filters[filter]++
+	b.set(true)
+	b = b.existing()
+	b.unsubscribe()
+	b.feeder, c.subscribed = c, append(c.subscribed, b)
+	return nil
+}
+
+func (b *binding) unsubscribe() {
+	c := b.feeder
+	if b.feeder = nil; c == nil || c.guest == nil {
+		return
+	}
+	c.subscribed = without(c.subscribed, b)
+	filter := filterOf(b.key)
+	if c.guest.filters[filter]--; c.guest.filters[filter] == 0 {
+		delete(c.guest.filters, filter)
+		c.guest.Unsubscribe(filter)
+	}
+}
