@@ -41,6 +41,8 @@ type Flow struct {
 	Protocols []*Protocol
 	// Traced is set if mqdrill wrote the file from what crossed its own socket.
 	Traced bool
+	// Repeats counts the datagrams that were captured a second time, and not passed on. It is set when the flow ends.
+	Repeats int
 }
 
 // Options say what to look for, and where it goes.

@@ -80,8 +80,9 @@ type flow struct {
 	latest    time.Duration
 	next      stream // nil once nothing more is wanted of the flow
 
-	tcp    [2]direction
-	recent *[2]recentDatagrams
+	tcp     [2]direction
+	recent  *[2]recentDatagrams
+	repeats int
 
 	queue        *queue
 	older, newer *flow
@@ -142,7 +143,7 @@ func (r *reader) find(src, dst netip.AddrPort, transport netem.Transport) (*flow
 		return nil, 0
 	}
 	// A clock that was set back, or files that were joined, would falsify every interval.
-	if r.now.at < f.latest-time.Second {
+	if back := f.latest - r.now.at; back > time.Second || transport == netem.UDP && back > 100*time.Millisecond {
 		f.forget()
 		return nil, 0
 	}

@@ -35,7 +35,7 @@ func newFraming(f *flow, protocols []*Protocol, samples []sample) *framing {
 	r.opened++
 	info := f.info
 	info.Client, info.Server = f.ends[f.client], f.ends[f.client.Other()]
-	s := &framing{flow: f, out: Flow{netem.Flow{ID: r.opened, Info: &info}, protocols, r.file.suite != ""}}
+	s := &framing{flow: f, out: Flow{Flow: netem.Flow{ID: r.opened, Info: &info}, Protocols: protocols, Traced: r.file.suite != ""}}
 	for side := range codec.Side(2) {
 		s.sides[side].framer.Format = protocols[0].Format
 		s.sides[side].lost = f.midstream[side^f.client]
@@ -72,6 +72,7 @@ func (s *framing) take(p *piece) {
 		for from := range codec.Side(2) {
 			s.fragment(&s.sides[from^s.flow.client], &piece{stamp: p.stamp, from: from})
 		}
+		s.out.Repeats = s.flow.repeats
 		s.emit(netem.Ended, &piece{stamp: p.stamp, from: s.flow.client}, nil, "")
 	case side.closed:
 	case p.kind == pieceGap:

@@ -24,7 +24,9 @@ func (r *reader) udp(d *datagram) {
 		f.recent = new([2]recentDatagrams)
 	}
 	switch {
-	case f.next == nil, f.recent[from].repeats(udp.Payload, d.sighting, r.now.at):
+	case f.next == nil:
+	case f.recent[from].repeats(udp.Payload, d.sighting, r.now.at):
+		f.repeats++
 	case int(udp.Length) > len(d.data):
 		f.pass(piece{stamp: r.now, kind: pieceGap, from: from, why: whySnapped})
 	default:

@@ -109,7 +109,12 @@ func Check(ctx context.Context, source Source, profile *specs.Profile, r *report
 	}}
 	opts.Open = func(f *capture.Flow) func(*netem.Event) {
 		traced = f.Traced
-		return ledger.Open(&f.Flow, readingsOf(f)...).Observe
+		account := ledger.Open(&f.Flow, readingsOf(f)...)
+		return func(e *netem.Event) {
+			if account.Observe(e); e.Kind == netem.Ended {
+				account.repeats, account.packets, ledger.packets = f.Repeats, account.packets+f.Repeats, ledger.packets+f.Repeats
+			}
+		}
 	}
 	summary, err := source.read(ctx, opts, r)
 	if err != nil {

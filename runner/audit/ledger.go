@@ -69,6 +69,7 @@ type Account struct {
 	number           int // in the report, from 1; 0 if it is not listed
 	events           int
 	packets, gaps    int
+	repeats          int
 	firstGap, cutOff string
 	head             []reports.Line
 }
@@ -288,6 +289,7 @@ func (a *Account) report() reports.Flow {
 	note(a.flow.Transport == netem.WebSocket, "within a WebSocket")
 	note(a.midstream(), "it starts before the capture")
 	note(len(a.readings) > 1, "the capture does not show its version, so only what breaks every version is reported; --as %d=SUITE settles it", a.flow.Server.Port())
+	note(a.repeats > 0, "%s captured twice, and judged once", reports.Count(a.repeats, "packet"))
 	note(a.gaps > 0, "%s; the first is %s", reports.Count(a.gaps, "gap"), a.firstGap)
 	note(a.cutOff != "", "it ends within a packet of the %s", a.cutOff)
 	if rest := a.events - len(a.head); rest > 0 && len(a.head) > 0 {

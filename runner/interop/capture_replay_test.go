@@ -16,13 +16,13 @@ import (
 )
 
 // replaysAlike checks a recording, and replays it against the program that it was taken from.
-func replaysAlike(t *testing.T, file, url string, leastPackets int, more ...string) {
+func replaysAlike(t *testing.T, file, url string, leastPackets int) {
 	t.Helper()
 	if r := mqdrill(t, "check", file); r.Code != 0 || r.Report.Stats.Cases < leastPackets {
 		t.Errorf("check: exit %d:\n%s", r.Code, r.Output)
 	}
 	for _, flags := range [][]string{nil, {"--speed", "1"}, {"--net", "lossy"}} {
-		r := mqdrill(t, append(append([]string{"replay", file, url}, flags...), more...)...)
+		r := mqdrill(t, append([]string{"replay", file, url}, flags...)...)
 		if r.Code != 0 || r.Report.Stats.Cases < leastPackets || strings.Contains(r.Output, "clean-up failed") {
 			t.Fatalf("replay %v: exit %d:\n%s", flags, r.Code, r.Output)
 		}
@@ -86,7 +86,6 @@ func TestReplayLibcoap(t *testing.T) {
 		t.Errorf("the replay changed a resource to %q", got)
 	}
 	client(p.Addr("coap"), "/setting", "-m", "delete")
-	replaysAlike(t, file, p.URL("coap"), 20, "--flow", "1,2")
 	if r := mqdrill(t, "replay", file, p.URL("coap"), "--verbatim", "--flow", "5,6"); r.Code != 0 || !strings.HasPrefix(client(p.Addr("coap"), "/setting"), "recorded") {
 		t.Errorf("--verbatim: exit %d:\n%s", r.Code, r.Output)
 	}

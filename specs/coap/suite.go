@@ -79,7 +79,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
 	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile,
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: Replay,
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, longTokens,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,

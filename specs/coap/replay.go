@@ -1,0 +1,250 @@
+package coap
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// Replay is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
+func Replay(*specs.Playback) specs.Replayer { return &replayer{altered: map[string]bool{}} }
+
+type replayer struct {
+	// altered are the resources that the recorded client changed and the replay did not.
+	altered map[string]bool
+}
+
+func (*replayer) CleanUp() {}
+
+// The kinds of value that a server chooses.
+const (
+	replayETags     = "ETag"
+	replayLocations = "location"
+)
+
+type replayFlow struct {
+	*specs.Track
+	all        *replayer
+	format     coap.Format
+	messageIDs string                   // the kind of the ids of notifications
+	requests   map[string]replayRequest // by token
+	observing  map[string]coap.Message  // by token
+	unanswered map[uint16]bool          // confirmable messages, by id
+	lastID     uint16
+}
+
+type replayRequest struct {
+	key      string // of its responses
+	path     string
+	leftOut  bool
+	observes bool
+}
+
+func (r *replayer) Flow(t *specs.Track) specs.Player {
+	format, _ := t.Format.(coap.Format)
+	f := &replayFlow{
+		Track: t, all: r, format: format, messageIDs: fmt.Sprint("message id on flow ", t.Number),
+		requests: map[string]replayRequest{}, observing: map[string]coap.Message{}, unanswered: map[uint16]bool{},
+	}
+	t.Farewell = f.stopObserving
+	return f
+}
+
+func (f *replayFlow) Request(packet []byte) {
+	m, err := f.format.Parse(packet)
+	switch {
+	case err != nil && !f.Verbatim && !replaySafe(m.Code):
+		f.Stop(specs.Unmovable)
+	case err != nil, m.Code.IsSignal():
+		f.Leaving = f.Leaving || m.Code == coap.Release || m.Code == coap.Abort
+		f.Send(packet)
+	case m.Code.IsRequest():
+		f.request(m)
+	case !f.format.Stream && m.Type.IsReply():
+		// Separate responses have been acknowledged as they came.
+		var mapping specs.Mapping
+		if m.ID, mapping = specs.Map(f.Playback, f.messageIDs, m.ID); mapping == specs.Mapped {
+			f.Send(f.format.Encode(m))
+		}
+	default:
+		f.transmit(m)
+	}
+}
+
+func replaySafe(code coap.Code) bool {
+	return !code.IsRequest() || code == coap.GET || code == coap.FETCH
+}
+
+func (f *replayFlow) request(m coap.Message) {
+	path := m.Options.Path()
+	request := replayRequest{key: fmt.Sprintf("response to %s %s", m.Code, path), path: path, observes: m.Options.Is(coap.Observe, coap.Register)}
+	if !f.Verbatim {
+		if request.leftOut = m.Options.Has(coap.ProxyURI) || m.Options.Has(coap.ProxyScheme); request.leftOut {
+			f.LeaveOut("requests that a proxy would send elsewhere; --verbatim sends them")
+		} else if request.leftOut = !replaySafe(m.Code); request.leftOut {
+			f.all.altered[path], f.all.altered[coap.WellKnownCore] = true, true
+			f.LeaveOut("requests that would change a resource; --verbatim sends them")
+		}
+		m = m.Without(coap.URIHost, coap.URIPort)
+	}
+	if f.requests[string(m.Token)] = request; request.leftOut {
+		return
+	}
+	for i, option := range m.Options {
+		if option.Number == coap.ETag || option.Number == coap.IfMatch {
+			tag, _ := specs.Map(f.Playback, replayETags, string(option.Value))
+			m.Options[i].Value = []byte(tag)
+		}
+	}
+	if location, mapping := specs.Map(f.Playback, replayLocations, path); mapping == specs.Mapped {
+		m = m.With(coap.URI(location)...)
+	}
+	if request.observes {
+		f.observing[string(m.Token)] = m
+	} else if m.Options.Has(coap.Observe) {
+		delete(f.observing, string(m.Token))
+	}
+	f.transmit(m)
+}
+
+// transmit sends a message and, as the link may be bad, retransmits a confirmable one as RFC 7252 4.2 does.
+func (f *replayFlow) transmit(m coap.Message) {
+	packet := f.format.Encode(m)
+	f.Send(packet)
+	if f.lastID = m.ID; f.format.Stream || m.Type != coap.CON || f.unanswered[m.ID] {
+		return
+	}
+	f.unanswered[m.ID] = true
+	f.Resending++
+	var again func(left int, timeout time.Duration)
+	again = func(left int, timeout time.Duration) {
+		f.After(timeout, func() {
+			if left == 0 || !f.unanswered[m.ID] {
+				f.answered(m.ID)
+				return
+			}
+			f.Send(packet)
+			again(left-1, 2*timeout)
+		})
+	}
+	again(coap.DefaultParameters.MaxRetransmit, coap.DefaultParameters.ACKTimeout)
+}
+
+func (f *replayFlow) answered(id uint16) {
+	if f.unanswered[id] {
+		delete(f.unanswered, id)
+		f.Resending--
+	}
+}
+
+func (f *replayFlow) stopObserving() {
+	clear(f.unanswered)
+	for _, m := range f.observing {
+		f.lastID++
+		m.Type, m.ID = coap.NON, f.lastID+1<<15 // far from the ids in use
+		f.Send(f.format.Encode(m.With(coap.Observe.Uint(coap.Deregister))))
+	}
+}
+
+func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+	seen := map[string]bool{}
+	registered := map[string]bool{}
+	return func(packet []byte) {
+		m, err := f.format.Parse(packet)
+		if err != nil {
+			a.Add("an illegal message", specs.Fields{"rule": codec.RuleOf(err)})
+			return
+		}
+		notification := registered[string(m.Token)] && f.requests[string(m.Token)].observes
+		if m.Code.IsResponse() {
+			registered[string(m.Token)] = m.Options.Has(coap.Observe)
+		}
+		if !f.format.Stream {
+			if a.Live && m.Type.IsReply() {
+				f.answered(m.ID)
+			} else if a.Live && m.Type == coap.CON && m.Code.IsResponse() && !notification {
+				f.Send(f.format.Encode(coap.Message{Type: coap.ACK, ID: m.ID}))
+			}
+			// Whether a message is repeated depends on the link.
+			identity := fmt.Sprint(m.Type.IsReply(), m.ID, m.Token, m.Code)
+			if seen[identity] {
+				return
+			}
+			seen[identity] = true
+		}
+		switch {
+		case m.Code.IsResponse():
+			f.response(a, m, notification)
+		case m.Code.IsRequest():
+			specs.Choose(a, f.messageIDs, m.ID, "a request")
+			a.Add(fmt.Sprintf("request %s %s", m.Code, m.Options.Path()), nil)
+		case m.Code.IsSignal():
+			a.Add(m.Code.String(), nil)
+		case !f.format.Stream && m.Type == coap.RST:
+			a.Add(fmt.Sprint("RST id=", m.ID), nil)
+		}
+	}
+}
+
+func (f *replayFlow) response(a *specs.Answers, m coap.Message, notification bool) {
+	request, known := f.requests[string(m.Token)]
+	location := m.Options.Location()
+	switch {
+	case !known && a.Live:
+		request.key = "response with a token that no request had"
+	case !known:
+		return // its request came before the capture
+	case request.leftOut:
+		f.all.altered[location] = true
+		return
+	}
+	if tag, ok := m.Options.Get(coap.ETag); ok {
+		specs.Choose(a, replayETags, string(tag), request.key)
+	}
+	if m.Options.Has(coap.LocationPath) {
+		specs.Choose(a, replayLocations, location, request.key)
+	}
+	fields, altered := replayFields(m), f.all.altered[request.path]
+	if altered && !a.Live {
+		fields = nil
+	}
+	if !notification {
+		a.Add(request.key, fields)
+		return
+	}
+	key := "notification in " + request.key
+	specs.Choose(a, f.messageIDs, m.ID, key)
+	if a.Live || altered { // how many there are depends on the time
+		a.Optional(key, fields)
+	} else {
+		a.Add(key, fields)
+	}
+}
+
+func replayFields(m coap.Message) specs.Fields {
+	fields := specs.Fields{"code": m.Code.String()}
+	for _, n := range []coap.Number{coap.Block1, coap.Block2} {
+		if block, ok := m.Options.Block(n); ok {
+			fields[strings.ToLower(n.String())] = block.String()
+		}
+	}
+	if m.Code.IsError() { // its payload is a remark for people
+		return fields
+	}
+	if format, ok := m.Options.Uint(coap.ContentFormat); ok {
+		fields["content-format"] = fmt.Sprint(format)
+	}
+	if m.Options.Has(coap.Observe) {
+		fields["observe"] = "true"
+	}
+	// A value that is observed, or that goes stale soon, has changed since the recording.
+	age, aged := m.Options.Uint(coap.MaxAge)
+	if !m.Options.Has(coap.Observe) && (!aged || age >= coap.DefaultMaxAge) {
+		fields["payload"] = specs.Content(m.Payload)
+	}
+	return fields
+}
