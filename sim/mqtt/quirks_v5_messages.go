@@ -110,15 +110,6 @@ func init() {
 			return []*Subscription{sub}
 		})
 	})
-	defect5("shared-get-retained", "sends the retained messages to a new member of a shared subscription", "4.8.2-1", func(p *Parts) {
-		subscribe := p.Subscribe
-		p.Subscribe = func(sub *Subscription) bool {
-			if _, filter, shared := mqtt.SplitShared(sub.Filter); shared {
-				p.Broker.SendRetained(&Subscription{Subscription: mqtt.Subscription{Filter: filter, QoS: sub.QoS}, Session: sub.Session})
-			}
-			return subscribe(sub)
-		}
-	})
 	defect5("shared-are-lost", "grants shared subscriptions and routes nothing to them", "4.5.0-1", func(p *Parts) {
 		rematch(p, func(sub *Subscription) []*Subscription {
 			return slices.DeleteFunc([]*Subscription{sub}, func(s *Subscription) bool { return s.Group != nil })

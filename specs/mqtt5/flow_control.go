@@ -52,10 +52,13 @@ var _ = book.Describe("4.9 Flow control", func() {
 			})
 
 		book.Spec(fmt.Sprint("flow/refused/qos", qos), "takes a refused message as acknowledged, and never resends it", cites("4.4.0-2"), func(s *session) {
+			twin := s.Subscriber("twin", s.Topic(), qos, shared.Persistent, shared.Manual, stating(mqtt.ReceiveMaximum, 1))
 			sub, _ := throttled(s, qos, 1, 2, shared.Persistent)
 			sub.Send(&mqtt.Ack{Kind: shared.AnswerTo(qos), ID: sub.GetMessage("1").ID, Code: mqtt.UnspecifiedError})
 			sub.Ping() // the refusal has arrived
-			sub.ExpectMessage("2")
+			twin.Manual = false
+			twin.Acknowledge(twin.GetMessage("1"))
+			expectBeside(s, sub, "2", twin, "2")
 			sub.Vanish()
 			m := sub.Resume().Get("a resend", shared.Is(mqtt.PUBLISH))
 			s.Require(shared.Carries("2")(m), "only the message that was not acknowledged", "%s", mqtt.V5.Summary(m))

@@ -44,12 +44,12 @@ var _ = book.Describe("3.1.2.11.4 Maximum Packet Size", func() {
 			cites("3.1.2-25"), func(s *session) {
 				limit := len(s.Topic()) + 100
 				sub := s.Subscriber("sub", s.Topic(), qos, stating(mqtt.MaximumPacketSize, uint32(limit)), stating(mqtt.ReceiveMaximum, 1))
-				pub := s.Client("pub")
+				twin, pub := s.Subscriber("twin", s.Topic(), qos, stating(mqtt.ReceiveMaximum, 1)), s.Client("pub")
 				pub.Publish(s.Topic(), qos, "before")
 				sub.GetMessage("before")
 				pub.Publish(s.Topic(), qos, strings.Repeat("x", 2*limit))
 				pub.Publish(s.Topic(), qos, "after")
-				sub.ExpectMessage("after")
+				expectBeside(s, sub, "after", twin, "after")
 			})
 	}
 

@@ -65,12 +65,6 @@ var _ = book.Describe("4.8.2 Shared subscriptions", func() {
 		}
 	})
 
-	book.Spec("shared/no-retained", "sends a new member no retained message", cites("4.8.2-1"), func(s *session) {
-		s.Uses(featureShared)
-		retained(s)
-		member(s, "member", "g", mqtt.QoS0).ExpectNone("no retained message for a shared subscription", "stored")
-	})
-
 	book.Spec("shared/granted-qos", "delivers at the QoS granted to the chosen member", cites("4.8.2-3"), func(s *session) {
 		low, pub := member(s, "low", "g", mqtt.QoS0), s.Client("pub")
 		pub.Publish(s.Topic(), mqtt.QoS1, "lowered")

@@ -1,6 +1,7 @@
 package mqtt5
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,4 +88,17 @@ func expectRejected(s *session, c *peer, what string) {
 		s.Require(ack.Code != mqtt.Success, acceptable, "%s", mqtt.V5.Summary(ack))
 	}
 	c.ExpectClose(acceptable)
+}
+
+// expectBeside waits for a message that has no deadline. Once a twin has had one that took the same
+// path and was due no sooner, the broker is not merely slow, and a few quiet periods decide.
+func expectBeside(s *session, c *peer, payload string, twin *peer, twinPayload string) {
+	holds := func(p *peer, payload string) bool {
+		return slices.ContainsFunc(p.Waiting, func(l specs.Letter[mqtt.Packet]) bool { return shared.Carries(payload)(l.Packet) })
+	}
+	acceptable := fmt.Sprintf("the message %q", payload)
+	s.Require(s.Await(func() bool { return holds(c, payload) || holds(twin, twinPayload) || c.Ended() }), acceptable, "%s", c.Silence())
+	wait := 4 * s.Quiet()
+	_, came := c.Within(wait, shared.Carries(payload))
+	s.Require(came, acceptable, "%s, %v after a message that was due no sooner", c.Silence(), wait.Round(time.Second/10))
 }

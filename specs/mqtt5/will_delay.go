@@ -8,7 +8,11 @@ import (
 	shared "github.com/mqdrill/mqdrill/specs/mqtt"
 )
 
-const lastWords = "last words"
+const lastWords, laterWords = "last words", "later words"
+
+func laterWill(s *session, props mqtt.Properties) *mqtt.Will {
+	return &mqtt.Will{Topic: s.Topic(), Payload: []byte(laterWords), Props: props}
+}
 
 // will gives a client a will on the spec's topic, with a delay in seconds.
 func will(s *session, delay uint32, props ...mqtt.Property) shared.Option {
@@ -45,9 +49,11 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 				sub := heir(s)
 				c := s.Client("testator", stating(mqtt.SessionExpiry, expiry), will(s, uint32(2*s.Patience()/time.Second)+10))
 				interval := grantedExpiry(s, c, 0, 10)
+				twin := s.Client("twin", stating(mqtt.SessionExpiry, uint32(interval/time.Second)+1), shared.Will(laterWill(s, c.Connect.Will.Props)))
 				c.Vanish()
+				twin.Vanish()
 				s.Sleep(interval)
-				sub.ExpectMessage(lastWords)
+				expectBeside(s, sub, lastWords, sub, laterWords)
 			})
 	}
 
@@ -75,7 +81,8 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 			cites("3.1.2-8"), func(s *session) {
 				sub := heir(s)
 				leave(s.Client("testator", will(s, 0)), &mqtt.Disconnect{Code: code})
-				sub.ExpectMessage(lastWords)
+				s.Client("twin", shared.Will(laterWill(s, nil))).Vanish()
+				expectBeside(s, sub, lastWords, sub, laterWords)
 			})
 	}
 })
