@@ -42,7 +42,7 @@ var _ = book.Describe("3.2.2.3 CONNACK properties", func() {
 	book.Spec("connack/assigned-id-resumes", "keeps a session under the identifier that it assigned", cites("3.1.3-7"), func(s *session) {
 		c := anonymous(s, "client", stating(mqtt.SessionExpiry, 60))
 		grantedExpiry(s, c, 30, mqtt.NeverExpires)
-		c.Disconnect()
+		furnished(s, c).Disconnect()
 		back := c.Reconnect(resuming)
 		s.Require(back.Connack.SessionPresent, "Session Present 1 for the assigned identifier", "Session Present 0")
 	})

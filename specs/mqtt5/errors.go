@@ -18,14 +18,14 @@ var _ = book.Describe("4.13 Handling errors", func() {
 	book.Spec("errors/no-disconnect-before-connack", "turns a CONNECT away with CONNACK or a bare close, never with DISCONNECT", cites("3.14.0-1"), func(s *session) {
 		s.Client("sound").Disconnect()
 		c := s.Open("client", shared.User("", ""))
-		c.Connect.FlipFlags = mqtt.FlagReserved
+		c.Connect.FlipFlags = mqtt.FlagWill // with no will after it
 		c.Try()
 		s.Wait(s.Quiet(), c.Ended)
 		if p, ok := c.Take(shared.Is(mqtt.DISCONNECT)); ok && (c.Connack == nil || c.Connack.Code.Failed()) {
 			s.Fail("a CONNACK that refuses, or a close with no packet", "%s", mqtt.V5.Summary(p))
 		}
 		if !c.Ended() {
-			s.Inconclusive("the broker did not turn the CONNECT away")
+			s.NA("the broker did not turn the CONNECT away")
 		}
 	})
 })

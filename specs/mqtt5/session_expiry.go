@@ -19,6 +19,12 @@ func grantedExpiry(s *session, c *peer, least, most uint32) time.Duration {
 	return seconds(n)
 }
 
+// furnished gives a session a subscription. Some brokers keep no empty session, and one spec is enough to report that.
+func furnished(s *session, c *peer) *peer {
+	c.Request(mqtt.Subscription{Filter: s.Topic("kept"), QoS: mqtt.QoS1})
+	return c
+}
+
 // leave sends a DISCONNECT and waits until the broker has let go.
 func leave(c *peer, p *mqtt.Disconnect) {
 	c.Send(p)
@@ -34,7 +40,7 @@ func expiring(n uint32) *mqtt.Disconnect {
 // a look starts the interval afresh, so one that still has the session gets a second and long wait.
 func expectGone(s *session, c *peer, interval time.Duration, goodbye *mqtt.Disconnect) {
 	for _, grace := range []time.Duration{2 * tick, s.Patience()} {
-		leave(c, goodbye)
+		leave(furnished(s, c), goodbye)
 		s.Sleep(interval + grace)
 		if c = c.Reconnect(resuming); !c.Connack.SessionPresent {
 			return
@@ -64,7 +70,7 @@ var _ = book.Describe("3.1.2.11.2 Session Expiry Interval", func() {
 		c := s.Client("client", shared.Persistent) // it does grant long intervals
 		c.Disconnect()
 		c = c.Reconnect(stating(mqtt.SessionExpiry, 1))
-		leave(c, expiring(60))
+		leave(furnished(s, c), expiring(60))
 		s.Sleep(time.Second + 3*tick)
 		s.Require(c.Reconnect().Connack.SessionPresent, "Session Present 1 within the 60 s that DISCONNECT asked for", "Session Present 0")
 	})
@@ -73,14 +79,14 @@ var _ = book.Describe("3.1.2.11.2 Session Expiry Interval", func() {
 		sub := heir(s)
 		c := s.Client("testator", will(s, 0))
 		grantedExpiry(s, c, 0, 0)
-		c.Send(expiring(1))
-		sub.ExpectMessage(lastWords)
+		leave(c, expiring(1))
+		expectWillFirst(s, sub)
 	})
 
 	book.Spec("session-expiry/not-early", "keeps a session while its interval runs", cites("3.1.2-23").Takes(2*time.Second), func(s *session) {
 		c := s.Client("client", stating(mqtt.SessionExpiry, 60))
 		grantedExpiry(s, c, 30, mqtt.NeverExpires)
-		c.Vanish()
+		furnished(s, c).Vanish()
 		s.Sleep(2 * time.Second)
 		s.Require(c.Reconnect(resuming).Connack.SessionPresent, "Session Present 1 after 2 s", "Session Present 0")
 	})

@@ -84,7 +84,7 @@ var _ = book.Describe("3.3.2.3.4 Topic Alias", func() {
 		pub.Publish(s.Topic(), mqtt.QoS0, "named", alias(1))
 		pub.Publish("", mqtt.QoS0, "aliased", alias(1))
 		sub.GetMessage("aliased")
-		pub.Vanish()
+		furnished(s, pub).Vanish()
 		pub.Resume().Publish("", mqtt.QoS0, "orphan", alias(1))
 		sub.ExpectNone("no message for an alias of an earlier connection", "orphan")
 	})

@@ -30,11 +30,17 @@ func heir(s *session) *peer {
 	return sub
 }
 
+// expectWillFirst requires a will that is due now, beside that of a client which is lost after it.
+func expectWillFirst(s *session, sub *peer) {
+	s.Client("twin", shared.Will(laterWill(s, nil))).Vanish()
+	expectBeside(s, sub, lastWords, sub, laterWords)
+}
+
 var _ = book.Describe("3.1.3.2 Will properties", func() {
 	book.Spec("will-delay/waits", "publishes a will after its delay, and not before", cites("3.1.2-8").Takes(4*time.Second), func(s *session) {
 		const delay = 3
 		sub := heir(s)
-		c := s.Client("testator", shared.Persistent, will(s, delay))
+		c := furnished(s, s.Client("testator", shared.Persistent, will(s, delay)))
 		lost := s.Now()
 		c.Vanish()
 		sub.ExpectMessage(lastWords)
@@ -62,7 +68,7 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 			cites("3.1.3-9").Takes(6*time.Second).CleanLink(), func(s *session) {
 				const delay = 4
 				sub := heir(s)
-				c := s.Client("testator", shared.Persistent, will(s, delay))
+				c := furnished(s, s.Client("testator", shared.Persistent, will(s, delay)))
 				lost := s.Now()
 				if how == "reconnect" {
 					c.Vanish()
@@ -81,8 +87,7 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 			cites("3.1.2-8"), func(s *session) {
 				sub := heir(s)
 				leave(s.Client("testator", will(s, 0)), &mqtt.Disconnect{Code: code})
-				s.Client("twin", shared.Will(laterWill(s, nil))).Vanish()
-				expectBeside(s, sub, lastWords, sub, laterWords)
+				expectWillFirst(s, sub)
 			})
 	}
 })
