@@ -227,10 +227,8 @@ func (d *Decoder) checkProperty(t Type, p *Property) {
 		d.fail(ruleClientSubID, field, "it is in a client's PUBLISH")
 	case p.ID == SessionExpiry && t == DISCONNECT && d.from == codec.Server:
 		d.fail(ruleServerExpiry, field, "it is in a server's DISCONNECT")
-	case p.ID == ResponseTopic && t == PUBLISH:
-		d.checkTopic(field, p.Text, ruleResponseWildcard)
-	case p.ID == ResponseTopic:
-		d.checkTopic(field, p.Text, ruleNameWildcard)
+	case p.ID == ResponseTopic && HasWildcard(p.Text):
+		d.fail(ruleResponseWildcard, field, "it holds a wildcard")
 	case p.Num != 0:
 	case p.ID == TopicAlias:
 		d.fail(ruleAliasZero, field, "it is 0")

@@ -111,7 +111,8 @@ func (w *mqttWire) turn(each func(packet []byte)) error {
 
 // BenchmarkMQTTBroker sends messages of 64 bytes from one publisher to one subscriber, with 1,000 on their way.
 func BenchmarkMQTTBroker(b *testing.B) {
-	const unlimited = "allow_anonymous true\nmax_inflight_messages 1000\nmax_queued_messages 100000\n"
+	// Mosquitto is fastest with Nagle's algorithm on, as it is by default.
+	const unlimited = "set_tcp_nodelay false\nallow_anonymous true\nmax_inflight_messages 1000\nmax_queued_messages 100000\n"
 	for _, broker := range [][2]string{
 		{"mqdrill", strings.TrimPrefix(serve(b, "mqtt://127.0.0.1:0")[0], "mqtt://")},
 		{"mosquitto", ownPeer(b, mosquitto("/usr/sbin/mosquitto", unlimited, false)).Addr("mqtt")},

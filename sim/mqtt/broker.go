@@ -92,8 +92,8 @@ func versions(env *sim.Env) []mqtt.Version {
 // Accept implements [sim.Server].
 func (b *Broker) Accept(port netem.Port) netem.Handler { return b.Wraps.Accept(b.Env, port, b.newConn) }
 
-// Subprotocols implements [sim.Subprotocols].
-func (b *Broker) Subprotocols() []string { return b.Parts.Subprotocols }
+// Listening implements [sim.Listener].
+func (b *Broker) Listening(e *netem.Endpoint) { e.Subprotocols = b.Subprotocols }
 
 // Restart implements [sim.Restarter]. Sessions and retained messages survive it.
 func (b *Broker) Restart() { b.Reboot() }

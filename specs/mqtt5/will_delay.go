@@ -72,6 +72,7 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 				lost := s.Now()
 				if how == "reconnect" {
 					c.Vanish()
+					s.Settle()
 				}
 				c.Reconnect(shared.Will(nil))
 				if took := s.Now() - lost; took > seconds(delay)-tick {
