@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"math"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
 )
@@ -70,6 +71,20 @@ func (p *Open) FrameLimit() uint32 { return p.MaxFrameSize.Or(math.MaxUint32) }
 
 // ChannelLimit returns channel-max or its default.
 func (p *Open) ChannelLimit() uint16 { return p.ChannelMax.Or(math.MaxUint16) }
+
+// Product returns the name that the peer gives itself among its properties, by custom, or "".
+func (p *Open) Product() string {
+	name, _ := p.Properties.Get(Symbol("product")).(String)
+	return string(name)
+}
+
+// VirtualHost returns the hostname that selects a URL's path as a virtual host, in RabbitMQ's form, or "" for no path.
+func VirtualHost(path string) string {
+	if name := strings.TrimPrefix(path, "/"); name != "" {
+		return "vhost:" + name
+	}
+	return ""
+}
 
 func (p *Open) fields(w *walker) {
 	text(w, "container-id", CodeStr8, true, &p.ContainerID)

@@ -16,13 +16,12 @@ import (
 // Generator makes conversations of one session with a receiving and a sending link.
 type Generator struct{}
 
-// Address fills a name into the fixture "address", the pattern of a node that a test may use.
-func Address(fixtures map[string]string, name string) string {
-	return strings.ReplaceAll(cmp.Or(fixtures["address"], DefaultAddress), "{name}", name)
-}
-
-// DefaultAddress gives a node that RabbitMQ drops with its last link, and that other brokers take as a queue's name.
-const DefaultAddress = "/exchange/amq.direct/{name}"
+// ScratchKey is the fixture with the address of the node that a case uses, in which {name} stands for its prefix.
+// DefaultScratch is one that RabbitMQ drops with its last link, and that other brokers take as a queue's name.
+const (
+	ScratchKey     = "amqp10_scratch_address"
+	DefaultScratch = "/exchange/amq.direct/{name}"
+)
 
 var (
 	goodValues = slices.DeleteFunc(Values(), func(g vectors.Golden[wire.Value]) bool { return g.Rule != "" || len(g.Bytes) > 64 })
@@ -45,7 +44,7 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 		{Data: wire.Packet{Body: wire.HeaderFor(wire.ProtocolAMQP)}.Bytes()},
 	}
 	c.add(true, &wire.Open{
-		ContainerID: env.Prefix, Hostname: env.Host,
+		ContainerID: env.Prefix, Hostname: cmp.Or(wire.VirtualHost(env.Path), env.Host),
 		MaxFrameSize: vectors.Pick(r, wire.Opt[uint32]{}, wire.Some[uint32](65536), wire.Some[uint32](math.MaxUint32)),
 		IdleTimeOut:  vectors.Pick[uint32](r, 0, 0, 60000),
 		Properties:   vectors.Pick(r, nil, wire.Map{{Key: wire.Symbol("k"), Value: anyValue(r)}}),
@@ -55,7 +54,7 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 	}
 	c.add(true, &wire.Begin{NextOutgoingID: c.nextID, IncomingWindow: boundary(r), OutgoingWindow: math.MaxInt32})
 	if r.IntN(8) > 0 {
-		c.links(Address(env.Fixtures, env.Prefix))
+		c.links(strings.ReplaceAll(cmp.Or(env.Fixtures[ScratchKey], DefaultScratch), "{name}", env.Prefix))
 	}
 	if r.IntN(4) == 0 {
 		c.add(true, &wire.End{})

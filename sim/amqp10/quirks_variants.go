@@ -1,0 +1,65 @@
+package amqp10
+
+import (
+	"math"
+	"time"
+
+	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+func init() {
+	ofBoth.variant("closes-with-reset", "ends connections with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
+	ofBoth.variant("answers-late", "sends everything 300 ms late", func(p *parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
+	ofBoth.variant("numbers-wrap", "starts its transfer ids, delivery ids and delivery counts just below the wrap", func(p *parts) {
+		p.firstNumber = math.MaxUint32 - 1
+	})
+	ofBoth.variant("writes-long-forms", "uses symbolic descriptors and the longest encodings", tapped(func(t *tap) {
+		send := t.OnSend
+		t.OnSend = func(data []byte) {
+			// Transfers, and attaches with many tags, are cut to fit the frame size as they are.
+			if p, _ := wire.Decode(data); p.Body != nil && p.Body.Descriptor() != 0 && p.Body.Descriptor() != wire.DescTransfer && len(data) < 128 {
+				data = wire.Rewrite(data, func(d wire.Descriptor, fields wire.List) wire.Value {
+					return wire.Wide(wire.Described{Descriptor: d.Symbol(), Value: fields})
+				})
+			}
+			send(data)
+		}
+	}))
+	ofBoth.variant("small-limits", "takes frames of 512 bytes, one at a time, and one message at a time", func(p *parts) {
+		p.maxFrame, p.window, p.credit, p.channelMax, p.handleMax = wire.MinMaxFrameSize, 1, 1, 7, 15
+	})
+	ofBoth.variant("no-limits", "announces no idle timeout, and no limit on frames, channels, handles or messages", func(p *parts) {
+		p.idleTimeOut, p.maxFrame, p.channelMax, p.handleMax, p.maxMessage = 0, math.MaxUint32, math.MaxUint16, math.MaxUint32, math.MaxUint64
+	})
+	ofBoth.variant("no-sasl", "has no SASL layer", func(p *parts) { p.layers = []wire.Protocol{wire.ProtocolAMQP} })
+
+	ofBroker.variant("requires-sasl", "answers a plain protocol header with the SASL one, and closes", func(p *parts) { p.layers = p.layers[:1] })
+	ofBroker.variant("refuses-short-idle", "closes with an error on an idle timeout under ten seconds", reads(func(o *wire.Open) {
+		if o.IdleTimeOut > 0 && o.IdleTimeOut < 10_000 {
+			o.IdleTimeOut = 1
+		}
+	}))
+	ofBroker.variant("only-the-basics", "has no transactions, dynamic nodes, copying links, priorities or mode second, and stores nothing durably", func(p *parts) {
+		for _, f := range []feature{transactions, dynamicNodes, copying, secondSettling} {
+			lacks(f)(p)
+		}
+		p.level, p.storable = func(uint8) int { return 0 }, func(wire.Header) bool { return false }
+	})
+	ofBroker.variant("no-resumption", "closes a link that is detached, and keeps no terminus", func(p *parts) {
+		lacks(resumption)(p)
+		writes(func(d *wire.Detach) { d.Closed = true })(p)
+	})
+	ofBroker.variant("suspends-on-error", "does not set closed in a detach with an error", func(p *parts) { p.closesOnError = false })
+	ofBroker.variant("sends-settled", "sends every message settled", lacks(unsettledSending))
+	ofBroker.variant("three-priorities", "has three priority levels", func(p *parts) {
+		level := p.level
+		p.level = func(priority uint8) int { return min(max(level(priority), 3), 5) }
+	})
+	ofClient.variant("beats-early", "sends an empty frame straight after its open", follows(func(t *tap, _ *wire.Open) { t.emit(nil) }))
+	ofClient.variant("names-a-filter", "asks for a filter that is null, and so lets everything pass", writes(onSource(func(s *wire.Source) {
+		s.Filter = wire.Map{{Key: wire.Symbol("selector")}}
+	})))
+	ofClient.variant("settles-second", "receives in mode second", func(p *parts) { p.receiveMode = wire.Second })
+	ofClient.variant("sends-settled", "sends and receives every message settled", func(p *parts) { p.sendMode = wire.Settled })
+}
