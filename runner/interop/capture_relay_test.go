@@ -3,11 +3,13 @@ package interop
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -108,11 +110,12 @@ func recordUDP(t *testing.T, server, shownAs string) *recorder {
 				go func() {
 					for buf := make([]byte, 2048); ; {
 						n, err := out.Read(buf)
-						if err != nil {
+						if err == nil {
+							pass(client, codec.Server, buf[:n])
+							_, _ = l.WriteTo(buf[:n], client)
+						} else if !errors.Is(err, syscall.ECONNREFUSED) { // the client will try again
 							return
 						}
-						pass(client, codec.Server, buf[:n])
-						_, _ = l.WriteTo(buf[:n], client)
 					}
 				}()
 			}

@@ -212,7 +212,7 @@ func (f *flow) serial(e *netem.Event, d *dialogue, frame jt808.Frame, repeated b
 		return
 	}
 	s.last, s.sum = frame.Header, sum
-	if last.Edition != 0 && f.stream && f.Broken(e.From, "JT808-4.4.3-5", int16(frame.Serial-last.Serial) >= 0) {
+	if last.Edition != 0 && f.stream && f.whole && f.Broken(e.From, "JT808-4.4.3-5", int16(frame.Serial-last.Serial) >= 0) {
 		f.Fail(e, e.From, "JT808-4.4.3-5", "a serial number past the one before", "%d after %d", frame.Serial, last.Serial)
 	}
 	if frame.Total <= 1 || frame.Edition != jt808.Edition2013 {

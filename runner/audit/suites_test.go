@@ -1,0 +1,137 @@
+package audit_test
+
+import (
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"github.com/google/gopacket/pcapgo"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/specs"
+	_ "github.com/mqdrill/mqdrill/specs/all" // the suites
+)
+
+var sample = flag.Int("sample", 12, "how many specs of each suite to take captures from; 0 for all")
+
+// eachSpec runs a test on specs from all over each suite.
+func eachSpec(t *testing.T, test func(*testing.T, *specs.Spec)) {
+	for _, suite := range specs.Suites() {
+		t.Run(suite.Name, func(t *testing.T) {
+			t.Parallel()
+			all, stride := suite.Specs(), 1
+			if *sample > 0 {
+				stride = max(len(all) / *sample, 1)
+			}
+			for i := 0; i < len(all); i += stride {
+				// A capture does not say under which parameters it was taken.
+				if all[i].Params == nil {
+					test(t, all[i])
+				}
+			}
+		})
+	}
+}
+
+// record runs a spec against the reference, and returns its capture.
+func record(t *testing.T, spec *specs.Spec, quirks ...string) (*specs.Outcome, []byte) {
+	t.Helper()
+	outcome := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Quirks: quirks}.Run(context.Background())
+	var file bytes.Buffer
+	if err := outcome.WriteCapture(&file); err != nil {
+		t.Fatal(err)
+	}
+	return outcome, file.Bytes()
+}
+
+func check(t *testing.T, profile *specs.Profile, file []byte, as ...string) *reports.Report {
+	t.Helper()
+	var r reports.Report
+	if err := audit.Check(context.Background(), audit.Source{Name: "file", In: bytes.NewReader(file), As: as}, profile, &r); err != nil {
+		t.Fatal(err)
+	}
+	return &r
+}
+
+func found(r *reports.Report, side codec.Side, id string) bool {
+	return slices.ContainsFunc(r.Findings, func(f reports.Finding) bool { return f.Side == side.String() && f.Requirement == id })
+}
+
+func TestCheckAgreesWithTheRun(t *testing.T) {
+	eachSpec(t, func(t *testing.T, spec *specs.Spec) {
+		outcome, file := record(t, spec)
+		for _, f := range check(t, outcome.Target.Profile, file).Findings {
+			if f.Side == spec.Side.String() && outcome.Verdict == reports.Pass {
+				t.Errorf("%s passed, and its capture shows %s: %s", spec.ID, f.Requirement, f.Seen)
+			}
+		}
+		for _, quirk := range spec.Suite.Quirks(spec.Side) {
+			if !slices.ContainsFunc(quirk.Breaks(spec.Suite.Name), func(id string) bool { return slices.Contains(spec.Cited, id) }) {
+				continue
+			}
+			outcome, file := record(t, spec, quirk.Name)
+			checked := check(t, outcome.Target.Profile, file)
+			for _, f := range outcome.Failures {
+				if f.Monitor && !found(checked, spec.Side, f.Requirement) {
+					t.Errorf("%s under %s: the capture does not show %s: %s", spec.ID, quirk.Name, f.Requirement, f.Seen)
+				}
+			}
+		}
+	})
+}
+
+// retake writes a capture again as a bystander might have taken it. keep returns how much of a frame is kept, or 0.
+func retake(t *testing.T, file []byte, keep func(frame, size int) int) []byte {
+	t.Helper()
+	in, err := pcapgo.NewNgReader(bytes.NewReader(file), pcapgo.DefaultNgReaderOptions)
+	var out bytes.Buffer
+	w := pcapgo.NewWriterNanos(&out)
+	if err != nil || w.WriteFileHeader(1<<18, layers.LinkTypeRaw) != nil {
+		t.Fatal(err)
+	}
+	for frame := 0; ; frame++ {
+		data, info, err := in.ReadPacketData()
+		if err != nil {
+			return out.Bytes()
+		}
+		if n := min(keep(frame, len(data)), len(data)); n > 0 {
+			if err := w.WritePacket(gopacket.CaptureInfo{Timestamp: info.Timestamp, CaptureLength: n, Length: len(data)}, data[:n]); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestAPoorCaptureBlamesNobodyElse(t *testing.T) {
+	eachSpec(t, func(t *testing.T, spec *specs.Spec) {
+		outcome, file := record(t, spec)
+		whole := check(t, outcome.Target.Profile, file)
+		if len(whole.Findings) > 0 || len(whole.Targets) == 0 { // without a breach, what led to it could look like another
+			return
+		}
+		var frames int
+		retake(t, file, func(frame, _ int) int { frames = frame + 1; return 0 })
+		r := rand.New(rand.NewPCG(uint64(frames), 1))
+		for range 3 {
+			at, snap := r.IntN(frames), 44+r.IntN(40)
+			for name, keep := range map[string]func(frame, size int) int{
+				fmt.Sprint("that starts at frame ", at+1): func(frame, size int) int { return size * min(max(frame-at+1, 0), 1) },
+				fmt.Sprint("that ends at frame ", at+1):   func(frame, size int) int { return size * min(max(at-frame+1, 0), 1) },
+				fmt.Sprint("without frame ", at+1):        func(frame, size int) int { return size * min(max(frame-at, at-frame), 1) },
+				fmt.Sprint("cut to ", snap, " bytes"):     func(int, int) int { return snap },
+			} {
+				for _, f := range check(t, outcome.Target.Profile, retake(t, file, keep)).Findings {
+					t.Errorf("%s, in a capture %s: the %s is blamed in frame %d for %s %s: %s", spec.ID, name, f.Side, f.Frame, f.Suite, f.Requirement, f.Seen)
+				}
+			}
+		}
+	})
+}
