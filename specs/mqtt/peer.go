@@ -45,7 +45,7 @@ type flight struct {
 }
 
 func (s *Session) newPeer(label string) *Peer {
-	p := &Peer{V: s.V, s: s, label: label, flight: &flight{received: map[uint16]bool{}}}
+	p := &Peer{V: s.V, s: s, label: label, flight: &flight{received: map[uint16]bool{}, topic: unsolicited}}
 	p.Mailbox = specs.NewMailbox(s.Session, func(packet []byte) (mqtt.Packet, error) {
 		p.alien = s.foreign(packet)
 		return p.V.Decode(s.Target.Side, packet)
@@ -211,7 +211,10 @@ func (p *Peer) ExpectClose(acceptable string) {
 // pass a target that works through its input before the close takes effect.
 func (p *Peer) ExpectRefusal(acceptable string) {
 	for asked := 0; !p.Ended(); asked++ {
-		answer, answered := p.Await(p.prompt())
+		// An answer to an illegal packet may be illegal too, which must not end the spec.
+		awaited := p.prompt()
+		p.s.Await(func() bool { return p.has(awaited) || p.Ended() })
+		answer, answered := p.Take(awaited)
 		if answered && asked == 0 {
 			p.s.Wait(p.s.Quiet(), p.Ended)
 		} else if answered {
@@ -236,3 +239,8 @@ func (p *Peer) prompt() func(mqtt.Packet) bool {
 
 // Ping shows that the target still serves the connection. It is no barrier for messages.
 func (p *Peer) Ping() { p.Get("an answer", p.prompt()) }
+
+// has reports whether a packet that matches is waiting.
+func (p *Peer) has(match func(mqtt.Packet) bool) bool {
+	return slices.ContainsFunc(p.Waiting, func(l specs.Letter[mqtt.Packet]) bool { return match(l.Packet) })
+}

@@ -1,0 +1,202 @@
+package mqtt
+
+import (
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// The legal choices that brokers of either version make.
+func init() {
+	variant := Quirks.Variant
+	variant("closes-with-reset", "ends connections with a reset", func(p *Parts) { p.Wrap(sim.ClosesWithReset) })
+	variant("answers-late", "sends everything 200 ms late", func(p *Parts) { p.Wrap(sim.Late(200 * time.Millisecond)) })
+	variant("routes-late", "routes and retains a message over a second after acknowledging it", func(p *Parts) {
+		publish := p.Publish
+		p.Publish = func(m *Message) bool {
+			p.Broker.After(1200*time.Millisecond, func() { publish(m) })
+			return true
+		}
+	})
+	variant("closes-late", "answers pings for a moment before its close over an illegal packet takes effect", func(p *Parts) {
+		refuse := p.Refuse
+		p.Refuse = func(c *Conn, code mqtt.Code) {
+			if c.Session == nil || code != mqtt.MalformedPacket {
+				refuse(c, code)
+				return
+			}
+			p.Broker.After(100*time.Millisecond, func() { refuse(c, code) })
+		}
+	})
+	variant("copy-per-subscription", "sends a copy of a message for each subscription that it matches", func(p *Parts) {
+		route := p.Route
+		p.Route = func(m *Message, matches []*Subscription) {
+			for i := range matches {
+				route(m, matches[i:i+1])
+			}
+		}
+	})
+	variant("forwards-at-pubrel", "passes a QoS 2 message on only at its PUBREL", forwardAtPubrel)
+	variant("grants-qos1", "grants subscriptions QoS 1 at most", grantAtMost(mqtt.QoS1))
+	variant("grants-qos0", "grants subscriptions only QoS 0", grantAtMost(mqtt.QoS0), suite311)
+	variant("publish-before-suback", "sends retained messages before the SUBACK", func(p *Parts) {
+		var held *mqtt.Suback
+		write := p.Write
+		OnSend(p, func(_ *Conn, ack *mqtt.Suback) bool { held = ack; return false })
+		around(p, func(c *Conn, _ *mqtt.Subscribe, handle func()) {
+			held = nil
+			if handle(); held != nil {
+				write(c, held)
+			}
+		})
+	})
+	variant("queues-qos0", "keeps QoS 0 messages for a client that is away", func(p *Parts) { p.QueueQoS0 = true })
+	variant("one-in-flight", "sends a client one message at a time", func(p *Parts) { p.Window = 1 })
+	variant("lax-keep-alive", "drops a silent client 5 s late", func(p *Parts) {
+		p.Retime(KeepAliveTimer, func(d time.Duration) time.Duration { return d + 5*time.Second })
+	})
+	variant("redelivers-late", "takes 30 s to resend after a reconnection", redeliverLate)
+	variant("admits-anyone", "asks for no credentials", func(p *Parts) {
+		p.Authenticate = func(*Conn, sim.Login) mqtt.Code { return mqtt.Success }
+	})
+	variant("strict-client-ids", "allows only the client identifiers that it must", receives(func(c *Conn, p *mqtt.Connect) bool {
+		odd := func(r rune) bool { return !('0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z') }
+		allowed := p.ClientID != "" && len(p.ClientID) <= 23 && !strings.ContainsFunc(p.ClientID, odd)
+		if !allowed {
+			c.Broker.Refuse(c, mqtt.ClientIDNotValid)
+		}
+		return allowed
+	}))
+	variant("reserves-dollar-topics", "routes no client's message on a topic that starts with $",
+		publishes(func(m *Message) bool { return !strings.HasPrefix(m.Topic, "$") }))
+	variant("declines-bad-filters", "answers an ill-formed filter with a failure code", func(p *Parts) {
+		overlook(p, "4.7.1-2 4.7.1-3 | 4.7.1-1 4.7.1-2")
+		authorize := p.Authorize
+		p.Authorize = func(s *Session, a Access, topic string) bool {
+			return (a != Subscribing || mqtt.V311.CheckFilter(topic) == nil) && authorize(s, a, topic)
+		}
+	})
+
+	variant("acks-long-form", "spells out the reason code and the Property Length",
+		sends(func(_ *Conn, a *mqtt.Ack) bool { a.Form = mqtt.WithLength; return true }), suite5)
+	variant("closes-without-disconnect", "gives no reason when it closes a connection", func(p *Parts) {
+		OnSend(p, func(*Conn, *mqtt.Disconnect) bool { return false })
+	}, suite5)
+
+	variant("refuses-wildcards", "refuses every filter that has a wildcard", func(p *Parts) { p.NoWildcards = true }, suite311)
+	variant("resends-on-timer", "resends an unacknowledged PUBLISH every second", resendOnTimer, suite311)
+	variant("repeats-qos1", "delivers each QoS 1 message twice", func(p *Parts) {
+		deliver := p.Deliver
+		p.Deliver = func(s *Session, d *Delivery) {
+			if again := *d; d.QoS == mqtt.QoS1 {
+				defer deliver(s, &again)
+			}
+			deliver(s, d)
+		}
+	}, suite311)
+	variant("closes-on-denial", "closes over a topic that a client may not use", func(p *Parts) {
+		authorize := p.Authorize
+		p.Authorize = func(s *Session, a Access, topic string) bool {
+			allowed := authorize(s, a, topic)
+			if !allowed && a != Receiving && s.Conn != nil {
+				p.Close(s.Conn)
+			}
+			return allowed
+		}
+	}, suite311)
+}
+
+func grantAtMost(qos mqtt.QoS) func(*Parts) {
+	return receives(func(_ *Conn, p *mqtt.Subscribe) bool {
+		for i := range p.Filters {
+			p.Filters[i].QoS = min(p.Filters[i].QoS, qos)
+		}
+		return true
+	})
+}
+
+func forwardAtPubrel(p *Parts) {
+	type key struct {
+		*Session
+		id uint16
+	}
+	held, current, publish := map[key]*Message{}, key{}, p.Publish
+	p.Publish = func(m *Message) bool {
+		if current.Session == nil {
+			return publish(m)
+		}
+		held[current] = m
+		return true
+	}
+	around(p, func(c *Conn, m *mqtt.Publish, handle func()) {
+		if m.QoS == mqtt.QoS2 && !c.Ended && c.checkPublish(m) == mqtt.Success {
+			current = key{c.Session, m.ID}
+		}
+		handle()
+		current = key{}
+	})
+	around(p, func(c *Conn, a *mqtt.Ack, handle func()) {
+		if k := (key{c.Session, a.ID}); a.Kind == mqtt.PUBREL && held[k] != nil {
+			m := held[k]
+			delete(held, k)
+			publish(m)
+		}
+		handle()
+	})
+}
+
+// redeliverLate holds newer messages back too, so that they stay in order.
+func redeliverLate(p *Parts) {
+	held, write := map[*Conn][]mqtt.Packet{}, p.Write
+	resumes(func(c *Conn) {
+		if len(c.Session.Unacked) > 0 {
+			held[c] = []mqtt.Packet{}
+			p.Broker.After(30*time.Second, func() {
+				for _, packet := range held[c] {
+					write(c, packet)
+				}
+				delete(held, c)
+			})
+		}
+	})(p)
+	p.Write = func(c *Conn, packet mqtt.Packet) {
+		if t := packet.Type(); held[c] != nil && (t == mqtt.PUBLISH || t == mqtt.PUBREL) {
+			held[c] = append(held[c], packet)
+		} else {
+			write(c, packet)
+		}
+	}
+}
+
+func resendOnTimer(p *Parts) {
+	OnSend(p, func(c *Conn, m *mqtt.Publish) bool {
+		if d, again := c.Session.Unacked[m.ID], *m; d != nil {
+			p.Broker.After(time.Second, func() {
+				if again.Dup = true; !c.Ended && !d.finished && !d.Released {
+					p.Write(c, &again)
+				}
+			})
+		}
+		return true
+	})
+}
+
+// overlook makes the broker act on what it can read of a packet that breaks one of the rules.
+func overlook(p *Parts, rules string) {
+	decode := p.Decode
+	p.Decode = func(c *Conn, data []byte) (mqtt.Packet, error) {
+		packet, err := decode(c, data)
+		if packet != nil && codec.RuleOf(err) != "" && cites(c.Version, err, rules) {
+			err = nil
+		}
+		if m, ok := packet.(*mqtt.Publish); ok {
+			m.QoS = min(m.QoS, mqtt.QoS2)
+		} else if login, ok := packet.(*mqtt.Connect); ok && login.Will != nil {
+			login.Will.QoS = min(login.Will.QoS, mqtt.QoS2)
+		}
+		return packet, err
+	}
+}
