@@ -28,13 +28,23 @@ func Wills(b *Book) {
 		{"on-close", "the client closes without DISCONNECT", func(p *Peer) { p.Close() }},
 		{"on-reset", "the connection is reset", func(p *Peer) { p.Reset() }},
 		{"on-cut-packet", "the connection ends inside a DISCONNECT", func(p *Peer) { p.Send(mqtt.Raw{0xE0}); p.Close() }},
-		{"on-violation", "it closes over an illegal packet", func(p *Peer) { p.Send(p.Connect); p.s.Wait(p.s.Quiet(), p.Ended); p.Close() }},
+		{"on-violation", "it closes over a PUBLISH at QoS 3", func(p *Peer) { p.Send(p.s.Reflagged(publishTo(p.s.Topic("unheard")), 6)) }},
+		{"on-second-connect", "it closes over a second CONNECT", func(p *Peer) { p.Send(p.Connect) }},
 		{"on-takeover", "another connection takes the client identifier", func(p *Peer) { p.Reconnect(Will(nil)) }},
 	} {
 		b.Spec("will/"+c.slug, "publishes the will when "+c.when, b.Cites(publishesWill), func(s *Session) {
 			watcher := s.Subscriber("watcher", s.Topic(), mqtt.QoS0)
-			c.end(s.Client("doomed", s.will(mqtt.QoS0, false)))
-			watcher.ExpectMessage(lastWords)
+			doomed := s.Client("doomed", s.will(mqtt.QoS0, false))
+			c.end(doomed)
+			if s.Wait(s.Quiet(), doomed.Ended); !doomed.HungUp() {
+				doomed.Close()
+				watcher.ExpectMessage(lastWords)
+				return
+			}
+			// The broker has ended the connection itself, so a will that comes due later should not long overtake this one.
+			watcher.hearsControlWill()
+			_, came := watcher.Within(3*s.Quiet(), Carries(lastWords))
+			s.Require(came, "the will to be published", "it never came, though that of a connection which ended later did")
 		})
 	}
 
