@@ -26,13 +26,14 @@ const (
 // examples, so there the spaces around a header's value are dropped.
 func (v Version) Decode(from codec.Side, packet []byte) (Frame, error) {
 	f, err := v.Parse(packet)
-	if err != nil {
+	if err != nil && codec.RuleOf(err) != RuleUnescaped {
 		return f, err
 	}
-	return f, v.Validate(from, f)
+	return f, cmp.Or(v.Validate(from, f), err)
 }
 
-// Parse is the first half of [Version.Decode]: it checks the syntax alone.
+// Parse is the first half of [Version.Decode]: it checks the syntax alone. Both
+// report [RuleUnescaped] only of a frame with no other fault, so a peer may let it pass.
 func (v Version) Parse(packet []byte) (Frame, error) {
 	l, err := measure(packet)
 	if err != nil {
@@ -62,7 +63,7 @@ func (v Version) Parse(packet []byte) (Frame, error) {
 		errBody = codec.Errorf(RuleFrame, "command", "it is empty")
 	}
 	// A fault in the framing comes first, as it puts all that follows in doubt.
-	return f, cmp.Or(errEOL, errBody, errHeaders, errText)
+	return f, cmp.Or(errEOL, errBody, errText, errHeaders)
 }
 
 func (v Version) parseHeaders(lines, special string) (headers []Header, first error) {
@@ -105,7 +106,6 @@ func (v Version) parseHeaders(lines, special string) (headers []Header, first er
 		}
 		headers = append(headers, Header{name, value})
 	}
-	// A bare colon leaves no doubt about the meaning, so it hides no other fault.
 	return headers, cmp.Or(first, colon)
 }
 

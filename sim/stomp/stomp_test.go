@@ -13,8 +13,6 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
-	"github.com/mqdrill/mqdrill/vectors"
-	material "github.com/mqdrill/mqdrill/vectors/stomp"
 )
 
 func newEnv(t testing.TB) (*sim.Env, *netem.Loop) {
@@ -52,19 +50,36 @@ func join(b *broker, v stomp.Version, frames ...stomp.Frame) *wire {
 	return w
 }
 
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+func hostileFrame(r *rand.Rand) stomp.Frame {
+	text := func() string {
+		return pick(r, "1", "1", "", "a:b", "a\nb", "a\r", `a\t`, " ", "é", "\xe9", ":\xe9", "a\x00")
+	}
+	f := stomp.New(pick(r, stomp.Send, stomp.Send, stomp.Subscribe, stomp.Unsubscribe, stomp.Begin, stomp.Commit, stomp.Ack, stomp.Nack),
+		"destination", "/topic/p", "ack", "client", "k"+text(), text())
+	for _, name := range []string{"id", "receipt", "transaction", "message-id", "subscription"} {
+		if r.IntN(3) > 0 {
+			f = f.With(name, pick(r, "1", "1", text()))
+		}
+	}
+	if f.Command == stomp.Send {
+		return f.WithBody([]byte(text()))
+	}
+	return f
+}
+
 func TestTheBrokerAnswersAnythingLegallyAndKeepsNothing(t *testing.T) {
 	env, _ := newEnv(t)
 	b := newBroker(env)
-	for seed := range uint64(1500) {
+	for seed := range uint64(5000) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		v, other := vectors.Pick(r, stomp.Versions...), vectors.Pick(r, stomp.Versions...)
+		v, other := pick(r, stomp.Versions...), pick(r, stomp.Versions...)
 		listener := join(b, other, stomp.New(stomp.Subscribe, "id", "0", "destination", "/topic/p", "ack", "client"))
-		g, w := material.Generator{Version: v}, join(b, v)
-		for _, step := range g.Conversation(r, vectors.Env{Prefix: "p"})[1:] {
-			if r.IntN(4) == 0 {
-				step.Data = g.Break(r, step.Data)
-			}
-			for _, packet := range codec.SplitAll(v, step.Data) {
+		w := join(b, v)
+		for range 6 {
+			// Written as 1.0 would, it may have bare colons, line ends and backslashes.
+			for _, packet := range codec.SplitAll(v, pick(r, v, v, stomp.V10).Encode(hostileFrame(r))) {
 				w.Receive(packet)
 			}
 		}

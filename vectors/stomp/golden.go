@@ -142,6 +142,8 @@ func since11() []golden {
 		illegal("escape-unfinished", client, "SEND\ndestination:a\nk:a\\\n\n^@", "value-encoding-2"),
 		illegal("escape-in-name", client, "SEND\ndestination:a\n\\k:a\n\n^@", "value-encoding-2"),
 		illegal("bare-colon", server, "RECEIPT\nreceipt-id:a:b\n\n^@", "value-encoding-3"),
+		illegal("bare-colon-and-latin-1", client, "BEGIN\ntransaction:a:\xe9\n\n^@", "value-encoding-5"),
+		illegal("bare-colon-and-no-destination", client, "SEND\nk:a:b\n\n^@", "send-1"),
 		illegal("padded-length", client, "SEND\ndestination:a\ncontent-length: 2\n\non^@", "value-encoding-4"),
 		illegal("latin-1", client, "SEND\ndestination:\xe9\n\n^@", "value-encoding-5"),
 		illegal("begin-with-body", client, "BEGIN\ntransaction:t\n\nx^@", "body-1"),
