@@ -79,6 +79,15 @@ func init() {
 		takeOver := p.TakeOver
 		p.TakeOver = func(old *Conn) { old.Will = nil; takeOver(old) }
 	})
+	defect("no-will-on-violation", "drops the will of a connection that it closes over an error", publishesWill, func(p *Parts) {
+		refuse := p.Refuse
+		p.Refuse = func(c *Conn, code mqtt.Code) {
+			if code == mqtt.MalformedPacket || code == mqtt.ProtocolError {
+				c.Will = nil
+			}
+			refuse(c, code)
+		}
+	})
 	defect("will-keeps-length", "publishes a will with the two bytes of its length", "3.1.3-1", wills(func(m *Message) bool {
 		m.Payload = append([]byte{byte(len(m.Payload) >> 8), byte(len(m.Payload))}, m.Payload...)
 		return true
