@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 	"unsafe"
 
@@ -200,7 +201,7 @@ func (d *Decoder) readSubscribe() *Subscribe {
 	if d.Version == V5 {
 		reserved = 0xC0
 	}
-	for len(d.rest) > 0 {
+	for len(d.rest) > 0 && !d.flooded(len(s.Filters)) {
 		f := Subscription{Filter: d.filter(ruleSubscribeFilter)}
 		options := d.byte("Subscription Options")
 		if d.Version == V31 {
@@ -219,9 +220,7 @@ func (d *Decoder) readSubscribe() *Subscribe {
 		case f.NoLocal && strings.HasPrefix(f.Filter, SharePrefix):
 			d.fail(ruleSharedNoLocal, "No Local", "it is set on a shared subscription")
 		}
-		if s.Filters = append(s.Filters, f); d.flooded(len(s.Filters)) {
-			break
-		}
+		s.Filters = append(s.Filters, f)
 	}
 	return s
 }
@@ -237,8 +236,16 @@ func (d *Decoder) readUnsubscribe() *Unsubscribe {
 	return u
 }
 
-// flooded reports whether a list in a packet that is already illegal has been read far enough.
-func (d *Decoder) flooded(items int) bool { return d.err != nil && items >= 64 }
+// MaxItems is the most filters or properties that are read from one list. Each takes many times its size on the wire.
+const MaxItems = 1 << 16
+
+// flooded reports whether to stop reading a list that has more to come: it is too long, or the packet is already illegal.
+func (d *Decoder) flooded(items int) bool {
+	if items >= MaxItems && d.err == nil {
+		d.err = fmt.Errorf("a list of over %d items is %w", MaxItems, codec.ErrLimit)
+	}
+	return d.err != nil && items >= 64
+}
 
 func (d *Decoder) readCodes(ifEmpty *rule) []Code {
 	if len(d.rest) == 0 {

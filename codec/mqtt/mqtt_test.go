@@ -2,8 +2,10 @@ package mqtt_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,6 +50,15 @@ func TestMutatedPacketsKeepTheContract(t *testing.T) {
 func TestV31ResendsHaveDUP(t *testing.T) {
 	if _, err := mqtt.V31.Decode(codec.Client, vectors.Hex("6a 02 0001")); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestLongListsAreRefused(t *testing.T) {
+	for n, want := range map[int]error{mqtt.MaxItems: nil, mqtt.MaxItems + 1: codec.ErrLimit} {
+		wire := mqtt.V5.Encode(&mqtt.Publish{Topic: "a", Props: slices.Repeat(mqtt.Properties{mqtt.User("", "")}, n)})
+		if _, err := mqtt.V5.Decode(codec.Client, wire); !errors.Is(err, want) {
+			t.Errorf("%d properties: got %v, want %v", n, err, want)
+		}
 	}
 }
 

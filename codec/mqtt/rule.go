@@ -111,7 +111,7 @@ func RefusalCode(err error) Code {
 	if e, ok := errors.AsType[*illegal](err); ok {
 		return e.code
 	}
-	return MalformedPacket
+	return QuotaExceeded // it is past a limit of ours
 }
 
 // GeneralRule returns the id of the version's rule against illegal packets of any kind.

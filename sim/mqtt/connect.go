@@ -77,7 +77,7 @@ func (c *Conn) accept(props mqtt.Properties) {
 	}
 	keepAlive := p.KeepAlive
 	if c.Version == mqtt.V5 {
-		props = append(b.Limits.Properties(), props...)
+		props = append(b.Properties(), props...)
 		if s.Expiry != asked {
 			props = append(props, mqtt.Num(mqtt.SessionExpiry, s.Expiry))
 		}

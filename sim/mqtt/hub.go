@@ -7,7 +7,10 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-var errLeft = errors.New("the client has left the hub")
+var (
+	errLeft  = errors.New("the client has left the hub")
+	errQuota = errors.New("the hub has no room for it")
+)
 
 // Join implements [sim.Hub]. Guests have client identifiers of their own, apart from those of MQTT's clients.
 func (b *Broker) Join(login sim.Login, guest sim.Guest) (sim.Member, error) {
@@ -46,6 +49,9 @@ func (m member) Publish(msg sim.Message) error {
 	if err := m.may(Publishing, msg.Topic, mqtt.V5.CheckTopic(msg.Topic)); err != nil {
 		return err
 	}
+	if m.b.storeFull(msg.Retain, msg.Payload) {
+		return errQuota
+	}
 	m.b.Publish(newMessage(msg.Topic, msg.Payload, min(mqtt.QoS(msg.QoS), mqtt.QoS2), msg.Retain))
 	return nil
 }
@@ -54,6 +60,9 @@ func (m member) Subscribe(filter string, qos uint8) error {
 	_, topics := split(filter)
 	if err := m.may(Subscribing, topics, mqtt.V5.CheckFilter(filter)); err != nil {
 		return err
+	}
+	if m.b.oversubscribed(m.s, filter) {
+		return errQuota
 	}
 	sub := &Subscription{Subscription: mqtt.Subscription{Filter: filter, QoS: min(mqtt.QoS(qos), mqtt.QoS2)}, Session: m.s}
 	m.b.Subscribe(sub)

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -154,6 +155,26 @@ func TestHubKicksAndDenies(t *testing.T) {
 	}
 	if _, err := w.broker.Join(login, &second); err != nil || !first.kicked || old.Publish(sim.Message{Topic: "a"}) == nil {
 		t.Errorf("a second login gave %v, and kicked: %t", err, first.kicked)
+	}
+}
+
+func TestSubscriptionsAndRetainedMessagesAreBounded(t *testing.T) {
+	w := newWorld(t, func(p *Parts) { p.MaxSubscribed, p.MaxRetained = 4000, 4000 })
+	m, _ := w.broker.Join(sim.Login{}, &guest{})
+	retain := func(topic, payload string) error {
+		return m.Publish(sim.Message{Topic: topic, Payload: []byte(payload), Retain: true})
+	}
+	var refused [2]int
+	for n := range 20 {
+		for i, err := range []error{m.Subscribe(strconv.Itoa(n), 0), retain(strconv.Itoa(n), "x")} {
+			if err != nil {
+				refused[i]++
+			}
+		}
+	}
+	m.Unsubscribe("0")
+	if err := errors.Join(m.Subscribe("a", 0), retain("0", ""), retain("a", "x")); err != nil || min(refused[0], refused[1]) < 10 {
+		t.Errorf("%v of 20 were refused, and after making room: %v", refused, err)
 	}
 }
 

@@ -25,6 +25,9 @@ type Parts struct {
 	// MaxQueued those of the messages that a session holds. Past the latter, QoS 0
 	// messages are dropped and any other ends the session, so that its loss shows.
 	MaxBacklog, MaxQueued int
+	// MaxSubscribed bounds the memory of one session's subscriptions, and MaxRetained
+	// that of all retained messages. What would pass them is refused.
+	MaxSubscribed, MaxRetained int
 
 	// Decode reads a packet; with an error it also returns what it could read.
 	// Under any quirk the packet is the caller's own. Otherwise a PUBLISH or

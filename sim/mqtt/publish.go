@@ -32,9 +32,11 @@ func (c *Conn) handlePublish(p *mqtt.Publish) {
 	s.answer(p, code, c)
 }
 
-// checkPublish holds a 5.0 client to the limits that the CONNACK gave it.
+// checkPublish holds a client to the broker's limits, most of which only a 5.0 client has been told.
 func (c *Conn) checkPublish(p *mqtt.Publish) mqtt.Code {
 	switch b, s := c.Broker, c.Session; {
+	case b.storeFull(p.Retain, p.Payload):
+		return mqtt.QuotaExceeded
 	case c.Version != mqtt.V5:
 		return mqtt.Success
 	case p.QoS > b.MaximumQoS:

@@ -19,10 +19,11 @@ type Session struct {
 	Subscriptions map[string]*Subscription
 	Will          *mqtt.Will // waiting for its delay to pass
 
-	guest     sim.Guest
-	discarded bool
-	willTimer *netem.Timer
-	expiry    *netem.Timer
+	subscribed int // the cost of its subscriptions
+	guest      sim.Guest
+	discarded  bool
+	willTimer  *netem.Timer
+	expiry     *netem.Timer
 	// routing is the serial of the message that last matched the session, and slot its place among that message's deliveries.
 	routing uint64
 	slot    int

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
@@ -54,14 +55,17 @@ func (c *Conn) handleSubscribe(p *mqtt.Subscribe) {
 	ack := &mqtt.Suback{ID: p.ID}
 	var retaining []*Subscription
 	for _, f := range p.Filters {
-		f.QoS = min(f.QoS, b.MaximumQoS)
+		// The copy keeps one filter from holding on to its whole packet.
+		f.Filter, f.QoS = strings.Clone(f.Filter), min(f.QoS, b.MaximumQoS)
 		sub, code := &Subscription{Subscription: f, Session: c.Session, ID: p.Props.Num(mqtt.SubscriptionID, 0)}, mqtt.Code(f.QoS)
 		_, topics := split(f.Filter)
-		switch allowed := b.Authorize(c.Session, Subscribing, topics); {
-		case c.Version != mqtt.V5 && (!allowed || b.NoWildcards && mqtt.HasWildcard(topics)):
+		switch allowed, full := b.Authorize(c.Session, Subscribing, topics), b.oversubscribed(c.Session, f.Filter); {
+		case c.Version != mqtt.V5 && (!allowed || full || b.NoWildcards && mqtt.HasWildcard(topics)):
 			code = mqtt.UnspecifiedError
 		case !allowed:
 			code = mqtt.NotAuthorized
+		case full:
+			code = mqtt.QuotaExceeded
 		default:
 			if existed := b.Subscribe(sub); f.RetainHandling == mqtt.SendRetained || f.RetainHandling == mqtt.SendRetainedIfNew && !existed {
 				retaining = append(retaining, sub)
@@ -73,6 +77,10 @@ func (c *Conn) handleSubscribe(p *mqtt.Subscribe) {
 	for _, sub := range retaining {
 		b.SendRetained(sub)
 	}
+}
+
+func (b *Broker) oversubscribed(s *Session, filter string) bool {
+	return s.subscribed+pathCost(filter) > b.MaxSubscribed && s.Subscriptions[filter] == nil
 }
 
 // checkSubscribe holds a 5.0 client to the limits that the CONNACK gave it.
@@ -136,6 +144,7 @@ func (b *Broker) subscribe(sub *Subscription) bool {
 		if sub.node = b.topics.reach(topics); group != "" {
 			sub.Group = sub.node.group(group)
 		}
+		s.subscribed += pathCost(sub.Filter)
 		list := sub.list()
 		sub.index, *list = len(*list), append(*list, sub)
 	}
@@ -152,6 +161,7 @@ func (b *Broker) unsubscribe(s *Session, filter string) bool {
 		return false
 	}
 	delete(s.Subscriptions, filter)
+	s.subscribed -= pathCost(filter)
 	list := sub.list()
 	last := len(*list) - 1
 	(*list)[sub.index] = (*list)[last]

@@ -113,17 +113,38 @@ func (n *node) stored(into []*node, levels []string) []*node {
 
 func (b *Broker) retain(m *Message) {
 	n := b.topics.reach(m.Topic)
-	if n.retained = m; len(m.Payload) == 0 {
-		n.retained = nil
-		n.prune()
+	if len(m.Payload) == 0 {
+		m = nil
 	}
+	b.store(n, m)
+}
+
+// store sets or, with nil, clears a node's retained message.
+func (b *Broker) store(n *node, m *Message) {
+	if old := n.retained; old != nil {
+		b.stored -= old.cost() + pathCost(old.Topic)
+	}
+	if n.retained = m; m != nil {
+		b.stored += m.cost() + pathCost(m.Topic)
+	}
+	n.prune()
+}
+
+// storeFull reports whether a message is one to retain for which there is no room.
+func (b *Broker) storeFull(retain bool, payload []byte) bool {
+	return retain && len(payload) > 0 && b.stored >= b.MaxRetained
+}
+
+// pathCost is roughly the most memory that a topic or filter takes in the tree.
+func pathCost(path string) int {
+	const perLevel = 384
+	return 2*len(path) + perLevel*(1+strings.Count(path, "/"))
 }
 
 func (b *Broker) retained(filter string) (messages []*Message) {
 	for _, n := range b.topics.stored(nil, strings.Split(filter, "/")) {
 		if _, expired := b.lifeLeft(n.retained); expired {
-			n.retained = nil
-			n.prune()
+			b.store(n, nil)
 		} else {
 			messages = append(messages, n.retained)
 		}
