@@ -138,7 +138,7 @@ func writeSection(out io.Writer, section, comment string, targets []*specs.Targe
 			if learned == "" || s.Secret {
 				lead, value = "  # ", s.Default
 			}
-			if section == specs.Fixtures {
+			if section == specs.Fixtures && value != "false" {
 				value = yamlText(value)
 			}
 			lines = append(lines, fmt.Sprintf("%s%s: %s  # %s", lead, s.Key, cmp.Or(value, "true"), s.Help))

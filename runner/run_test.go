@@ -78,6 +78,9 @@ func TestWrongUsage(t *testing.T) {
 		`line 3: unknown key "patiense"; the nearest known key is "patience"`: {"run", "-p", file(t, "p", "\ntiming:\n  patiense: 1s")},
 		"line 1: patience needs a duration":                                   {"run", "-p", file(t, "p", "timing: {patience: 35}")},
 		"MQDRILL_TEST_UNSET is not set":                                       {"run", "-p", file(t, "p", "target: ${MQDRILL_TEST_UNSET}")},
+		"line 1 is a Markdown fence":                                          {"run", "-p", file(t, "p", "```yaml\ntarget: x\n```")},
+		"line 2 has a no-break space":                                         {"run", "-p", file(t, "p", "product:\n  name:\u00a0x")},
+		"limits cannot be negative":                                           {"run", "-p", file(t, "p", `limits: {parallel: "-8"}`)},
 		"line 2 is indented with a tab":                                       {"run", "-p", file(t, "p", "product:\n\tname: x")},
 		"credentials needs keys and values":                                   {"run", "-p", file(t, "p", "credentials:\n  password:x")},
 	} {

@@ -34,7 +34,7 @@ func Feature(key, help string) *Setting {
 
 // Permission declares something harmful that specs do only if the profile sets it to true.
 func Permission(key, help string) *Setting {
-	return &Setting{Section: Fixtures, Key: key, Help: help, parse: parseBool}
+	return &Setting{Section: Fixtures, Key: key, Default: "false", Help: help, parse: parseBool}
 }
 
 // Fixture declares something on the target that specs may use.

@@ -42,7 +42,7 @@ func DecodeYAML[T any](text string, out *T) error {
 		return fmt.Errorf("line %d: a second document; the file holds one", second.Line)
 	}
 	if err := check(document.Content[0], reflect.TypeFor[T](), "the file"); err != nil {
-		return err
+		return explainSyntax(text, err)
 	}
 	return plain(document.Decode(out))
 }
@@ -56,11 +56,21 @@ func plain(err error) error {
 	return nil
 }
 
-var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+// pasted are what editors and web pages leave in a file, and what the parser's own message does not name.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	says    string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; YAML needs spaces"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)(^[ -]*|:)\x{a0}`), "has a no-break space; YAML needs a plain one"},
+}
 
 func explainSyntax(text string, err error) error {
-	if at := tabIndent.FindStringIndex(text); at != nil {
-		return fmt.Errorf("line %d is indented with a tab; YAML needs spaces", strings.Count(text[:at[0]], "\n")+1)
+	for _, p := range pasted {
+		if at := p.pattern.FindStringIndex(text); at != nil {
+			return fmt.Errorf("line %d %s", strings.Count(text[:at[0]], "\n")+1, p.says)
+		}
 	}
 	if strings.Contains(err.Error(), "UTF-8") {
 		return errors.New("the file is not UTF-8; save it as UTF-8")
@@ -101,6 +111,9 @@ func check(node *yaml.Node, t reflect.Type, name string) error {
 			}
 		}
 	default:
+		if node.Kind == yaml.ScalarNode && t.Kind() != reflect.String {
+			node.Style, node.Tag = 0, "" // a number in quotes is still a number
+		}
 		if node.Decode(reflect.New(t).Interface()) != nil {
 			return fmt.Errorf("line %d: %s needs %s", node.Line, name, describe(t))
 		}
