@@ -48,6 +48,8 @@ func init() {
 		}))
 	ofBoth.defect("never-hangs-up", "leaves the socket open when it gives up on a connection", "2.2-3 5.1-1", tapped(staysOpen))
 	ofBroker.defect("keeps-strangers", "answers a header that it does not accept, and leaves the socket open", "2.2-8 2.2-10 2.2-11", tapped(staysOpen))
+	ofBroker.defect("requires-sasl-silently", "does not answer a client that skips SASL", "2.2-11",
+		onNthHeader(1, func(h *wire.ProtocolHeader) bool { return h.Protocol == wire.ProtocolSASL }))
 	ofBroker.defect("offers-old-version", "answers a version that it lacks with 0-9-1", "2.2-9", tapped(func(t *tap) {
 		var unknown bool
 		onReceive(t, always(func(h *wire.ProtocolHeader) { unknown = !h.Current() }))

@@ -166,7 +166,9 @@ func init() {
 	ofClient.defect("asks-for-second", "asks for mode second in transfers on any link", "2.7.5-11", writes(func(t *wire.Transfer) { t.RcvSettleMode = wire.Some(wire.Second) }))
 	ofBoth.defect("changes-its-outcome", "announces released, and then settles with another outcome", "2.7.5-12", tapped(func(t *tap) {
 		onSend(t, always(func(d *wire.Disposition) {
-			t.emit(&wire.Disposition{Role: d.Role, First: d.First, State: &wire.Released{}})
+			if d.Role == wire.Sender {
+				t.emit(&wire.Disposition{First: d.First, State: &wire.Released{}})
+			}
 		}))
 	}))
 	ofBoth.defect("sender-says-received", "marks every transfer with the state received", "3.4.1-1", writes(func(t *wire.Transfer) { t.State = &wire.Received{} }))
