@@ -75,6 +75,23 @@ func TestAMQP091GoClientUsesServe(t *testing.T) {
 	amqp091Must(t, conn.Close())
 }
 
+func TestAMQP091ServeChecksLogins(t *testing.T) {
+	url, _, _ := strings.Cut(serve(t, "amqp://ann:secret@127.0.0.1:0")[0], "?")
+	for password, admitted := range map[string]bool{"secret": true, "wrong": false} {
+		for _, login := range []amqp.Authentication{
+			&amqp.PlainAuth{Username: "ann", Password: password}, &amqp.AMQPlainAuth{Username: "ann", Password: password},
+		} {
+			conn, err := amqp.DialConfig(url, amqp.Config{SASL: []amqp.Authentication{login}})
+			if (err == nil) != admitted {
+				t.Errorf("%s with the password %q: got %v", login.Mechanism(), password, err)
+			}
+			if err == nil {
+				amqp091Must(t, conn.Close())
+			}
+		}
+	}
+}
+
 func TestAMQP091ToolsUseServe(t *testing.T) {
 	url := amqp091Served(t)
 	run := func(tool string, args ...string) string {

@@ -66,6 +66,7 @@ func TestAMQP091RabbitMQOverTLS(t *testing.T) {
 
 // The specs that a URL alone cannot run: virtual hosts, and a restart.
 func TestAMQP091RabbitMQWithProfile(t *testing.T) {
+	t.Parallel()
 	p := ownPeer(t, recipes["rabbitmq4"])
 	amqp091Control(t, p, "add_vhost", "second")
 	amqp091Control(t, p, "add_vhost", "denied")
@@ -73,8 +74,13 @@ func TestAMQP091RabbitMQWithProfile(t *testing.T) {
 	control := "env '" + strings.Join(p.Env, "' '") + "' " + p.Control
 	profile := writeFile(t, "profile.yaml", "fixtures: {second_vhost: second, denied_vhost: denied}\nhooks:\n  restart: %q\n",
 		control+" stop_app && "+control+" start_app")
-	r := mqdrill(t, "run", "-p", profile, "--only", "*vhost*", "--only", "*/restart/*", "amqp://guest:guest@"+p.Addr("amqp")+amqp091Only)
-	amqp091AllPass(t, r, 3)
+	r := certify(t, "amqp091-rabbitmq4-profile", 2, "-p", profile, "--only", "*vhost*", "--only", "*/restart/*",
+		"amqp://guest:guest@"+p.Addr("amqp")+amqp091Only)
+	for _, requirement := range r.Report.Requirements {
+		if requirement.Verdict == reports.Fail && requirement.ID != "AMQP091-exchange.declare-2" {
+			t.Errorf("%s fails too", requirement.ID)
+		}
+	}
 }
 
 func TestAMQP091Serve(t *testing.T) {

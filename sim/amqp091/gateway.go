@@ -21,9 +21,10 @@ var separators = strings.NewReplacer("/", ".", ".", "/")
 func filterOf(pattern string) string {
 	levels := strings.Split(separators.Replace(pattern), "/")
 	for i, level := range levels {
-		if level == "#" {
+		switch level {
+		case "#":
 			return strings.Join(levels[:i+1], "/")
-		} else if level == "*" {
+		case "*":
 			levels[i] = "+"
 		}
 	}
