@@ -132,7 +132,7 @@ var _ = Describe("3.1.8 Acknowledgements", func() {
 
 	// "Zero or more messages may be redelivered", so only those that come are judged.
 	resent := func(c *Consumer, id string) {
-		again := c.Stragglers()
+		again := c.Any(5 * c.s.Quiet())
 		if len(again) == 0 {
 			c.s.NA("the broker resent nothing, as it may")
 		}

@@ -96,8 +96,8 @@ var _ = Describe("2.2.6 The exchange class", func() {
 	Spec("exchange/internal", "raises 403 for a publish to an internal exchange",
 		cites("basic.publish.exchange.02").When(dialect, amended), func(s *Session) {
 			ch, exchange := s.Channel(), s.NewName()
-			if a := ch.Try(&wire.ExchangeDeclare{Exchange: exchange, Type: "fanout", Internal: true}); a.code == wire.NotImplemented {
-				s.NA("the broker has no internal exchanges")
+			if a := ch.Try(&wire.ExchangeDeclare{Exchange: exchange, Type: "fanout", Internal: true}); !a.ok() {
+				s.NA("the broker declares no internal exchange: %s", a)
 			}
 			ch.Publish(exchange, "", "a")
 			s.Refuses(ch.Reaction(), exception(wire.AccessRefused))

@@ -51,7 +51,7 @@ func (ch *Channel) Confirms(n uint64) map[uint64]bool {
 func (ch *Channel) expires() bool {
 	queue := ch.Queue(number("x-message-ttl", 1))
 	ch.Publish("", queue, "stale")
-	ch.Do(ping())
+	ch.Stock(ch.Queue(), "later") // so that a slow broker's empty queue is not taken for expiry
 	ch.s.Sleep(ch.s.Quiet())
 	return is[*wire.BasicGetEmpty](ch.Do(&wire.BasicGet{Queue: queue, NoAck: true}).command)
 }
@@ -73,14 +73,10 @@ func (ch *Channel) deadLetters() []message {
 
 // optional returns what a feature brings. A broker that lacks it brings nothing, so only a claimed one gets our full patience.
 func (c *Consumer) optional(feature *specs.Setting) []message {
-	wait := 5 * c.s.Quiet()
 	if c.s.Values.On(feature) {
-		wait = c.s.Patience()
+		return c.Any(c.s.Patience())
 	}
-	if first, ok := c.next(wait); ok {
-		return append([]message{first}, c.Stragglers()...)
-	}
-	return nil
+	return c.Any(5 * c.s.Quiet())
 }
 
 var _ = Describe("5 Extensions", func() {

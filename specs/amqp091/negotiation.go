@@ -71,6 +71,7 @@ var _ = Describe("2.2.4 The connection class", func() {
 		})
 	Spec("connection/wrong-password", "does not let in a client with wrong credentials",
 		cites("AMQP091-2.2.4-3").Also("AMQP091-2.2.4-1").Takes(pause), func(s *Session) {
+			s.Uses(authentication)
 			s.Connect()
 			// A user who does not exist, so that no real account is locked out.
 			s.Login.Username, s.Login.Password = s.Name("user"), "dummy"
@@ -82,9 +83,10 @@ var _ = Describe("2.2.4 The connection class", func() {
 			} else if !a.ok() {
 				s.Check("AMQP091-2.2.4-1", a.among(withoutAWord), withoutAWord.String(), "%s", a)
 			}
-			if a.ok() && (s.Target.Username == "" || is[*wire.ConnectionSecure](a.command)) {
-				s.NA("the broker asks for no password, or challenges again")
+			if is[*wire.ConnectionSecure](a.command) {
+				s.NA("the broker challenges again, and we have no second response")
 			}
+			s.Offers(authentication, !a.ok(), "the login to be refused")
 			s.Refuses(a, withoutAWord, anyConnectionException)
 		})
 	Spec("connection/out-of-sequence", "closes without a word when a step of the handshake is left out",

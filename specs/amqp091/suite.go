@@ -24,6 +24,7 @@ const (
 )
 
 var (
+	authentication   = specs.Feature("authentication", "it turns away a login with wrong credentials")
 	confirms         = specs.Feature("confirms", "publisher confirms")
 	nack             = specs.Feature("basic_nack", "the method basic.nack")
 	cancelNotify     = specs.Feature("cancel_notify", "basic.cancel from the broker when a queue is deleted")
@@ -46,10 +47,10 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: peers.Reference,
 	ReferenceProfile: `
 credentials: {username: drill, password: reference-secret}
-features: {dead_lettering: true, message_ttl: true, priority_queues: true}
+features: {authentication: true, dead_lettering: true, message_ttl: true, priority_queues: true}
 fixtures: {second_vhost: second, denied_vhost: denied}`,
 	Settings: []*specs.Setting{
-		confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
+		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
 	},
 	Actions: []specs.Action{
 		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},

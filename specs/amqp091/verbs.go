@@ -215,11 +215,14 @@ func (ch *Channel) Consume(queue string) *Consumer {
 // Cancel ends the consumer.
 func (c *Consumer) Cancel() { c.Do(&wire.BasicCancel{ConsumerTag: c.tag}) }
 
+func (c *Consumer) owns(cmd command) bool {
+	deliver, ok := cmd.Method.(*wire.BasicDeliver)
+	return ok && deliver.ConsumerTag == c.tag
+}
+
+// next waits for a delivery, and judges that no exception comes in its place.
 func (c *Consumer) next(d time.Duration) (message, bool) {
-	a := c.Next(d, func(cmd command) bool {
-		deliver, ok := cmd.Method.(*wire.BasicDeliver)
-		return ok && deliver.ConsumerTag == c.tag
-	})
+	a := c.Next(d, c.owns)
 	if !a.ok() && a.scope != silent {
 		c.s.Fail("deliveries", "%s", a)
 	}
@@ -241,10 +244,11 @@ func (c *Consumer) Receives(n int) []message {
 func (c *Consumer) Primed(n int) []message {
 	got := make([]message, n)
 	for i := range got {
-		var ok bool
-		if got[i], ok = c.next(c.s.Patience()); !ok {
-			c.s.Inconclusive("setting up: %d of %d messages were delivered", i, n)
+		a := c.Next(c.s.Patience(), c.owns)
+		if !a.ok() {
+			c.s.Inconclusive("setting up: %d of %d messages were delivered, then %s", i, n, a)
 		}
+		got[i] = messageIn(a.command)
 	}
 	return got
 }
@@ -259,6 +263,14 @@ func (c *Consumer) Stragglers() []message {
 		got = append(got, m)
 	}
 	return got
+}
+
+// Any returns what comes of something that a broker need not do, if it begins within d.
+func (c *Consumer) Any(d time.Duration) []message {
+	if first, ok := c.next(d); ok {
+		return append([]message{first}, c.Stragglers()...)
+	}
+	return nil
 }
 
 // Holds empties a queue, and judges that it held these bodies, in any order, and no other.
