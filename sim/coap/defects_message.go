@@ -156,7 +156,7 @@ func init() {
 				w.kept = *m
 			}
 		}))
-	ofServer.defect("ack-from-anywhere", "matches an Acknowledgement by its Message ID alone", "RFC7252-4.4-3", func(p *parts) {
+	ofServer.defect("ack-from-anywhere", "matches an Acknowledgement by its Message ID alone", "RFC7252-4.4-3 RFC7252-9.1.1-2", func(p *parts) {
 		senders := map[uint16]*wire{}
 		inOut(when(isEmpty(coap.ACK), func(w *wire, m *coap.Message) {
 			if sender := senders[m.ID]; sender != nil && sender != w {
@@ -209,7 +209,7 @@ func init() {
 		}
 	})))
 	ofClient.defect("code-in-ack", "acknowledges a response with 2.04", "RFC7252-5.2.2-2", out(when(isEmpty(coap.ACK), recode(coap.Changed))))
-	ofServer.defect("keeps-old-port", "knows a client by its IP address, and answers at the first port that it used", "RFC7252-5.3.2-1 RFC8323-3.3-4", func(p *parts) {
+	ofServer.defect("keeps-old-port", "knows a client by its IP address, and answers at the first port that it used", "RFC7252-5.3.2-1 RFC7252-9.1.2-1 RFC8323-3.3-4", func(p *parts) {
 		var first netem.Port
 		p.Wrap(func(s *sim.Shim) {
 			if first == nil {

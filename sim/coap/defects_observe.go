@@ -80,7 +80,7 @@ func init() {
 			next(x)
 			if r := p.resources.byPath[x.Request.Options.Path()]; r != nil {
 				for _, o := range r.observers {
-					o.latest = nil
+					o.waiting = nil
 				}
 			}
 		}))

@@ -99,6 +99,7 @@ func (e *Endpoint) Rebind(port netem.Port) { e.port = port }
 // Receive implements [netem.Handler].
 func (e *Endpoint) Receive(packet []byte) {
 	m, err := e.format.Parse(packet)
+	e.heard, e.heardAt = true, e.clock.Now()
 	switch {
 	case e.ended != nil:
 	case e.format.Stream:

@@ -14,12 +14,15 @@ const (
 
 // Observer is the peer's interest in a resource of ours (RFC 7641, 4).
 type Observer struct {
+	// Backlog, if set, is how many states wait their turn. Otherwise each replaces the one before it.
+	Backlog int
+
 	e       *Endpoint
 	request coap.Message
 	ended   func()
 
-	format      coap.Options  // the Content-Format of the first response
-	latest      *coap.Message // the state that has yet to be sent
+	format      coap.Options   // the Content-Format of the first response
+	waiting     []coap.Message // the states that have yet to be sent
 	sending     *transmission
 	unconfirmed int
 	recent      []*transmission // the latest, which a Reset may still name
@@ -59,7 +62,7 @@ func (o *Observer) number(m coap.Message) coap.Message {
 }
 
 // Notify sends a new state, Confirmable unless its Type is NON. While one is on its
-// way, only the latest is kept. An error code, or another Content-Format, ends the observation.
+// way, the next waits. An error code, or another Content-Format, ends the observation.
 func (o *Observer) Notify(m coap.Message) {
 	if o.stopped || !o.begun {
 		return
@@ -72,16 +75,16 @@ func (o *Observer) Notify(m coap.Message) {
 	if !m.Code.IsSuccess() {
 		o.remove()
 	}
-	o.latest = &m
+	o.waiting = append(o.waiting[max(len(o.waiting)+1-max(o.Backlog, 1), 0):], m)
 	o.flush()
 }
 
 func (o *Observer) flush() {
-	if o.latest == nil || o.sending != nil {
+	if len(o.waiting) == 0 || o.sending != nil {
 		return
 	}
 	t := &transmission{refresh: o.next, done: o.sent}
-	t.message.Type = o.latest.Type
+	t.message.Type = o.waiting[0].Type
 	if o.unconfirmed++; t.message.Type == coap.CON || o.unconfirmed > maxUnconfirmed {
 		t.message.Type, o.unconfirmed = coap.CON, 0
 	}
@@ -94,11 +97,11 @@ func (o *Observer) flush() {
 
 // next numbers the latest state at the moment when it is sent.
 func (o *Observer) next() (coap.Message, bool) {
-	if o.latest == nil {
+	if len(o.waiting) == 0 || o.Backlog > 0 && o.sending != nil && len(o.sending.ids) > 0 {
 		return coap.Message{}, false
 	}
-	m := *o.latest
-	if o.latest = nil; m.Code.IsSuccess() {
+	m := o.waiting[0]
+	if o.waiting = o.waiting[1:]; m.Code.IsSuccess() {
 		m = o.e.slice(o.request, o.number(m))
 	}
 	m.Token = o.request.Token
@@ -115,7 +118,7 @@ func (o *Observer) sent(err error) {
 // Stop ends the observation without a word. It does nothing on nil.
 func (o *Observer) Stop() {
 	if o != nil {
-		o.latest = nil
+		o.waiting = nil
 		o.remove()
 		o.e.finish(o.sending, nil)
 	}

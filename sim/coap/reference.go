@@ -13,7 +13,7 @@ import (
 
 // Reference is CoAP's reference server and client.
 var Reference = &sim.Reference{
-	NewServer: newServer, StartClient: startClient,
+	NewServer: newServer, StartClient: startClient, NewDevice: newDevice,
 	ServerQuirks: &serverQuirks, ClientQuirks: &clientQuirks,
 }
 
@@ -92,7 +92,14 @@ func newServer(env *sim.Env) sim.Server {
 }
 
 func (s server) Accept(port netem.Port) netem.Handler {
-	return s.Wraps.Accept(s.env, port, func(port netem.Port) netem.Handler { return NewEndpoint(s.env, port, s.Config) })
+	return s.Wraps.Accept(s.env, port, func(port netem.Port) netem.Handler {
+		cfg := s.Config
+		if s.env.Hub != nil {
+			g := &guest{hub: s.env.Hub, others: cfg.Handler}
+			cfg.Handler, cfg.Closed = g.serve, func(error) { g.leave() }
+		}
+		return NewEndpoint(s.env, port, cfg)
+	})
 }
 
 // Listening implements [sim.Listener].

@@ -42,6 +42,8 @@ type transmission struct {
 
 type transmitter struct {
 	lastID   uint16
+	heard    bool // the peer has sent something, last at heardAt
+	heardAt  time.Duration
 	queue    []*transmission
 	inFlight []*transmission
 }
@@ -105,7 +107,12 @@ func (e *Endpoint) attempt(t *transmission) {
 		})
 	case t.message.Code.IsRequest():
 		// An unanswered request holds its place for long enough to keep to PROBING_RATE (4.7).
-		t.timer = e.clock.After(time.Duration(float64(size)/p.ProbingRate*float64(time.Second)), func() { e.finish(t, nil) })
+		// That binds towards a peer that does not respond, and one loss does not make it that.
+		wait := time.Duration(float64(size) / p.ProbingRate * float64(time.Second))
+		if e.heard && e.clock.Now()-e.heardAt < 2*p.ACKTimeout {
+			wait = min(wait, p.ACKTimeout)
+		}
+		t.timer = e.clock.After(wait, func() { e.finish(t, nil) })
 	default:
 		e.finish(t, nil)
 	}

@@ -10,16 +10,6 @@ import (
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 )
 
-// large returns a resource of more than 64 bytes, the largest that can be found.
-func (s *Session) large() string {
-	if s.Values.Text(largePath) == "" {
-		if path, ok := s.survey(func(m coap.Message) bool { return m.Options.Has(coap.Block2) }); ok {
-			return path
-		}
-	}
-	return s.find(largePath, isLarge)
-}
-
 func block2(n uint32, szx uint8) coap.Option { return coap.Block2.Block(coap.Block{Num: n, SZX: szx}) }
 
 // inBlocks returns a large resource, and shows that the server takes Block2 for it.
@@ -199,7 +189,11 @@ var _ = Describe("RFC 7959, 2.5 Using the Block1 Option", func() {
 
 	Spec("block1/two-way", "answers a POST in blocks with a response in blocks", cites("RFC7959-2.3-7").Covers(etsi("BLOCK_05")...), func(s *Session) {
 		s.Uses(blockWise)
-		p, m := s.Client(), carrying(coap.POST, s.Need(echoPath), peers.Lines("both ways", 1500))
+		path := s.Values.Text(echoPath)
+		if path == "" {
+			s.NA("the profile names no resource that answers a large POST with a large body (fixtures.%s)", echoPath.Key)
+		}
+		p, m := s.Client(), carrying(coap.POST, path, peers.Lines("both ways", 1500))
 		first := s.takesBlocks(p.Upload(m, 4))
 		if !first.Code.IsSuccess() || !first.Options.Has(coap.Block2) {
 			s.Skip("the POST drew %v, whole: set fixtures.%s in a profile: %s", first.Code, echoPath.Key, echoPath.Help)

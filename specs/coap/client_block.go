@@ -1,6 +1,7 @@
 package coap
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
@@ -67,20 +68,27 @@ func (s *Session) uploading() (*Peer, coap.Message) {
 	})
 }
 
-// collect takes a body's blocks, asking for a size, and returns the request that has the last. With ids it judges their pace and order.
+// collect takes a body's blocks, asking for a size, and returns the request that has the last. If judged, so are their pace and order.
 func (p *Peer) collect(request coap.Message, szx uint8, judged bool) coap.Message {
 	s := p.s
-	for next := 0; next < 64<<10; {
+	var body []byte
+	for len(body) < 64<<10 {
+		next := len(body)
 		b, _ := request.Options.Block(coap.Block1)
 		if judged {
 			s.Check("RFC7959-2.5-2", b.Offset() <= next, fmt.Sprintf("the block at byte %d", next), "%s", s.show(request))
-			// A client that is asked for smaller blocks may begin again, but not repeat a part of what it has sent.
-			s.Check("RFC7959-2.3-7", b.Offset() >= next || b.Num == 0, fmt.Sprintf("a number that puts the block at byte %d", next), "%s", s.show(request))
+			// A client that is asked for smaller blocks may send a part again, which must then be the same bytes.
+			again := body[min(b.Offset(), next):min(b.Offset()+len(request.Payload), next)]
+			s.Check("RFC7959-2.3-7", bytes.HasPrefix(request.Payload, again), fmt.Sprintf("a number that puts the block at byte %d", next), "%s", s.show(request))
 		}
 		if !b.More {
 			return request
 		}
-		next, b.SZX = b.Offset()+len(request.Payload), min(b.SZX, szx)
+		if b.Offset() > 64<<10 {
+			break
+		}
+		body = append(append(body, make([]byte, max(b.Offset()-next, 0))...)[:b.Offset()], request.Payload...)
+		b.SZX = min(b.SZX, szx)
 		p.Respond(request, plausible(request).With(coap.Block1.Block(b)))
 		since := s.Now()
 		var ok bool

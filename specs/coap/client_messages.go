@@ -54,7 +54,7 @@ var _ = Describe("RFC 7252, 4.5 and 4.7 Duplicates and Congestion", func() {
 
 	ClientSpec("client/congestion/nstart", "keeps at most NSTART requests outstanding",
 		datagrams("RFC7252-4.7-1").Does(peers.GetTwo).Takes(5*time.Second).CleanLink(), func(s *Session) {
-			if s.parameters.NStart > 1 {
+			if s.Uses(concurrent); s.parameters.NStart > 1 {
 				s.NA("two requests cannot exceed an NSTART of %d", s.parameters.NStart)
 			}
 			// The monitor judges the resend against any request that has come since the first transmission.
@@ -68,6 +68,7 @@ var _ = Describe("RFC 7252, 4.5 and 4.7 Duplicates and Congestion", func() {
 
 	ClientSpec("client/congestion/probing-rate", "sends little to a server that does not respond",
 		datagrams("RFC7252-4.7-2").Does(peers.GetNon).Takes(time.Minute).CleanLink(), func(s *Session) {
+			s.Uses(unconfirmed)
 			p, first := s.Device("sent a Non-confirmable request", func(m coap.Message) bool { return m.Type == coap.NON })
 			start := p.logged(0, p.copyOf(first))[0].At
 			const window = time.Minute
@@ -121,6 +122,7 @@ var _ = Describe("RFC 7252, 5.2 Responses", func() {
 
 	ClientSpec("client/response/con-for-non", "takes a Confirmable response to a Non-confirmable request",
 		datagrams("RFC7252-5.2.3-2").Does(peers.GetNon).Covers(etsi("CORE_05", "CORE_17")...), func(s *Session) {
+			s.Uses(unconfirmed)
 			p, request := s.Device("sent a Non-confirmable request", func(m coap.Message) bool { return m.Type == coap.NON && !m.Options.Has(coap.NoResponse) })
 			p.answers(plausible(request), coap.ACK, "an Acknowledgement")
 		})
@@ -147,6 +149,7 @@ var _ = Describe("RFC 7252, 5.3 Request/Response Matching", func() {
 	})
 
 	ClientSpec("client/token/unique", "gives requests that are open together different tokens", cites("RFC7252-5.3.1-2").Does(peers.GetTwo), func(s *Session) {
+		s.Uses(concurrent)
 		p, first := s.anyRequest()
 		p.Acknowledge(first)
 		other, ok := p.NextRequest(s.prompt(), isPlain)
@@ -227,9 +230,7 @@ var _ = Describe("RFC 7252, 5.4 Options in Responses", func() {
 
 	ClientSpec("client/options/proxy-request", "makes a proxy request of Proxy-Uri alone, or of Proxy-Scheme with Uri-* options",
 		cites("RFC7252-5.10.2-4").Also("RFC7252-5.7-1").Does(peers.GetProxied), func(s *Session) {
-			if s.Values.Text(proxying) == "false" {
-				s.NA("the profile disclaims %s", proxying.Key)
-			}
+			s.Uses(proxying)
 			p, request := s.Device("sent a proxy request", func(m coap.Message) bool {
 				return slices.ContainsFunc([]coap.Number{coap.ProxyURI, coap.ProxyScheme}, m.Options.Has)
 			})

@@ -3,6 +3,7 @@ package coap
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
@@ -145,11 +146,11 @@ var _ = Describe("RFC 7641, 3 Client-Side Requirements", func() {
 			o.notify(o.state(7, coap.MaxAge.Uint(1)))
 			o.lastID -= 3 // it was sent first
 			o.Emit(as(coap.NON, o.state(6)))
-			if !second(o.NextRequest(2*renewal, isRegistration)) && s.Exited() {
+			renewed := second(o.NextRequest(2*renewal, isRegistration))
+			if !renewed && s.Exited() {
 				s.Idle("observed for long enough")
-			} else if len(o.logged(0, isRegistration)) < 3 {
-				s.Fail("a new registration once notification 7 has run out", "none: it went by the Max-Age of notification 6, which came later")
 			}
+			s.Require(renewed, "a new registration once notification 7 has run out", "none: it went by the Max-Age of notification 6, which came later")
 		})
 
 	ClientSpec("client/observe/renewal", "registers again, if at all, well after Max-Age and with the same options",
@@ -166,7 +167,7 @@ var _ = Describe("RFC 7641, 3 Client-Side Requirements", func() {
 			s.Check("RFC7641-3.3.1-3", age > maxAge-s.Slack(), "no new registration while the notification is fresh", "one after %.1f of 3 s", age.Seconds())
 			s.Check("RFC7641-3.3.1-4", age > maxAge+5*time.Second-margin(age, s.Slack()), "a wait of 5 s or more after Max-Age", "one after %.1f s, with Max-Age 3", age.Seconds())
 			if again.Options.Has(coap.ETag) {
-				s.Check("RFC7252-5.10.6-1", bytes.Contains([]byte(fmt.Sprintf("%q", again.Options.Strings(coap.ETag))), fmt.Appendf(nil, "%q", tag)),
+				s.Check("RFC7252-5.10.6-1", slices.Contains(again.Options.Strings(coap.ETag), tag),
 					"the ETag 0x00ff00, byte for byte", "%s", s.show(again))
 			}
 		})

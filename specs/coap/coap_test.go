@@ -1,12 +1,177 @@
 package coap
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, Suite) }
 
-func TestProof(t *testing.T) { spectest.Prove(t, Suite) }
+func TestProof(t *testing.T) {
+	judged := spectest.Prove(t, Suite)
+	for _, roles := range [][]string{{"both", "client", "server"}, {"both", "client", "server", "psk", "rpk", "x509", "psk, rpk, x509"}} {
+		var all, seen int
+		for _, r := range Suite.Catalogue.Entries {
+			if r.Level == reports.Must && strings.HasPrefix(r.ID, "RFC7") && slices.Contains(roles, r.Binds) {
+				if all++; slices.Contains(judged, r.ID) {
+					seen++
+				}
+			}
+		}
+		t.Logf("%d of the %d MUSTs of RFC 7252, 7641 and 7959 that bind %q are judged", seen, all, roles)
+		if seen*100 < all*85 {
+			t.Error("that is under 85%")
+		}
+	}
+}
+
+func TestLossSpecsHoldOverSeeds(t *testing.T) {
+	for _, part := range []string{"/reliability/", "/duplicates/", "/separate/", "/backoff/", "/observe/"} {
+		spectest.Seeds(t, Suite, part, "lossy", 20)
+	}
+}
+
+func TestEveryPlugtestCaseIsCovered(t *testing.T) {
+	want := etsi("CORE_31")
+	for group, last := range map[string]int{"CORE": 23, "BLOCK": 6, "OBS": 14, "LINK": 9, "DTLS": 7} {
+		for n := 1; n <= last; n++ {
+			if name := fmt.Sprintf("%s_%02d", group, n); name != "OBS_03" { // ETSI withdrew it
+				want = append(want, etsi(name)...)
+			}
+		}
+	}
+	var got []string
+	for _, spec := range Suite.Specs() {
+		if spec.Side == codec.Server {
+			got = append(got, spec.Cases...)
+		}
+	}
+	slices.Sort(want)
+	slices.Sort(got)
+	if got = slices.Compact(got); len(want) != 59 || !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// runWith runs a spec against the reference under another scheme or profile.
+func runWith(t *testing.T, spec *specs.Spec, scheme, profile string) *specs.Outcome {
+	changed := *spec
+	if changed.Schemes == nil {
+		changed.Schemes = []string{scheme}
+	}
+	target := specs.ReferenceTarget(&changed)
+	p, err := specs.ParseProfile(profile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	target.Values = p.Values(Suite)
+	return specs.Job{Spec: &changed, Target: target, Seed: 1}.Run(t.Context())
+}
+
+func TestSharedSpecsPassOverTCP(t *testing.T) {
+	for _, spec := range Suite.Specs() {
+		if o := runWith(t, spec, "coap+tcp", referenceProfile); o.Verdict != reports.Pass {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestOnlyNamedResourcesAreWritten(t *testing.T) {
+	for profile, writable := range map[string]string{"": "", "fixtures: {writable_path: /validate}": "/validate"} {
+		var passes int
+		for _, spec := range Suite.Specs() {
+			if spec.Side == codec.Client {
+				continue
+			}
+			o := runWith(t, spec, "coap", profile)
+			if o.Verdict == reports.Pass {
+				passes++
+			} else if o.Verdict != reports.Skip && o.Verdict != reports.NA || o.Litter != nil {
+				t.Errorf("%q: %s", profile, spectest.Explain(o))
+			}
+			for _, e := range o.Trace.Events {
+				m, _ := o.Trace.Format.(coap.Format).Parse(e.Data)
+				if m.Code >= coap.POST && m.Code <= coap.IPATCH && m.Options.Path() != writable && !m.Options.Has(coap.ProxyURI) {
+					t.Errorf("%q: %s sends %s", profile, spec.ID, coap.UDP.Summary(m))
+				}
+			}
+		}
+		if passes < 110 {
+			t.Errorf("%q: only %d specs pass", profile, passes)
+		}
+	}
+}
+
+func TestBackoffFailuresGiveTheTimes(t *testing.T) {
+	all := Suite.Specs()
+	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "coap/client/backoff/request" })]
+	for defect, want := range map[string]string{
+		"no-backoff":        `^fail .*grow.* 3\.00, 6\.00, 9\.00`,
+		"resends-early":     `^fail .*at least ACK_TIMEOUT.* 0\.50`,
+		"resends-too-often": `^fail .*MAX_RETRANSMIT.*5 resends`,
+		"resends-too-long":  `^fail .*MAX_TRANSMIT_SPAN.* 4\.00, 12\.00, 28\.00, 60\.00`,
+		"linear-backoff":    `^warn .*doubles.* 2\.00, 6\.00, 12\.00, 20\.00`,
+	} {
+		o := spectest.Run(spec, defect)
+		if got := string(o.Verdict) + " " + o.Message; !regexp.MustCompile(want).MatchString(got) || len(o.Plots) != 1 {
+			t.Errorf("%s: %s, with %d plots", defect, got, len(o.Plots))
+		}
+	}
+}
+
+// watchCapture returns a monitor of one side, as `check` would run it.
+func watchCapture(side codec.Side, report func(specs.Violation)) *specs.Watch {
+	w := specs.NewWatch(Suite, new(specs.Profile).Values(Suite), report)
+	w.Captured, w.Judges[side.Other()] = true, false
+	return w
+}
+
+func TestMonitorBearsACaptureThatLosesAndRepeats(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, spec := range Suite.Specs() {
+		o := spectest.Run(spec)
+		if !o.Target.Datagram() {
+			continue
+		}
+		for range 20 {
+			w := watchCapture(spec.Side, func(v specs.Violation) { t.Errorf("%s: %s: %s", spec.ID, v.Requirement, v.Seen) })
+			for _, e := range o.Trace.Events {
+				for range []int{0, 0, 1, 1, 1, 1, 1, 2}[r.IntN(8)] {
+					if e.Kind == netem.Packet {
+						w.Observe(&e)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestMonitorWantsAConfirmableNotificationEachDay(t *testing.T) {
+	var broken []string
+	w := watchCapture(codec.Server, func(v specs.Violation) { broken = append(broken, v.Requirement) })
+	flow := &netem.Flow{Info: &netem.Info{Transport: netem.UDP}}
+	send := func(from codec.Side, hour int, m coap.Message) {
+		m.Type, m.ID, m.Token = coap.NON, uint16(hour), []byte("t")
+		w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, From: from, At: time.Duration(hour) * time.Hour, Data: coap.UDP.Encode(m)})
+	}
+	send(codec.Client, 0, get("/obs", coap.Observe.Uint(coap.Register)))
+	for hour := range 30 {
+		send(codec.Server, hour, text("state", coap.Observe.Uint(uint32(hour))))
+	}
+	if !slices.Equal(broken, []string{"RFC7641-4.5-4"}) {
+		t.Errorf("got %v", broken)
+	}
+}

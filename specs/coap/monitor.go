@@ -62,8 +62,8 @@ type side struct {
 	replies  recent[uint16, sentReply]
 	// foreign is set while its latest datagram is of another version, and garbled once one was malformed in another way.
 	foreign, garbled bool
-	open     []*message // Confirmable, and not seen to be answered
-	requests recent[string, *request]
+	open             []*message // Confirmable, and not seen to be answered
+	requests         recent[string, *request]
 	// Its observations of the other end's resources, by token, and its transfers, by request.
 	observations       recent[string, *observation]
 	downloads, uploads recent[string, *transfer]

@@ -93,7 +93,7 @@ func (f *flow) blockResponse(r *request) {
 	f.check("RFC7959-2.3-7", b.Offset() == wish.Offset(), fmt.Sprintf("the block that starts at byte %d", wish.Offset()))
 	key := transferKey(r)
 	tag, _ := m.Options.Get(coap.ETag)
-	now := &transfer{next: b.Offset() + len(m.Payload), szx: plain(b.SZX), agreed: asked, format: formatOf(m.Options), tag: string(tag)}
+	now := &transfer{next: b.Offset() + len(m.Payload), szx: plain(b.SZX), agreed: asked && b.SZX <= wish.SZX, format: formatOf(m.Options), tag: string(tag)}
 	t := f.peer.downloads.get(key)
 	continues := t != nil && b.Num > 0 && b.Offset() == t.next && t.tag == now.tag
 	if continues {

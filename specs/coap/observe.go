@@ -109,6 +109,7 @@ var _ = Describe("RFC 7641, 4.2 Notifications", func() {
 		if !second(o.next()) {
 			o.s.Inconclusive("a PUT to %s drew no notification", o.path)
 		}
+		o.s.Sleep(o.s.Quiet() / 2) // for our Acknowledgement, which the next change could overtake
 	}
 
 	Spec("observe/deleted", "ends an observation with 4.04 when the resource is deleted",
@@ -175,15 +176,19 @@ var _ = Describe("RFC 7641, 4.5 Transmission", func() {
 		cites("RFC7641-7-1").Over("coap").Covers(etsi("OBS_02")...).Takes(10*time.Second), func(s *Session) {
 			o := s.paced(s.firstToNotify(s.candidates(unconfirmedPath), coap.NON))
 			limit := int(s.Values.Number(maxUnconfirmed))
-			var unconfirmed int
-			confirmed := s.Await(func() bool {
-				all := o.logged(0, o.notifies)
-				unconfirmed = len(all)
-				return all[len(all)-1].Packet.Type == coap.CON || unconfirmed > limit+1
-			})
-			s.Require(unconfirmed <= limit+1, fmt.Sprintf("at most %d Non-confirmable notifications in a row", limit), "%d", unconfirmed)
-			if !confirmed {
-				s.Skip("its notifications stayed Non-confirmable: raise timing.patience in a profile until a Confirmable one comes")
+			if len(o.logged(0, func(m coap.Message) bool { return o.notifies(m) && m.Type == coap.CON })) > 0 {
+				return
 			}
+			deadline := s.Now() + s.Patience()
+			for inRow := 2; inRow <= limit; inRow++ {
+				m, ok := o.Within(deadline-s.Now(), o.notifies)
+				if !ok {
+					s.Skip("its notifications stayed Non-confirmable: raise timing.patience in a profile until a Confirmable one comes")
+				}
+				if m.Type == coap.CON {
+					return
+				}
+			}
+			s.Fail(fmt.Sprintf("at most %d Non-confirmable notifications in a row", limit), "more than that")
 		})
 })

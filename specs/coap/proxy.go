@@ -168,10 +168,20 @@ var _ = Describe("RFC 7252, 5.7 Proxying", func() {
 	})
 
 	Spec("proxy/unsafe-response", "answers 5.02 when the origin's response has an unknown unsafe option",
-		viaProxy("RFC7252-5.7.1-6", "RFC7252-5.7.1-2"), func(s *Session) {
+		viaProxy("RFC7252-5.7.1-6"), func(s *Session) {
 			o := s.behindProxy()
 			o.serves(text("unsafe", unknownUnsafe.Text("x")))
 			o.Expect(o.request(coap.GET, "unsafe"), "5.02", coap.BadGateway)
+		})
+
+	Spec("proxy/unusable-response", "answers 5.02 when the origin's response has a critical option that it cannot process",
+		viaProxy("RFC7252-5.7.1-2"), func(s *Session) {
+			o := s.behindProxy()
+			o.answer = func(x *peers.Exchange) coap.Message {
+				x.Acknowledge() // a piggybacked response that is rejected is as if it never came
+				return text("unusable", (unknownUnsafe | unknownCritical).Text("x"))
+			}
+			o.Expect(o.request(coap.GET, "unusable"), "5.02", coap.BadGateway)
 		})
 
 	Spec("proxy/timeout", "answers 5.04 when the origin does not", viaProxy("RFC7252-5.7.1-1").Takes(95*time.Second), func(s *Session) {

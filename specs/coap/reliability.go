@@ -19,8 +19,8 @@ func (p *Peer) acknowledges(m coap.Message) coap.Message {
 	return p.screened(got)
 }
 
-// separately checks that a fixture answers as the profile says.
-func (s *Session) separately(path string, answer coap.Message) {
+// answersLater checks that a fixture answers as the profile says.
+func (s *Session) answersLater(path string, answer coap.Message) {
 	if answer.Type == coap.ACK && answer.Code != coap.Empty {
 		s.Skip("%s answers at once: set fixtures.%s in a profile: %s", path, separatePath.Key, separatePath.Help)
 	}
@@ -76,8 +76,11 @@ var _ = Describe("RFC 7252, 4.2 Messages Transmitted Reliably", func() {
 		})
 	}
 
-	Spec("reliability/rebinding", "answers at the new port when a client's address changes, and takes it for a new endpoint",
-		datagrams("RFC7252-5.3.2-1"), func(s *Session) {
+	for _, c := range []struct{ slug, title, id, scheme string }{
+		{"rebinding", "answers at the new port when a client's address changes, and takes it for a new endpoint", "RFC7252-5.3.2-1", "coap"},
+		{"new-session", "answers in the new DTLS session when a client starts one, and takes it for a new endpoint", "RFC7252-9.1.2-1", "coaps"},
+	} {
+		Spec("reliability/"+c.slug, c.title, cites(c.id).Over(c.scheme), func(s *Session) {
 			old, moved := s.connect("old port"), s.connect("new port")
 			moved.lastID = old.lastID
 			old.Prepare(get(s.anyPath()))
@@ -88,6 +91,7 @@ var _ = Describe("RFC 7252, 4.2 Messages Transmitted Reliably", func() {
 			}
 			s.Require(ok && bytes.Equal(got.Token, m.Token), "a response of its own to the request from the new port", "%s", moved.outcome(got, ok))
 		})
+	}
 })
 
 var _ = Describe("RFC 7252, 4.5 Message Deduplication", func() {
@@ -109,10 +113,10 @@ var _ = Describe("RFC 7252, 5.2.2 Separate Responses", func() {
 	slow := 6 * time.Second
 	Spec("separate/confirmable", "sends the response apart, with the token, after an Empty Acknowledgement",
 		datagrams("RFC7252-5.2.2-1", "RFC7252-5.3.1-1").Covers(etsi("CORE_09", "CORE_11")...).Takes(slow), func(s *Session) {
-			path := s.find(separatePath, s.isSeparate)
+			path := s.separate()
 			p := s.Client()
 			m := p.Stamp(get(path))
-			s.separately(path, p.acknowledges(m))
+			s.answersLater(path, p.acknowledges(m))
 			got, ok := p.Await(func(got coap.Message) bool { return got.Code.IsResponse() })
 			s.Check("RFC7252-5.2.2-1", got.Type != coap.ACK, "a Confirmable or Non-confirmable response", "%s", s.show(got))
 			s.Judging("RFC7252-5.3.1-1")
@@ -121,14 +125,14 @@ var _ = Describe("RFC 7252, 5.2.2 Separate Responses", func() {
 
 	Spec("separate/repeated-request", "answers a repeated request with another Empty Acknowledgement, before and after the response",
 		datagrams("RFC7252-5.2.2-1", "RFC7252-4.2-13").Covers(etsi("CORE_16")...).Takes(slow), func(s *Session) {
-			path := s.find(separatePath, s.isSeparate)
+			path := s.separate()
 			p := s.Client()
 			m := p.Stamp(get(path))
 			first, ok := p.Confirm(m)
 			if !ok {
 				s.Inconclusive("GET %s was not acknowledged", path)
 			}
-			s.separately(path, first)
+			s.answersLater(path, first)
 			s.Step("as if that Acknowledgement were lost")
 			p.Write(m)
 			if _, ok := p.Await(responseTo(m)); !ok {
@@ -142,7 +146,7 @@ var _ = Describe("RFC 7252, 5.2.2 Separate Responses", func() {
 
 	Spec("separate/non-confirmable", "answers a slow Non-confirmable request without acknowledging it",
 		datagrams("RFC7252-4.3-2").Covers(etsi("CORE_17")...).Takes(slow), func(s *Session) {
-			path := s.find(separatePath, s.isSeparate)
+			path := s.separate()
 			s.Client().Prepare(as(coap.NON, get(path)))
 			s.witnessed("RFC7252-4.3-2")
 		})

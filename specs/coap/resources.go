@@ -33,11 +33,17 @@ func (s *Session) hello() {
 // probe finds, by reading alone, the resources that a profile would name.
 func (s *Session) probe() {
 	s.hello()
-	for fixture, fits := range map[*specs.Setting]match{readablePath: isPlain, largePath: isLarge, separatePath: s.isSeparate} {
-		if path, ok := s.survey(fits); ok {
+	learn := func(fixture *specs.Setting, path string, ok bool) {
+		if ok {
 			s.Learn(fixture.Key, path)
 		}
 	}
+	path, ok := s.survey(isPlain)
+	learn(readablePath, path, ok)
+	path, ok = s.surveyLarge()
+	learn(largePath, path, ok)
+	path, ok = s.surveySeparate()
+	learn(separatePath, path, ok)
 	if paths := s.observableLinks(); len(paths) > 0 {
 		if o, _ := s.firstToNotify(paths, coap.CON); o != nil {
 			s.Has(observing, true)
@@ -62,24 +68,44 @@ func (s *Session) local() []coap.Link {
 	})
 }
 
-// survey returns the first listed resource whose response to a GET fits.
-func (s *Session) survey(fits match) (string, bool) {
+// search returns the first listed resource for which a GET, made by try, fits.
+func (s *Session) search(try func(*Peer, coap.Message) (coap.Message, bool), fits match) (string, bool) {
 	links := append(s.local(), coap.Link{Target: coap.WellKnownCore})
 	// A link with more to say is more likely to be a resource that answers GET at once.
 	slices.SortStableFunc(links, func(a, b coap.Link) int { return cmp.Compare(min(len(b.Params), 2), min(len(a.Params), 2)) })
 	p := s.setup()
 	for _, l := range links[:min(len(links), maxSurveyed)] {
-		if got, ok := p.Exchange(p.Stamp(get(l.Target))); ok && got.Code == coap.Content && fits(got) {
+		if got, ok := try(p, p.Stamp(get(l.Target))); ok && fits(got) {
 			return l.Target, true
 		}
 	}
 	return "", false
 }
 
+// survey returns the first listed resource whose 2.05 fits.
+func (s *Session) survey(fits match) (string, bool) {
+	return s.search((*Peer).Exchange, func(m coap.Message) bool { return m.Code == coap.Content && fits(m) })
+}
+
+// surveyLarge prefers a resource that needs blocks to one that merely fills several small ones.
+func (s *Session) surveyLarge() (string, bool) {
+	if path, ok := s.survey(func(m coap.Message) bool { return m.Options.Has(coap.Block2) }); ok {
+		return path, true
+	}
+	return s.survey(func(m coap.Message) bool { return len(m.Payload) > 64 })
+}
+
+func (s *Session) surveySeparate() (string, bool) {
+	if s.format.Stream {
+		return "", false
+	}
+	return s.search((*Peer).Confirm, func(m coap.Message) bool { return m.Type == coap.ACK && m.Code == coap.Empty })
+}
+
 // find returns the resource that the profile names, or else one that the server lists.
-func (s *Session) find(fixture *specs.Setting, fits match) string {
+func (s *Session) find(fixture *specs.Setting, survey func() (string, bool)) string {
 	if s.Values.Text(fixture) == "" {
-		if path, ok := s.survey(fits); ok {
+		if path, ok := survey(); ok {
 			return path
 		}
 	}
@@ -88,13 +114,16 @@ func (s *Session) find(fixture *specs.Setting, fits match) string {
 
 func isPlain(coap.Message) bool { return true }
 
-func isLarge(m coap.Message) bool { return len(m.Payload) > 64 || m.Options.Has(coap.Block2) }
+func (s *Session) large() string { return s.find(largePath, s.surveyLarge) }
 
-func (s *Session) isSeparate(m coap.Message) bool { return !s.format.Stream && m.Type != coap.ACK }
+func (s *Session) separate() string {
+	s.Uses(separately)
+	return s.find(separatePath, s.surveySeparate)
+}
 
 // readable returns a resource that has just answered a GET with 2.05, and that response.
 func (s *Session) readable() (string, coap.Message) {
-	path := s.find(readablePath, isPlain)
+	path := s.find(readablePath, func() (string, bool) { return s.survey(isPlain) })
 	return path, s.setup().Prepare(get(path), coap.Content)
 }
 
@@ -103,6 +132,7 @@ func (s *Session) anyPath() string { return cmp.Or(s.Values.Text(readablePath), 
 
 // vacant returns a path of our own at which nothing is yet. What is there afterwards is deleted.
 func (s *Session) vacant(label string) string {
+	s.Uses(changeable)
 	path := strings.TrimSuffix(s.Need(creatablePath), "/") + "/" + s.Name(label)
 	p := s.setup()
 	s.Defer(func() { p.Prepare(coap.Request(coap.DELETE, path), coap.Deleted, coap.NotFound) })
@@ -114,6 +144,7 @@ func writes(t specs.Traits) specs.Traits { return t.Holds("coap-writable") }
 
 // scratch returns a resource that we may overwrite, holding a text. A fixture gets its own state back afterwards.
 func (s *Session) scratch(text string) string {
+	s.Uses(changeable)
 	var path string
 	p := s.setup()
 	if s.Values.Text(creatablePath) != "" {
@@ -143,6 +174,7 @@ func (s *Session) holds(path, text string) bool { return string(s.setup().Read(p
 
 // postable returns resources that take a POST: those of the profile, or else one of our own that it creates.
 func (s *Session) postable() []string {
+	s.Uses(changeable)
 	if s.Values.Text(postPaths) != "" || s.Values.Text(creatablePath) == "" {
 		return strings.Fields(s.Need(postPaths))
 	}

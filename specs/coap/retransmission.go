@@ -47,11 +47,11 @@ func (r series) resends() coap.Message {
 }
 
 func (s *Session) unacknowledgedResponse() series {
-	path := s.find(separatePath, s.isSeparate)
+	path := s.separate()
 	p := s.Client()
 	p.Withhold = true
 	response := p.Prepare(get(path))
-	s.separately(path, response)
+	s.answersLater(path, response)
 	if response.Type != coap.CON {
 		s.NA("its separate responses are Non-confirmable")
 	}
@@ -217,6 +217,7 @@ var _ = Describe("RFC 7252, 4.2 Retransmission", func() {
 
 var _ = Describe("RFC 7252, 4.4 Message Correlation", func() {
 	matching := datagrams("RFC7252-4.4-3").Takes(10 * time.Second).CleanLink()
+	fromStranger := func(r series) { r.s.connect("stranger").Acknowledge(r.first) }
 	// Each spec first shows that the target resends at all, as it may give up early.
 	goesOn := func(r series, after string) {
 		_, ok := r.resent(1)
@@ -224,12 +225,14 @@ var _ = Describe("RFC 7252, 4.4 Message Correlation", func() {
 	}
 	for _, c := range []struct {
 		slug, what string
+		traits     specs.Traits
 		mislead    func(series)
 	}{
-		{"other-id", "with another Message ID", func(r series) { r.Write(coap.Message{Type: coap.ACK, ID: r.first.ID ^ 0x4000}) }},
-		{"other-port", "from another port", func(r series) { r.s.connect("stranger").Acknowledge(r.first) }},
+		{"other-id", "with another Message ID", matching, func(r series) { r.Write(coap.Message{Type: coap.ACK, ID: r.first.ID ^ 0x4000}) }},
+		{"other-port", "from another port", matching.Over("coap"), fromStranger},
+		{"other-session", "in another DTLS session", cites("RFC7252-9.1.1-2").Over("coaps").Takes(10 * time.Second).CleanLink(), fromStranger},
 	} {
-		Spec("correlation/ack-"+c.slug, "goes on resending after an Acknowledgement "+c.what, matching, func(s *Session) {
+		Spec("correlation/ack-"+c.slug, "goes on resending after an Acknowledgement "+c.what, c.traits, func(s *Session) {
 			control := s.unacknowledgedResponse()
 			control.Acknowledge(control.resends())
 			r := s.unacknowledgedResponse()

@@ -33,12 +33,16 @@ var TransmissionSettings = []*specs.Setting{
 }
 
 var (
-	discovery  = specs.Feature("discovery", "lists its resources in /.well-known/core")
-	observing  = specs.Feature("observe", "lets resources be observed (RFC 7641)")
-	blockWise  = specs.Feature("block_wise", "transfers bodies in blocks (RFC 7959)")
-	proxying   = specs.Feature("forward_proxy", "forwards requests to coap URIs, and may reach this machine to do so")
-	caching    = specs.Feature("proxy_cache", "serves proxy requests from a cache")
-	longTokens = specs.Feature("long_tokens", "takes tokens of more than 8 bytes (RFC 8974)")
+	discovery   = specs.Feature("discovery", "lists its resources in /.well-known/core")
+	observing   = specs.Feature("observe", "lets resources be observed (RFC 7641)")
+	blockWise   = specs.Feature("block_wise", "transfers bodies in blocks (RFC 7959)")
+	proxying    = specs.Feature("forward_proxy", "forwards requests to coap URIs, and may reach this machine to do so")
+	caching     = specs.Feature("proxy_cache", "serves proxy requests from a cache")
+	separately  = specs.Feature("separate_responses", "answers some requests in a separate response")
+	changeable  = specs.Feature("changeable_resources", "takes PUT, POST or DELETE on some resource")
+	unconfirmed = specs.Feature("non_requests", "as a client, sends Non-confirmable requests")
+	concurrent  = specs.Feature("concurrent_requests", "as a client, can have two requests under way")
+	longTokens  = specs.Feature("long_tokens", "takes tokens of more than 8 bytes (RFC 8974)")
 
 	readablePath    = specs.Fixture("readable_path", "", "a resource that answers GET")
 	largePath       = specs.Fixture("large_path", "", "a resource of more than 64 bytes that does not change")
@@ -51,7 +55,7 @@ var (
 	postPaths       = specs.Fixture("post_paths", "", "resources, separated by spaces, to which we may POST any text")
 	echoPath        = specs.Fixture("large_post_path", "", "a resource that answers a POST of a large body with a large body")
 
-	maxUnconfirmed = specs.Number("max_unconfirmed", 1000, "the most Non-confirmable notifications that a CoAP server sends in a row")
+	maxUnconfirmed = specs.Number("max_unconfirmed", 1000, "the most Non-confirmable notifications that a CoAP server sends in a row").Between(2, 1e9)
 )
 
 const referenceProfile = `
@@ -81,7 +85,7 @@ var Suite = specs.Register(&specs.Suite{
 	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: Replay,
 	Settings: append([]*specs.Setting{
-		discovery, observing, blockWise, proxying, caching, longTokens,
+		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
 		writablePath, creatablePath, postPaths, echoPath, maxUnconfirmed,
 	}, TransmissionSettings...),

@@ -1,0 +1,229 @@
+package coap
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// device is the client of fleets and benchmarks, for a gateway that has topics below /ps.
+// QoS 0 is Non-confirmable. Above that a message is Confirmable, and is sent again after a reconnect.
+type device struct {
+	sim.DeviceConfig
+	env  *sim.Env
+	dial sim.Dialer
+
+	endpoint  *Endpoint // nil between connections
+	connected bool
+	closed    bool
+	backOff   time.Duration
+	timer     *netem.Timer // for the next attempt to connect, or the next ping
+	filters   []*filter
+	outbox    []outgoing
+}
+
+type filter struct {
+	text string
+	qos  uint8
+	done func(error)
+}
+
+type outgoing struct {
+	request coap.Message
+	done    func(error)
+}
+
+const maxOutbox = 1000
+
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+	d := &device{DeviceConfig: config, env: env, dial: dial}
+	d.connect()
+	return d
+}
+
+func report(done func(error), err error) {
+	if done != nil {
+		done(err)
+	}
+}
+
+// outcome turns a response that is no success into an error.
+func outcome(m coap.Message, err error) error {
+	switch {
+	case err != nil || m.Code.IsSuccess():
+		return err
+	case m.Code == coap.Unauthorized || m.Code == coap.Forbidden:
+		return fmt.Errorf("%v: %w", m.Code, sim.ErrDenied)
+	}
+	return errors.New(m.Code.String())
+}
+
+// request names the client each time, so that it keeps its identity when its address changes.
+func (d *device) request(method coap.Code, topic string, arguments ...string) coap.Message {
+	path := []string{topicRoot}
+	if topic != "" {
+		path = append(path, strings.Split(topic, "/")...)
+	}
+	if id := d.env.Login.ClientID; id != "" {
+		arguments = append(arguments, "clientid="+id)
+	}
+	return coap.Message{Code: method, Options: coap.URIPath.Each(path...).Add(coap.URIQuery.Each(arguments...)...)}
+}
+
+func (d *device) connect() {
+	var e *Endpoint
+	e = Dial(d.env, d.dial, Config{Rand: d.env.Rand, Parameters: ParametersOf(d.env.Settings), Closed: func(why error) { d.down(e, why) }})
+	d.endpoint = e
+	var credentials []string
+	if login := d.env.Login; login.Username != "" {
+		credentials = []string{"username=" + login.Username, "password=" + login.Password}
+	}
+	e.Request(d.request(coap.POST, "", credentials...), func(m coap.Message, err error) {
+		if err = outcome(m, err); err != nil {
+			d.down(e, err)
+		} else if !d.closed {
+			d.up(e)
+		}
+	})
+}
+
+func (d *device) up(e *Endpoint) {
+	d.connected, d.backOff = true, 0
+	for _, f := range d.filters {
+		d.subscribe(f)
+	}
+	waiting := d.outbox
+	d.outbox = nil
+	for _, o := range waiting {
+		d.send(o)
+	}
+	d.keepAlive(e)
+	report(d.OnState, nil)
+}
+
+// keepAlive pings, which keeps a NAT binding open and shows when the gateway has gone.
+func (d *device) keepAlive(e *Endpoint) {
+	if d.KeepAlive > 0 && d.endpoint == e && !d.closed {
+		d.timer = d.env.After(d.KeepAlive, func() {
+			e.Ping(func(err error) {
+				if err != nil {
+					d.down(e, err)
+				}
+				d.keepAlive(e)
+			})
+		})
+	}
+}
+
+func (d *device) down(e *Endpoint, why error) {
+	if d.endpoint != e {
+		return
+	}
+	d.endpoint, d.connected = nil, false
+	d.timer.Stop()
+	e.Close()
+	if !d.closed {
+		d.backOff = min(max(2*d.backOff, time.Second), time.Minute)
+		d.timer = d.env.After(between(d.env.Rand, d.backOff/2, d.backOff), d.connect)
+	}
+	report(d.OnState, why)
+}
+
+// Publish implements [sim.Device].
+func (d *device) Publish(m sim.Message, done func(error)) {
+	var arguments []string
+	if m.QoS != 1 {
+		arguments = append(arguments, fmt.Sprint("qos=", m.QoS))
+	}
+	if m.Retain {
+		arguments = append(arguments, "retain=true")
+	}
+	request := d.request(coap.POST, m.Topic, arguments...)
+	if request.Payload = bytes.Clone(m.Payload); m.QoS == 0 {
+		request.Type = coap.NON
+	}
+	d.send(outgoing{request, done})
+}
+
+func (d *device) send(o outgoing) {
+	e := d.endpoint
+	switch {
+	case d.closed:
+		report(o.done, netem.ErrClosed)
+	case !d.connected && len(d.outbox) >= maxOutbox:
+		report(o.done, ErrBusy)
+	case !d.connected:
+		d.outbox = append(d.outbox, o)
+	case o.request.Type == coap.NON:
+		e.Request(o.request, func(m coap.Message, _ error) {
+			if m.Code == coap.Unauthorized {
+				d.down(e, outcome(m, nil))
+			}
+		})
+		report(o.done, nil)
+	default:
+		e.Request(o.request, func(m coap.Message, err error) {
+			if err == nil && m.Code != coap.Unauthorized || errors.Is(err, ErrBusy) {
+				report(o.done, outcome(m, err))
+				return
+			}
+			d.down(e, outcome(m, err))
+			d.send(o)
+		})
+	}
+}
+
+// Subscribe implements [sim.Device].
+func (d *device) Subscribe(text string, qos uint8, done func(error)) {
+	if slices.ContainsFunc(d.filters, func(f *filter) bool { return f.text == text }) {
+		report(done, nil)
+		return
+	}
+	f := &filter{text, qos, done}
+	if d.filters = append(d.filters, f); d.connected {
+		d.subscribe(f)
+	}
+}
+
+func (d *device) subscribe(f *filter) {
+	e := d.endpoint
+	e.Observe(d.request(coap.GET, f.text, fmt.Sprint("qos=", f.qos)), func(m coap.Message, err error) {
+		if errors.Is(err, ErrBadResponse) { // a message in blocks was overtaken by the next
+			return
+		}
+		if err != nil || m.Code == coap.Unauthorized {
+			d.down(e, outcome(m, err))
+			return
+		}
+		done := f.done
+		f.done = nil
+		report(done, outcome(m, nil))
+		if path := m.Options.Strings(coap.LocationPath); len(path) > 1 && d.OnMessage != nil {
+			qos := min(f.qos, 1)
+			if m.Type == coap.NON {
+				qos = 0
+			}
+			d.OnMessage(sim.Message{Topic: strings.Join(path[1:], "/"), Payload: m.Payload, QoS: qos})
+		}
+	})
+}
+
+// Close implements [sim.Device].
+func (d *device) Close() {
+	e, waiting := d.endpoint, d.outbox
+	d.closed, d.outbox = true, nil
+	d.timer.Stop()
+	for _, o := range waiting {
+		report(o.done, netem.ErrClosed)
+	}
+	if e != nil {
+		e.Request(d.request(coap.DELETE, ""), func(coap.Message, error) { d.down(e, netem.ErrClosed) })
+	}
+}

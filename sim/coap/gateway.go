@@ -1,0 +1,172 @@
+package coap
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// topicRoot is the first segment of the paths that stand for topics.
+const topicRoot = "ps"
+
+// maxBacklog is how many messages wait for a subscriber. Past that, the oldest are dropped.
+const maxBacklog = 1000
+
+// guest is one endpoint of a gateway's. A POST or PUT to /ps/TOPIC publishes, and
+// observing /ps/FILTER subscribes. The first such request logs in, with the arguments
+// clientid, username and password. A POST to /ps itself only logs in, and a DELETE logs out.
+type guest struct {
+	hub           sim.Hub
+	others        Handler
+	member        sim.Member
+	subscriptions []*subscription
+}
+
+type subscription struct {
+	filter   []string
+	observer *Observer
+}
+
+func argument(m coap.Message, name string) string {
+	for _, query := range m.Options.Strings(coap.URIQuery) {
+		if value, ok := strings.CutPrefix(query, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// qosOf is the argument qos, or else 1 for a Confirmable request and 0 for any other.
+func qosOf(m coap.Message) (uint8, bool) {
+	qos := slices.Index([]string{"0", "1", "2"}, cmp.Or(argument(m, "qos"), map[coap.Type]string{coap.CON: "1", coap.NON: "0"}[m.Type]))
+	return uint8(qos), qos >= 0
+}
+
+func refusal(err error) coap.Message {
+	if errors.Is(err, sim.ErrDenied) {
+		return coap.Message{Code: coap.Forbidden}
+	}
+	return Failure(coap.BadRequest, "%s", strings.ToValidUTF8(err.Error(), "?"))
+}
+
+func (g *guest) serve(x *Exchange) {
+	m := x.Request
+	path := m.Options.Strings(coap.URIPath)
+	if len(path) == 0 || path[0] != topicRoot {
+		g.others(x)
+		return
+	}
+	topic := strings.Join(path[1:], "/")
+	qos, valid := qosOf(m)
+	switch {
+	case m.Code == coap.DELETE && len(path) == 1:
+		g.leave()
+		x.Respond(coap.Message{Code: coap.Deleted})
+	case m.Code != coap.GET && m.Code != coap.POST && m.Code != coap.PUT:
+		x.Respond(coap.Message{Code: coap.MethodNotAllowed})
+	case !valid:
+		x.Respond(Failure(coap.BadRequest, "qos is 0, 1 or 2"))
+	case !g.join(x):
+		x.Respond(coap.Message{Code: coap.Unauthorized})
+	case m.Code == coap.GET:
+		g.subscribe(x, topic, qos)
+	case len(path) == 1:
+		x.Respond(coap.Message{Code: coap.Changed})
+	default:
+		response := coap.Message{Code: coap.Changed}
+		if err := g.member.Publish(sim.Message{Topic: topic, Payload: m.Payload, QoS: qos, Retain: argument(m, "retain") == "true"}); err != nil {
+			response = refusal(err)
+		}
+		x.Respond(response)
+	}
+}
+
+func (g *guest) join(x *Exchange) bool {
+	if g.member == nil {
+		m := x.Request
+		id := cmp.Or(argument(m, "clientid"), x.Endpoint.port.Info().Client.String())
+		member, err := g.hub.Join(sim.Login{ClientID: id, Username: argument(m, "username"), Password: argument(m, "password")}, g)
+		if err != nil {
+			return false
+		}
+		g.member = member
+	}
+	return true
+}
+
+func (g *guest) subscribe(x *Exchange, filter string, qos uint8) {
+	// A topic has no state to read: the response is empty, and each message is a notification.
+	response := Content(coap.OctetStream, nil, coap.MaxAge.Uint(0))
+	if accept, choosy := x.Request.Options.Uint(coap.Accept); choosy && accept != coap.OctetStream {
+		x.Respond(coap.Message{Code: coap.NotAcceptable})
+		return
+	}
+	s := &subscription{filter: strings.Split(filter, "/")}
+	s.observer = x.Observe(func() {
+		g.subscriptions = slices.DeleteFunc(g.subscriptions, func(other *subscription) bool { return other == s })
+		if g.member != nil && !slices.ContainsFunc(g.subscriptions, func(other *subscription) bool { return slices.Equal(other.filter, s.filter) }) {
+			g.member.Unsubscribe(filter)
+		}
+	})
+	if s.observer != nil {
+		s.observer.Backlog, g.subscriptions = maxBacklog, append(g.subscriptions, s)
+		if err := g.member.Subscribe(filter, qos); err != nil {
+			response = refusal(err)
+		}
+	}
+	x.Respond(response)
+}
+
+// Deliver implements [sim.Guest]. The topic goes in Location-Path, for a subscriber with wildcards.
+func (g *guest) Deliver(m sim.Message) {
+	levels := strings.Split(m.Topic, "/")
+	n := Content(coap.OctetStream, bytes.Clone(m.Payload), coap.MaxAge.Uint(0))
+	if !slices.ContainsFunc(levels, func(l string) bool { return l == "." || l == ".." || len(l) > 255 }) {
+		n = n.With(coap.LocationPath.Each(append([]string{topicRoot}, levels...)...)...)
+	}
+	if m.QoS == 0 {
+		n.Type = coap.NON
+	}
+	// The hub delivers once however many filters match, and so do we.
+	if i := slices.IndexFunc(g.subscriptions, func(s *subscription) bool { return matches(s.filter, levels) }); i >= 0 {
+		g.subscriptions[i].observer.Notify(n)
+	}
+}
+
+func matches(filter, topic []string) bool {
+	if len(filter) > 2 && filter[0] == "$share" {
+		filter = filter[2:]
+	}
+	for i, level := range filter {
+		if level == "#" {
+			return true
+		}
+		if i == len(topic) || level != "+" && level != topic[i] {
+			return false
+		}
+	}
+	return len(filter) == len(topic)
+}
+
+// Kick implements [sim.Guest].
+func (g *guest) Kick() {
+	g.member = nil
+	for _, s := range slices.Clone(g.subscriptions) {
+		s.observer.Notify(coap.Message{Code: coap.Unauthorized})
+	}
+}
+
+func (g *guest) leave() {
+	for _, s := range slices.Clone(g.subscriptions) {
+		s.observer.Stop()
+	}
+	if g.member != nil {
+		g.member.Leave()
+		g.member = nil
+	}
+}
