@@ -13,7 +13,8 @@ import (
 // ClientConnect judges a device's CONNECT. The monitor does the reading, of every field.
 func ClientConnect(b *Book) {
 	b.ClientSpec("connect/valid", "opens with a well-formed CONNECT", b.Cites("3.1.0-1 3.1.2-3 3.1.3-3").Does(ActConnect), func(s *Session) {
-		s.Note("it sends %s", s.V.Summary(s.Device().Connect))
+		c := s.Device().Connect
+		s.Note("it asks for a Keep Alive of %d s; its session outlives the connection: %t", c.KeepAlive, outlives(s.V, c))
 	})
 
 	b.ClientSpec("connect/late-connack", "sends one CONNECT, though the CONNACK is late", b.Cites("3.1.0-2").Does(ActConnect).Takes(stall), func(s *Session) {

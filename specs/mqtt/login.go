@@ -212,11 +212,15 @@ func (p *Peer) Resume(opts ...Option) *Peer {
 	if !p.Manual {
 		next.Waiting = slices.DeleteFunc(slices.Clone(p.Waiting), func(l specs.Letter[mqtt.Packet]) bool { return l.Packet.Type() != mqtt.PUBLISH })
 	}
-	if !next.Login().Connack.SessionPresent {
+	if next.Login().sessionLost() {
 		p.s.Inconclusive("the broker has not kept the %s's session", p.label)
 	}
 	return next
 }
+
+// sessionLost reports whether the CONNACK tells our client to discard its session. That of 3.1.1
+// never does: both sides resend whatever it says, and some brokers get only the flag wrong.
+func (p *Peer) sessionLost() bool { return p.V == mqtt.V5 && !p.Connack.SessionPresent }
 
 // hello logs in, learns what the CONNACK shows, and leaves.
 func (s *Session) hello(ext Extension) { s.greet(ext).Disconnect() }

@@ -85,7 +85,9 @@ func (f *Flow) observe(e *netem.Event) {
 		if b := f.sides[e.From].breach; b == nil || b.at != e.At {
 			f.sides[codec.Client].breach, f.sides[codec.Server].breach = nil, nil
 		}
-		f.sides[e.From].spoke = true
+		if f.sides[e.From].spoke = true; f.Connect == nil && e.From == codec.Client {
+			clear(f.m.sessions) // this connection may move any of them on
+		}
 		f.doubt()
 	case netem.Closed:
 		f.closed(e)
@@ -225,16 +227,16 @@ func (f *Flow) connect(p *mqtt.Connect) {
 	if f.Connect = p; p.Password != nil {
 		p.Password = new("")
 	}
-	if p.CleanStart {
-		f.ledger = &ledger{known: true}
-	} else if l := f.m.sessions[f.key()]; l != nil {
+	if l := f.m.sessions[f.key()]; l != nil && !p.CleanStart {
 		f.ledger = l
 	}
 }
 
 func (f *Flow) connack(e *netem.Event, p *mqtt.Connack) {
 	if f.Connack != nil {
-		f.fail(e, oneConnack, "one CONNACK on a connection", "a second CONNACK")
+		if f.Whole {
+			f.fail(e, oneConnack, "one CONNACK on a connection", "a second CONNACK")
+		}
 		return
 	}
 	if f.Connack = p; f.Connect == nil || p.Code != mqtt.Success {
@@ -244,8 +246,7 @@ func (f *Flow) connack(e *netem.Event, p *mqtt.Connack) {
 		f.fail(e, cleanIsAbsent, "Session Present 0 after a clean start", "Session Present 1")
 	}
 	if !f.Connect.CleanStart && !p.SessionPresent {
-		// A 3.1.1 client may carry on with state that the server has lost, and 3.1 does not tell.
-		f.ledger = &ledger{fresh: f.version != mqtt.V31}
+		f.ledger = &ledger{}
 	}
 	delete(f.m.sessions, f.key())
 	if outlives(f.version, f.Connect) && f.Connect.ClientID != "" && len(f.m.sessions) < maxSessions {

@@ -141,7 +141,7 @@ func (f *Flow) arm(e *netem.Event, id, what string) *breach {
 	}
 	if e.From == codec.Client {
 		b.earlierPings = f.pings
-		if f.Connect != nil {
+		if f.Connect != nil && f.Connack == nil {
 			b.earlier = append(b.earlier, answer{t: mqtt.CONNACK})
 		}
 		for id, r := range f.requests {
@@ -170,7 +170,7 @@ func (f *Flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
 	switch {
 	case isConnack && ack.Code != mqtt.Success:
 		f.sides[codec.Client].breach = nil
-		if a == b.own && !mayRefuse(b, ack.Code) {
+		if a == b.own && f.Connect == nil && !mayRefuse(b, ack.Code) {
 			f.fail(e, noConnackIfMalformed, "a close with no CONNACK after an illegal "+b.what, "%s", f.version.Summary(p))
 		}
 	case a == b.own && b.excusable && declines(p):

@@ -10,14 +10,7 @@ import (
 )
 
 // ledger is the handshakes that are open in one session. It outlives a connection if the session does.
-type ledger struct {
-	// known is set if both sides began with nothing and all their traffic was seen; fresh, if the server did.
-	known, fresh bool
-	sent         [2]outbox
-}
-
-// knows reports whether every message that a side has in flight is in the ledger.
-func (l *ledger) knows(side codec.Side) bool { return l.known || l.fresh && side == codec.Server }
+type ledger struct{ sent [2]outbox }
 
 // outbox is the messages that one side has sent above QoS 0.
 type outbox struct {
@@ -101,12 +94,13 @@ func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
 	}
 }
 
-// begins reports whether a side started this connection with no messages of its own.
+// begins reports whether a side started this connection with no messages of its own. Before
+// 5.0, Session Present 0 does not settle that: some brokers send it for sessions that they have.
 func (f *Flow) begins(side codec.Side) bool {
 	if f.Connect == nil || f.Connect.CleanStart {
 		return f.Connect != nil
 	}
-	return side == codec.Server && f.Connack != nil && !f.Connack.SessionPresent && f.version != mqtt.V31
+	return side == codec.Server && f.Connack != nil && !f.Connack.SessionPresent && f.version == mqtt.V5
 }
 
 func (f *Flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
@@ -190,7 +184,7 @@ func (f *Flow) step(e *netem.Event, a *mqtt.Ack, h *handshake) bool {
 // that crossed the end of the last connection, so it is wrong only if the identifier was never used.
 func (f *Flow) stray(e *netem.Event, a *mqtt.Ack, sender codec.Side) {
 	out := &f.ledger.sent[sender]
-	if unused := out.flying == nil || a.ID < out.low || a.ID > out.high; unused && f.Whole && f.ledger.knows(sender) {
+	if unused := out.flying == nil || a.ID < out.low || a.ID > out.high; unused && f.Whole && f.begins(sender) {
 		f.fail(e, ackHasID, "the identifier of a PUBLISH that was sent", "%v with the identifier %d", a.Kind, a.ID)
 		f.doubt() // the other side may have to answer it
 	}

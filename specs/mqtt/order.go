@@ -40,7 +40,7 @@ func Retry(b *Book) {
 			s.Inconclusive("the message was never sent")
 		}
 		sub := old.Reconnect()
-		s.Require(sub.Connack.SessionPresent, "the session to be there", "Session Present 0")
+		s.Require(!sub.sessionLost(), "the session to be there", "Session Present 0")
 		sub.ExpectMessage("stranded")
 	})
 
@@ -171,11 +171,12 @@ func (s *Session) soak(qos mqtt.QoS) {
 			Version: s.V, Connect: *like.Connect, OnMessage: onMessage, OnDown: func(error) { cuts++ },
 			BeforeConnect: func(c *mqtt.Connect) { c.CleanStart = false },
 			OnConnect: func(ack *mqtt.Connack) {
-				if !ack.SessionPresent {
+				if !ack.SessionPresent && s.V == mqtt.V5 {
 					trouble = "the broker has not kept the " + like.label + "'s session"
 				}
 			},
 		})
+		c.Forget = c.Resume // see sessionLost
 		s.Defer(c.Close)
 		return c
 	}

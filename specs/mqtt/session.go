@@ -25,6 +25,8 @@ type Session struct {
 	retained []string // topics
 	markers  int
 	mark     []byte // if set, a message without it is another client's
+
+	theirAliases []uint32 // those that the broker has given to other clients' topics
 }
 
 // NewSession adds MQTT's verbs to a session.
@@ -45,8 +47,23 @@ func (s *Session) foreign(packet []byte) bool {
 	if s.mark == nil || mqtt.TypeOf(packet) != mqtt.PUBLISH {
 		return false
 	}
-	aliased := bytes.HasPrefix(mqtt.Body(packet), []byte{0, 0})
-	return !aliased && !bytes.Contains(packet, s.mark)
+	theirs := !bytes.Contains(packet, s.mark)
+	if s.V != mqtt.V5 || !theirs && len(s.theirAliases) == 0 {
+		return theirs
+	}
+	decoded, _ := s.V.Decode(codec.Server, packet)
+	m, readable := decoded.(*mqtt.Publish)
+	if !readable {
+		return theirs
+	}
+	alias := m.Props.Num(mqtt.TopicAlias, 0)
+	if m.Topic == "" {
+		return slices.Contains(s.theirAliases, alias)
+	}
+	if s.theirAliases = slices.DeleteFunc(s.theirAliases, func(a uint32) bool { return a == alias }); theirs && alias != 0 {
+		s.theirAliases = append(s.theirAliases, alias)
+	}
+	return theirs
 }
 
 // Topic returns a topic or filter that is this spec's alone, with any further levels.

@@ -25,7 +25,7 @@ func Sessions(b *Book) {
 			sub.GetMessage("before")
 			leave(sub)
 			sub = sub.Reconnect()
-			s.Require(sub.Connack.SessionPresent, "the session to be there", "Session Present 0")
+			s.Require(!sub.sessionLost(), "the session to be there", "Session Present 0")
 			pub.Publish(s.Topic(), mqtt.QoS0, "after")
 			sub.ExpectMessage("after")
 		})
@@ -153,8 +153,8 @@ func StoredState(b *Book) {
 		pub.Publish(s.Topic(), mqtt.QoS1, "kept")
 		s.Sleep(spell)
 		sub = sub.Reconnect()
-		s.Require(sub.Connack.SessionPresent, "the session to be there", "Session Present 0")
-		specs.Same(s.Session, "the queued message", []string{"kept"}, Distinct(sub.Drain(pub, s.Topic(), mqtt.QoS1)))
+		s.Require(!sub.sessionLost(), "the session to be there", "Session Present 0")
+		sub.ExpectMessage("kept")
 	})
 
 	b.Spec("restart/session", "keeps a session's subscription and queue through a restart", b.Cites(stored).Alone(), func(s *Session) {

@@ -222,8 +222,15 @@ func Ping(b *Book) {
 	})
 }
 
-// Disconnect judges DISCONNECT. A broker that takes a bad one for a good one closes too, and the standard asks no more.
+// Disconnect judges DISCONNECT.
 func Disconnect(b *Book) {
-	b.Refuses("disconnect/flags", "a DISCONNECT with a reserved flag set", "3.14.1-1", "",
-		func(s *Session) mqtt.Packet { return s.Reflagged(&mqtt.Disconnect{}, 1) })
+	b.Spec("disconnect/flags", "closes on a DISCONNECT with a reserved flag set", b.Cites("3.14.1-1"), func(s *Session) {
+		watcher, c := s.Subscriber("watcher", s.Topic(), mqtt.QoS0), s.Client("client", s.will(mqtt.QoS0, false))
+		c.Send(s.Reflagged(&mqtt.Disconnect{}, 1))
+		c.ExpectRefusal("a close after a DISCONNECT with a reserved flag set")
+		// A broker that takes it for a good one closes too, and the standard asks for no more.
+		if _, came := watcher.Within(s.Quiet(), Carries(lastWords)); !came {
+			s.Note("it did not publish the will, so it may have taken the packet for a valid DISCONNECT")
+		}
+	})
 }

@@ -137,6 +137,9 @@ func KeepAlives(b *Book) {
 			pub.Publish(s.Topic(), mqtt.QoS0, "news")
 			s.Wait(c.KeepAlive()/2, c.Ended)
 		}
+		if len(s.Sent(c, mqtt.PUBLISH)) == 0 {
+			s.NA("the broker dropped the client before it had sent it a message")
+		}
 		s.Require(c.HungUp(), "a close, as only the client's own packets count", "the connection stayed open")
 	})
 }

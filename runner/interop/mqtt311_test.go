@@ -1,0 +1,135 @@
+package interop
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pahomqtt "github.com/eclipse/paho.mqtt.golang"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+const mqtt311 = "?version=3.1.1"
+
+// Two runs share a broker with each other and with a client of somebody else's. One is on a bad link, and both must find the same.
+func TestMQTT311Mosquitto(t *testing.T) {
+	t.Parallel()
+	p := ownPeer(t, recipes["mosquitto"])
+	const private = "somebody else's business"
+	var dropped atomic.Bool
+	bystander := mqtt311Paho(t, pahomqtt.NewClientOptions().AddBroker("tcp://"+p.Addr("mqtt")).SetClientID("bystander").
+		SetConnectionLostHandler(func(pahomqtt.Client, error) { dropped.Store(true) }))
+	mqtt311Await(t, bystander.Publish("mqdrill/theirs", 1, true, private))
+
+	profile := writeFile(t, "profile.yaml", "fixtures: {root_wildcard: true}\n")
+	var runs sync.WaitGroup
+	var results [2]result
+	for i, net := range []string{"clean", "lossy"} {
+		runs.Go(func() {
+			t.Run(net, func(t *testing.T) {
+				results[i] = certify(t, "mqtt311-mosquitto", 200, p.URL("mqtt")+mqtt311, "-p", profile, "--net", net)
+				mqtt311Lacks(t, results[i].Dir, private)
+			})
+		})
+	}
+	if runs.Wait(); t.Failed() {
+		return
+	}
+	for i, s := range results[0].Report.Specs {
+		if lossy := results[1].Report.Specs[i]; lossy.Verdict != s.Verdict {
+			t.Errorf("%s: %s on a clean link, and %s on a lossy one", s.ID, s.Verdict, lossy.Verdict)
+		}
+	}
+
+	// Mosquitto sends what it has retained before any later message.
+	messages := mqtt311Subscribe(t, bystander, "#", 0)
+	mqtt311Await(t, bystander.Publish("end", 0, false, "end"))
+	for _, want := range []string{private, "end"} {
+		if m := mqtt311Next(t, messages); string(m.Payload()) != want {
+			t.Errorf("the broker holds %q on %s; want %q", m.Payload(), m.Topic(), want)
+		}
+	}
+	if dropped.Load() {
+		t.Error("the other client lost its connection")
+	}
+}
+
+// mqtt311Lacks checks that no file of a report holds any of some texts.
+func mqtt311Lacks(t *testing.T, dir string, texts ...string) {
+	t.Helper()
+	err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		for _, text := range texts {
+			if bytes.Contains(data, []byte(text)) || bytes.Contains(data, fmt.Appendf(nil, "%x", text)) {
+				t.Errorf("%s holds %q", path, text)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestMQTT311MosquittoOverWebSocket(t *testing.T) {
+	t.Parallel()
+	certify(t, "mqtt311-mosquitto-websocket", 200, peer(t, "mosquitto").URL("mqtt+ws")+mqtt311)
+}
+
+// mqtt311Guarded is a Mosquitto with users, access control and storage, which starts again when it is stopped.
+func mqtt311Guarded(t testing.TB, p *Peer) {
+	passwords := p.write(t, "passwords", "tester:first-secret\ncolleague:second-secret\n")
+	if out, err := exec.Command(need(t, "mosquitto_passwd"), "-U", passwords).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	config := p.write(t, "mosquitto.conf", "user root\nset_tcp_nodelay true\npassword_file %s\nacl_file %s\npersistence true\nlistener %d 127.0.0.1\n",
+		passwords, p.write(t, "acl", "user tester\ntopic lab/#\nuser colleague\ntopic #\n"), p.port("mqtt"))
+	p.spawn(t, nil, "sh", "-c", `while :; do "$0" -c "$1" & echo $! >pid; wait; done`, need(t, "/usr/sbin/mosquitto"), config)
+	p.await(t, "running", "mqtt")
+}
+
+// With every fixture and hook, only the spec that subscribes to # is left to skip.
+func TestMQTT311MosquittoWithProfile(t *testing.T) {
+	t.Parallel()
+	p := ownPeer(t, mqtt311Guarded)
+	profile := writeFile(t, "profile.yaml", `
+credentials: {username: tester, password: first-secret}
+features: {durable: true}
+fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: colleague, second_password: second-secret}
+hooks:
+  restart: pid=$(cat %s); kill $pid; while kill -0 $pid 2>/dev/null; do sleep 0.05; done
+`, p.Path("pid"))
+	r := certify(t, "mqtt311-mosquitto", 208, p.URL("mqtt")+mqtt311, "-p", profile)
+	mqtt311Lacks(t, r.Dir, "first-secret", "second-secret")
+	for _, s := range r.Report.Specs {
+		if s.Verdict == reports.Skip && s.ID != "mqtt311/topic/dollar-hash" {
+			t.Errorf("%s was skipped: %s", s.ID, s.Message)
+		}
+	}
+}
+
+// Both leave some duties undone for good, so the wait for them is shortened.
+func TestMQTT311OtherBrokers(t *testing.T) {
+	t.Parallel()
+	profile := writeFile(t, "profile.yaml", "timing: {patience: %v}\n", 12*time.Second)
+	for _, c := range []struct {
+		peer, login string
+		minPass     int
+	}{{"rabbitmq3", "guest:guest@", 100}, {"activemq", "", 100}} {
+		t.Run(c.peer, func(t *testing.T) {
+			t.Parallel()
+			certify(t, "mqtt311-"+c.peer, c.minPass, "mqtt://"+c.login+peer(t, c.peer).Addr("mqtt")+mqtt311, "-p", profile)
+		})
+	}
+}
