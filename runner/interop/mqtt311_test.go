@@ -126,7 +126,7 @@ func TestMQTT311OtherBrokers(t *testing.T) {
 	for _, c := range []struct {
 		peer, login string
 		minPass     int
-	}{{"rabbitmq3", "guest:guest@", 100}, {"activemq", "", 100}} {
+	}{{"rabbitmq3", "guest:guest@", 125}, {"activemq", "", 170}} {
 		t.Run(c.peer, func(t *testing.T) {
 			t.Parallel()
 			certify(t, "mqtt311-"+c.peer, c.minPass, "mqtt://"+c.login+peer(t, c.peer).Addr("mqtt")+mqtt311, "-p", profile)

@@ -81,7 +81,7 @@ func (b *Book) inbound(qos mqtt.QoS) {
 	}
 	for _, d := range disturbances(codec.Client, codec.Server, qos) {
 		b.Spec("qos"+itoa(qos)+"/"+d.slug, "delivers a message "+promise+" when "+d.when, b.Cites(receives[qos]).Takes(d.takes()), func(s *Session) {
-			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.Client("pub", Persistent, Faults(d.fault()))
+			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.keptClient("pub", Faults(d.fault()))
 			m := pub.Message(s.Topic(), qos, "once")
 			pub.Send(m)
 			judge(s, sub, pub.follow(m, d.cuts, (*Peer).resumeQuietly), m)
@@ -90,7 +90,7 @@ func (b *Book) inbound(qos mqtt.QoS) {
 	for slug, cuts := range sorted(map[string]bool{"cut": true, "stalled": false}) {
 		title := "delivers a message whole, " + promise + ", when its PUBLISH is " + slug + " half-way"
 		b.Spec("qos"+itoa(qos)+"/"+slug+"-inside-publish", title, b.Cites(receives[qos]).Takes(disturbance{cuts: cuts}.takes()), func(s *Session) {
-			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.Client("pub", Persistent)
+			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.keptClient("pub")
 			m := pub.Message(s.Topic(), qos, "once and whole")
 			data := mqtt.Raw(s.V.Encode(m))
 			if pub.Send(data[:len(data)-5]); cuts {

@@ -127,7 +127,7 @@ func (f *Flow) packet(e *netem.Event) {
 		f.breach(e, binaryFrames, "packets in binary frames", "%v in a text frame", mqtt.TypeOf(e.Data))
 	}
 	if err != nil {
-		f.illegal(e, err)
+		f.illegal(e, p, err)
 		return
 	}
 	f.wellFormed(e.From, p)

@@ -25,6 +25,7 @@ type breach struct {
 	excusable bool
 	own       answer
 	field     string
+	nameless  bool // a CONNECT for a kept session with no identifier, whatever else is wrong with it
 
 	earlierPings int      // answers to these prove nothing
 	earlier      []answer // nor to these
@@ -103,7 +104,7 @@ func (f *Flow) duty(e *netem.Event, id string) string {
 	return v.GeneralRule()
 }
 
-func (f *Flow) illegal(e *netem.Event, err error) {
+func (f *Flow) illegal(e *netem.Event, partial mqtt.Packet, err error) {
 	cause, ok := errors.AsType[*codec.Error](err)
 	if !ok {
 		f.doubt()
@@ -115,7 +116,8 @@ func (f *Flow) illegal(e *netem.Event, err error) {
 	}
 	f.Illegal(e, err)
 	if b := f.arm(e, cause.Rule, cause.Field+": "+cause.Reason); b != nil {
-		b.field = cause.Field
+		c, isConnect := partial.(*mqtt.Connect)
+		b.field, b.nameless = cause.Field, isConnect && c.ClientID == "" && !c.CleanStart
 	}
 }
 
@@ -188,7 +190,7 @@ func (f *Flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
 // mayRefuse reports whether 3.1.1 has this return code for what was wrong with a CONNECT.
 func mayRefuse(b *breach, code mqtt.Code) bool {
 	credentials := strings.HasPrefix(b.field, "User Name") || strings.HasPrefix(b.field, "Password")
-	return b.id == "MQTT-3.1.3-7" || code == mqtt.RefusedUnavailable || code == mqtt.RefusedCredentials && credentials
+	return b.id == "MQTT-3.1.3-7" || b.nameless && code == mqtt.RefusedIdentifier || code == mqtt.RefusedUnavailable || code == mqtt.RefusedCredentials && credentials
 }
 
 // declines reports whether an acknowledgement turns down some of its request.

@@ -144,7 +144,7 @@ var soakLink = netem.Both(netem.Impairment{Loss: 0.01, Dup: 0.02, Reorder: 0.05,
 // soak sends numbered messages between two reference clients, which reconnect and resend by themselves.
 func (s *Session) soak(qos mqtt.QoS) {
 	// These connections make the sessions, and have them removed afterwards.
-	subscriber, publisher := s.Subscriber("sub", s.Topic(), qos, Persistent), s.Client("pub", Persistent)
+	subscriber, publisher := s.Subscriber("sub", s.Topic(), qos, Persistent), s.keptClient("pub")
 	subscriber.Disconnect()
 	publisher.Disconnect()
 	s.Impair(soakLink)

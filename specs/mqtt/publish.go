@@ -39,7 +39,7 @@ func Publish(b *Book) {
 
 	for _, qos := range assured {
 		b.Spec("publish/dup-not-passed-on-qos"+itoa(qos), "does not pass a publisher's DUP on to subscribers", b.Cites("3.3.1-3"), func(s *Session) {
-			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.Client("pub", Persistent)
+			sub, pub := s.Subscriber("sub", s.Topic(), qos), s.keptClient("pub")
 			m := pub.Message(s.Topic(), qos, "resent")
 			pub.Vanish()
 			m.Dup = true // as if the cut had swallowed a first attempt

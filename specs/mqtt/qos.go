@@ -60,7 +60,7 @@ func QoS1(b *Book) {
 
 	for slug, dup := range sorted(map[string]bool{"id-reused": false, "id-reused-with-dup": true}) {
 		b.Spec("qos1/"+slug, "takes an identifier that it has acknowledged for a new message", b.Cites("4.3.2-2 | 4.3.2-5"), func(s *Session) {
-			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS1), s.Client("pub", Persistent)
+			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS1), s.keptClient("pub")
 			first := pub.Message(s.Topic(), mqtt.QoS1, "first")
 			if pub.Deliver(first); dup {
 				pub.Vanish()

@@ -73,14 +73,15 @@ func Retained(b *Book) {
 
 	b.Spec("retain/wildcard", "sends a wildcard subscription the retained message of each topic that it matches", b.Cites("3.3.1-6 | 3.3.1-9"), func(s *Session) {
 		s.Uses(FeatureWildcards)
-		topics := []string{s.Topic(), s.Topic("a"), s.Topic("b", "c")}
+		topics := []string{s.Topic("a"), s.Topic("a", "b"), s.Topic("a", "c", "d")}
 		pub := s.witness(topics...)
 		for i, topic := range topics {
 			pub.store(topic, mqtt.QoS1, itoa(i))
 		}
-		late := s.Subscriber("late", s.Topic("#"), mqtt.QoS0)
-		for i := len(topics) - 1; i >= 0; i-- {
-			late.Expect("the retained message of "+topics[i], Carries(itoa(i)))
+		late := s.lateSubscriber(s.Topic("a", "#"))
+		for i, topic := range topics {
+			_, came := late.Within(3*s.Quiet(), Carries(itoa(i)))
+			s.Require(came, "the retained message of "+topic, "it never came, though that of a later subscription did")
 		}
 	})
 

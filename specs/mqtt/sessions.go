@@ -20,16 +20,32 @@ const (
 func Sessions(b *Book) {
 	for slug, leave := range sorted(map[string]func(*Peer){"after-disconnect": (*Peer).Disconnect, "after-cut": (*Peer).Vanish}) {
 		b.Spec("session/resumed-"+slug, "keeps a session's subscriptions for its next connection", b.Cites(resumes), func(s *Session) {
-			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS0, Persistent), s.Client("pub")
-			pub.Publish(s.Topic(), mqtt.QoS0, "before")
+			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS1, Persistent), s.Client("pub")
+			pub.Publish(s.Topic(), mqtt.QoS1, "before")
 			sub.GetMessage("before")
 			leave(sub)
 			sub = sub.Reconnect()
 			s.Require(!sub.sessionLost(), "the session to be there", "Session Present 0")
-			pub.Publish(s.Topic(), mqtt.QoS0, "after")
+			pub.Publish(s.Topic(), mqtt.QoS1, "after")
 			sub.ExpectMessage("after")
 		})
 	}
+
+	// Any one message may be lost at QoS 0, but not all of those that another subscriber gets.
+	b.Spec("session/resumed-at-qos0", "keeps a session's QoS 0 subscriptions too", b.Cites(resumes), func(s *Session) {
+		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS0, Persistent), s.witness(s.Topic())
+		sub.Disconnect()
+		sub = sub.Reconnect()
+		const tries = 8
+		for range tries {
+			pub.Publish(s.Topic(), mqtt.QoS0, "after")
+			pub.GetMessage("after")
+			if _, came := sub.Within(s.Quiet()/2, Carries("after")); came {
+				return
+			}
+		}
+		s.Fail("messages for the subscription of the earlier connection", "none of %d came, and another subscriber got them all", tries)
+	})
 
 	for _, qos := range assured {
 		b.Spec("session/offline-qos"+itoa(qos), "queues QoS "+itoa(qos)+" messages for a client that is away", b.Cites(queuesOffline), func(s *Session) {
@@ -61,13 +77,14 @@ func Sessions(b *Book) {
 	})
 
 	b.Spec("session/clean-forgets-qos2", "forgets an unfinished QoS 2 message at a clean start", b.Cites(discards), func(s *Session) {
-		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2), s.Client("pub", Persistent)
+		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2), s.keptClient("pub")
 		old := pub.Message(s.Topic(), mqtt.QoS2, "unfinished")
 		pub.Send(old)
 		pub.Accepted(mqtt.PUBREC, old.ID)
 		pub.Vanish()
 		pub = pub.Reconnect(Clean)
-		pub.Publish(s.Topic(), mqtt.QoS2, "new") // under the same identifier
+		pub.lastID = old.ID - 1
+		pub.Publish(s.Topic(), mqtt.QoS2, "new")
 		got := Payloads(sub.Drain(pub, s.Topic(), mqtt.QoS2))
 		s.Require(slices.Contains(got, "new"), "the new message, although it has the old one's identifier", "%q", got)
 	})
@@ -85,6 +102,13 @@ func Sessions(b *Book) {
 
 // assured are the levels of QoS that have a handshake.
 var assured = []mqtt.QoS{mqtt.QoS1, mqtt.QoS2}
+
+// keptClient is a client with a persistent session. It subscribes to something, as some brokers keep no session that is empty.
+func (s *Session) keptClient(label string, opts ...Option) *Peer {
+	p := s.Client(label, append(opts, Persistent)...)
+	p.Request(mqtt.Subscription{Filter: s.Topic("anchor"), QoS: mqtt.QoS1})
+	return p
+}
 
 // witness is a publisher that hears its own messages, and so knows when they have been routed.
 func (s *Session) witness(topics ...string) *Peer {
@@ -171,7 +195,7 @@ func StoredState(b *Book) {
 
 	b.Spec("restart/retained", "keeps a retained message through a restart", b.Cites("3.3.1-5").Alone(), func(s *Session) {
 		s.canRestart()
-		canary := s.Client("canary", Persistent)
+		canary := s.keptClient("canary")
 		canary.Disconnect()
 		s.witness(s.Topic()).store(s.Topic(), mqtt.QoS1, "kept")
 		s.Restart()
@@ -191,7 +215,7 @@ func StoredState(b *Book) {
 
 	b.Spec("restart/inbound-qos2", "delivers once a QoS 2 message that is resent after a restart", b.Cites(exactlyOnce).Alone(), func(s *Session) {
 		s.canRestart()
-		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2, Persistent), s.Client("pub", Persistent)
+		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2, Persistent), s.keptClient("pub")
 		sub.Disconnect()
 		m := pub.Message(s.Topic(), mqtt.QoS2, "once")
 		pub.Send(m)

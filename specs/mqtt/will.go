@@ -74,7 +74,7 @@ func Wills(b *Book) {
 
 	b.Spec("will/not-inherited", "does not publish an earlier connection's will again", b.Cites("3.1.2-10 3.1.2-12 | 3.1.2-10"), func(s *Session) {
 		watcher := s.Subscriber("watcher", s.Topic(), mqtt.QoS0)
-		c := s.Client("client", Persistent, s.will(mqtt.QoS0, false))
+		c := s.keptClient("client", s.will(mqtt.QoS0, false))
 		c.Vanish()
 		watcher.GetMessage(lastWords)
 		c.Resume(Will(nil)).Vanish()
