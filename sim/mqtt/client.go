@@ -130,7 +130,7 @@ func (a *attempt) Receive(packet []byte) {
 	}
 	var p mqtt.Packet
 	var err error
-	if t := mqtt.TypeOf(packet); t >= mqtt.PUBLISH && t <= mqtt.PUBCOMP && len(c.Quirks) == 0 {
+	if borrowable(c.Env, packet) {
 		s := scratches.Get().(*scratch)
 		defer scratches.Put(s)
 		s.decoder.Version = c.Version

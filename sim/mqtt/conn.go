@@ -90,9 +90,16 @@ func (b *Broker) versionFor(packet []byte) mqtt.Version {
 	return b.Versions[len(b.Versions)-1]
 }
 
+// borrowable reports whether a packet can be decoded in place: it is a frequent one, of which
+// a peer keeps nothing uncopied, and there is no quirk that might.
+func borrowable(env *sim.Env, packet []byte) bool {
+	t := mqtt.TypeOf(packet)
+	return len(env.Quirks) == 0 && (t >= mqtt.PUBLISH && t <= mqtt.PUBCOMP || t == mqtt.PINGREQ || t == mqtt.PINGRESP)
+}
+
 func (c *Conn) decode(packet []byte) (mqtt.Packet, error) {
 	b := c.Broker
-	if t := mqtt.TypeOf(packet); t < mqtt.PUBLISH || t > mqtt.PUBCOMP || len(b.Quirks) > 0 {
+	if !borrowable(b.Env, packet) {
 		return c.Version.Decode(codec.Client, packet)
 	}
 	b.decoder.Version = c.Version

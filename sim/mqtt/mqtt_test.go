@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -268,4 +269,21 @@ func BenchmarkBroker(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkIdleDevices runs devices that only ping, every 30 s, in virtual time.
+func BenchmarkIdleDevices(b *testing.B) {
+	const devices = 100_000
+	w := newWorld(b)
+	for n := range devices {
+		NewDevice(w.env(strconv.Itoa(n)), w.dialer(nil), sim.DeviceConfig{KeepAlive: 30 * time.Second})
+	}
+	w.sleep(time.Second)
+	for b.Loop() {
+		w.sleep(time.Minute)
+	}
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	b.ReportMetric(devices*float64(b.N)/60/b.Elapsed().Seconds(), "device-hours/s")
+	b.ReportMetric(float64(memory.Sys>>20), "MiB")
 }
