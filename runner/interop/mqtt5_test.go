@@ -28,19 +28,19 @@ func TestMQTT5Mosquitto(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			certify(t, c.known, 85, append([]string{c.url + "?version=5"}, c.more...)...)
+			certify(t, c.known, 290, append([]string{c.url + "?version=5"}, c.more...)...)
 		})
 	}
 }
 
 func TestMQTT5Mosquitto2020(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt5-mosquitto2.0.20", 90, peer(t, "mosquitto2.0.20").URL("mqtt")+"?version=5")
+	certify(t, "mqtt5-mosquitto2.0.20", 300, peer(t, "mosquitto2.0.20").URL("mqtt")+"?version=5")
 }
 
 func TestMQTT5RabbitMQ(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt5-rabbitmq4", 70, "mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5")
+	certify(t, "mqtt5-rabbitmq4", 210, "mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5")
 }
 
 // mqtt5Paho connects eclipse/paho.golang, and returns the messages that it gets.
