@@ -56,12 +56,13 @@ type task struct {
 	spec   *specs.Spec
 	target *specs.Target
 
-	tries   int
-	alone   bool
-	clean   bool           // --net is off for it
-	paced   bool           // it made us space out connections
-	earlier *specs.Outcome // the last try, with what the monitor saw in all before it
-	history []reports.Attempt
+	refusals int
+	tries    int
+	alone    bool
+	clean    bool           // --net is off for it
+	paced    bool           // it made us space out connections
+	earlier  *specs.Outcome // the last try, with what the monitor saw in all before it
+	history  []reports.Attempt
 
 	result  *reports.Spec
 	judged  map[string]reports.Verdict

@@ -44,7 +44,7 @@ type attempt struct {
 	target  *specs.Target
 	outcome *specs.Outcome
 	health  *specs.Outcome // the hello that followed, if the outcome needed one
-	company int            // how many specs were running when it began, itself included
+	width   int            // how many specs could run when it began
 }
 
 func newScheduler(r *run, width int) *scheduler {
@@ -168,7 +168,7 @@ func (s *scheduler) startNext(ctx context.Context) bool {
 	if t.target.Reference {
 		job.Prefix = "" // so that a seed gives one trace
 	}
-	a := attempt{task: t, target: t.target, company: len(s.running)}
+	a := attempt{task: t, target: t.target, width: s.width}
 	go func() {
 		o := job.Run(ctx)
 		doubtful := o.Dropped || o.Verdict != reports.Pass && len(o.Trace.Events) > 0 || t.target.Datagram()
@@ -219,10 +219,14 @@ func (s *scheduler) relent(a attempt) bool {
 	switch {
 	case t.tries == 1 && a.health.Trouble != specs.Busy && !s.limited:
 		// One refusal, with the target well straight after, may be a chance.
-	case a.company > 1:
-		s.limited, s.width = true, max(min(s.width, a.company/2), 1)
-		t.alone = t.alone || t.tries > 3
-	case pacer.Interval() < slowestPace && (a.health.Trouble == specs.Busy || t.tries < 8):
+	case a.width > s.width:
+		// It began before we last eased off.
+	case a.width > 1 && !t.alone:
+		s.limited, s.width = true, max(min(s.width, len(s.tasks))/2, 1)
+		// A spec that is turned away again and again may need more than its share.
+		t.refusals++
+		t.alone = t.refusals > 1
+	case pacer.Interval() < slowestPace && (a.health.Trouble == specs.Busy || pacer.Interval() < slowestPace/8):
 		s.limited = true
 		pacer.SetInterval(max(2*pacer.Interval(), 10*time.Millisecond))
 		t.paced = true
