@@ -56,8 +56,13 @@ func TestCoAP(t *testing.T) {
 			coapBackoffPasses(t, coapCertifyClient(t, "coap-libcoap-client", 48, "coap"), "coap/client/backoff/request")
 		},
 		"libcoap-client-tcp": func(t *testing.T) { coapCertifyClient(t, "coap-libcoap-client-tcp", 18, "coap+tcp") },
-		"go-coap-server":     coapCertifyGoServer,
-		"go-coap-client":     coapCertifyGoClient,
+		"libcoap-client-dtls": func(t *testing.T) {
+			profile := writeFile(t, "p.yaml", "tls: {psk_identity: device, psk: sesame}\n")
+			certify(t, "coap-libcoap-client", 25, "-p", profile, "--skip", "coap/client/backoff/*", "--listen", "coaps://"+loopback(freePort()),
+				"--exec", need(t, "coap-client-openssl")+" -u device -k sesame {url}/test")
+		},
+		"go-coap-server": coapCertifyGoServer,
+		"go-coap-client": coapCertifyGoClient,
 	} {
 		wg.Go(func() { t.Run(name, run) })
 	}

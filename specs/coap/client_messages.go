@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
@@ -235,5 +236,9 @@ var _ = Describe("RFC 7252, 5.4 Options in Responses", func() {
 				return slices.ContainsFunc([]coap.Number{coap.ProxyURI, coap.ProxyScheme}, m.Options.Has)
 			})
 			p.Respond(request, plausible(request))
+			if !s.Target.Scheme.Secure {
+				scheme, _, _ := strings.Cut(strings.ToLower(string(request.Options.Only(coap.ProxyURI, coap.ProxyScheme)[0].Value)), ":")
+				s.Check("RFC7252-5.7-1", scheme != "coaps" && scheme != "https", "DTLS towards a proxy that is asked for a secure URI", "%s", s.show(request))
+			}
 		})
 })

@@ -1,7 +1,6 @@
 package coap
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
@@ -38,18 +37,8 @@ func (f *flow) request(sound bool) *request {
 	if !sound {
 		return r
 	}
-	m := &f.m
-	if m.Options.Has(coap.Size2) {
+	if r.Options.Has(coap.Size2) {
 		f.pass(coap.RuleSizeRequest)
-	}
-	scheme, proxied := m.Options.Get(coap.ProxyScheme)
-	if uri, ok := m.Options.Get(coap.ProxyURI); ok {
-		scheme, _, proxied = bytes.Cut(uri, []byte(":"))
-	}
-	// What a capture shows in plain text may have been decrypted.
-	if proxied && !f.w.Captured && !f.e.Flow.Secure {
-		f.check("RFC7252-5.7-1", !bytes.EqualFold(scheme, []byte("coaps")) && !bytes.EqualFold(scheme, []byte("https")),
-			"DTLS towards a proxy that is asked for a secure URI")
 	}
 	f.observeRequest(r)
 	f.blockRequest(r)

@@ -61,7 +61,11 @@ var _ = Describe("RFC 7641, 4.1 Registration", func() {
 			if o.deregister(); !second(o.ceases()) {
 				s.Skip("it takes a server that stops notifying on a deregistration")
 			}
-			s.Require(o.register() && o.register(), "the registration accepted again", "%s", s.show(o.response))
+			for range 2 {
+				if !o.register() {
+					s.Inconclusive("it declined a registration, as it may: %s", s.show(o.response))
+				}
+			}
 			o.Waiting = nil
 			s.Require(second(o.next()), "notifications after registering again", "%s", o.Silence())
 			o.deregister()
