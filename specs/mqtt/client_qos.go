@@ -24,8 +24,8 @@ func ClientQoS0(b *Book) {
 
 // ClientQoS1 judges a device as the sender and the receiver of messages at QoS 1.
 func ClientQoS1(b *Book) {
-	b.ClientSpec("qos1/publishes", "gives its unacknowledged messages distinct identifiers, and DUP 0",
-		b.Cites("2.3.1-2 4.3.2-1 | 2.2.1-3 4.3.2-1 4.3.2-2").Does(ActQoS1), func(s *Session) {
+	b.ClientSpec("qos1/publishes", "gives its unacknowledged messages distinct identifiers",
+		b.Cites("2.3.1-2 4.3.2-1 | 2.2.1-3 4.3.2-1").Does(ActQoS1), func(s *Session) {
 			d := s.Device(Manual)
 			d.Gather(d.Published(mqtt.QoS1), 8) // for the monitor to compare
 		})
@@ -72,7 +72,10 @@ func (b *Book) clientSends(qos mqtt.QoS) {
 
 // clientReceives adds the specs of a handshake in which the device receives, whole and upset.
 func (b *Book) clientReceives(qos mqtt.QoS) {
-	traits := b.Cites(receives[qos]).Does(ActSubscribe)
+	traits := b.Cites(atLeastOnce).Does(ActSubscribe)
+	if qos == mqtt.QoS2 {
+		traits = b.Cites("4.3.3-2 | 4.3.3-8 4.3.3-11").Does(ActSubscribe)
+	}
 	prefix := "qos" + itoa(qos) + "/inbound"
 	b.ClientSpec(prefix, "acknowledges a message at QoS "+itoa(qos), traits, func(s *Session) {
 		d := s.Device().Subscribed(qos)

@@ -66,7 +66,7 @@ func (d disturbance) takes() time.Duration {
 // answers holds the receiver's duty to send each acknowledgement.
 var answers = map[mqtt.Type]Rules{mqtt.PUBACK: atLeastOnce, mqtt.PUBREC: "4.3.3-2 | 4.3.3-8", mqtt.PUBCOMP: "4.3.3-2 | 4.3.3-11"}
 
-// receives holds all the duties of a receiver whose handshake is upset.
+// receives holds all the duties of a broker whose handshake is upset.
 var receives = map[mqtt.QoS]Rules{mqtt.QoS1: atLeastOnce, mqtt.QoS2: "4.3.3-2 | 4.3.3-8 4.3.3-10 4.3.3-11"}
 
 // inbound adds the specs that upset a handshake in which the broker receives.

@@ -100,7 +100,8 @@ func Subscribe(b *Book) {
 			pub.Publish(s.Topic(), mqtt.QoS1, "regraded")
 			got := sub.Drain(pub, s.Topic(), mqtt.QoS1)
 			s.Require(len(got) > 0, "the message", "it was lost")
-			for _, m := range got {
+			s.Sleep(s.Quiet()) // a copy at another QoS is not ordered with the marker
+			for _, m := range append(got, sub.Messages()...) {
 				s.Require(m.QoS == qos[1], "the message at the new QoS of "+itoa(qos[1])+" only", "a copy at QoS %d", m.QoS)
 			}
 		})
