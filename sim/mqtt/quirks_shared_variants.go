@@ -3,6 +3,7 @@ package mqtt
 import (
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -63,7 +64,7 @@ func init() {
 		p.Authenticate = func(*Conn, sim.Login) mqtt.Code { return mqtt.Success }
 	})
 	variant("strict-client-ids", "allows only the client identifiers that it must", receives(func(c *Conn, p *mqtt.Connect) bool {
-		odd := func(r rune) bool { return !('0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z') }
+		odd := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 		allowed := p.ClientID != "" && len(p.ClientID) <= 23 && !strings.ContainsFunc(p.ClientID, odd)
 		if !allowed {
 			c.Broker.Refuse(c, mqtt.ClientIDNotValid)

@@ -24,8 +24,8 @@ func (p *Peer) accept(what string, opts []Option) *Peer {
 		s.Idle("%s", what)
 	}
 	p.flow = p.Flow()
-	first, ok := p.Within(s.Initiative(), nil)
-	if p.Connect, ok = first.(*mqtt.Connect); !ok {
+	first, _ := p.Within(s.Initiative(), nil)
+	if p.Connect, _ = first.(*mqtt.Connect); p.Connect == nil {
 		s.Idle("sent CONNECT")
 	}
 	if p.Connect.Version == mqtt.V31 {

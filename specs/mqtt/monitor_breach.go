@@ -42,7 +42,7 @@ type answer struct {
 	id uint16
 }
 
-// maxProofs bounds the requests that are remembered around a breach.
+// maxProofs bounds the requests that are remembered around a breach. With more before it, only a ping can prove anything.
 const maxProofs = 32
 
 // answerOwed returns what would answer a packet, read loosely since it may be illegal.
@@ -69,7 +69,11 @@ func answerOwed(packet []byte) (a answer) {
 
 // asked notes a request that was sent with the breach or after it.
 func (b *breach) asked(packet []byte) {
-	if a := answerOwed(packet); a.t != 0 && len(b.later) < maxProofs && !slices.Contains(b.earlier, a) {
+	a := answerOwed(packet)
+	if crowded := len(b.earlier) > maxProofs; a.t == 0 || crowded && a.t != mqtt.PINGRESP {
+		return
+	}
+	if len(b.later) < maxProofs && !slices.Contains(b.earlier, a) && !slices.Contains(b.later, a) {
 		b.later = append(b.later, a)
 	}
 }
@@ -152,6 +156,9 @@ func (f *Flow) arm(e *netem.Event, id, what string) *breach {
 	}
 	for id := range f.ledger.sent[e.From].flying {
 		b.earlier = append(b.earlier, answer{mqtt.PUBACK, id}, answer{mqtt.PUBREC, id}, answer{mqtt.PUBCOMP, id})
+	}
+	if len(b.earlier) > maxProofs {
+		b.earlier = slices.Clone(b.earlier[:maxProofs+1])
 	}
 	b.asked(e.Data)
 	me.breach = b

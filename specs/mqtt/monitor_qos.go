@@ -205,7 +205,7 @@ func (f *Flow) request(e *netem.Event, p mqtt.Packet) {
 	case asking && earlier.content == r.content:
 		f.doubt() // a resend, which may get one answer or two
 		return
-	case f.Whole && f.broken(e.From, unusedID[e.From], !asking && !(flying && h.flow == f.serial)):
+	case f.Whole && f.broken(e.From, unusedID[e.From], !asking && (!flying || h.flow != f.serial)):
 		f.fail(e, unusedID[e.From], "an identifier that is not in use", "%v with the identifier %d, which is not yet acknowledged", p.Type(), id)
 		f.doubt()
 		return

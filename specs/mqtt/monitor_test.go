@@ -71,7 +71,9 @@ func blame(steps []step, midstream bool) (found []string) {
 
 func TestMonitor(t *testing.T) {
 	then := func(start []step, rest ...step) []step { return slices.Concat(start, rest) }
-	subscribe := func(filter string) step { return up(&mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: filter}}}) }
+	subscribe := func(filter string) step {
+		return up(&mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: filter}}})
+	}
 	suback := func(code mqtt.Code) step { return down(&mqtt.Suback{ID: 1, Codes: []mqtt.Code{code}}) }
 	unenforcedPing := []string{"client 2.2.2-1", "server 2.2.2-2", "server 2.2.2-1"}
 	for name, c := range map[string]struct {
@@ -155,7 +157,9 @@ func BenchmarkMonitor(b *testing.B) {
 			b.Run(suite.Name+"/qos"+string('0'+byte(qos)), func(b *testing.B) {
 				v, flow := suite.Format.(mqtt.Version), &netem.Flow{Info: &netem.Info{}}
 				w := newWatch(suite, func(v specs.Violation) { b.Fatal(v.Seen) })
-				event := func(s step) *netem.Event { return &netem.Event{Flow: flow, Kind: s.kind, From: s.from, Data: v.Encode(s.packet)} }
+				event := func(s step) *netem.Event {
+					return &netem.Event{Flow: flow, Kind: s.kind, From: s.from, Data: v.Encode(s.packet)}
+				}
 				w.Observe(event(login[0]))
 				w.Observe(event(login[1]))
 				var events []*netem.Event

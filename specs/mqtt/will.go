@@ -6,10 +6,9 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
-const (
-	publishesWill Rules = "3.1.2-8 | 3.1.2-7 3.1.2-8"
-	lastWords           = "last words"
-)
+const publishesWill Rules = "3.1.2-8 | 3.1.2-7 3.1.2-8"
+
+const lastWords = "last words"
 
 // will is an option that leaves a will on the spec's topic.
 func (s *Session) will(qos mqtt.QoS, retain bool) Option {
