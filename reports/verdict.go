@@ -76,7 +76,7 @@ func (r *Report) Conclude() {
 	r.Missing = r.missing()
 	switch {
 	case slices.ContainsFunc(r.Specs, func(s Spec) bool { return s.Verdict == Fail }),
-		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Must && (f.Kind != "difference" || f.Requirement != "") }):
+		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Must && f.Kind != "difference" }):
 		r.Result = Nonconformant
 	case len(r.Missing) > 0 || len(r.Unmet) > 0:
 		r.Result = Partial

@@ -138,12 +138,10 @@ func (c *codecCampaign) note(key string, f codecFinding) {
 }
 
 func (c *codecCampaign) finish() {
-	verdicts := map[string]reports.Verdict{}
 	for _, key := range slices.Sorted(maps.Keys(c.smallest)) {
 		f := c.smallest[key]
 		r, _ := c.suite.Catalogue.Lookup(f.rule)
 		level := cmp.Or(r.Level, reports.Must)
-		verdicts[f.rule] = level.Broken()
 		finding := reports.Finding{
 			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,
 			Acceptable: "a decoder accepts what is legal, rejects what is not, and survives both",
@@ -155,5 +153,5 @@ func (c *codecCampaign) finish() {
 	}
 	c.found.finish()
 	c.tell()
-	c.report.Requirements = c.suite.Requirements(verdicts)
+	c.report.Requirements = c.suite.Requirements(nil)
 }

@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,7 +23,14 @@ import (
 // binary is the mqdrill under test, as `make build` leaves it.
 var binary, _ = filepath.Abs(cmp.Or(os.Getenv("MQDRILL"), "../../bin/mqdrill"))
 
+// roles are what this test binary can be started as, with MQDRILL_ROLE, when a library has to run as a process of its own.
+var roles = map[string]func(args []string){}
+
 func TestMain(m *testing.M) {
+	if role := roles[os.Getenv("MQDRILL_ROLE")]; role != nil {
+		role(os.Args[1:])
+		return
+	}
 	code := m.Run()
 	stopPeers()
 	os.Exit(code)
@@ -97,7 +106,13 @@ func certify(t *testing.T, name string, minPass int, args ...string) result {
 // serve starts `mqdrill serve` until the test ends, and returns the URL of each listener. Use port 0.
 func serve(t testing.TB, args ...string) []string {
 	t.Helper()
-	cmd := exec.Command(binary, append([]string{"serve"}, args...)...)
+	urls := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !strings.Contains(arg, "://") })
+	return listening(t, len(urls), exec.Command(binary, append([]string{"serve"}, args...)...))
+}
+
+// listening starts a command until the test ends, and returns the n addresses that it says it is listening on.
+func listening(t testing.TB, n int, cmd *exec.Cmd) []string {
+	t.Helper()
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
@@ -105,19 +120,16 @@ func serve(t testing.TB, args ...string) []string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = cmd.Process.Signal(os.Interrupt)
+		_ = cmd.Process.Signal(syscall.SIGTERM)
 		if err := cmd.Wait(); err != nil {
-			t.Errorf("serve: %v\n%s", err, &stderr)
+			t.Errorf("%v: %v\n%s", cmd.Args[1:], err, &stderr)
 		}
 	})
 	var urls []string
 	lines := bufio.NewScanner(stdout)
-	for _, arg := range args {
-		if !strings.Contains(arg, "://") {
-			continue
-		}
+	for range n {
 		if !lines.Scan() {
-			t.Fatal("serve ended before it listened")
+			t.Fatal("it ended before it listened")
 		}
 		urls = append(urls, strings.TrimPrefix(lines.Text(), "listening on "))
 	}
