@@ -11,15 +11,20 @@ import (
 // Listen binds the address of one URL's targets. Where those are several
 // versions, a connection's first packet says which of them it fits, and gives it its format.
 func Listen(network netem.Network, targets []*Target, accept func(c *netem.Conn, fits []*Target) netem.Handler) (netem.Listener, error) {
+	e := sharedEndpoint(targets)
+	if len(targets) == 1 {
+		return network.Listen(e, targets[0].Scheme.Format, func(c *netem.Conn) { c.Handle(accept(c, targets)) })
+	}
+	return network.Listen(e, nil, func(c *netem.Conn) { c.Handle(&sniffer{conn: c, targets: targets, accept: accept}) })
+}
+
+func sharedEndpoint(targets []*Target) netem.Endpoint {
 	e := targets[0].Endpoint
 	e.Subprotocols = nil
 	for _, t := range slices.Backward(targets) { // the newest version is preferred
 		e.Subprotocols = append(e.Subprotocols, t.Endpoint.Subprotocols...)
 	}
-	if len(targets) == 1 {
-		return network.Listen(e, targets[0].Scheme.Format, func(c *netem.Conn) { c.Handle(accept(c, targets)) })
-	}
-	return network.Listen(e, nil, func(c *netem.Conn) { c.Handle(&sniffer{conn: c, targets: targets, accept: accept}) })
+	return e
 }
 
 // BoundURL is the target's URL with the port that its listener got.

@@ -1,10 +1,7 @@
 package mqtt
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,11 +27,11 @@ type Broker struct {
 	// Dropped counts the messages that a full session could not take.
 	Dropped uint64
 
-	sessions map[string]*Session
-	guests   map[string]*Session
-	topics   node
-	stored   int // the cost of the retained messages
-	serial   uint64
+	clients *Front // the MQTT clients that the broker accepts itself
+	guests  *Front
+	topics  node
+	stored  int // the cost of the retained messages
+	serial  uint64
 
 	// Scratch space, which every connection shares.
 	decoder    mqtt.Decoder
@@ -45,7 +42,8 @@ type Broker struct {
 
 // NewBroker returns a broker whose parts have been through each of adjust, and then env's quirks.
 func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
-	b := &Broker{Env: env, sessions: map[string]*Session{}, guests: map[string]*Session{}}
+	b := &Broker{Env: env}
+	b.clients, b.guests = b.NewFront(nil), b.NewFront(nil)
 	b.Parts = Parts{
 		Broker:   b,
 		Limits:   Limits{ReceiveMaximum: 1024, TopicAliasMaximum: 16, MaximumPacketSize: codec.MaxPacket, MaximumQoS: mqtt.QoS2},
@@ -59,7 +57,7 @@ func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
 		Authenticate: b.authenticate, Challenger: b.challenger, Authorize: authorizer(env), AssignID: b.assignID,
 		TakeOver: func(old *Conn) { b.Refuse(old, mqtt.SessionTakenOver) },
 
-		Lookup:      func(id string) *Session { return b.sessions[id] },
+		Lookup:      func(f *Front, id string) *Session { return f.sessions[id] },
 		Discard:     b.discard,
 		Resume:      func(c *Conn) { c.Session.resume(c) },
 		NextID:      (*Session).FreeID,
@@ -92,7 +90,7 @@ func versions(env *sim.Env) []mqtt.Version {
 }
 
 // Accept implements [sim.Server].
-func (b *Broker) Accept(port netem.Port) netem.Handler { return b.Wraps.Accept(b.Env, port, b.newConn) }
+func (b *Broker) Accept(port netem.Port) netem.Handler { return b.clients.Accept(port) }
 
 // Listening implements [sim.Listener].
 func (b *Broker) Listening(e *netem.Endpoint) { e.Subprotocols = b.Subprotocols }
@@ -111,9 +109,7 @@ func (b *Broker) reboot() {
 }
 
 // Sessions returns the sessions of the MQTT clients, by client identifier.
-func (b *Broker) Sessions() []*Session {
-	return slices.SortedFunc(maps.Values(b.sessions), func(x, y *Session) int { return cmp.Compare(x.ClientID, y.ClientID) })
-}
+func (b *Broker) Sessions() []*Session { return b.clients.Sessions() }
 
 func (b *Broker) after(timer Timer, d time.Duration, f func()) *netem.Timer {
 	return b.After(b.Timeout(timer, d), f)
@@ -121,7 +117,7 @@ func (b *Broker) after(timer Timer, d time.Duration, f func()) *netem.Timer {
 
 func (b *Broker) assignID() string {
 	for {
-		if id := fmt.Sprintf("auto%016x", b.Rand.Uint64()); b.sessions[id] == nil {
+		if id := fmt.Sprintf("auto%016x", b.Rand.Uint64()); b.clients.sessions[id] == nil {
 			return id
 		}
 	}
@@ -137,11 +133,11 @@ func (b *Broker) authenticate(_ *Conn, login sim.Login) mqtt.Code {
 	return mqtt.BadUsernameOrPassword
 }
 
-// authorizer keeps $SYS for the broker, and the denied topic for the second user.
+// authorizer keeps $SYS for the broker, and the denied topic for the second user. An attendant has its say too.
 func authorizer(env *sim.Env) func(*Session, Access, string) bool {
 	denied, second := env.Settings["denied_topic"], env.Settings["second_username"]
 	return func(s *Session, access Access, topic string) bool {
-		if access == Publishing && strings.HasPrefix(topic, "$SYS/") {
+		if access == Publishing && strings.HasPrefix(topic, "$SYS/") || s.Attendant != nil && !s.Attendant.Allows(access, topic) {
 			return false
 		}
 		return denied == "" || topic != denied || second != "" && s.Username == second

@@ -27,6 +27,9 @@ type Conn struct {
 	Aliases Aliases
 	Ended   bool
 
+	front      *Front
+	versions   []mqtt.Version
+	farewell   string     // why the connection ends, if it is known
 	challenger Challenger // while an authentication is under way
 	timer      *netem.Timer
 	silence    time.Duration // how long the client may be silent, or 0
@@ -34,12 +37,6 @@ type Conn struct {
 	retry      *netem.Timer // pending while the port is congested
 	stalled    time.Duration
 	packets    uint8
-}
-
-func (b *Broker) newConn(port netem.Port) netem.Handler {
-	c := &Conn{Broker: b, Port: port}
-	c.timer = b.after(ConnectTimer, connectTimeout, func() { b.Close(c) })
-	return c
 }
 
 // Receive implements [netem.Handler].
@@ -57,7 +54,7 @@ func (c *Conn) Receive(packet []byte) {
 		return
 	}
 	if c.Version == 0 {
-		c.Version = b.versionFor(packet)
+		c.Version = c.versionFor(packet)
 	}
 	p, err := b.Decode(c, packet)
 	switch limit := b.MaximumPacketSize; {
@@ -79,15 +76,15 @@ func named(packet []byte) bool {
 }
 
 // versionFor chooses how to read, and answer, a connection's first packet.
-func (b *Broker) versionFor(packet []byte) mqtt.Version {
+func (c *Conn) versionFor(packet []byte) mqtt.Version {
 	level, _ := mqtt.VersionOf(packet)
 	switch {
-	case slices.Contains(b.Versions, level):
+	case slices.Contains(c.versions, level):
 		return level
 	case level == mqtt.V31 || level == mqtt.V311:
 		return mqtt.V311
 	}
-	return b.Versions[len(b.Versions)-1]
+	return c.versions[len(c.versions)-1]
 }
 
 // borrowable reports whether a packet can be decoded in place: it is a frequent one, of which
@@ -145,14 +142,15 @@ func (c *Conn) handleDisconnect(p *mqtt.Disconnect) {
 	if s.Expiry = min(expiry, b.MaxSessionExpiry); p.Code == mqtt.Success {
 		c.Will = nil
 	}
+	c.farewell = left
 	b.Close(c)
 }
 
 // watchSilence closes the connection once the client has been silent for too long.
 // The timer is not reset for each packet; it looks back when it fires.
 func (c *Conn) watchSilence() {
-	if left := c.heard + c.silence - c.Broker.Now(); left > 0 {
-		c.timer.Reset(left)
+	if rest := c.heard + c.silence - c.Broker.Now(); rest > 0 {
+		c.timer.Reset(rest)
 		return
 	}
 	c.Broker.Refuse(c, mqtt.KeepAliveTimeout)
@@ -200,6 +198,7 @@ func (c *Conn) refuse(code mqtt.Code) {
 	if c.Ended {
 		return
 	}
+	c.farewell = code.String()
 	t := mqtt.DISCONNECT
 	if c.Session == nil {
 		t = mqtt.CONNACK

@@ -52,7 +52,7 @@ func (c *Conn) handleConnect(p *mqtt.Connect) {
 
 func (c *Conn) checkConnect(p *mqtt.Connect) mqtt.Code {
 	switch b := c.Broker; {
-	case !slices.Contains(b.Versions, c.Version):
+	case !slices.Contains(c.versions, c.Version):
 		return mqtt.UnsupportedProtocolVersion
 	case p.ClientID == "" && c.Version == mqtt.V31:
 		return mqtt.ClientIDNotValid
@@ -68,8 +68,14 @@ func (c *Conn) checkConnect(p *mqtt.Connect) mqtt.Code {
 // accept gives an authenticated connection its session. props go into the CONNACK.
 func (c *Conn) accept(props mqtt.Properties) {
 	b, p := c.Broker, c.Connect
-	s, present := b.claim(c.Login.ClientID, p.CleanStart)
-	s.Conn, s.Username, c.Session, c.Will = c, c.Login.Username, s, p.Will
+	attendant, mount, code := c.front.admit(c.Port, c.Login)
+	if code != mqtt.Success {
+		b.Refuse(c, code)
+		return
+	}
+	s, present := c.front.claim(c.Login.ClientID, mount, p.CleanStart)
+	s.hand(attendant, c.Login.Username)
+	s.Conn, c.Session, c.Will = c, s, p.Will
 
 	asked := p.Props.Num(mqtt.SessionExpiry, 0)
 	if s.Expiry = min(asked, b.MaxSessionExpiry); c.Version != mqtt.V5 && !p.CleanStart {

@@ -14,18 +14,45 @@ var (
 
 // Join implements [sim.Hub]. Guests have client identifiers of their own, apart from those of MQTT's clients.
 func (b *Broker) Join(login sim.Login, guest sim.Guest) (sim.Member, error) {
+	s, err := b.guests.Seat(login, guest)
+	if err != nil {
+		return nil, err
+	}
+	return s.Member(), nil
+}
+
+// Seat admits a guest as [sim.Hub.Join] does, and returns its session.
+func (f *Front) Seat(login sim.Login, guest sim.Guest) (*Session, error) {
+	b := f.broker
 	if login.ClientID == "" {
 		login.ClientID = b.AssignID()
 	}
 	if b.Authenticate(nil, login) != mqtt.Success {
 		return nil, sim.ErrDenied
 	}
-	if old := b.guests[login.ClientID]; old != nil {
+	attendant, mount, code := f.admit(nil, login)
+	if code != mqtt.Success {
+		return nil, sim.ErrDenied
+	}
+	if old := f.sessions[login.ClientID]; old != nil {
 		b.Evict(old, mqtt.SessionTakenOver)
 	}
-	s := &Session{ClientID: login.ClientID, Username: login.Username, guest: guest}
-	b.guests[s.ClientID] = s
-	return member{b, s}, nil
+	s := &Session{ClientID: login.ClientID, front: f, mount: mount, guest: guest}
+	f.sessions[s.ClientID] = s
+	s.hand(attendant, login.Username)
+	return s, nil
+}
+
+// Member returns a hold on the session, through which to act for its client.
+func (s *Session) Member() sim.Member { return member{s.front.broker, s} }
+
+// dismiss lets go of the session's guest, if it has one, and returns it.
+func (s *Session) dismiss(reason string) sim.Guest {
+	guest := s.guest
+	if s.guest = nil; guest != nil && s.Attendant != nil {
+		s.Attendant.Disconnected(reason)
+	}
+	return guest
 }
 
 type member struct {
@@ -39,26 +66,36 @@ func (m member) may(access Access, topic string, illegal error) error {
 		return errLeft
 	case illegal != nil:
 		return illegal
-	case !m.b.Authorize(m.s, access, topic):
+	case !m.s.may(access, topic):
 		return sim.ErrDenied
 	}
 	return nil
 }
 
 func (m member) Publish(msg sim.Message) error {
-	if err := m.may(Publishing, msg.Topic, mqtt.V5.CheckTopic(msg.Topic)); err != nil {
+	topic := m.s.mount + msg.Topic
+	if err := m.may(Publishing, topic, mqtt.V5.CheckTopic(msg.Topic)); err != nil {
 		return err
 	}
-	if m.b.storeFull(msg.Retain, msg.Payload) {
+	msg.Topic = topic
+	return m.b.Inject(msg, m.s)
+}
+
+// Inject publishes a message with a legal topic, unauthorised. from may be nil.
+func (b *Broker) Inject(msg sim.Message, from *Session) error {
+	if b.storeFull(msg.Retain, msg.Payload) {
 		return errQuota
 	}
-	m.b.Publish(newMessage(msg.Topic, msg.Payload, min(mqtt.QoS(msg.QoS), mqtt.QoS2), msg.Retain))
+	m := newMessage(msg.Topic, msg.Payload, min(mqtt.QoS(msg.QoS), mqtt.QoS2), msg.Retain)
+	m.From = from
+	b.Publish(m)
 	return nil
 }
 
-func (m member) Subscribe(filter string, qos uint8) error {
+func (m member) Subscribe(own string, qos uint8) error {
+	filter := m.s.mounted(own)
 	_, topics := split(filter)
-	if err := m.may(Subscribing, topics, mqtt.V5.CheckFilter(filter)); err != nil {
+	if err := m.may(Subscribing, topics, mqtt.V5.CheckFilter(own)); err != nil {
 		return err
 	}
 	if m.b.oversubscribed(m.s, filter) {
@@ -74,9 +111,9 @@ func (m member) Subscribe(filter string, qos uint8) error {
 	return nil
 }
 
-func (m member) Unsubscribe(filter string) { m.b.Unsubscribe(m.s, filter) }
+func (m member) Unsubscribe(filter string) { m.b.Unsubscribe(m.s, m.s.mounted(filter)) }
 
 func (m member) Leave() {
-	m.s.guest = nil
+	m.s.dismiss(left)
 	m.b.Discard(m.s)
 }

@@ -103,8 +103,8 @@ func TestClosedDevicesLeaveNothing(t *testing.T) {
 		w.sleep(time.Minute)
 		d.Close()
 		w.sleep(time.Second)
-		if len(states) != 1 || states[0] != nil || len(w.broker.sessions)+len(w.broker.topics.children) > 0 {
-			t.Errorf("%s: states %v, sessions %v, topics %v", version, states, w.broker.sessions, w.broker.topics.children)
+		if len(states) != 1 || states[0] != nil || len(w.broker.clients.sessions)+len(w.broker.topics.children) > 0 {
+			t.Errorf("%s: states %v, sessions %v, topics %v", version, states, w.broker.clients.sessions, w.broker.topics.children)
 		}
 	}
 }

@@ -53,7 +53,7 @@ type Parts struct {
 	TakeOver func(old *Conn)
 
 	// Lookup returns a client's session, or nil.
-	Lookup func(clientID string) *Session
+	Lookup func(f *Front, clientID string) *Session
 	// Discard ends a session.
 	Discard func(*Session)
 	// Resume resends what a resumed session has in flight.

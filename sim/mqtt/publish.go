@@ -13,15 +13,15 @@ func (c *Conn) handlePublish(p *mqtt.Publish) {
 		b.Refuse(c, code)
 		return
 	}
-	code := mqtt.Success
+	code, topic := mqtt.Success, s.mount+p.Topic
 	switch {
 	case s.repeated(p):
-	case !b.Authorize(s, Publishing, p.Topic):
+	case !s.may(Publishing, topic):
 		if c.Version == mqtt.V5 { // earlier versions can only acknowledge
 			code = mqtt.NotAuthorized
 		}
 	default:
-		m := newMessage(p.Topic, p.Payload, p.QoS, p.Retain)
+		m := newMessage(topic, p.Payload, p.QoS, p.Retain)
 		if m.From = s; len(p.Props) > 0 {
 			m.Props, m.Arrived = p.Props.Without(mqtt.TopicAlias).Clone(), b.Now()
 		}
@@ -50,6 +50,9 @@ func (c *Conn) checkPublish(p *mqtt.Publish) mqtt.Code {
 }
 
 func (b *Broker) publish(m *Message) bool {
+	if m.From != nil && m.From.Attendant != nil {
+		m.From.Attendant.Published(m)
+	}
 	if m.Retain && !b.NoRetain {
 		b.Retain(m)
 	}
@@ -74,7 +77,7 @@ func (b *Broker) route(m *Message, matches []*Subscription) {
 	b.serial++
 	for _, sub := range matches {
 		s := sub.Session
-		if sub.NoLocal && m.From != nil && m.From.ClientID == s.ClientID {
+		if !sub.takes(m) {
 			continue
 		}
 		slot := s.slot
@@ -115,6 +118,7 @@ func (b *Broker) lifeLeft(m *Message) (left uint32, expired bool) {
 
 func (c *Conn) preparePublish(d *Delivery) *mqtt.Publish {
 	p := d.publish()
+	p.Topic = p.Topic[len(c.Session.mount):]
 	if len(p.Props) == 0 && len(d.SubscriptionIDs) == 0 {
 		return p
 	}

@@ -129,7 +129,7 @@ func init() {
 		OnReceive(p, func(c *Conn, _ *mqtt.Pingreq) bool { c.write(&mqtt.Pingresp{}); return false })
 	})
 	defect("refusal-shows-session", "sets Session Present in a refusal", "3.2.2-4 | 3.2.2-6", sends(func(c *Conn, a *mqtt.Connack) bool {
-		a.SessionPresent = a.SessionPresent || a.Code != mqtt.Success && c.Broker.Lookup(c.Login.ClientID) != nil
+		a.SessionPresent = a.SessionPresent || a.Code != mqtt.Success && c.Broker.Lookup(c.front, c.Login.ClientID) != nil
 		return true
 	}))
 	defect("reserved-return-code", "refuses a login with a return code of its own", "3.2.2-6 |", sends(func(_ *Conn, a *mqtt.Connack) bool {
@@ -155,7 +155,7 @@ func init() {
 	defect("no-takeover", "leaves the earlier connection of a client open", "3.1.4-2 | 3.1.4-3", func(p *Parts) { p.TakeOver = func(*Conn) {} })
 	defect("takeover-before-login", "drops the earlier connection of a client before it checks the new one", "4.1.0-2 | 4.1.0-1",
 		receives(func(c *Conn, p *mqtt.Connect) bool {
-			if s := c.Broker.Lookup(p.ClientID); s != nil && s.Conn != nil && s.Conn != c {
+			if s := c.Broker.Lookup(c.front, p.ClientID); s != nil && s.Conn != nil && s.Conn != c {
 				c.Broker.TakeOver(s.Conn)
 			}
 			return true

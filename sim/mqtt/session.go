@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -19,7 +20,11 @@ type Session struct {
 	Subscriptions map[string]*Subscription
 	Will          *mqtt.Will // waiting for its delay to pass
 
-	subscribed int // the cost of its subscriptions
+	Attendant Attendant // set behind a gateway's front
+
+	front      *Front
+	mount      string // what the broker puts before each of the client's topics
+	subscribed int    // the cost of its subscriptions
 	guest      sim.Guest
 	discarded  bool
 	willTimer  *netem.Timer
@@ -33,19 +38,20 @@ type Session struct {
 func (s *Session) Filters() []string { return slices.Sorted(maps.Keys(s.Subscriptions)) }
 
 // claim returns the session that a new connection is to use, and whether it is an old one.
-func (b *Broker) claim(clientID string, clean bool) (*Session, bool) {
-	s := b.Lookup(clientID)
+func (f *Front) claim(clientID, mount string, clean bool) (*Session, bool) {
+	b := f.broker
+	s := b.Lookup(f, clientID)
 	if s != nil && s.Conn != nil {
 		b.TakeOver(s.Conn)
-		s = b.Lookup(clientID) // it may have ended with its connection
+		s = b.Lookup(f, clientID) // it may have ended with its connection
 	}
-	if s != nil && clean {
+	if s != nil && (clean || s.mount != mount) {
 		b.Discard(s)
-		s = b.Lookup(clientID)
+		s = b.Lookup(f, clientID)
 	}
 	if s == nil {
-		s = &Session{ClientID: clientID}
-		b.sessions[clientID] = s
+		s = &Session{ClientID: clientID, front: f, mount: mount}
+		f.sessions[clientID] = s
 		return s, false
 	}
 	s.Will = nil // a return within the Will Delay Interval cancels the will
@@ -60,7 +66,9 @@ func (b *Broker) release(c *Conn) {
 	if s.Conn != c {
 		return
 	}
-	s.Conn, s.Will = nil, c.Will
+	if s.Conn, s.Will = nil, c.Will; s.Attendant != nil {
+		s.Attendant.Disconnected(cmp.Or(c.farewell, "connection lost"))
+	}
 	if s.Will != nil {
 		if delay := s.Will.Props.Num(mqtt.WillDelay, 0); delay > 0 {
 			s.willTimer = b.after(WillDelayTimer, seconds(delay), func() { b.executeWill(s) })
@@ -81,9 +89,9 @@ func (b *Broker) executeWill(s *Session) {
 	w := s.Will
 	s.Will = nil
 	s.willTimer.Stop()
-	if w != nil && b.Authorize(s, Publishing, w.Topic) {
+	if w != nil && s.may(Publishing, s.mount+w.Topic) {
 		b.PublishWill(&Message{
-			Topic: w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain,
+			Topic: s.mount + w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain,
 			Props: w.Props.Without(mqtt.WillDelay), From: s, Arrived: b.Now(),
 		})
 	}
@@ -98,10 +106,8 @@ func (b *Broker) discard(s *Session) {
 	for _, filter := range s.Filters() {
 		b.unsubscribe(s, filter)
 	}
-	for _, owners := range []map[string]*Session{b.sessions, b.guests} {
-		if owners[s.ClientID] == s {
-			delete(owners, s.ClientID)
-		}
+	if s.front.sessions[s.ClientID] == s {
+		delete(s.front.sessions, s.ClientID)
 	}
 	b.executeWill(s)
 	// A shared message goes to another member, unless its QoS 2 delivery had begun (4.8.2).
@@ -120,9 +126,8 @@ func (b *Broker) Evict(s *Session, reason mqtt.Code) {
 	if s.Conn != nil {
 		b.Refuse(s.Conn, reason)
 	}
-	guest := s.guest
+	guest := s.dismiss(reason.String())
 	if b.Discard(s); guest != nil {
-		s.guest = nil
 		guest.Kick()
 	}
 }
@@ -131,13 +136,19 @@ func (b *Broker) deliver(s *Session, d *Delivery) {
 	switch full := s.bytes > 0 && s.bytes+d.cost() > b.MaxQueued; {
 	case s.discarded || !b.Authorize(s, Receiving, d.Topic):
 	case s.guest != nil:
-		s.guest.Deliver(sim.Message{Topic: d.Topic, Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
+		s.guest.Deliver(sim.Message{Topic: d.Topic[len(s.mount):], Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
 	case s.Conn == nil && d.QoS == mqtt.QoS0 && !b.QueueQoS0:
 	case full:
-		if b.Dropped++; d.QoS > mqtt.QoS0 {
+		if b.Dropped++; s.Attendant != nil {
+			s.Attendant.Dropped()
+		}
+		if d.QoS > mqtt.QoS0 {
 			b.Evict(s, mqtt.QuotaExceeded)
 		}
 	default:
+		if s.Attendant != nil {
+			s.Attendant.Delivered()
+		}
 		if s.push(d); s.Conn != nil {
 			s.pump(s.Conn)
 		}

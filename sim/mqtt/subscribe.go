@@ -18,6 +18,21 @@ type Subscription struct {
 	index int // in its node's list, or its group's
 }
 
+// takes reports whether the subscription is for a message whose topic its filter matches.
+func (sub *Subscription) takes(m *Message) bool {
+	s := sub.Session
+	if sub.NoLocal && m.From != nil && m.From.front == s.front && m.From.ClientID == s.ClientID {
+		return false
+	}
+	if s.mount == "" {
+		return true
+	}
+	// The client's own names count: "mount/#" matches "mount" too, and "mount/$x", which "#" does not.
+	own, inside := strings.CutPrefix(m.Topic, s.mount)
+	_, filter := split(sub.Filter)
+	return inside && own != "" && (own[0] != '$' || strings.HasPrefix(filter[len(s.mount):], "$"))
+}
+
 // Group is a shared subscription.
 type Group struct {
 	Name    string
@@ -56,10 +71,10 @@ func (c *Conn) handleSubscribe(p *mqtt.Subscribe) {
 	var retaining []*Subscription
 	for _, f := range p.Filters {
 		// The copy keeps one filter from holding on to its whole packet.
-		f.Filter, f.QoS = strings.Clone(f.Filter), min(f.QoS, b.MaximumQoS)
+		f.Filter, f.QoS = c.Session.mounted(strings.Clone(f.Filter)), min(f.QoS, b.MaximumQoS)
 		sub, code := &Subscription{Subscription: f, Session: c.Session, ID: p.Props.Num(mqtt.SubscriptionID, 0)}, mqtt.Code(f.QoS)
 		_, topics := split(f.Filter)
-		switch allowed, full := b.Authorize(c.Session, Subscribing, topics), b.oversubscribed(c.Session, f.Filter); {
+		switch allowed, full := c.Session.may(Subscribing, topics), b.oversubscribed(c.Session, f.Filter); {
 		case c.Version != mqtt.V5 && (!allowed || full || b.NoWildcards && mqtt.HasWildcard(topics)):
 			code = mqtt.UnspecifiedError
 		case !allowed:
@@ -105,7 +120,7 @@ func (b *Broker) SendRetained(sub *Subscription) {
 		return
 	}
 	for _, m := range b.Retained(sub.Filter) {
-		if !sub.NoLocal || m.From == nil || m.From.ClientID != sub.Session.ClientID {
+		if sub.takes(m) {
 			d := &Delivery{Message: m, Retain: true}
 			d.add(sub)
 			b.Deliver(sub.Session, d)
@@ -116,7 +131,7 @@ func (b *Broker) SendRetained(sub *Subscription) {
 func (c *Conn) handleUnsubscribe(p *mqtt.Unsubscribe) {
 	ack := &mqtt.Unsuback{ID: p.ID, Codes: make([]mqtt.Code, len(p.Filters))}
 	for i, filter := range p.Filters {
-		if !c.Broker.Unsubscribe(c.Session, filter) {
+		if !c.Broker.Unsubscribe(c.Session, c.Session.mounted(filter)) {
 			ack.Codes[i] = mqtt.NoSubscriptionExisted
 		}
 	}
@@ -151,7 +166,9 @@ func (b *Broker) subscribe(sub *Subscription) bool {
 	if s.Subscriptions == nil {
 		s.Subscriptions = map[string]*Subscription{}
 	}
-	s.Subscriptions[sub.Filter] = sub
+	if s.Subscriptions[sub.Filter] = sub; s.Attendant != nil {
+		s.Attendant.Subscribed(sub)
+	}
 	return old != nil
 }
 
@@ -160,7 +177,9 @@ func (b *Broker) unsubscribe(s *Session, filter string) bool {
 	if sub == nil {
 		return false
 	}
-	delete(s.Subscriptions, filter)
+	if delete(s.Subscriptions, filter); s.Attendant != nil && !s.discarded {
+		s.Attendant.Unsubscribed(sub)
+	}
 	s.subscribed -= pathCost(filter)
 	list := sub.list()
 	last := len(*list) - 1

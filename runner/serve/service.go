@@ -1,0 +1,147 @@
+package serve
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/gateway"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/userfile"
+)
+
+// Options are what the command line adds to a configuration. The zero value will do.
+type Options struct {
+	Seed    uint64
+	Defects []string
+	// Profile gives the keys of listeners that have none, the protocols' settings, and the credentials of standalone servers.
+	Profile *specs.Profile
+}
+
+// Service is a configuration that is running. Like its server, it is used on its loop only.
+type Service struct {
+	*gateway.Server
+	profile *specs.Profile
+	dir     string
+	records map[*gateway.Gateway]*record
+}
+
+// record is a gateway as it was last configured. Its listeners are the running ones.
+type record struct {
+	Gateway
+	protocol string
+}
+
+// Start binds a configuration's listeners, or none of them. It leaves the API to [Service.ListenAPI].
+func Start(loop *netem.Loop, network netem.Network, config *Config, options Options) (*Service, error) {
+	s := &Service{profile: cmp.Or(options.Profile, new(specs.Profile)), dir: config.Dir, records: map[*gateway.Gateway]*record{}}
+	rules, err := resolveAll("rule", config.Rules, Rule.resolve)
+	if err != nil {
+		return nil, err
+	}
+	fixtures := map[string]string{}
+	for key, value := range s.profile.Fixtures {
+		fixtures[key] = value.Text
+	}
+	if s.Server, err = gateway.New(loop, network, gateway.Options{Seed: options.Seed, Rules: rules, Quirks: options.Defects, Settings: fixtures}); err != nil {
+		return nil, err
+	}
+	for i, g := range config.Gateways {
+		if _, err := s.Configure(g); err != nil {
+			s.Close()
+			return nil, fmt.Errorf("gateway %s: %w", cmp.Or(string(g.Name), fmt.Sprint(i+1)), err)
+		}
+	}
+	return s, nil
+}
+
+// Configure adds a gateway for a protocol in the protocol table.
+func (s *Service) Configure(config Gateway) (*gateway.Gateway, error) {
+	if len(config.Listeners) == 0 {
+		return nil, errors.New("it needs listeners, each with a url")
+	}
+	r := &record{Gateway: config}
+	listeners, err := resolveAll("listener", config.Listeners, func(l Listener) (gateway.Listener, error) { return s.listener(r, l) })
+	chain, chainErr := resolveChain(config.Authenticators)
+	limits, limitsErr := config.Limits.resolve()
+	faults, faultsErr := config.Faults.resolve()
+	if err := cmp.Or(err, chainErr, limitsErr, faultsErr); err != nil {
+		return nil, err
+	}
+	g, err := s.Add(gateway.Config{
+		Name: cmp.Or(string(config.Name), r.protocol), Listeners: listeners, Standalone: config.Standalone, Stopped: config.Stopped,
+		Mountpoint: string(config.Mountpoint), Authenticators: chain, Limits: limits, Faults: faults,
+	})
+	if err == nil {
+		r.Listeners, s.records[g] = nil, r
+	}
+	return g, err
+}
+
+// protocolOf names the protocol of one URL's targets, whatever its version and transport.
+func protocolOf(targets []*specs.Target) string { return targets[0].Suite.Schemes[0].Name }
+
+func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
+	profile := *s.profile
+	if k := l.TLS; k != nil {
+		text := func(t Text) userfile.Value { return userfile.Value{Text: string(t)} }
+		profile.Path = filepath.Join(s.dir, "file") // relative paths start beside it
+		profile.TLS = specs.TLS{
+			Cert: text(k.Cert), Key: text(k.Key), CA: text(k.CA),
+			PSKIdentity: text(k.PSKIdentity), PSK: text(Text(k.PSK)), PSKHex: text(Text(k.PSKHex)),
+		}
+	}
+	targets, err := specs.ParseURL(string(l.URL), &profile)
+	if err != nil {
+		return gateway.Listener{}, err
+	}
+	switch r.protocol = cmp.Or(r.protocol, protocolOf(targets)); {
+	case r.protocol != protocolOf(targets):
+		err = fmt.Errorf("the gateway speaks %s; %s needs one of its own", r.protocol, protocolOf(targets))
+	case l.TLS != nil && !targets[0].Scheme.Secure:
+		err = fmt.Errorf("it has tls, but %s is not a secure scheme", targets[0].Scheme.Name)
+	case !r.Standalone && targets[0].Username+targets[0].Password != "" && len(r.Authenticators) == 0:
+		err = errors.New("credentials in the URL or the profile would not be checked; give the gateway authenticators")
+	default:
+		settings := map[string]string{}
+		for key, value := range r.Settings {
+			settings[key] = string(value)
+		}
+		err = specs.Override(targets, settings)
+	}
+	listener := specs.GatewayListener(targets)
+	listener.Name = string(l.Name)
+	return listener, err
+}
+
+// FromURLs returns the configuration with a gateway for each protocol among the URLs. A listener's name is its URL's
+// number, from 1. Without crossing, the gateways are standalone; with it, credentials become their authenticators.
+func FromURLs(urls []string, profile *specs.Profile, crossing bool) (*Config, error) {
+	config := new(Config)
+	for n, raw := range urls {
+		targets, err := specs.ParseURL(raw, profile)
+		if err != nil {
+			return nil, err
+		}
+		name := Text(protocolOf(targets))
+		i := slices.IndexFunc(config.Gateways, func(g Gateway) bool { return g.Name == name })
+		if i < 0 {
+			i, config.Gateways = len(config.Gateways), append(config.Gateways, Gateway{Name: name, Standalone: !crossing})
+		}
+		g := &config.Gateways[i]
+		g.Listeners = append(g.Listeners, Listener{Name: Text(fmt.Sprint(n + 1)), URL: Text(strings.TrimSpace(raw))})
+		if users := targets[0].Env(nil, nil).Users; crossing && users != nil {
+			if g.Authenticators == nil {
+				g.Authenticators = []Authenticator{{Users: map[string]Secret{}}}
+			}
+			for user, password := range users {
+				g.Authenticators[0].Users[user] = Secret(password)
+			}
+		}
+	}
+	return config, nil
+}

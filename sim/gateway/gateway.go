@@ -1,0 +1,194 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/mqtt"
+)
+
+// Config describes a gateway.
+type Config struct {
+	Name      string
+	Listeners []Listener
+	// Standalone runs the protocol's whole reference server, which routes its
+	// own messages and checks its own logins. Nothing crosses to or from it.
+	Standalone bool
+	// Stopped leaves the listeners unbound until [Gateway.Start].
+	Stopped bool
+	// Mountpoint goes before each topic of each client. It ends with "/", and may hold [Placeholders].
+	Mountpoint string
+	// Authenticators are asked in turn. With none, anyone may log in.
+	Authenticators []Authenticator
+	Limits         Limits
+	Faults         Faults
+}
+
+// Gateway is one protocol's way into the server.
+type Gateway struct {
+	// Counts are its totals since it was added.
+	Counts Counts
+
+	server         *Server
+	name           string
+	standalone     bool
+	mountpoint     string
+	authenticators []Authenticator
+	limits         Limits
+	faults         Faults
+
+	running, removed bool
+	listeners        []*BoundListener
+	servers          map[serverKey]sim.Server
+	broker           *mqtt.Broker // nil, as is front, for a standalone server of another protocol
+	front            *mqtt.Front
+	conns            map[*netem.Info]*conn
+	arrivals         bucket
+}
+
+// Counts are totals of traffic, as the server sees it: "in" comes from clients.
+type Counts struct {
+	BytesIn    uint64 `json:"bytes_in"`
+	BytesOut   uint64 `json:"bytes_out"`
+	PacketsIn  uint64 `json:"packets_in"`
+	PacketsOut uint64 `json:"packets_out"`
+	// MessagesIn were published, and MessagesOut handed over for delivery.
+	MessagesIn  uint64 `json:"messages_in"`
+	MessagesOut uint64 `json:"messages_out"`
+	// Dropped messages had a subscriber that was too far behind.
+	Dropped uint64 `json:"messages_dropped"`
+	// Denied are the publishes and subscriptions that were not authorised.
+	Denied uint64 `json:"denied"`
+
+	// Only a gateway has these.
+	Accepted      uint64 `json:"connections_accepted,omitempty"`
+	Refused       uint64 `json:"connections_refused,omitempty"`
+	LoginsRefused uint64 `json:"logins_refused,omitempty"`
+}
+
+// ErrStandalone refuses what only the hub can do.
+var ErrStandalone = errors.New("a standalone server checks its own logins and routes its own messages")
+
+func (s *Server) newGateway(config Config) (*Gateway, error) {
+	g := &Gateway{
+		server: s, name: config.Name, standalone: config.Standalone, mountpoint: config.Mountpoint,
+		servers: map[serverKey]sim.Server{}, conns: map[*netem.Info]*conn{},
+	}
+	if !g.standalone {
+		g.broker, g.front = s.Hub, s.Hub.NewFront(g.admit)
+	} else if g.mountpoint != "" {
+		return nil, fmt.Errorf("it cannot have a mountpoint: %w", ErrStandalone)
+	}
+	err := cmp.Or(CheckMountpoint(g.mountpoint), g.SetLimits(config.Limits))
+	g.SetFaults(config.Faults)
+	for _, l := range config.Listeners {
+		if err == nil {
+			_, err = g.Listen(l)
+		}
+	}
+	if err = cmp.Or(err, g.SetAuthenticators(config.Authenticators)); err == nil && !config.Stopped {
+		err = g.Start()
+	}
+	g.removed = err != nil
+	return g, err
+}
+
+// Name returns the gateway's name.
+func (g *Gateway) Name() string { return g.name }
+
+// Running reports whether the gateway is listening.
+func (g *Gateway) Running() bool { return g.running }
+
+// Connections is the number of its open connections, or of the addresses that it exchanges datagrams with.
+func (g *Gateway) Connections() int { return len(g.conns) }
+
+// Start binds all the listeners, or none.
+func (g *Gateway) Start() error {
+	if g.running {
+		return nil
+	}
+	for _, l := range g.listeners {
+		if err := l.bind(); err != nil {
+			g.Stop()
+			return err
+		}
+	}
+	g.running = true
+	return nil
+}
+
+// Stop ends every session and connection, and frees the ports.
+func (g *Gateway) Stop() {
+	g.running = false
+	for _, c := range g.Clients() {
+		c.evict(stopping)
+	}
+	for _, l := range g.listeners {
+		l.unbind()
+	}
+}
+
+// SetAuthenticators replaces the chain. Clients that are in stay in.
+func (g *Gateway) SetAuthenticators(chain []Authenticator) error {
+	if g.front == nil && len(chain) > 0 {
+		return fmt.Errorf("it cannot have authenticators: %w", ErrStandalone)
+	}
+	g.authenticators = chain
+	return nil
+}
+
+// connections returns the open ones, oldest first.
+func (g *Gateway) connections() []*conn {
+	return slices.SortedFunc(maps.Values(g.conns), func(a, b *conn) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+type serverKey struct {
+	reference *sim.Reference
+	params    string
+}
+
+// serverOf returns the protocol's server. Listeners share it, and so its state, where their parameters allow.
+func (g *Gateway) serverOf(p Protocol) sim.Server {
+	key := serverKey{reference: p.Reference}
+	if !g.standalone || p.Reference == mqtt.Reference {
+		key.params = fmt.Sprint(p.Env.Params)
+	}
+	if server := g.servers[key]; server != nil {
+		return server
+	}
+	env := p.Env
+	env.Clock, env.Rand, env.Quirks = clock{g.server.loop, g}, g.server.rand, slices.Concat(env.Quirks, g.server.options.Quirks)
+	if !g.standalone {
+		env.Hub, env.Users = hub{g}, nil
+	}
+	if p.Reference != mqtt.Reference {
+		g.servers[key] = p.Reference.NewServer(&env)
+		return g.servers[key]
+	}
+	if g.front == nil {
+		g.broker = mqtt.NewBroker(&env)
+		g.front = g.broker.NewFront(g.admit)
+	}
+	g.servers[key] = g.front.Server(&env)
+	return g.servers[key]
+}
+
+// clock lets the timers of a gateway that was removed die out.
+type clock struct {
+	*netem.Loop
+	gateway *Gateway
+}
+
+func (c clock) After(d time.Duration, f func()) *netem.Timer {
+	return c.Loop.After(d, func() {
+		if !c.gateway.removed {
+			f()
+		}
+	})
+}

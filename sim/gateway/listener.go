@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+// Protocol is a wire format and the server that speaks it.
+type Protocol struct {
+	// Format frames a stream. If it is nil, the server gets bytes as they come.
+	Format codec.Format
+	// Of the Reference, only NewServer is used. Its server is to leave logins and routing to [sim.Env.Hub].
+	Reference *sim.Reference
+	// Env holds the server's parameters and settings. The gateway fills in the rest.
+	Env sim.Env
+}
+
+// Listener describes an address to serve. specs.GatewayListener makes one from a URL.
+type Listener struct {
+	// Name is by default the listener's number in its gateway, from 1.
+	Name      string
+	URL       string
+	Endpoint  netem.Endpoint
+	Protocols []Protocol
+	// Sniff is needed with several protocols. Its handler reads a connection's
+	// first bytes, and passes the index of theirs to choose inside [netem.Conn.Adopt].
+	Sniff func(c *netem.Conn, choose func(i int) netem.Handler) netem.Handler
+}
+
+// BoundListener is a gateway's listener. Once it has a port it keeps it, and its URL and Endpoint name it.
+type BoundListener struct {
+	Listener
+	gateway *Gateway
+	servers []sim.Server // one for each protocol
+	socket  netem.Listener
+	addr    netip.AddrPort
+}
+
+// Addr returns the address that it was last bound to.
+func (l *BoundListener) Addr() netip.AddrPort { return l.addr }
+
+// Listeners returns the gateway's listeners.
+func (g *Gateway) Listeners() []*BoundListener { return g.listeners }
+
+// Listener returns the listener of that name, or nil.
+func (g *Gateway) Listener(name string) *BoundListener {
+	if i := slices.IndexFunc(g.listeners, func(l *BoundListener) bool { return l.Name == name }); i >= 0 {
+		return g.listeners[i]
+	}
+	return nil
+}
+
+// Listen adds a listener, or replaces the one of the same name and closes its connections.
+// If the new one cannot be bound, the old one is bound again.
+func (g *Gateway) Listen(config Listener) (*BoundListener, error) {
+	for n := 1; config.Name == ""; n++ {
+		if name := strconv.Itoa(n); g.Listener(name) == nil {
+			config.Name = name
+		}
+	}
+	if err := checkName(config.Name); err != nil {
+		return nil, err
+	}
+	if len(config.Protocols) == 0 || len(config.Protocols) > 1 && config.Sniff == nil {
+		return nil, errors.New("a listener needs one protocol, or several and Sniff")
+	}
+	l := &BoundListener{Listener: config, gateway: g}
+	for _, p := range config.Protocols {
+		server := g.serverOf(p)
+		if own, ok := server.(sim.Listener); ok {
+			own.Listening(&l.Endpoint)
+		}
+		l.servers = append(l.servers, server)
+	}
+	old := g.Listener(l.Name)
+	if g.running {
+		if err := l.takeOver(old); err != nil {
+			return nil, err
+		}
+	}
+	if i := slices.Index(g.listeners, old); i >= 0 {
+		g.listeners[i] = l
+	} else {
+		g.listeners = append(g.listeners, l)
+	}
+	return l, nil
+}
+
+// takeOver binds l in place of old, which may be nil. Old's clients are disturbed only if l works.
+func (l *BoundListener) takeOver(old *BoundListener) error {
+	err := l.bind()
+	if old == nil {
+		return err
+	}
+	if err != nil && l.Endpoint.Address == old.Endpoint.Address {
+		old.unbind()
+		if err = l.bind(); err != nil {
+			return errors.Join(err, old.bind())
+		}
+	}
+	if err == nil {
+		old.unbind()
+	}
+	return err
+}
+
+// Unlisten removes a listener and closes its connections.
+func (g *Gateway) Unlisten(l *BoundListener) {
+	l.unbind()
+	g.listeners = slices.DeleteFunc(slices.Clone(g.listeners), func(other *BoundListener) bool { return other == l })
+}
+
+func (l *BoundListener) bind() error {
+	var format codec.Format
+	if len(l.Protocols) == 1 {
+		format = l.Protocols[0].Format
+	}
+	socket, err := l.gateway.server.network.Listen(l.Endpoint, format, l.accept)
+	if err != nil {
+		return fmt.Errorf("%s: %w", cmp.Or(l.URL, l.Name), err)
+	}
+	l.socket, l.addr, l.Endpoint.Address = socket, socket.Addr(), socket.Addr().String()
+	if u, err := url.Parse(l.URL); err == nil && u.Host != "" {
+		u.Host = l.Endpoint.Address
+		l.URL = u.String()
+	}
+	return nil
+}
+
+func (l *BoundListener) unbind() {
+	if l.socket == nil {
+		return
+	}
+	for _, c := range l.gateway.connections() {
+		if c.listener == l {
+			c.Close()
+		}
+	}
+	l.socket.Close()
+	l.socket = nil
+}
