@@ -60,6 +60,8 @@ func recordTCP(t *testing.T, server, shownAs string) *recorder {
 				continue
 			}
 			t.Cleanup(func() { _, _ = in.Close(), out.Close() })
+			deadline := time.Now().Add(time.Minute) // so that a client that hangs fails its test
+			_, _ = in.SetDeadline(deadline), out.SetDeadline(deadline)
 			flow := capturetest.NewFlow(in.RemoteAddr().String(), shownAs)
 			r.add(flow.Handshake)
 			r.open.Go(func() { r.pump(flow, codec.Client, in, out) })

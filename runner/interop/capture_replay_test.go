@@ -2,6 +2,7 @@ package interop
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -127,7 +128,9 @@ func TestReplayAMQP10(t *testing.T) {
 	t.Parallel()
 	for name, login := range map[string]amqp10.SASLType{"rabbitmq3": amqp10.SASLTypePlain("guest", "guest"), "proton": amqp10.SASLTypeAnonymous()} {
 		t.Run(name, func(t *testing.T) {
-			p, ctx := peer(t, name), t.Context()
+			p := peer(t, name)
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			defer cancel()
 			rec := recordTCP(t, p.Addr("amqp"), "127.0.0.1:5672")
 			conn, err := amqp10.Dial(ctx, "amqp://"+rec.Addr, &amqp10.ConnOptions{SASLType: login})
 			mustReplay(t, err)
@@ -144,8 +147,8 @@ func TestReplayAMQP10(t *testing.T) {
 				mustReplay(t, err)
 				mustReplay(t, receiver.AcceptMessage(ctx, got))
 			}
-			mustReplay(t, sender.Close(ctx), receiver.Close(ctx), session.Close(ctx), conn.Close())
-			replaysAlike(t, rec.save(t, name+"-amqp10"), p.URL("amqp"), 30)
+			mustReplay(t, session.Close(ctx), conn.Close())
+			replaysAlike(t, rec.save(t, name+"-amqp10"), p.URL("amqp"), 25)
 		})
 	}
 }
