@@ -50,12 +50,13 @@ type Track struct {
 	// Farewell, if set, is called last, unjudged, if the connection is still open.
 	Farewell func()
 
-	recording *RecordedFlow
-	player    Player
-	conn      *netem.Conn
-	answers   [2]Answers // the recorded and the live
-	read      [2]func([]byte)
-	state     trackState
+	recording  *RecordedFlow
+	lastPacket *netem.Event // of the client
+	player     Player
+	conn       *netem.Conn
+	answers    [2]Answers // the recorded and the live
+	read       [2]func([]byte)
+	state      trackState
 }
 
 // Send sends a packet to the live server.

@@ -116,7 +116,10 @@ func (r *Recording) play(s *Session) {
 	for _, f := range r.Flows {
 		t := p.newTrack(f, replayer)
 		for i := range f.Events {
-			steps = append(steps, step{&f.Events[i], t})
+			e := &f.Events[i]
+			if steps = append(steps, step{e, t}); e.Kind == netem.Packet && e.From == codec.Client {
+				t.lastPacket = e
+			}
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.Frame, b.Frame) })
@@ -222,6 +225,10 @@ func (p *Playback) act(st step) {
 	case st.Kind == netem.Closed:
 		t.conn.Close()
 	case st.Kind == netem.Packet:
+		if t.state.tardy && st.Event == t.lastPacket {
+			// What was given up on may have waited for one of the client's later packets.
+			p.Wait(p.Quiet(), func() bool { return t.state.ended })
+		}
 		tail := len(t.answers[1].list)
 		if t.conn.Info().TextOut = st.Text; !t.state.ended {
 			t.player.Request(st.Data)

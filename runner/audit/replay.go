@@ -112,7 +112,9 @@ func (a *Account) differ(f *specs.RecordedFlow, differences []specs.Difference) 
 // around returns the part of the flow's start that leads up to a time.
 func (a *Account) around(at time.Duration) []reports.Line {
 	end := slices.IndexFunc(a.head, func(l reports.Line) bool { return l.AtMS > float64(at)/float64(time.Millisecond) })
-	if end < 0 {
+	if end < 0 && a.events > len(a.head) {
+		return nil
+	} else if end < 0 {
 		end = len(a.head)
 	}
 	end = min(end+2, len(a.head))

@@ -15,14 +15,16 @@ import (
 
 // Replay is AMQP 0-9-1's part of `mqdrill replay`.
 func Replay(p *specs.Playback) specs.Replayer {
-	return &replayer{Playback: p, named: map[string]bool{}, hosts: map[string]*replayHost{}}
+	return &replayer{Playback: p, named: map[string]bool{}, headers: map[string]bool{}, hosts: map[string]*replayHost{}}
 }
 
 type replayer struct {
 	*specs.Playback
 	// named are the queues and consumer tags that clients named. Any other, the server did.
 	named map[string]bool
-	hosts map[string]*replayHost
+	// headers are those that publishers set. Any other is the broker's own, and is not compared.
+	headers map[string]bool
+	hosts   map[string]*replayHost
 }
 
 // replayHost is what the replay declared in one virtual host, with a way in.
@@ -52,10 +54,14 @@ type replayFlow struct {
 	tune, recordedTune wire.ConnectionTune
 	// before are the frames to send ahead of the one at hand.
 	before []wire.Payload
+	// standIns are the exchanges that this flow has declared in place of built-in ones.
+	standIns map[string]bool
 }
 
 func (r *replayer) Flow(t *specs.Track) specs.Player {
-	return &replayFlow{Track: t, all: r, format: wire.Format{Strict: t.Target.Params["dialect"] == "strict"}, host: newReplayHost(nil)}
+	return &replayFlow{
+		Track: t, all: r, format: wire.Format{Strict: t.Target.Params[dialect] == letter}, host: newReplayHost(nil), standIns: map[string]bool{},
+	}
 }
 
 func newReplayHost(login []wire.Payload) *replayHost {
@@ -112,6 +118,8 @@ func (f *replayFlow) handshake(payload wire.Payload) {
 			f.all.hosts[p.VirtualHost] = newReplayHost(append(f.login, p))
 		}
 		f.host = f.all.hosts[p.VirtualHost]
+	case *wire.ChannelOpen: // a declaration on one channel need not have been carried out when another acts
+		clear(f.standIns)
 	case *wire.ConnectionClose, *wire.ConnectionCloseOk:
 		f.Leaving = true
 	}
@@ -170,6 +178,9 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.
 		if p.Properties.ReplyTo = f.queue(p.Properties.ReplyTo); p.Properties.UserID != "" {
 			p.Properties.UserID = cmp.Or(f.Target.Username, p.Properties.UserID)
 		}
+		for _, header := range p.Properties.Headers {
+			f.all.headers[header.Name] = true
+		}
 		if !f.Verbatim { // RabbitMQ routes to the queues that these name too
 			p.Properties.Headers = f.copies(f.copies(p.Properties.Headers, "CC"), "BCC")
 		}
@@ -219,9 +230,10 @@ func (f *replayFlow) exchange(name string) string {
 	if kind == "" || f.Verbatim {
 		return f.reserved(name)
 	}
-	name = f.Move("%s.", name)
-	f.before = append(f.before, &wire.ExchangeDeclare{Exchange: name, Type: kind, NoWait: true})
-	f.host.exchanges[name] = true
+	if name = f.Move("%s.", name); !f.standIns[name] {
+		f.before = append(f.before, &wire.ExchangeDeclare{Exchange: name, Type: kind, NoWait: true})
+		f.standIns[name], f.host.exchanges[name] = true, true
+	}
 	return name
 }
 

@@ -138,7 +138,7 @@ func (r *replayReader) properties(ch *replayChannel, p wire.Properties) {
 		}
 	}
 	for _, header := range p.Headers {
-		if !strings.HasPrefix(header.Name, "x-") { // those are the broker's own
+		if r.flow.all.headers[header.Name] {
 			ch.fields["header "+header.Name] = fmt.Sprint(header.Value)
 		}
 	}

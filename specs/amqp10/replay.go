@@ -28,15 +28,15 @@ type replayer struct {
 func (r *replayer) CleanUp() {
 	r.Session.Target = &r.login
 	s := newSession(r.Session)
-	for _, address := range slices.Sorted(maps.Keys(r.nodes)) {
-		if r.rabbitMQ && strings.HasPrefix(address, rabbitQueue) {
-			s.addresses = append(s.addresses, address)
-		} else if r.nodes[address] && !r.rabbitMQ {
-			s.empty(address)
-		}
-	}
-	if len(s.addresses) > 0 {
+	s.addresses = slices.DeleteFunc(slices.Sorted(maps.Keys(r.nodes)), func(address string) bool {
+		return r.rabbitMQ && !strings.HasPrefix(address, rabbitQueue) || !r.rabbitMQ && !r.nodes[address]
+	})
+	if r.rabbitMQ && len(s.addresses) > 0 {
 		s.deleteQueues()
+		return
+	}
+	for _, address := range s.addresses {
+		s.empty(address)
 	}
 }
 

@@ -170,7 +170,7 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 				f.Send(f.format.Encode(coap.Message{Type: coap.ACK, ID: m.ID}))
 			}
 			// Whether a message is repeated depends on the link.
-			identity := fmt.Sprint(m.Type.IsReply(), m.ID, m.Token, m.Code)
+			identity := fmt.Sprintf("%t %d %x %d", m.Type.IsReply(), m.ID, m.Token, m.Code)
 			if seen[identity] {
 				return
 			}
