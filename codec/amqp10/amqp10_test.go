@@ -107,6 +107,8 @@ func TestRedact(t *testing.T) {
 func TestRecognise(t *testing.T) {
 	for literal, want := range map[string]codec.Confidence{
 		"'AMQP' 03010000 000000":     codec.Certain,
+		"'AMQP' 03010100":            codec.Likely,
+		"'AMQP' 0101000a":            codec.Foreign,
 		"'AMQP' 00000901":            codec.Foreign,
 		"00000100 02000000 005314c0": codec.Likely,
 		"00000008 02000000":          codec.Plausible,

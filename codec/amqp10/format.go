@@ -59,8 +59,11 @@ func (Format) Recognise(_ codec.Side, data []byte) codec.Confidence {
 		return codec.Foreign
 	}
 	if p, _ := Decode(data[:FrameHeaderSize]); p.Body != nil {
-		if p.Body.(*ProtocolHeader).Current() {
+		// Earlier protocols of the name have a zero for the major version, or a one for the id.
+		if h := p.Body.(*ProtocolHeader); h.Current() {
 			return codec.Certain
+		} else if h.Major > 0 && h.Protocol != 1 {
+			return codec.Likely
 		}
 		return codec.Foreign
 	}

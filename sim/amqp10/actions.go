@@ -19,7 +19,7 @@ func startClient(env *sim.Env, dial sim.Dialer, action string) {
 	c.onOpen = func() {
 		switch action {
 		case "subscribe":
-			c.receiver("in", node, c.conn.sendMode)
+			c.receiver("in", node, c.conn.sendMode).grant() // without waiting for the answer
 		case "dynamic_node":
 			c.receiver("in", wire.Node{Dynamic: true}, wire.Mixed)
 			c.sender("out", &wire.Target{Node: wire.Node{Dynamic: true}}, wire.Mixed)

@@ -66,10 +66,8 @@ func (c *client) sender(name string, target wire.Terminus, mode wire.SenderSettl
 }
 
 func (c *client) receiver(name string, node wire.Node, mode wire.SenderSettleMode) *link {
-	l := c.session.attach(&wire.Attach{Name: name, Role: wire.Receiver, SndSettleMode: wire.Some(mode), RcvSettleMode: c.conn.receiveMode,
+	return c.session.attach(&wire.Attach{Name: name, Role: wire.Receiver, SndSettleMode: wire.Some(mode), RcvSettleMode: c.conn.receiveMode,
 		Source: &wire.Source{Node: node, Outcomes: outcomes}, Target: &wire.Target{}})
-	l.grant()
-	return l
 }
 
 // send queues a message. done is told its outcome, or nil when it has gone out settled.
@@ -95,6 +93,9 @@ func (c *client) attached(l *link) {
 	case l.local == nil:
 		l.refuse(wire.NotAllowed, "a client takes no links")
 	case l.remote.Local() != nil:
+		if l.local.Role == wire.Receiver {
+			l.grant()
+		}
 		c.onAttached(l)
 	}
 }

@@ -54,6 +54,21 @@ func (s *Session) Serves(acceptable string, options ...option) *Link {
 	return l
 }
 
+// mustReadAttach holds that a broker answers an attach in an unusual form. One whose parser has
+// stalled on it shows that by going on with empty frames, which say that it has nothing to send.
+func (s *Session) mustReadAttach(form option) {
+	const beats = 8
+	ch := s.Layer(idling(asked)).pipeline()
+	if !ch.Until(func() bool { return ch.Remote != nil }) {
+		ch = s.Connect().Session() // it does not take so short an idle timeout
+	}
+	form(&ch.setup)
+	l, heard := ch.Attach(ch.attachFor(wire.Receiver)), len(ch.Heard)
+	ch.setup.recode = nil
+	ch.Soon(func() bool { return l.Remote != nil || len(ch.Heard) > heard+beats })
+	s.Require(l.Remote != nil, "an answer to our attach", "%s", ch.trouble())
+}
+
 var _ = Describe("1.2 Type encodings", func() {
 	for t := wire.TypeNull; t <= wire.TypeDescribed; t++ {
 		traits := cites("1.2-3").Also(ids(map[wire.Type]string{wire.TypeBoolean: "1.6.2-1", wire.TypeChar: "1.6.16-1"}[t])...)
@@ -111,17 +126,12 @@ var _ = Describe("1.4 Composite type representation", func() {
 })
 
 var _ = Describe("1.5 Descriptor values", func() {
-	Both("descriptors/symbolic", "knows performatives by their symbolic descriptors", cites("1.5-1"), func(s *Session) {
+	Both("descriptors/symbolic", "knows performatives by their symbolic descriptors", cites("1.5-1").CleanLink().Takes(5*asked), func(s *Session) {
 		symbolic := rewriting(func(d wire.Descriptor, fields wire.List) wire.Value {
 			return wire.Described{Descriptor: d.Symbol(), Value: fields}
 		})
 		if !s.OfClient() {
-			// A broker that drops such frames shows it soonest by answering a numeric one that follows.
-			ch := s.Connect().Session()
-			symbolic(&ch.setup)
-			l := ch.Attach(ch.attachFor(wire.Receiver))
-			ch.setup.recode = nil
-			s.Require(ch.Soon(func() bool { return l.Remote != nil }), "an answer to our attach", "%s", ch.trouble())
+			s.mustReadAttach(symbolic)
 		}
 		s.Serves("a link that works", symbolic)
 	})

@@ -44,8 +44,7 @@ var _ = Describe("2.4.1 Opening a connection", func() {
 		s.Stock(1)
 		p := s.Layer(under(netem.Stall(netem.From(codec.Client, "open"))))
 		s.Trial("a link that works")
-		p.SendOpen()
-		ch := p.Begin()
+		ch := p.pipeline()
 		l := ch.Attach(ch.attachFor(wire.Receiver))
 		p.Heal()
 		if !l.Until(l.Granted) {
@@ -74,7 +73,7 @@ var _ = Describe("2.4.3 Closing a connection", func() {
 
 	Both("close/with-error", "answers a close that names an error", cites("2.4.3-1"), func(s *Session) {
 		l := s.Receiver()
-		l.sendClose(&wire.Error{Condition: wire.ConnectionForced, Description: "a drill"})
+		l.sendClose(&wire.Error{Condition: wire.InternalError, Description: "a drill"})
 		l.mustAnswerClose()
 	})
 

@@ -202,7 +202,7 @@ var _ = Describe("2.7.5 Transfer", func() {
 		l := s.inSecondMode(wire.Receiver)
 		d := l.Hold()
 		d.Tell(&wire.Accepted{}, false)
-		l.Channel.Soon(func() bool { return d.Settled })
+		l.Wait(2*s.Quiet(), func() bool { return d.Settled }) // a sender settles when it sees fit
 		d.Accept()
 		s.Saw("2.7.5-12")
 	})

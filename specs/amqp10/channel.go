@@ -52,6 +52,12 @@ func (p *Peer) Begin() *Channel {
 	return ch
 }
 
+// pipeline sends open and begin, and waits for neither answer.
+func (p *Peer) pipeline() *Channel {
+	p.SendOpen()
+	return p.Begin()
+}
+
 // Session begins a session with a broker, or returns the first that a client begins.
 func (p *Peer) Session() *Channel {
 	if p.s.OfClient() {
@@ -77,9 +83,7 @@ func (p *Peer) onBegin(channel uint16, b *wire.Begin) {
 	case b.RemoteChannel.Set || !p.s.OfClient():
 		return
 	default:
-		if i = len(p.channels); !p.openSent {
-			p.SendOpen() // the client pipelines
-		}
+		i = len(p.channels)
 		ch := p.newChannel(wire.Some(channel))
 		ch.Say(ch.Local)
 	}

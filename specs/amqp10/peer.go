@@ -29,6 +29,7 @@ type Peer struct {
 
 	openSent, closeSent bool
 	channels            []*Channel
+	early               []wire.Packet // what a client has pipelined, which we answer after our open
 	beat                *netem.Timer
 	unreadable          error
 }
@@ -135,6 +136,10 @@ func (p *Peer) Write(data []byte) {
 func (p *Peer) SendOpen() {
 	p.openSent = true
 	p.Send(0, p.Local)
+	for _, packet := range p.early {
+		p.react(packet)
+	}
+	p.early = nil
 }
 
 func (p *Peer) sendClose(cause *wire.Error) { p.CloseOn(0, cause) }
@@ -278,10 +283,21 @@ func (p *Peer) intercept(packet wire.Packet) bool {
 		return false
 	}
 	p.Heard = append(p.Heard, p.s.Now())
+	open, _ := packet.Body.(*wire.Open)
+	switch _, closes := packet.Body.(*wire.Close); {
+	case open != nil:
+		p.onOpen(open)
+	case p.openSent || closes:
+		p.react(packet)
+	default:
+		p.early = append(p.early, packet)
+	}
+	return true
+}
+
+func (p *Peer) react(packet wire.Packet) {
 	switch body := packet.Body.(type) {
 	case nil:
-	case *wire.Open:
-		p.onOpen(body)
 	case *wire.Close:
 		if p.Closing = body; !p.Passive {
 			p.sendClose(nil)
@@ -295,7 +311,6 @@ func (p *Peer) intercept(packet wire.Packet) bool {
 			}
 		}
 	}
-	return true
 }
 
 func (p *Peer) onOpen(o *wire.Open) {

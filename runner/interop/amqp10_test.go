@@ -1,0 +1,65 @@
+package interop
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+const amqp10Only = "?version=1.0"
+
+func TestAMQP10RabbitMQ(t *testing.T) {
+	for name, minPass := range map[string]int{"rabbitmq3": 111, "rabbitmq4": 136} {
+		t.Run(name, func(t *testing.T) {
+			p := peer(t, name)
+			r := certify(t, "amqp10-"+name, minPass, "amqp://guest:guest@"+p.Addr("amqp")+amqp10Only)
+
+			// Other tests use the same broker, so only this run's prefix counts.
+			var prefix string
+			for _, line := range r.Report.Specs[0].Transcript {
+				if _, rest, ok := strings.Cut(line.Text, `"/queue/`); ok {
+					prefix = rest[:len("mqd12345")]
+				}
+			}
+			list := exec.Command(p.Control, "--quiet", "eval", "rabbit_amqqueue:list_names().")
+			list.Env = p.Env
+			if queues, err := list.CombinedOutput(); err != nil || prefix == "" || strings.Contains(string(queues), prefix) {
+				t.Errorf("want no queue left under %q: %v\n%s", prefix, err, queues)
+			}
+		})
+	}
+}
+
+func TestAMQP10RabbitMQKeepsDurableMessages(t *testing.T) {
+	p := ownPeer(t, recipes["rabbitmq4"])
+	control := "env '" + strings.Join(p.Env, "' '") + "' " + p.Control
+	profile := writeFile(t, "profile.yaml", "tls: {ca: %s}\nhooks:\n  restart: %q\n", p.Path("ca.crt"), control+" stop_app && "+control+" start_app")
+	amqp10AllPass(t, mqdrill(t, "run", "-p", profile, "--only", "amqp10/header/durable", "amqps://guest:guest@"+p.Addr("amqps")+amqp10Only), 1)
+}
+
+func TestAMQP10Proton(t *testing.T) {
+	t.Parallel()
+	certify(t, "amqp10-proton", 108, peer(t, "proton").URL("amqp")+amqp10Only)
+}
+
+func TestAMQP10Serve(t *testing.T) {
+	t.Parallel()
+	amqp10AllPass(t, mqdrill(t, "run", "--strict", amqp10Served(t, "")+amqp10Only), 188)
+}
+
+func amqp10AllPass(t *testing.T, r result, minPass int) {
+	t.Helper()
+	var passed int
+	if r.Report != nil {
+		for _, s := range r.Report.Specs {
+			if s.Verdict == reports.Pass {
+				passed++
+			}
+		}
+	}
+	if r.Code != 0 || passed < minPass {
+		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, r.Output)
+	}
+}
