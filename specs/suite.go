@@ -54,6 +54,8 @@ type Suite struct {
 	// health check. It learns what the login shows, or ends in [Session.Unspoken],
 	// [Session.Refused], [Session.Busy] or [Session.Inconclusive].
 	Hello func(*Session)
+	// Greet, if set, carries a device's login on from its first packet, so that the monitor sees its habits.
+	Greet func(s *Session, device *Mailbox[[]byte], first []byte)
 	// Probe, if set, learns the features that Hello cannot see, for `mqdrill probe`.
 	Probe func(*Session)
 

@@ -144,6 +144,17 @@ func (w *Watch) fail(e *netem.Event, side codec.Side, id string, f reports.Failu
 	w.Report(Violation{Failure: f, Side: side, Flow: e.Flow, Frame: e.Frame, At: e.At})
 }
 
+// Rule returns the requirement that a decoder's error names: the suite's own, or else one of a carrier's.
+func (s *Suite) Rule(id string) (reports.Requirement, bool) {
+	r, ok := s.Catalogue.Lookup(id)
+	for _, name := range s.Carriers {
+		if carrier, err := Lookup(name); !ok && err == nil {
+			r, ok = carrier.Rule(id)
+		}
+	}
+	return r, ok
+}
+
 // requirement panics on an id that the catalogue lacks, which is our own fault.
 func (s *Suite) requirement(id string) reports.Requirement {
 	r, ok := s.Catalogue.Lookup(id)

@@ -140,7 +140,7 @@ func (c *codecCampaign) note(key string, f codecFinding) {
 func (c *codecCampaign) finish() {
 	for _, key := range slices.Sorted(maps.Keys(c.smallest)) {
 		f := c.smallest[key]
-		r, _ := c.suite.Catalogue.Lookup(f.rule)
+		r, _ := c.suite.Rule(f.rule)
 		level := cmp.Or(r.Level, reports.Must)
 		finding := reports.Finding{
 			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,
