@@ -77,7 +77,7 @@ func TestTextExplainsEachFailure(t *testing.T) {
 		"capture     captures/mqtt311/qos2/case-0.pcapng", "rerun       mqdrill run", "WARN mqtt311/qos2/case-1",
 		"18 of 21 requirements judged", "needs hooks.restart in the profile (1 spec)", "Result: nonconformant; the gate fails.")
 	wantAll(t, render(t, plain(reportstest.Check().WriteText)),
-		"violation by the client in frame 12, 10.0.0.7:50122 to 10.0.0.1:1883", "PINGREQ flags=1", "2 packets of 1 flow")
+		"violation by the client in frame 12, 10.0.0.7:50122 to 10.0.0.1:1883", "PINGREQ flags=1", "2 packets in 9.3s: 1 finding")
 }
 
 func TestOneEventIsToldOnce(t *testing.T) {

@@ -137,7 +137,7 @@ func (r *Report) work() string {
 	case "run":
 		return "no spec ran"
 	case "check", "replay", "proxy":
-		done = Count(r.Stats.Cases, "packet") + " of " + Count(len(r.Flows), "flow")
+		done = Count(r.Stats.Cases, "packet")
 	default:
 		done = Count(r.Stats.Cases, "case")
 	}

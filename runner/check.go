@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,8 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Little is allocated for each packet, so collecting sooner costs little, and it lowers the peak.
+		defer debug.SetGCPercent(debug.SetGCPercent(40))
 		ctx, cancel := limit()
 		defer cancel()
 		in, err := source.open(ctx, args[0])

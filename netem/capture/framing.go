@@ -15,7 +15,7 @@ const trial = 8
 // framing is the last stage. It cuts a flow into packets, and finds their edges again after a gap.
 type framing struct {
 	flow    *flow
-	out     Flow
+	out     *Flow // apart, so that those who keep it do not keep this
 	observe func(*netem.Event)
 	sides   [2]framingSide
 }
@@ -23,6 +23,7 @@ type framing struct {
 type framingSide struct {
 	framer codec.Framer
 	lost   bool // where the next packet starts is unknown
+	misses int  // segments in which it has not been found
 	skip   int  // bytes that remain of a packet with a gap in it
 	// doubt counts down the packets that must be legal before an illegal one is
 	// put down to its sender, and not to our having started in the wrong place.
@@ -35,7 +36,7 @@ func newFraming(f *flow, protocols []*Protocol, samples []sample) *framing {
 	r.opened++
 	info := f.info
 	info.Client, info.Server = f.ends[f.client], f.ends[f.client.Other()]
-	s := &framing{flow: f, out: Flow{Flow: netem.Flow{ID: r.opened, Info: &info}, Protocols: protocols, Traced: r.file.suite != ""}}
+	s := &framing{flow: f, out: &Flow{Flow: netem.Flow{ID: r.opened, Info: &info}, Protocols: protocols, Traced: r.file.suite != ""}}
 	for side := range codec.Side(2) {
 		s.sides[side].framer.Format = protocols[0].Format
 		s.sides[side].lost = f.midstream[side^f.client]
@@ -63,7 +64,7 @@ func (s *framing) emit(kind netem.Kind, p *piece, data []byte, note string) {
 
 func (s *framing) take(p *piece) {
 	if s.observe == nil {
-		s.observe = s.flow.r.Open(&s.out)
+		s.observe = s.flow.r.Open(s.out)
 		s.emit(netem.Opened, &piece{stamp: s.flow.first, from: s.flow.client}, nil, "")
 	}
 	side := &s.sides[p.from^s.flow.client]
@@ -122,14 +123,16 @@ func (s *framing) data(side *framingSide, p *piece) {
 	skipped := min(side.skip, len(data))
 	side.skip, data = side.skip-skipped, data[skipped:]
 	if side.lost && len(data) > 0 {
-		start := s.findPacket(from, data)
+		// Noise would cost a search of every segment, so searches thin out while they fail.
+		side.misses++
+		start := s.findPacket(from, data, side.misses <= 8 || side.misses%32 == 0)
 		if start != 0 {
 			s.emit(netem.Gap, p, nil, "bytes from the middle of a packet")
 		}
 		if start < 0 {
 			return
 		}
-		side.lost, side.doubt, data = false, trial, data[start:]
+		side.lost, side.doubt, side.misses, data = false, trial, 0, data[start:]
 		if side.framer.Format.Recognise(from, data) == codec.Certain {
 			side.doubt = 0
 		}
@@ -160,8 +163,8 @@ func (s *framing) legal(from codec.Side, packet []byte) bool {
 	return slices.ContainsFunc(s.out.Protocols, func(p *Protocol) bool { return legal(p.Format, from, packet) })
 }
 
-func (s *framing) findPacket(from codec.Side, data []byte) int {
-	for _, search := range []bool{false, true} {
+func (s *framing) findPacket(from codec.Side, data []byte, search bool) int {
+	for _, search := range slices.Compact([]bool{false, search}) {
 		for _, p := range s.out.Protocols {
 			if start := findPacket(p.Format, from, data, search); start >= 0 {
 				return start
@@ -187,7 +190,7 @@ func findPacket(format codec.Format, from codec.Side, data []byte, search bool) 
 	}
 	for start := 1; search && start < min(len(data), reach); start++ {
 		window := data[start:min(len(data), start+8*reach)]
-		if format.Recognise(from, window) == codec.Foreign {
+		if !splits(format, window, run) {
 			continue
 		}
 		if whole, _ := legalRun(format, from, window, run); whole == run {
@@ -195,6 +198,18 @@ func findPacket(format codec.Format, from codec.Side, data []byte, search bool) 
 		}
 	}
 	return -1
+}
+
+// splits reports whether data starts with n whole packets, legal or not. That is far cheaper than decoding them.
+func splits(format codec.Format, data []byte, n int) bool {
+	for range n {
+		size, err := format.Split(data, 0)
+		if err != nil || size == 0 || size > len(data) {
+			return false
+		}
+		data = data[size:]
+	}
+	return true
 }
 
 // legalRun counts the whole packets at the start of data, up to most. It returns -1 if one is illegal.

@@ -13,6 +13,8 @@ import (
 const (
 	sniffPieces = 12
 	sniffBytes  = 256 << 10
+	// searchedSamples is how many segments are searched for a packet that does not start them.
+	searchedSamples = 3
 )
 
 // sniffer holds a flow's first pieces until it knows what they are. Then it
@@ -75,6 +77,7 @@ type sample struct {
 	from    codec.Side
 	data    []byte
 	opening bool // they are the first that their side sent
+	latest  bool // they hold the piece that has just come
 }
 
 // samples joins what follows a side's known start. Elsewhere, each segment may be the start of a packet.
@@ -82,17 +85,17 @@ func (s *sniffer) samples() []sample {
 	var out []sample
 	datagrams := s.flow.info.Transport == netem.UDP
 	lost, opening := s.flow.midstream, [2]int{-1, -1}
-	for _, p := range s.held {
-		switch i := opening[p.from]; {
+	for n, p := range s.held {
+		switch i, latest := opening[p.from], n == len(s.held)-1; {
 		case p.kind == pieceGap:
 			lost[p.from] = true
 		case p.kind != pieceData:
 		case datagrams || lost[p.from]:
-			out = append(out, sample{from: p.from, data: p.data})
+			out = append(out, sample{p.from, p.data, false, latest})
 		case i >= 0:
-			out[i].data = append(slices.Clip(out[i].data), p.data...)
+			out[i].data, out[i].latest = append(slices.Clip(out[i].data), p.data...), latest
 		default:
-			opening[p.from], out = len(out), append(out, sample{p.from, p.data, true})
+			opening[p.from], out = len(out), append(out, sample{p.from, p.data, true, latest})
 		}
 	}
 	return out
@@ -171,7 +174,7 @@ func (s *sniffer) recognise(samples []sample, final bool) ([]*Protocol, codec.Si
 		}
 		for i := range f.r.Protocols {
 			if p := &f.r.Protocols[i]; p.Datagram == (f.info.Transport == netem.UDP) {
-				if g := s.weigh(p, client, samples); g.convincing(len(samples)) {
+				if g := s.weigh(p, client, samples, final); g.convincing(len(samples)) {
 					guesses = append(guesses, g)
 				}
 			}
@@ -208,7 +211,7 @@ func (s *sniffer) rank(p *Protocol) int {
 	return slices.IndexFunc(s.flow.r.Protocols, func(q Protocol) bool { return q.Name == p.Name })
 }
 
-func (s *sniffer) weigh(p *Protocol, client codec.Side, samples []sample) guess {
+func (s *sniffer) weigh(p *Protocol, client codec.Side, samples []sample, final bool) guess {
 	r, port := s.flow.r, s.flow.ends[client.Other()].Port()
 	g := guess{protocol: p, client: client, onPort: slices.Contains(p.Ports, port)}
 	if name, ok := r.As[port]; ok {
@@ -216,7 +219,10 @@ func (s *sniffer) weigh(p *Protocol, client codec.Side, samples []sample) guess 
 	} else {
 		g.named = r.file.suite == p.Name && (s.flow.oriented || g.onPort)
 	}
-	for _, sample := range samples {
+	if !final { // only certainty counts yet, and earlier samples have not given it
+		samples = slices.DeleteFunc(slices.Clone(samples), func(x sample) bool { return !x.latest })
+	}
+	for i, sample := range samples {
 		from := sample.from ^ client
 		confidence := p.Format.Recognise(from, sample.data)
 		if confidence == codec.Foreign && sample.opening && from == codec.Client {
@@ -224,7 +230,7 @@ func (s *sniffer) weigh(p *Protocol, client codec.Side, samples []sample) guess 
 		}
 		if !p.Datagram && !sample.opening && confidence != codec.Certain {
 			// In the middle of a stream, bytes count only if whole packets follow one another.
-			if findPacket(p.Format, from, sample.data, g.onPort) < 0 {
+			if !final || findPacket(p.Format, from, sample.data, g.onPort && i < searchedSamples) < 0 {
 				continue
 			}
 			confidence = max(confidence, codec.Plausible)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -141,4 +142,30 @@ func TestReplayKeepsThePace(t *testing.T) {
 	if atOnce, slow := lasts(0), lasts(0.01); slow < 2*atOnce {
 		t.Errorf("at once it takes %v ms, and at a hundredth of the pace %v ms", atOnce, slow)
 	}
+}
+
+// FuzzCheck damages real captures. Neither the reader nor a monitor may panic.
+func FuzzCheck(f *testing.F) {
+	files, err := filepath.Glob("testdata/*.pcap")
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, name := range files {
+		file, err := os.ReadFile(name)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(file)
+	}
+	profile, err := specs.LoadProfile("")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		var r reports.Report
+		err := audit.Check(context.Background(), audit.Source{In: bytes.NewReader(file)}, profile, &r)
+		if err == nil && r.Stats.Cases == 0 && len(r.Problems) == 0 {
+			t.Error("nothing was judged, and the report does not say so")
+		}
+	})
 }

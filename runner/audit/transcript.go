@@ -18,6 +18,8 @@ const (
 	// recentEvents and recentBytes bound the memory from which those are taken.
 	recentEvents = 4096
 	recentBytes  = 1024
+	// dissectedBytes is the largest packet whose fields are shown.
+	dissectedBytes = 128 << 10
 )
 
 // recent holds the last events of all flows together, unworded, as nearly all are never shown.
@@ -51,7 +53,7 @@ func (a *Account) remember(e *netem.Event) {
 // line words an event, without its secrets.
 func (a *Account) line(e *netem.Event, size int) reports.Line {
 	masked, secrets := *e, a.ledger.Secrets
-	masked.Data = bytes.Clone(e.Data)
+	masked.Data = bytes.Clone(e.Data[:min(len(e.Data), dissectedBytes)])
 	secrets.Mask(masked.Data)
 	format := a.readings[0].Format
 	for _, r := range slices.Backward(a.readings) { // where a secret lies depends on the version
@@ -66,7 +68,7 @@ func (a *Account) line(e *netem.Event, size int) reports.Line {
 	}
 	l := specs.Line(format, &masked)
 	switch {
-	case size > len(e.Data) && e.Kind == netem.Packet:
+	case size > len(masked.Data) && e.Kind == netem.Packet:
 		l.Text = fmt.Sprintf("%s of %d bytes", format.Type(e.From, masked.Data), size)
 	case e.Kind == netem.Gap:
 		l.Text = fmt.Sprintf("from the %s: %s", e.From, e.Note)

@@ -26,7 +26,7 @@ type replayer struct {
 
 // CleanUp does what [Session.tidy] does after a spec.
 func (r *replayer) CleanUp() {
-	r.Session.Target = &r.login
+	r.Target = &r.login
 	s := newSession(r.Session)
 	s.addresses = slices.DeleteFunc(slices.Sorted(maps.Keys(r.nodes)), func(address string) bool {
 		return r.rabbitMQ && !strings.HasPrefix(address, rabbitQueue) || !r.rabbitMQ && !r.nodes[address]
