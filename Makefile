@@ -6,7 +6,7 @@ FUZZTIME ?= 1m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test race lint interop bench fuzz dist
+.PHONY: build test race lint interop bench fuzz tables dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
@@ -36,6 +36,11 @@ interop: bin/interop.test
 
 bench: bin/interop.test
 	cd runner/interop && $(ISOLATE) ../../$< -test.timeout 30m -test.run '^$$' -test.benchmem -test.bench '$(RUN)'
+
+tables:
+	rm -rf bin/reports
+	MQDRILL_KEEP=$(CURDIR)/bin/reports $(MAKE) interop
+	cd runner/interop && $(GO) run ./tables ../../bin/mqdrill ../../bin/reports ../../docs
 
 fuzz:
 	@set -e; $(GO) test -list '^Fuzz' ./... | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { while (n) print $$2, t[--n] }' | \

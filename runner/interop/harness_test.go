@@ -96,7 +96,7 @@ func certify(t *testing.T, name string, minPass int, args ...string) result {
 		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, count[reports.Pass], minPass, &unexpected)
 	}
 	if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
-		if err := r.Report.Save(filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "_"))); err != nil {
+		if err := r.Report.Save(filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))); err != nil {
 			t.Error(err)
 		}
 	}
