@@ -141,7 +141,7 @@ func anyFrame(r *rand.Rand, attached *[3]bool) wire.Composite {
 		return &wire.Attach{Name: pick(r, "a", "b", "c", "d"), Handle: handle, Role: handle == 0, RcvSettleMode: pick(r, wire.First, wire.Second),
 			Source: &wire.Source{Node: node, DistributionMode: pick(r, "", "", wire.Copy)}, InitialDeliveryCount: wire.Some(few),
 			Target:    pick[wire.Terminus](r, &wire.Target{Node: node}, &wire.Target{Node: node}, &wire.Coordinator{}),
-			Unsettled: pick(r, nil, []wire.UnsettledDelivery{{Tag: tag, State: state}}), IncompleteUnsettled: chance() && chance()}
+			Unsettled: pick(r, nil, []wire.UnsettledDelivery{{Tag: tag, State: state}}), IncompleteUnsettled: r.IntN(16) == 0}
 	}
 	switch n := r.IntN(10); {
 	case n == 0:
@@ -153,8 +153,8 @@ func anyFrame(r *rand.Rand, attached *[3]bool) wire.Composite {
 		return &wire.Flow{IncomingWindow: 3 * few, Handle: wire.Some(handle), LinkCredit: wire.Some(3 * few), Drain: chance(), Echo: chance()}
 	}
 	body := pick[wire.Value](r, nil, wire.Encode(&wire.Declare{}), wire.Encode(&wire.Discharge{TxnID: txn, Fail: chance()}))
-	return &wire.Transfer{Handle: handle, DeliveryID: wire.Some(few), DeliveryTag: tag, Settled: wire.Some(chance()), More: chance() && chance(),
-		Resume: chance(), Aborted: chance() && chance(), State: state, Payload: (&wire.Message{Value: body}).Bytes()}
+	return &wire.Transfer{Handle: handle, DeliveryID: wire.Some(few), DeliveryTag: tag, Settled: wire.Some(chance()), More: r.IntN(16) == 0,
+		Resume: chance(), Aborted: r.IntN(16) == 0, State: state, Payload: (&wire.Message{Value: body}).Bytes()}
 }
 
 func TestTheBrokerTakesFramesInAnyOrderAndKeepsNothing(t *testing.T) {

@@ -28,7 +28,7 @@ func dialClient(env *sim.Env, p *parts, dial sim.Dialer) *client {
 	}
 	c.conn = newConn(env, p, c, codec.Client, env.Login.ClientID)
 	c.conn.local.Hostname = wire.VirtualHost(env.Path)
-	c.conn.port = p.Wraps.Dialer(env, dial)(c.conn)
+	c.conn.port = p.Dialer(env, dial)(c.conn)
 	c.conn.start(p.layers[0])
 	return c
 }

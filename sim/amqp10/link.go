@@ -142,8 +142,8 @@ func (l *link) sendFlow() {
 
 // grant tops up a receiver's credit once half of it is used.
 func (l *link) grant() {
-	if !l.gone && l.credit <= l.s.limits.credit/2 {
-		l.credit = l.s.limits.credit
+	if !l.gone && l.credit <= l.s.credit/2 {
+		l.credit = l.s.credit
 		l.sendFlow()
 	}
 }

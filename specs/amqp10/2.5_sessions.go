@@ -97,7 +97,7 @@ var _ = Describe("2.5.4 Session errors", func() {
 		failed := func() bool {
 			return l.Ending != nil && l.Ending.Error != nil || l.Closing != nil && l.Closing.Error != nil
 		}
-		s.Require(l.Channel.Soon(failed), "end, or close, with an error", "%s", l.trouble())
+		s.Require(l.Soon(failed), "end, or close, with an error", "%s", l.trouble())
 	})
 
 	Spec("session/discarding", "discards a session's frames between its end with an error and ours", cites("2.5.4-2 2.5.5-2"), func(s *Session) {
@@ -106,14 +106,14 @@ var _ = Describe("2.5.4 Session errors", func() {
 		_, t := l.Start()
 		l.Passive = true
 		l.Say(l.strayFlow())
-		if !l.Channel.Soon(func() bool { return l.Ending != nil }) || l.Ending.Error == nil {
+		if !l.Soon(func() bool { return l.Ending != nil }) || l.Ending.Error == nil {
 			s.NA("the target does not end the session with an error on a stray flow: %s", l.trouble())
 		}
 		t.Payload = text("after")
 		l.Say(t)
 		l.End(nil)
 		s.Trial("no reaction, and a connection that goes on")
-		l.Peer.Session()
+		l.Session()
 		s.Holds("only the message that came before the end", "before")
 	})
 })

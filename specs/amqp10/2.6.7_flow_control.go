@@ -27,7 +27,7 @@ func (l *Link) drained(credit uint32) {
 	f.Drain = true
 	l.Say(f)
 	spent := func() bool { return l.count == limit }
-	l.s.Require(l.Channel.Soon(spent), "a flow whose delivery-count has used up the credit", "%s", l.trouble())
+	l.s.Require(l.Soon(spent), "a flow whose delivery-count has used up the credit", "%s", l.trouble())
 }
 
 var _ = Describe("2.6.7 Flow control", func() {

@@ -12,7 +12,7 @@ func named(name string) func(*wire.Attach) { return func(a *wire.Attach) { a.Nam
 func (ch *Channel) refused() *Link {
 	s := ch.s
 	l := ch.Try(wire.Receiver, func(a *wire.Attach) { at(a, s.fill(refusedAddress, "none")) })
-	if l.Granted() && !l.Channel.Soon(func() bool { return l.Detaching != nil }) && !l.complained() {
+	if l.Granted() && !l.Soon(func() bool { return l.Detaching != nil }) && !l.complained() {
 		s.Skip("set fixtures.%s in a profile: the broker accepts %s", refusedAddress.Key, theirNode(l.Local).Address)
 	}
 	return l
@@ -23,7 +23,7 @@ func (s *Session) errant() *Link {
 	ch := s.Receiver().Channel
 	ch.Passive = true
 	l := ch.refused()
-	if !l.Channel.Soon(func() bool { return l.Detaching != nil }) || l.Detaching.Error == nil {
+	if !l.Soon(func() bool { return l.Detaching != nil }) || l.Detaching.Error == nil {
 		s.NA("the target does not detach a refused link with an error: %s", l.trouble())
 	}
 	return l
@@ -39,7 +39,7 @@ var _ = Describe("2.6.1 Naming a link", func() {
 			}
 			second := p.Session().Try(wire.Receiver, named(first.Local.Name))
 			refused := func() bool { return !second.Granted() || second.Ending != nil || second.over() }
-			if first.Channel.Soon(func() bool { return first.Detaching != nil || refused() }); refused() {
+			if first.Soon(func() bool { return first.Detaching != nil || refused() }); refused() {
 				s.Note("it refuses the second attach: %s", second.trouble())
 				return
 			}
@@ -78,7 +78,7 @@ var _ = Describe("2.6.3 Establishing or resuming a link", func() {
 		s.On("2.6.3-1 2.6.5-1")
 		s.Require(l.Remote != nil, "an attach without a source, and a detach with an error", "%s", l.trouble())
 		s.On("2.6.3-2")
-		s.Require(l.Channel.Soon(func() bool { return l.Detaching != nil }), "a detach", "%s", l.trouble())
+		s.Require(l.Soon(func() bool { return l.Detaching != nil }), "a detach", "%s", l.trouble())
 		s.On("2.6.5-1")
 		s.Require(l.Detaching.Error != nil, "an error in the detach", "none")
 	})
@@ -92,7 +92,7 @@ var _ = Describe("2.6.3 Establishing or resuming a link", func() {
 			s.NA("the target does not answer such an attach: %s", l.trouble())
 		}
 		source, _ := l.Remote.Source.(*wire.Source)
-		s.Require(source == nil || source.Filter.Get(key) == nil || l.Channel.Soon(func() bool { return l.Detaching != nil }),
+		s.Require(source == nil || source.Filter.Get(key) == nil || l.Soon(func() bool { return l.Detaching != nil }),
 			"a source without the made-up filter, or a refusal", "it reports the filter as in place")
 	})
 })

@@ -91,7 +91,7 @@ var _ = Describe("2.6.14 Transferring large messages", func() {
 
 	Spec("large/interleaved-links", "keeps apart the frames of messages on two links", cites("2.6.14-3"), func(s *Session) {
 		one := s.Ready("both messages accepted whole")
-		two := one.Channel.Sender()
+		two := one.Sender()
 		first, rest := one.half(text("first of two"))
 		second, more := two.half(text("second of two"))
 		one.Transfer(&wire.Transfer{Payload: rest})
@@ -139,7 +139,7 @@ var _ = Describe("2.6.14 Transferring large messages", func() {
 
 var _ = Describe("2.7.5 Transfer", func() {
 	mustTell := func(s *Session, d *Delivery) {
-		s.Require(d.link.Channel.Soon(func() bool { return d.Settled || d.State != nil }) || d.Outcome() != nil || d.Settled,
+		s.Require(d.link.Soon(func() bool { return d.Settled || d.State != nil }) || d.Outcome() != nil || d.Settled,
 			"a disposition, as the delivery is unsettled", "%s", d.link.trouble())
 	}
 	Spec("settled/left-out", "takes a transfer without the settled flag as unsettled", cites("2.7.5-4"), func(s *Session) {
@@ -216,7 +216,7 @@ var _ = Describe("2.7.6 Disposition", func() {
 	Spec("disposition/range", "applies one disposition to the deliveries of two links", cites("2.7.6-3"), func(s *Session) {
 		s.Stock(3)
 		one := s.Receiver()
-		two := one.Channel.Receiver()
+		two := one.Receiver()
 		held := []*Delivery{one.Hold(), two.Hold(), one.Hold()}
 		one.Say(&wire.Disposition{Role: wire.Receiver, First: held[0].ID, Last: wire.Some(held[2].ID), Settled: true, State: &wire.Accepted{}})
 		one.Goodbye()

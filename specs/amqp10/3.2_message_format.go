@@ -156,12 +156,11 @@ var _ = Describe("3.2.1 Header", func() {
 		s.Require(h.Priority.Or(wire.DefaultPriority) == wire.DefaultPriority, "priority 4", "priority %d", h.Priority.Value)
 	})
 
-	Spec("header/durable", "keeps a durable message over a restart, or refuses it with precondition-failed", cites("3.2.1-2 3.2.1-3").Alone(), func(s *Session) {
+	Spec("header/durable", "keeps a durable message over a restart, or refuses it with precondition-failed", cites("3.2.1-3").Also(id("3.2.1-2")).Alone(), func(s *Session) {
 		s.CanRestart()
 		l := s.Sender(attaching(durable))
 		d := l.Deliver(textWith(wire.Message{Header: &wire.Header{Durable: true}}, "kept"))
 		if outcome := d.Outcome(); wire.KindOf(outcome) != wire.DescAccepted {
-			s.On("3.2.1-3")
 			rejected, _ := outcome.(*wire.Rejected)
 			s.Require(rejected != nil && rejected.Error.Is(wire.PreconditionFailed) || l.Detaching != nil && l.Detaching.Error.Is(wire.PreconditionFailed),
 				"accepted, or precondition-failed", "%s; %s", showState(outcome), l.trouble())
@@ -171,8 +170,12 @@ var _ = Describe("3.2.1 Header", func() {
 		l.Goodbye()
 		s.Restart()
 		in := s.Receiver(attaching(durable))
-		s.Trial("the message that it had accepted as durable")
-		in.Take().Accept()
+		in.Credit(1)
+		const acceptable = "the message that it had accepted as durable"
+		kept := in.Within(s.Patience())
+		s.Check(id("3.2.1-2"), kept != nil, acceptable, "%s", in.trouble())
+		s.Require(kept != nil, acceptable, "%s", in.trouble())
+		kept.Accept()
 	})
 
 	levelled := func(s *Session, few bool) {

@@ -125,7 +125,7 @@ var _ = Describe("3.3 Distribution nodes", func() {
 		s.Stock(1)
 		l := s.Receiver(attaching(offering))
 		l.Hold().Accept()
-		l.Channel.Receiver() // its answer shows that the disposition was read
+		l.Receiver() // its answer shows that the disposition was read
 		l.Cut()
 		s.Sleep(s.Quiet() / 2)
 		s.Holds("no message, as it was accepted")

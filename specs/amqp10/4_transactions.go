@@ -60,7 +60,7 @@ func within(txn []byte) func(*wire.Transfer) {
 func (c *Control) Post(body string) (txn []byte) {
 	txn = c.Declare()
 	d := c.Channel.Sender().Deliver(text(body), within(txn))
-	c.Channel.Soon(func() bool { return d.State != nil })
+	c.Soon(func() bool { return d.State != nil })
 	return txn
 }
 
@@ -114,9 +114,9 @@ var _ = Describe("4.3 Discharging a transaction", func() {
 var _ = Describe("4.4 Transactional work", func() {
 	Spec("txn/commit", "makes a posted message available at the commit, and not before", cites("4.4.1-3 4.4.1-4 4.4-1"), func(s *Session) {
 		c := s.Coordinator(true)
-		txn, out := c.Declare(), c.Channel.Sender()
+		txn, out := c.Declare(), c.Sender()
 		d := out.Deliver(text("posted"), within(txn))
-		out.Channel.Soon(func() bool { return d.State != nil })
+		out.Soon(func() bool { return d.State != nil })
 		s.On("4.4.1-3")
 		s.Holds("no message before the commit")
 		c.Discharge(txn, false).Accepted()
@@ -156,7 +156,7 @@ var _ = Describe("4.4 Transactional work", func() {
 	retire := func(s *Session, settled, fail bool) (*Link, *Delivery) {
 		s.Stock(1)
 		c := s.Coordinator(true)
-		txn, in := c.Declare(), c.Channel.Receiver(offering)
+		txn, in := c.Declare(), c.Receiver(offering)
 		d := in.Hold()
 		d.Tell(&wire.TransactionalState{TxnID: txn, Outcome: &wire.Accepted{}}, settled)
 		c.Discharge(txn, fail).Accepted()
@@ -182,7 +182,7 @@ var _ = Describe("4.4 Transactional work", func() {
 	Spec("txn/acquire", "acquires a message within a transaction, or ends the link with not-implemented", cites("4.4.3-1"), func(s *Session) {
 		s.Stock(1)
 		c := s.Coordinator(true)
-		txn, in := c.Declare(), c.Channel.Receiver()
+		txn, in := c.Declare(), c.Receiver()
 		f := in.LinkFlow(1)
 		f.Properties = note("txn-id", wire.Binary(txn))
 		in.Say(f)

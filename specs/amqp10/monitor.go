@@ -188,7 +188,9 @@ func (f *flow) onHeader(h *wire.ProtocolHeader) {
 	}
 	f.pass(headerFirst)
 	f.passIf(me.layers > 0, headerAgain)
-	me.header = h
+	if me.header = h; me.layers > 0 && h.Protocol == wire.ProtocolSASL {
+		f.lose() // one layer within another is legal (5.1), and is not followed
+	}
 	if me.layers++; other.layers == me.layers && other.header != nil {
 		if f.opaque = *h == *other.header && (h.Protocol == wire.ProtocolTLS || !h.Current()); *h != *other.header {
 			f.lose()

@@ -62,7 +62,7 @@ func (s *Session) newPeer(options []option) *Peer {
 func (s *Session) Dial(label string, options ...option) *Peer {
 	p := s.newPeer(options)
 	if !s.OfClient() {
-		p.Mailbox.Dial(label, p.setup.faults...)
+		p.Dial(label, p.setup.faults...)
 	} else if !p.Accept(label, s.Initiative(), p.setup.faults...) {
 		s.Idle("connected")
 	}
@@ -160,7 +160,7 @@ func (p *Peer) Mute() { p.beat.Stop() }
 func (p *Peer) Goodbye() {
 	p.sendClose(nil)
 	p.Until(func() bool { return p.Closing != nil })
-	p.Conn.Close()
+	p.Close()
 }
 
 // over reports whether nothing more can be expected on the connection.

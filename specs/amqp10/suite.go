@@ -21,7 +21,7 @@ var catalogue string
 
 var (
 	queueAddress   = specs.Fixture("amqp10_address", "/queue/{name}", "the address of a queue that comes into being when a link is attached to it")
-	scratchAddress = specs.Fixture(golden.ScratchKey, golden.DefaultScratch, "the address of a node for fuzzing, which leaves nothing behind")
+	scratchAddress = specs.Fixture(golden.ScratchKey, golden.DefaultScratch, "a target address for logins and fuzzing, which leaves nothing behind")
 	refusedAddress = specs.Fixture("amqp10_refused_address", "/exchange/{name}/missing", "a source address that the broker turns down")
 	idleWait       = specs.Interval("amqp10_idle_wait", 10*time.Second, "the longest idle timeout of the target's that a spec waits out")
 

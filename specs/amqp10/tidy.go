@@ -15,7 +15,7 @@ import (
 func (s *Session) tidy() {
 	s.trial = ""
 	for _, p := range s.peers {
-		p.Conn.Heal()
+		p.Heal()
 		p.Passive = false
 		for _, ch := range p.channels {
 			for _, l := range ch.links {

@@ -13,11 +13,11 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Generator makes conversations of one session with a receiving and a sending link.
+// Generator makes conversations of one session with a sending and a receiving link.
 type Generator struct{}
 
-// ScratchKey is the fixture with the address of the node that a case uses, in which {name} stands for its prefix.
-// DefaultScratch is one that RabbitMQ drops with its last link, and that other brokers take as a queue's name.
+// ScratchKey is the fixture with the address that a case sends to, in which {name} stands for its prefix.
+// DefaultScratch is one for which RabbitMQ makes no queue, and that other brokers take as a queue's name.
 const (
 	ScratchKey     = "amqp10_scratch_address"
 	DefaultScratch = "/exchange/amq.direct/{name}"
@@ -62,18 +62,22 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 	return c.steps
 }
 
+// out is the handle of the sending link.
+const out = 1
+
 func (c *conversation) links(address string) {
-	node := wire.Node{Address: address}
-	c.add(true, &wire.Attach{Name: "in", Handle: 0, Role: wire.Receiver, Source: &wire.Source{Node: node}, Target: &wire.Target{},
-		SndSettleMode: wire.Some(wire.Settled)})
+	c.add(true, &wire.Attach{Name: "out", Handle: out, Source: &wire.Source{}, Target: &wire.Target{Node: wire.Node{Address: address}},
+		InitialDeliveryCount: wire.Some(boundary(c.r))})
 	if c.r.IntN(4) > 0 {
-		c.add(true, &wire.Attach{Name: "out", Handle: 1, Source: &wire.Source{}, Target: &wire.Target{Node: node},
-			InitialDeliveryCount: wire.Some(boundary(c.r))})
-		// One message only: the case cannot know how much credit it will be given.
-		c.message()
+		c.message() // one only: the case cannot know how much credit it will be given
 	}
-	if c.r.IntN(2) == 0 {
-		c.add(false, &wire.Detach{Handle: 0, Closed: true})
+	switch c.r.IntN(3) {
+	case 0:
+		c.add(false, &wire.Detach{Handle: out, Closed: true})
+	case 1:
+		// A source is dynamic, as brokers keep the queue that they make for a named one.
+		c.add(true, &wire.Attach{Name: "in", Role: wire.Receiver, Source: &wire.Source{Node: wire.Node{Dynamic: true}}, Target: &wire.Target{},
+			SndSettleMode: wire.Some(vectors.Pick(c.r, wire.Settled, wire.Unsettled, wire.Mixed))})
 	}
 }
 
@@ -94,13 +98,13 @@ func (c *conversation) message() {
 		m.MessageAnnotations = wire.Map{{Key: wire.Symbol("x-opt-k"), Value: anyValue(r)}}
 	}
 	payload := m.Bytes()
-	t := &wire.Transfer{Handle: 1, DeliveryID: wire.Some(c.nextID), MessageFormat: wire.Some[uint32](0),
+	t := &wire.Transfer{Handle: out, DeliveryID: wire.Some(c.nextID), MessageFormat: wire.Some[uint32](0),
 		DeliveryTag: vectors.Bytes(r, vectors.Pick(r, 0, 1, wire.MaxTag)), Settled: wire.Some(r.IntN(2) == 0), Payload: payload}
 	if r.IntN(3) == 0 {
 		cut := r.IntN(len(payload))
 		t.More, t.Payload = true, payload[:cut]
 		c.add(false, t)
-		t = &wire.Transfer{Handle: 1, Aborted: r.IntN(4) == 0, Payload: payload[cut:]}
+		t = &wire.Transfer{Handle: out, Aborted: r.IntN(4) == 0, Payload: payload[cut:]}
 	}
 	c.add(false, t)
 }
