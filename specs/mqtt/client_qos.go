@@ -114,6 +114,12 @@ func ClientRetry(b *Book) {
 	b.ClientSpec("retry/dup", "resends a message with DUP 1, under its first identifier", b.Cites("2.3.1-3 3.3.1-1 | 3.3.1-1 4.4.0-1").Does(ActQoS1), func(s *Session) {
 		old := s.Device(Manual).KeepsSession()
 		m := old.Published(mqtt.QoS1)
+		// With the first out of the way, a device that counts from 1 on each connection is not right by chance.
+		if burst := old.Gather(m, 2); len(Distinct(burst)) == 2 {
+			old.Acknowledge(m)
+			s.Settle()
+			m = burst[1]
+		}
 		old.Cut()
 		again, came := old.Resumes().Await(Carries(string(m.Payload)))
 		if !came {

@@ -23,7 +23,7 @@ type outbox struct {
 type handshake struct {
 	content  uint32 // a digest of the payload
 	stream   uint32 // a digest of the topic
-	original uint32 // its place among the first transmissions
+	original uint32 // its place among the first transmissions, or 0 if that was not seen
 	place    uint32 // its latest step's place among the steps on the connection
 	flow     uint32
 	qos      mqtt.QoS
@@ -88,10 +88,14 @@ func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
 		f.fail(e, firstWithNoDup[p.QoS], "DUP 0 on a first transmission", "DUP 1 on the new message with the identifier %d", p.ID)
 	}
 	out.low, out.high = min(out.low, p.ID), max(out.high, p.ID)
-	out.flying[p.ID] = handshake{
+	h = handshake{
 		content: content, stream: uint32(maphash.String(seed, p.Topic))<<1 | uint32(p.QoS&1),
 		original: out.sequence, place: out.sequence, flow: f.serial, qos: p.QoS, stage: mqtt.PUBLISH,
 	}
+	if p.Dup { // its acknowledgement never reached the sender, or its first transmission never reached us
+		h.original = 0
+	}
+	out.flying[p.ID] = h
 }
 
 // begins reports whether a side started this connection with no messages of its own. Before
@@ -115,7 +119,9 @@ func (f *Flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
 	if again {
 		return
 	}
-	h.stage = mqtt.PUBLISH
+	if h.stage = mqtt.PUBLISH; h.original == 0 {
+		return
+	}
 	order, stream := &f.sides[e.From].order, h.stream
 	if e.From == codec.Client {
 		stream = 0

@@ -103,6 +103,10 @@ func TestMonitor(t *testing.T) {
 			up(ack(mqtt.PUBREL, 1)), down(ack(mqtt.PUBREC, 1)), down(ack(mqtt.PUBCOMP, 1)))},
 		"a PUBREC is lost in a cut": {steps: slices.Concat(then(begin, down(message(2, 1, false, "x")), up(ack(mqtt.PUBREC, 1))),
 			then(resume, down(message(2, 1, true, "x")), up(ack(mqtt.PUBREC, 1)), down(ack(mqtt.PUBREL, 1))))},
+		"a PUBACK is lost, and then the resends": {steps: slices.Concat(
+			then(begin, down(message(1, 1, false, "x")), down(message(1, 2, false, "y")), up(ack(mqtt.PUBACK, 1))),
+			then(resume, down(message(1, 1, true, "x")), down(message(1, 2, true, "y"))),
+			then(resume, down(message(1, 1, true, "x")), down(message(1, 2, true, "y"))))},
 		"a first attempt is lost in a cut": {steps: slices.Concat(begin, then(resume, up(message(1, 1, true, "x"))))},
 		"a resend lacks DUP": {
 			steps: slices.Concat(then(begin, down(message(1, 1, false, "x"))), then(resume, down(message(1, 1, false, "x")))),

@@ -32,6 +32,21 @@ func Retry(b *Book) {
 		})
 	}
 
+	// The message is not the session's first, so a broker that counts from 1 on each connection is not right by chance.
+	for _, qos := range assured {
+		b.Spec("retry/same-id-qos"+itoa(qos), "resends a QoS "+itoa(qos)+" message under its first identifier", b.Cites(resends), func(s *Session) {
+			sub, pub := s.Subscriber("sub", s.Topic(), qos, Persistent), s.Client("pub")
+			sub.Drain(pub, s.Topic(), qos)
+			s.Settle()
+			sub.Manual = true
+			pub.Publish(s.Topic(), qos, "second")
+			id := sub.atQoS(sub.GetMessage("second"), qos).ID
+			sub.Vanish()
+			again := sub.Resume(func(p *Peer) { p.Manual = false }).ExpectMessage("second")
+			s.Require(again.ID == id, "the message under its first identifier, "+itoa(id), "the identifier %d", again.ID)
+		})
+	}
+
 	b.Spec("retry/after-takeover", "resends to a new connection what a half-open one has not acknowledged", b.Cites(resends), func(s *Session) {
 		old := s.Subscriber("sub", s.Topic(), mqtt.QoS1, Persistent)
 		old.Partition()
@@ -152,10 +167,11 @@ func (s *Session) soak(qos mqtt.QoS) {
 	var got []int
 	var sent, acknowledged, furthest, cuts int
 	var trouble string
+	var amiss bool // it ends the soak, so that the transcript ends with it too
 	var pub *simmqtt.Client
 	var feed func()
 	feed = func() {
-		for sent <= soakMessages && sent-acknowledged < soakWindow && sent-furthest < soakLead {
+		for !amiss && sent <= soakMessages && sent-acknowledged < soakWindow && sent-furthest < soakLead {
 			sent++ // the last is the barrier
 			pub.Publish(&mqtt.Publish{Topic: s.Topic(), QoS: qos, Payload: []byte(itoa(sent))}, func(err error) {
 				if acknowledged++; err == nil {
@@ -182,6 +198,7 @@ func (s *Session) soak(qos mqtt.QoS) {
 	}
 	start(subscriber, codec.Server, func(m *mqtt.Publish) {
 		if n, err := strconv.Atoi(string(m.Payload)); err == nil && m.Topic == s.Topic() {
+			amiss = amiss || n > furthest+1 || n <= furthest && qos == mqtt.QoS2
 			got, furthest = append(got, n), max(furthest, n)
 			feed()
 		}
@@ -190,19 +207,22 @@ func (s *Session) soak(qos mqtt.QoS) {
 	feed()
 	// Each of our cuts renews the broker's time to resend.
 	progress := func() int { return furthest + acknowledged + min(cuts, 2*soakCuts) }
-	for furthest <= soakMessages && trouble == "" {
-		if before := progress(); !s.Await(func() bool { return progress() > before || trouble != "" }) {
+	for furthest <= soakMessages && trouble == "" && !amiss {
+		if before := progress(); !s.Await(func() bool { return progress() > before || trouble != "" || amiss }) {
 			break
 		}
 	}
 	if trouble != "" {
 		s.Inconclusive("%s", trouble)
 	}
+	if amiss { // a message that was overtaken may be late, or lost
+		s.Wait(3*s.Quiet(), func() bool { return len(slices.Compact(slices.Sorted(slices.Values(got)))) == furthest })
+	}
 	s.Note("%d messages came over %d reconnections", len(got), cuts)
 	s.judgeSoak(qos, got, furthest, acknowledged)
 }
 
-// randomCuts cuts a client's connections a few times, each at a random step of a random message.
+// randomCuts cuts a client's connections a few times, each at a random step of a random message. The last may come too late.
 func (s *Session) randomCuts(sender codec.Side, qos mqtt.QoS) (faults []*netem.Fault) {
 	steps := stepsOf[qos]
 	const span = soakMessages / (soakCuts + 1)
@@ -213,7 +233,7 @@ func (s *Session) randomCuts(sender codec.Side, qos mqtt.QoS) (faults []*netem.F
 		} else if s.Rand.IntN(2) == 0 {
 			cut = netem.CutAfter
 		}
-		faults = append(faults, cut(sentBy(sender, qos, step).Nth(i*span+1+s.Rand.IntN(span))))
+		faults = append(faults, cut(sentBy(sender, qos, step).Nth(i*span+1+s.Rand.IntN(span))).Optional())
 	}
 	return faults
 }

@@ -112,7 +112,7 @@ func (s *Session) leaveWill(retain bool) {
 func KeepAlives(b *Book) {
 	const drops Rules = "3.1.2-24 | 3.1.2-22"
 	const slow = 7 * time.Second
-	b.Spec("keepalive/silence", "drops a client that stays silent", b.Cites(drops).Takes(slow), func(s *Session) {
+	b.Spec("keepalive/silence", "drops a client that stays silent", b.Cites(drops).Takes(slow).CleanLink(), func(s *Session) {
 		c := s.Client("client", KeepAlive(1), Silent)
 		c.Ping()
 		began := s.Now()
@@ -121,7 +121,7 @@ func KeepAlives(b *Book) {
 		s.Note("it closed %v into the silence, with a Keep Alive of %v", (c.EndedAt - began).Round(100*time.Millisecond), c.KeepAlive())
 	})
 
-	b.Spec("keepalive/half-open", "publishes the will of a client whose link has gone silent", b.Cites(drops).Takes(slow), func(s *Session) {
+	b.Spec("keepalive/half-open", "publishes the will of a client whose link has gone silent", b.Cites(drops).Takes(slow).CleanLink(), func(s *Session) {
 		watcher := s.Subscriber("watcher", s.Topic(), mqtt.QoS0)
 		watcher.hearsControlWill()
 		c := s.Client("client", KeepAlive(1), s.will(mqtt.QoS0, false))
@@ -130,8 +130,8 @@ func KeepAlives(b *Book) {
 		s.Require(came, "the will, as the client is dropped like one whose network failed", "%s", watcher.Silence())
 	})
 
-	b.Spec("keepalive/only-sending", "drops a silent client although it is sending messages to it", b.Cites(drops).Takes(slow), func(s *Session) {
-		c, pub := s.Subscriber("client", s.Topic(), mqtt.QoS0, KeepAlive(1), Silent), s.Client("pub")
+	b.Spec("keepalive/only-sending", "drops a silent client although it is sending messages to it", b.Cites(drops).Takes(slow).CleanLink(), func(s *Session) {
+		pub, c := s.Client("pub"), s.Subscriber("client", s.Topic(), mqtt.QoS0, KeepAlive(1), Silent)
 		for deadline := s.Now() + c.allowance() + s.Patience(); s.Now() < deadline && !c.Ended(); {
 			pub.Publish(s.Topic(), mqtt.QoS0, "news")
 			s.Wait(c.KeepAlive()/2, c.Ended)
