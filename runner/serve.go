@@ -1,76 +1,137 @@
 package runner
 
 import (
+	"cmp"
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"math/rand/v2"
+	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
 func init() { register(serveCommand) }
 
+// The environment variables of the API. A token is never a flag, which other users could see.
+const (
+	apiVariable   = "MQDRILL_API"
+	tokenVariable = "MQDRILL_API_TOKEN"
+)
+
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve URL...",
-		Short: "Run the reference servers",
+		Use:   "serve {URL... | -c FILE}",
+		Short: "Run the reference servers, alone or as one gateway",
 		Long: `Run the reference servers until interrupted. Their state is in memory.
 
-Port 0 picks a free port. With credentials in the URL or the profile, only they are let in.`,
-		Example: `  mqdrill serve mqtt://127.0.0.1:1883 coap://127.0.0.1:5683
-  mqdrill serve mqtt://127.0.0.1:1883 --defect NAME`,
-		Args: arguments(1, -1),
+Each protocol has a whole server of its own. With --gateway or a configuration file,
+messages cross between the protocols through MQTT's topics.
+
+Port 0 picks a free port. With credentials in the URL or the profile, only they are let in.
+The API's token is $` + tokenVariable + `; without it, one is made up and printed.`,
+		Example: `  mqdrill serve mqtt://127.0.0.1:1883 --defect NAME
+  mqdrill serve --gateway mqtt://127.0.0.1:1883 coap://127.0.0.1:5683 --api 18083
+  mqdrill serve -c gateway.yaml`,
 	}
-	defects := cmd.Flags().StringArray("defect", nil, "break one rule, or take a legal variant, by `NAME`")
+	flags := cmd.Flags()
+	defects := flags.StringArray("defect", nil, "break one rule, or take a legal variant, by `NAME`")
+	crossing := flags.Bool("gateway", false, "let messages cross between the protocols")
+	path := flags.StringP("config", "c", "", "YAML `FILE`: gateways, their listeners and authenticators, rules, the API")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+	api := flags.String("api", "", "serve the HTTP API on this loopback `[HOST:]PORT`")
 	loadProfile, link, seed := profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+
+	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
 		profile, err := loadProfile()
 		if err != nil {
 			return err
 		}
-		var listeners [][]*specs.Target
-		var suites []*specs.Suite
-		for _, raw := range args {
-			targets, err := specs.ParseURL(raw, profile)
-			if err != nil {
-				return err
-			}
-			listeners = append(listeners, targets)
-			for _, t := range targets {
-				suites = append(suites, t.Suite)
-			}
-		}
-		if err := checkQuirks(*defects, suites, codec.Server); err != nil {
+		config, err := serveConfig(urls, *path, profile, *crossing)
+		if err != nil {
 			return err
 		}
+		if err := checkQuirks(*defects, servedSuites(config), codec.Server); err != nil {
+			return err
+		}
+		for i := range config.Gateways {
+			config.Gateways[i].Faults.Net = cmp.Or(serve.Text(link.Spec), config.Gateways[i].Faults.Net)
+		}
+		config.API.Listen = cmp.Or(serve.Text(*api), config.API.Listen)
+
 		loop := netem.NewReal(cmd.Context())
 		defer loop.Close()
-		r := rand.New(rand.NewPCG(*seed, 0))
-		servers := map[*sim.Reference]sim.Server{}
-		for _, targets := range listeners {
-			for _, t := range targets {
-				if reference := t.Suite.Reference; servers[reference] == nil {
-					env := t.Env(loop, r)
-					env.Quirks = *defects
-					servers[reference] = reference.NewServer(env)
-				}
-			}
-			l, err := specs.Listen(netem.Sockets{Loop: loop}, targets, func(c *netem.Conn, fits []*specs.Target) netem.Handler {
-				c.Impair(link.Link, r.Uint64())
-				return servers[fits[0].Suite.Reference].Accept(c)
-			})
+		service, err := serve.Start(loop, netem.Sockets{Loop: loop}, config, serve.Options{Seed: *seed, Defects: *defects, Profile: profile})
+		if err != nil && *path != "" {
+			return fmt.Errorf("%s: %w", *path, err)
+		} else if err != nil {
+			return err
+		}
+		defer service.Close()
+		lines := listeningLines(service, len(urls))
+		if config.API.Listen != "" {
+			given := cmp.Or(string(config.API.Token), os.Getenv(tokenVariable))
+			token := cmp.Or(given, rand.Text())
+			url, stop, err := service.ListenAPI(string(config.API.Listen), token)
 			if err != nil {
 				return err
 			}
-			defer l.Close()
-			fmt.Fprintln(cmd.OutOrStdout(), "listening on", targets[0].BoundURL(l))
+			defer stop()
+			if lines = append(lines, "API on "+url); given == "" {
+				lines = append(lines, "API token "+token)
+			}
+		}
+		for _, line := range lines {
+			fmt.Fprintln(cmd.OutOrStdout(), line)
+		}
+		if *path == "" && !*crossing && len(config.Gateways) > 1 {
+			fmt.Fprintln(cmd.ErrOrStderr(), "each protocol has a server of its own; with --gateway, messages cross between them")
 		}
 		loop.Run(netem.Forever, nil)
 		return nil
 	}
 	return cmd
+}
+
+func serveConfig(urls []string, path string, profile *specs.Profile, crossing bool) (*serve.Config, error) {
+	switch {
+	case (len(urls) == 0) == (path == ""):
+		return nil, errors.New("usage: mqdrill serve URL..., or mqdrill serve -c FILE")
+	case path != "":
+		return serve.Load(path)
+	}
+	return serve.FromURLs(urls, profile, crossing)
+}
+
+// servedSuites passes over a bad URL, which starting the configuration will report.
+func servedSuites(config *serve.Config) (suites []*specs.Suite) {
+	for _, g := range config.Gateways {
+		for _, l := range g.Listeners {
+			targets, _ := specs.ParseURL(string(l.URL), new(specs.Profile))
+			for _, t := range targets {
+				suites = append(suites, t.Suite)
+			}
+		}
+	}
+	return suites
+}
+
+// listeningLines are in the order of the command line's URLs, or else of the file.
+func listeningLines(service *serve.Service, urls int) []string {
+	lines := make([]string, urls)
+	for _, g := range service.Gateways() {
+		for _, l := range g.Listeners() {
+			if n, _ := strconv.Atoi(l.Name); urls > 0 {
+				lines[n-1] = "listening on " + l.URL
+			} else if g.Running() {
+				lines = append(lines, "listening on "+l.URL)
+			}
+		}
+	}
+	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -144,4 +145,17 @@ func FromURLs(urls []string, profile *specs.Profile, crossing bool) (*Config, er
 		}
 	}
 	return config, nil
+}
+
+// shown returns the settings that are no secret.
+func shown(settings map[string]Text) map[string]Text {
+	settings = maps.Clone(settings)
+	for _, suite := range specs.Suites() {
+		for _, s := range suite.Settings {
+			if s.Secret {
+				delete(settings, s.Key)
+			}
+		}
+	}
+	return settings
 }

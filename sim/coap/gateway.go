@@ -14,22 +14,28 @@ import (
 // topicRoot is the first segment of the paths that stand for topics.
 const topicRoot = "ps"
 
-// maxBacklog is how many messages wait for a subscriber. Past that, the oldest are dropped.
-const maxBacklog = 1000
+// How many messages wait for a subscription, and how many bytes for a subscriber. Past that, the oldest are dropped.
+const maxBacklog, maxBacklogBytes = 1000, 16 << 20
 
 // guest is one endpoint of a gateway's. A POST or PUT to /ps/TOPIC publishes, and
 // observing /ps/FILTER subscribes. The first such request logs in, with the arguments
 // clientid, username and password. A POST to /ps itself only logs in, and a DELETE logs out.
 type guest struct {
-	hub           sim.Hub
-	others        Handler
+	server        server
+	endpoint      *Endpoint
+	visit         *visit
+	login         sim.Login
 	member        sim.Member
 	subscriptions []*subscription
+	// After a change of address it joins the hub again, and is moving until the retained messages have passed.
+	joining, moving bool
 }
 
 type subscription struct {
 	filter   []string
+	qos      uint8
 	observer *Observer
+	largest  int // of the payloads that wait
 }
 
 func argument(m coap.Message, name string) string {
@@ -39,6 +45,10 @@ func argument(m coap.Message, name string) string {
 		}
 	}
 	return ""
+}
+
+func loginOf(m coap.Message) sim.Login {
+	return sim.Login{ClientID: argument(m, "clientid"), Username: argument(m, "username"), Password: argument(m, "password")}
 }
 
 // qosOf is the argument qos, or else 1 for a Confirmable request and 0 for any other.
@@ -58,7 +68,7 @@ func (g *guest) serve(x *Exchange) {
 	m := x.Request
 	path := m.Options.Strings(coap.URIPath)
 	if len(path) == 0 || path[0] != topicRoot {
-		g.others(x)
+		g.server.Handler(x)
 		return
 	}
 	topic := strings.Join(path[1:], "/")
@@ -88,13 +98,13 @@ func (g *guest) serve(x *Exchange) {
 
 func (g *guest) join(x *Exchange) bool {
 	if g.member == nil {
-		m := x.Request
-		id := cmp.Or(argument(m, "clientid"), x.Endpoint.port.Info().Client.String())
-		member, err := g.hub.Join(sim.Login{ClientID: id, Username: argument(m, "username"), Password: argument(m, "password")}, g)
+		g.login = loginOf(x.Request)
+		g.login.ClientID = cmp.Or(g.login.ClientID, x.Endpoint.port.Info().Client.String())
+		member, err := g.server.env.Hub.Join(g.login, g)
 		if err != nil {
 			return false
 		}
-		g.member = member
+		g.member, g.server.guests[g.login.ClientID] = member, g
 	}
 	return true
 }
@@ -106,7 +116,7 @@ func (g *guest) subscribe(x *Exchange, filter string, qos uint8) {
 		x.Respond(coap.Message{Code: coap.NotAcceptable})
 		return
 	}
-	s := &subscription{filter: strings.Split(filter, "/")}
+	s := &subscription{filter: strings.Split(filter, "/"), qos: qos}
 	s.observer = x.Observe(func() {
 		g.subscriptions = slices.DeleteFunc(g.subscriptions, func(other *subscription) bool { return other == s })
 		if g.member != nil && !slices.ContainsFunc(g.subscriptions, func(other *subscription) bool { return slices.Equal(other.filter, s.filter) }) {
@@ -124,6 +134,9 @@ func (g *guest) subscribe(x *Exchange, filter string, qos uint8) {
 
 // Deliver implements [sim.Guest]. The topic goes in Location-Path, for a subscriber with wildcards.
 func (g *guest) Deliver(m sim.Message) {
+	if g.moving && m.Retain {
+		return // it has had that one
+	}
 	levels := strings.Split(m.Topic, "/")
 	n := Content(coap.OctetStream, bytes.Clone(m.Payload), coap.MaxAge.Uint(0))
 	if !slices.ContainsFunc(levels, func(l string) bool { return l == "." || l == ".." || len(l) > 255 }) {
@@ -132,9 +145,18 @@ func (g *guest) Deliver(m sim.Message) {
 	if m.QoS == 0 {
 		n.Type = coap.NON
 	}
-	// The hub delivers once however many filters match, and so do we.
-	if i := slices.IndexFunc(g.subscriptions, func(s *subscription) bool { return matches(s.filter, levels) }); i >= 0 {
-		g.subscriptions[i].observer.Notify(n)
+	// The hub delivers once however many filters match, and so do we: to the newest, as a client may have forgotten the others.
+	for _, s := range slices.Backward(g.subscriptions) {
+		if !matches(s.filter, levels) {
+			continue
+		}
+		if len(s.observer.waiting) == 0 {
+			s.largest = 1
+		}
+		s.largest = max(s.largest, len(m.Topic)+len(m.Payload))
+		s.observer.Backlog = min(maxBacklog, 1+maxBacklogBytes/len(g.subscriptions)/s.largest)
+		s.observer.Notify(n)
+		return
 	}
 }
 
@@ -155,7 +177,10 @@ func matches(filter, topic []string) bool {
 
 // Kick implements [sim.Guest].
 func (g *guest) Kick() {
-	g.member = nil
+	if g.joining {
+		return
+	}
+	g.forget()
 	for _, s := range slices.Clone(g.subscriptions) {
 		s.observer.Notify(coap.Message{Code: coap.Unauthorized})
 	}
@@ -167,6 +192,12 @@ func (g *guest) leave() {
 	}
 	if g.member != nil {
 		g.member.Leave()
-		g.member = nil
+		g.forget()
+	}
+}
+
+func (g *guest) forget() {
+	if g.member = nil; g.server.guests[g.login.ClientID] == g {
+		delete(g.server.guests, g.login.ClientID)
 	}
 }

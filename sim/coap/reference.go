@@ -74,7 +74,10 @@ func newParts(env *sim.Env) *parts {
 	return &parts{env: env, Config: Config{Rand: env.Rand, Parameters: ParametersOf(env.Settings), Backoff: Exponential}}
 }
 
-type server struct{ *parts }
+type server struct {
+	*parts
+	guests map[string]*guest // of a gateway, by client identifier
+}
 
 func newServer(env *sim.Env) sim.Server {
 	p := newParts(env)
@@ -88,17 +91,15 @@ func newServer(env *sim.Env) sim.Server {
 	for _, wrap := range p.handlers {
 		p.Handler = wrap(p.Handler)
 	}
-	return server{p}
+	return server{p, map[string]*guest{}}
 }
 
 func (s server) Accept(port netem.Port) netem.Handler {
 	return s.Wraps.Accept(s.env, port, func(port netem.Port) netem.Handler {
-		cfg := s.Config
 		if s.env.Hub != nil {
-			g := &guest{hub: s.env.Hub, others: cfg.Handler}
-			cfg.Handler, cfg.Closed = g.serve, func(error) { g.leave() }
+			return s.newVisit(port)
 		}
-		return NewEndpoint(s.env, port, cfg)
+		return NewEndpoint(s.env, port, s.Config)
 	})
 }
 

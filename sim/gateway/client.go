@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
@@ -30,7 +32,7 @@ type Client struct {
 	grants  []grant
 }
 
-// Clients returns those that are connected or have a session.
+// Clients returns those that are connected or have a session, by identifier.
 func (g *Gateway) Clients() (clients []*Client) {
 	if g.front != nil {
 		for _, s := range g.front.Sessions() {
@@ -42,6 +44,7 @@ func (g *Gateway) Clients() (clients []*Client) {
 		c.client.ID, c.client.online = c.client.Address.String(), true
 		clients = append(clients, c.client)
 	}
+	slices.SortStableFunc(clients, func(a, b *Client) int { return cmp.Compare(a.ID, b.ID) })
 	return clients
 }
 

@@ -102,6 +102,12 @@ func (s *Server) newGateway(config Config) (*Gateway, error) {
 // Name returns the gateway's name.
 func (g *Gateway) Name() string { return g.name }
 
+// Mountpoint returns the gateway's mountpoint, with its placeholders.
+func (g *Gateway) Mountpoint() string { return g.mountpoint }
+
+// Standalone reports whether the gateway is a server of its own.
+func (g *Gateway) Standalone() bool { return g.standalone }
+
 // Running reports whether the gateway is listening.
 func (g *Gateway) Running() bool { return g.running }
 
