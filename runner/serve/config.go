@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -151,8 +152,33 @@ func Parse(text string) (*Config, error) {
 	if err := userfile.DecodeYAML(text, config); err != nil {
 		return nil, err
 	}
+	var document yaml.Node
+	if err := cmp.Or(yaml.Unmarshal([]byte(text), &document), checkBlanks(&document, "")); err != nil {
+		return nil, err
+	}
 	if len(config.Gateways) == 0 && config.API.Listen == "" {
 		return nil, errors.New("it has no gateways, and no API to add them through")
 	}
 	return config, nil
+}
+
+// checkBlanks refuses the blanks that YAML would pass over, and that would let in more than was meant.
+func checkBlanks(node *yaml.Node, key string) error {
+	for i, child := range node.Content {
+		name, vital := key, node.Kind == yaml.SequenceNode
+		if node.Kind == yaml.MappingNode {
+			if i%2 == 0 {
+				continue
+			}
+			name = node.Content[i-1].Value
+			vital = name == "for" || key == "for" || key == "allow" || key == "deny"
+		}
+		if vital && child.Kind == yaml.ScalarNode && (child.Tag == "!!null" || child.Value == "") {
+			return fmt.Errorf("line %d: %s has a blank value; a # that is not in quotes starts a comment", child.Line, name)
+		}
+		if err := checkBlanks(child, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -191,7 +191,7 @@ func (ch *channel) track(e *entry, c *consumer, noAck bool) uint64 {
 }
 
 func (ch *channel) occupy(d *delivery, n int) {
-	ch.conn.broker.held += n * d.cost()
+	d.queue.hold(n * d.cost())
 	if d.consumer != nil {
 		for _, w := range [...]*window{&ch.window, &ch.conn.window} {
 			w.count, w.bytes = w.count+n, w.bytes+n*len(d.Body)

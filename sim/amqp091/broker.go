@@ -43,15 +43,16 @@ type Broker struct {
 	// uncommitted. A publish beyond it draws 311, so nothing is dropped unseen.
 	MaxHeld int
 
-	env    *sim.Env
-	clock  netem.Clock
-	parts  parts
-	hosts  map[string]*host
-	conns  map[int]*Conn
-	opened int
-	names  int
-	serial int64
-	held   int
+	env       *sim.Env
+	clock     netem.Clock
+	parts     parts
+	hosts     map[string]*host
+	userHosts map[userHost]*host // in a gateway
+	conns     map[int]*Conn
+	opened    int
+	names     int
+	serial    int64
+	held      int
 }
 
 // Steps are the stages that a connection's traffic passes, in order.
@@ -84,7 +85,8 @@ type parts struct {
 // NewBroker returns a broker with no connections.
 func NewBroker(env *sim.Env) *Broker {
 	b := &Broker{
-		Format: formatOf(env), MaxHeld: 512 << 20, env: env, clock: env.Clock, hosts: map[string]*host{}, conns: map[int]*Conn{},
+		Format: formatOf(env), MaxHeld: 512 << 20, env: env, clock: env.Clock, conns: map[int]*Conn{},
+		hosts: map[string]*host{}, userHosts: map[userHost]*host{},
 		Tune:  wire.ConnectionTune{ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60},
 		Steps: Steps{(*Conn).receive, (*Conn).execute, (*Conn).raise, (*Conn).write},
 		parts: parts{

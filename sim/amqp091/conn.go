@@ -245,7 +245,7 @@ func (c *Conn) negotiate(method wire.Payload) *Exception {
 		c.stage = opening
 		c.beat(m.Heartbeat, c.Send, c.Drop)
 	case *wire.ConnectionOpen:
-		if c.host = b.parts.host(m.VirtualHost); c.host == nil {
+		if c.host = c.open(m.VirtualHost); c.host == nil {
 			return refuse(wire.InvalidPath, hostRefused, m.VirtualHost)
 		}
 		c.stage = running

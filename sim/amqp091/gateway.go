@@ -39,6 +39,7 @@ func patternOf(filter string) string { return strings.ReplaceAll(separators.Repl
 type guest struct {
 	sim.Member
 	conn    *Conn
+	user    string
 	filters map[string]int // how many of its bindings need each
 }
 
@@ -48,13 +49,34 @@ func (c *Conn) admit(login sim.Login) bool {
 		return env.Admits(login)
 	}
 	// AMQP has no client id, and connections may share a name, so each gets one of its own.
-	g := &guest{conn: c, filters: map[string]int{}}
+	g := &guest{conn: c, user: login.Username, filters: map[string]int{}}
 	login.ClientID = c.broker.newName("amqp091-")
 	member, err := env.Hub.Join(login, g)
 	if err == nil {
 		g.Member, c.guest = member, g
 	}
 	return err == nil
+}
+
+// maxFed is the most that a gateway lets one queue hold, in bytes, so that a consumer that has stalled leaves room for the others.
+const maxFed = 64 << 20
+
+const maxUserHosts = 1 << 16
+
+type userHost struct{ user, name string }
+
+// open returns a virtual host, or nil. In a gateway each user has hosts of their own,
+// or one could read from a queue that another's rights have filled.
+func (c *Conn) open(name string) *host {
+	b := c.broker
+	if c.guest == nil {
+		return b.parts.host(name)
+	}
+	key := userHost{c.guest.user, name}
+	if b.userHosts[key] == nil && len(b.userHosts) < maxUserHosts {
+		b.userHosts[key] = newHost(b)
+	}
+	return b.userHosts[key]
 }
 
 // Deliver implements [sim.Guest].
@@ -81,8 +103,13 @@ func (g *guest) Deliver(m sim.Message) {
 			}
 		}
 	}
-	if c.broker.hasRoom(message, len(queues)) {
-		c.host.store(message, queues)
+	reached := len(queues)
+	if queues = slices.DeleteFunc(queues, func(q *queue) bool { return q.held >= maxFed }); !c.broker.hasRoom(message, len(queues)) {
+		queues = nil
+	}
+	// A loss above QoS 0 has to show.
+	if c.host.store(message, queues); len(queues) < reached && m.QoS > 0 {
+		c.broker.Steps.Raise(c, Command{}, refuse(wire.ResourceError, full, "a queue is too far behind"))
 	}
 }
 

@@ -62,6 +62,7 @@ type queue struct {
 	turn              int
 	routed            int64 // the serial of the latest routing that reached it
 	deleted           bool
+	held              int // the cost of its messages, with those that are unacknowledged
 
 	ready  backlog
 	parked []*entry // ready, but barred from every present consumer
@@ -108,12 +109,17 @@ func (q *queue) entryFor(m *Message) *entry {
 	return e
 }
 
+func (q *queue) hold(cost int) {
+	q.held += cost
+	q.host.broker.held += cost
+}
+
 func (q *queue) push(e *entry) {
 	if q.deleted {
 		return
 	}
 	heap.Push(&q.ready, e)
-	q.host.broker.held += e.cost()
+	q.hold(e.cost())
 	if b := q.host.broker; e.deadline != netem.Forever {
 		e.timer = b.clock.After(e.deadline-b.clock.Now(), func() {
 			q.unpark()
@@ -126,7 +132,7 @@ func (q *queue) push(e *entry) {
 func (q *queue) take(e *entry) *entry {
 	heap.Remove(&q.ready, e.index)
 	e.timer.Stop()
-	q.host.broker.held -= e.cost()
+	q.hold(-e.cost())
 	return e
 }
 
@@ -154,7 +160,7 @@ func (q *queue) drain() []*entry {
 	all := q.ready
 	for _, e := range all {
 		e.timer.Stop()
-		q.host.broker.held -= e.cost()
+		q.hold(-e.cost())
 	}
 	q.ready = nil
 	return all

@@ -88,7 +88,9 @@ func (s *Server) newGateway(config Config) (*Gateway, error) {
 	err := cmp.Or(CheckMountpoint(g.mountpoint), g.SetLimits(config.Limits))
 	g.SetFaults(config.Faults)
 	for _, l := range config.Listeners {
-		if err == nil {
+		if g.Listener(l.Name) != nil {
+			err = cmp.Or(err, fmt.Errorf("two listeners are named %s", l.Name))
+		} else if err == nil {
 			_, err = g.Listen(l)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"syscall"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
@@ -101,7 +103,7 @@ func (l *BoundListener) takeOver(old *BoundListener) error {
 	if old == nil {
 		return err
 	}
-	if err != nil && l.Endpoint.Address == old.Endpoint.Address {
+	if errors.Is(err, syscall.EADDRINUSE) && l.port() == old.port() {
 		old.unbind()
 		if err = l.bind(); err != nil {
 			return errors.Join(err, old.bind())
@@ -111,6 +113,10 @@ func (l *BoundListener) takeOver(old *BoundListener) error {
 		old.unbind()
 	}
 	return err
+}
+
+func (l *BoundListener) port() string {
+	return l.Endpoint.Address[strings.LastIndex(l.Endpoint.Address, ":")+1:]
 }
 
 // Unlisten removes a listener and closes its connections.

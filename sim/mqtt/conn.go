@@ -198,7 +198,7 @@ func (c *Conn) refuse(code mqtt.Code) {
 	if c.Ended {
 		return
 	}
-	c.farewell = code.String()
+	c.farewell = reasonOf(code)
 	t := mqtt.DISCONNECT
 	if c.Session == nil {
 		t = mqtt.CONNACK

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
@@ -40,6 +41,12 @@ type Attendant interface {
 
 // left is the reason of a client that disconnected in good order.
 const left = "left"
+
+// reasonOf is a code's name without its number, which means nothing in other protocols.
+func reasonOf(code mqtt.Code) string {
+	_, name, _ := strings.Cut(code.String(), "(")
+	return strings.TrimSuffix(name, ")")
+}
 
 // NewFront adds a front. With a nil usher it admits whom the broker does.
 func (b *Broker) NewFront(usher Usher) *Front {

@@ -126,7 +126,7 @@ func (b *Broker) Evict(s *Session, reason mqtt.Code) {
 	if s.Conn != nil {
 		b.Refuse(s.Conn, reason)
 	}
-	guest := s.dismiss(reason.String())
+	guest := s.dismiss(reasonOf(reason))
 	if b.Discard(s); guest != nil {
 		guest.Kick()
 	}

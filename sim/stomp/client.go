@@ -96,6 +96,9 @@ func dialClient(env *sim.Env, dial sim.Dialer, keepAlive time.Duration, events c
 	if c.version > stomp.V10 {
 		connect = connect.With(stomp.HeaderHeartBeat, c.beats.String())
 	}
+	if id := (stomp.Header{Name: headerClientID, Value: env.Login.ClientID}); id.Value != "" && !strings.ContainsAny(id.Value, "\r\n\x00") {
+		connect = connect.With(id.Name, id.Value)
+	}
 	c.pulse.expect(env, 30*time.Second, c.timeOut)
 	c.emit(c, connect)
 	return c

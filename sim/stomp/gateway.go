@@ -10,6 +10,9 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
+// headerClientID names a client in CONNECT. It is not in the standard; ActiveMQ knows it too.
+const headerClientID = "client-id"
+
 // gateway is the router that leaves routing to a hub. A SEND's destination is a
 // topic and a SUBSCRIBE's is a filter, both at QoS 0. Only the body crosses.
 type gateway struct{}

@@ -186,7 +186,7 @@ func (c *session) connect(f stomp.Frame) error {
 		return errors.New("the heart-beat header is not two numbers and a comma")
 	}
 	id := "session-" + b.nextID()
-	login := sim.Login{ClientID: cmp.Or(f.Get("client-id"), id), Username: f.Get(stomp.HeaderLogin), Password: f.Get(stomp.HeaderPasscode)}
+	login := sim.Login{ClientID: cmp.Or(f.Get(headerClientID), id), Username: f.Get(stomp.HeaderLogin), Password: f.Get(stomp.HeaderPasscode)}
 	if v == stomp.V10 {
 		login.Username, login.Password = strings.TrimLeft(login.Username, " "), strings.TrimLeft(login.Password, " ")
 	}
