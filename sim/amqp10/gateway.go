@@ -61,7 +61,12 @@ func (v *visitor) Deliver(m sim.Message) {
 			if payload == nil {
 				payload = topicMessage(m).Bytes()
 			}
-			t.queue.put(&message{bare: payload, size: len(payload) + messageOverhead, atMostOnce: m.QoS == 0})
+			size := len(payload) + messageOverhead
+			if m.QoS > 0 && !t.queue.fits(size) { // a loss above QoS 0 has to show
+				v.conn.close(fault(wire.ResourceLimitExceeded, "a receiver is too far behind"))
+				return
+			}
+			t.queue.put(&message{bare: payload, size: size, atMostOnce: m.QoS == 0})
 		}
 	}
 }
