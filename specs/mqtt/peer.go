@@ -217,6 +217,8 @@ func (p *Peer) ExpectRefusal(acceptable string) {
 		answer, answered := p.Take(awaited)
 		if answered && asked == 0 {
 			p.s.Wait(p.s.Quiet(), p.Ended)
+			// The illegal packet may have drawn an answer of its own, which is none to the next question.
+			p.Waiting = slices.DeleteFunc(p.Waiting, func(l specs.Letter[mqtt.Packet]) bool { return awaited(l.Packet) })
 		} else if answered {
 			p.s.Fail(acceptable, "the connection stayed open, and %v later the target still sent %v", p.s.Quiet().Round(time.Millisecond), answer.Type())
 		} else {

@@ -87,3 +87,14 @@ func TestOtherClientsMessagesAreNeitherRecordedNorJudged(t *testing.T) {
 		}
 	}
 }
+
+// The failure says that the broker still answered a second later, so the transcript must end with that answer.
+func TestAnUnenforcedRuleFailsOnAFreshAnswer(t *testing.T) {
+	all := mqtt311.Suite.Specs()
+	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "mqtt311/header/pingreq-flags" })]
+	o := spectest.Run(spec, "accepts-reserved-flags")
+	packets := slices.DeleteFunc(o.Trace.Events, func(e netem.Event) bool { return e.Kind != netem.Packet })
+	if last := mqtt.TypeOf(packets[len(packets)-1].Data); o.Verdict != reports.Fail || last != mqtt.PINGRESP {
+		t.Errorf("%s, and the last packet is %v", o.Verdict, last)
+	}
+}
