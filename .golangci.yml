@@ -38,7 +38,7 @@ linters:
     depguard:
       rules:
         codec:
-          files: ["**/codec/**", "!$test"]
+          files: ["${base-path}/codec/**", "!$test"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/netem
             - pkg: github.com/mqdrill/mqdrill/sim
@@ -47,7 +47,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         netem:
-          files: ["**/netem/**"]
+          files: ["${base-path}/netem/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
@@ -55,14 +55,14 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         sim:
-          files: ["**/sim/**"]
+          files: ["${base-path}/sim/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         vectors:
-          files: ["**/vectors/**"]
+          files: ["${base-path}/vectors/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/netem
             - pkg: github.com/mqdrill/mqdrill/sim
@@ -70,7 +70,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         reports:
-          files: ["**/reports/**"]
+          files: ["${base-path}/reports/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/codec
             - pkg: github.com/mqdrill/mqdrill/netem
@@ -79,7 +79,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         specs:
-          files: ["**/specs/**", "!$test"]
+          files: ["${base-path}/specs/**", "!$test"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/runner
   exclusions:

@@ -33,7 +33,7 @@ type player struct {
 // result is what a case drew.
 type result struct {
 	violations  []specs.Violation
-	verdicts map[string]reports.Verdict
+	verdicts    map[string]reports.Verdict
 	replies     []string // their types
 	last        []byte   // the last of them
 	answered    int      // how many were of the probe's answer's type
@@ -182,12 +182,4 @@ func (r *result) transcript() []reports.Line {
 		breaks[v.Frame] = append(breaks[v.Frame], v.Requirement)
 	}
 	return specs.Transcript(r.trace.Format, r.trace.Events, breaks, limit)
-}
-
-// violation returns the case's breach of a requirement, if it drew one.
-func (r *result) violation(id string) (specs.Violation, bool) {
-	if i := slices.IndexFunc(r.violations, func(v specs.Violation) bool { return v.Requirement == id }); i >= 0 {
-		return r.violations[i], true
-	}
-	return specs.Violation{}, false
 }
