@@ -64,3 +64,22 @@ type DeviceConfig struct {
 	// OnMessage takes what its subscriptions bring. It may be nil.
 	OnMessage func(Message)
 }
+
+// DeviceTraits say what a protocol's [Device] has the means for.
+type DeviceTraits struct {
+	// Modes name its ways of acknowledging, by the QoS that picks each. One that it lacks is "".
+	Modes                                 [3]string
+	Wills, Retains, Sleeps, KeepsSessions bool
+	// Bridge is set if the protocol has no topics of the user's choosing.
+	Bridge *Bridge
+}
+
+// Bridge says how a device's payloads appear to the other protocols of a gateway with default settings.
+type Bridge struct {
+	// Topics returns where the device's messages appear, and where it takes its own from.
+	Topics func(*Env) (up, down string)
+	// Unwrap returns the payload in a message from the uplink topic, or nil if that is something else.
+	Unwrap func(message []byte) []byte
+	// Wrap returns the message for the downlink topic that gives the device a payload.
+	Wrap func(payload []byte) []byte
+}

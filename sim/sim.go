@@ -84,6 +84,7 @@ type Reference struct {
 	StartClient func(env *Env, dial Dialer, action string)
 	// NewDevice starts a client for fleets and benchmarks.
 	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
+	Device    DeviceTraits
 
 	ServerQuirks, ClientQuirks QuirkLister
 }

@@ -74,6 +74,8 @@ func report(done func(error), err error) {
 	}
 }
 
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"transient, no acks", "persistent, confirms and acks"}, KeepsSessions: true}
+
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()

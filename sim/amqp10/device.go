@@ -60,6 +60,8 @@ type subscription struct {
 	done func(error)
 }
 
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}}
+
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{env: env, parts: newParts(env, &clientQuirks), dial: dial, config: config, backOff: minBackOff}
 	if config.KeepAlive > 0 {

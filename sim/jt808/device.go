@@ -2,6 +2,10 @@ package jt808
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
@@ -27,6 +31,24 @@ type outgoing struct {
 	body *jt808.UplinkData
 	done func(error)
 }
+
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "acknowledged"}, Bridge: &sim.Bridge{
+	Topics: func(env *sim.Env) (up, down string) {
+		fill := strings.NewReplacer("${phone}", phoneOf(env.Login).String()).Replace
+		return fill(cmp.Or(env.Settings[UplinkKey], DefaultUplink)), fill(cmp.Or(env.Settings[DownlinkKey], DefaultDownlink))
+	},
+	Unwrap: func(message []byte) []byte {
+		var r struct{ Body jt808.UplinkData }
+		if json.Unmarshal(message, &r) != nil {
+			return nil
+		}
+		return r.Body.Data
+	},
+	Wrap: func(payload []byte) []byte {
+		id, _ := json.Marshal(idDownlinkData)
+		return fmt.Appendf(nil, `{"id":%s,"body":{"data":"%02x%x"}}`, id, userData, payload)
+	},
+}}
 
 // NewDevice starts a terminal for fleets and benchmarks.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {

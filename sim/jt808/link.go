@@ -16,7 +16,7 @@ import (
 
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
-	NewServer: NewPlatform, StartClient: startTerminal, NewDevice: NewDevice,
+	NewServer: NewPlatform, StartClient: startTerminal, NewDevice: NewDevice, Device: deviceTraits,
 	ServerQuirks: &platformQuirks, ClientQuirks: &terminalQuirks,
 }
 

@@ -72,10 +72,7 @@ func newTerminal(env *sim.Env, dial sim.Dialer) *terminal {
 	}
 	terminalQuirks.Apply(env, &t.parts)
 	t.dial = t.parts.Dialer(env, dial)
-	var err error
-	if t.phone, err = jt808.ParsePhone(cmp.Or(env.Login.Username, env.Login.ClientID)); err != nil {
-		t.phone = jt808.MadeUpPhone(env.Login.ClientID)
-	}
+	t.phone = phoneOf(env.Login)
 	t.code, _ = jt808.GBK(env.Login.Password) // without a code it registers
 	t.parameters = []jt808.Parameter{
 		jt808.DWord(jt808.HeartbeatInterval, 30), jt808.DWord(jt808.TCPTimeout, 5), jt808.DWord(jt808.TCPRetries, 3),
@@ -280,4 +277,12 @@ func (t *terminal) stop() {
 	}
 	t.beat.Stop()
 	t.ask(&jt808.Logout{}, func(jt808.Message, error) { t.drop(netem.ErrClosed) })
+}
+
+// phoneOf returns the number that a login names, or else one made from its id.
+func phoneOf(login sim.Login) jt808.Phone {
+	if phone, err := jt808.ParsePhone(cmp.Or(login.Username, login.ClientID)); err == nil {
+		return phone
+	}
+	return jt808.MadeUpPhone(login.ClientID)
 }

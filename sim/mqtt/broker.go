@@ -16,6 +16,7 @@ var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
 	NewDevice:    NewDevice,
+	Device:       deviceTraits,
 	ServerQuirks: &Quirks,
 	ClientQuirks: &ClientQuirks,
 }

@@ -21,6 +21,10 @@ type device struct {
 // deviceSessionExpiry is how long, in seconds, a 5.0 broker keeps the session of a device that was never closed.
 const deviceSessionExpiry = 24 * 60 * 60
 
+var deviceTraits = sim.DeviceTraits{
+	Modes: [3]string{"at most once", "at least once", "exactly once"}, Wills: true, Retains: true, KeepsSessions: true,
+}
+
 // NewDevice starts a client for fleets and benchmarks.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{persistent: config.Persistent}

@@ -23,6 +23,7 @@ var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
 	NewDevice:    newDevice,
+	Device:       deviceTraits,
 	ServerQuirks: &quirks,
 	ClientQuirks: &clientQuirks,
 }
