@@ -1,0 +1,181 @@
+package lwm2m
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/sim"
+)
+
+var (
+	serverQuirks sim.Quirks[server]
+	clientQuirks sim.Quirks[client]
+)
+
+// The variants of the client that speak the earlier versions.
+const (
+	Version10 = "version-1.0"
+	Version11 = "version-1.1"
+)
+
+// edit changes a message.
+type edit func(coap.Message) coap.Message
+
+// query replaces a parameter with others, or with none.
+func query(name string, with ...string) edit {
+	return func(m coap.Message) coap.Message {
+		m.Options = m.Options.Filter(func(o coap.Option) bool { return !isParameter(o, name) }).Add(coap.URIQuery.Each(with...)...)
+		return m
+	}
+}
+
+func isParameter(o coap.Option, name string) bool {
+	key, _, _ := strings.Cut(string(o.Value), "=")
+	return o.Number == coap.URIQuery && key == name
+}
+
+func hasParameter(m coap.Message, name string) bool {
+	return slices.ContainsFunc(m.Options, func(o coap.Option) bool { return isParameter(o, name) })
+}
+
+// links changes a payload of links.
+func links(change func(*lwm2m.Directory)) edit {
+	return func(m coap.Message) coap.Message {
+		if d, err := lwm2m.ParseDirectory(m.Payload); err == nil && m.Options.Is(coap.ContentFormat, coap.LinkFormat) {
+			change(&d)
+			m.Payload = d.Encode()
+		}
+		return m
+	}
+}
+
+func withoutLinks(drop func(lwm2m.Path) bool) edit {
+	return links(func(d *lwm2m.Directory) {
+		d.Links = slices.DeleteFunc(d.Links, func(l lwm2m.Link) bool { return drop(l.Path) })
+	})
+}
+
+func withoutParams(drop func(lwm2m.Path, string) bool) edit {
+	return links(func(d *lwm2m.Directory) {
+		for i, l := range d.Links {
+			d.Links[i].Params = slices.DeleteFunc(l.Params, func(p coap.Param) bool { return drop(l.Path, p.Name) })
+		}
+	})
+}
+
+func recode(from, to coap.Code) edit {
+	return func(m coap.Message) coap.Message {
+		if m.Code == from {
+			m.Code = to
+		}
+		return m
+	}
+}
+
+// onWire is a shim that sees each message that arrives or leaves, and passes on those for which pass says so.
+func onWire(arriving bool, pass func(m *coap.Message) bool) sim.Wrap {
+	return func(s *sim.Shim) {
+		hook := &s.OnSend
+		if arriving {
+			hook = &s.OnReceive
+		}
+		next := *hook
+		*hook = func(packet []byte) {
+			if m, err := coap.UDP.Parse(packet); err != nil {
+				next(packet)
+			} else if pass(&m) {
+				next(coap.UDP.Encode(m))
+			}
+		}
+	}
+}
+
+// once is the back-off of either side that never retransmits.
+func once(p coap.Parameters, _ *rand.Rand) []time.Duration {
+	return []time.Duration{p.MaxTransmitWait()}
+}
+
+// dropsMalformed is the defect of either side that sends no Reset.
+func dropsMalformed(s *sim.Shim) {
+	next := s.OnReceive
+	s.OnReceive = func(packet []byte) {
+		if _, err := coap.UDP.Parse(packet); codec.RuleOf(err) == "" {
+			next(packet)
+		}
+	}
+}
+
+// forgetsReplies is the defect of either side that takes a repeated request for a new one.
+func forgetsReplies(s *sim.Shim) {
+	original, last := map[uint16]uint16{}, uint16(0)
+	onWire(true, func(m *coap.Message) bool {
+		if m.Type == coap.CON {
+			last++
+			original[last], m.ID = m.ID, last
+		}
+		return true
+	})(s)
+	onWire(false, func(m *coap.Message) bool {
+		if m.Type.IsReply() {
+			m.ID = original[m.ID]
+		}
+		return true
+	})(s)
+}
+
+// separately is the variant of either side that acknowledges first, and responds in a message of its own.
+func separately(s *sim.Shim) {
+	send, id := s.OnSend, uint16(s.Rand.Uint32())
+	onWire(false, func(m *coap.Message) bool {
+		if m.Type == coap.ACK && m.Code != coap.Empty {
+			send(coap.UDP.Encode(coap.Message{Type: coap.ACK, ID: m.ID}))
+			id++
+			m.Type, m.ID = coap.NON, id
+		}
+		return true
+	})(s)
+}
+
+func init() {
+	serverQuirks.Variant("answers-late", "takes 300 ms over everything", func(s *server) { s.Wrap(sim.Late(300 * time.Millisecond)) })
+	serverQuirks.Variant("responds-separately", "never piggybacks a response", func(s *server) { s.Wrap(separately) })
+	serverQuirks.Variant("long-locations", "gives locations of several segments", func(s *server) {
+		locate := s.locate
+		s.locate = func() string { return locate() + "/0/x" }
+	})
+	serverQuirks.Variant("grants-grace", "keeps a registration for 15 s past its lifetime", func(s *server) {
+		s.keep = func(r *registration, d time.Duration) { s.expireIn(r, d+15*time.Second) }
+	})
+	serverQuirks.Variant("binds-addresses", "makes a client with a new address register again", func(s *server) {
+		s.follow = func(*connection, *registration) {}
+		s.refuse(lwm2m.Update, coap.NotFound, func(p *peer, _ *call) bool { return len(p.registrations) == 0 })
+	})
+
+	clientQuirks.Variant(Version10, "speaks LwM2M 1.0", func(c *client) { c.version, c.preferred = lwm2m.V10, lwm2m.TLV })
+	clientQuirks.Variant(Version11, "speaks LwM2M 1.1, under an alternate path, with SenML JSON and no TLV", func(c *client) {
+		c.version, c.root, c.preferred = lwm2m.V11, "/lwm2m", lwm2m.SenMLJSON
+		c.speaks = func(t lwm2m.MediaType) bool { return t == c.preferred || t == lwm2m.Text || t == lwm2m.Octets }
+	})
+	clientQuirks.Variant("tlv-only", "speaks 1.0 with TLV alone, whatever Accept asks for, in blocks of 64 bytes", func(c *client) {
+		c.version, c.preferred, c.config.BlockSize = lwm2m.V10, lwm2m.TLV, 64
+		c.speaks = func(t lwm2m.MediaType) bool { return t == lwm2m.TLV }
+		c.hear(func(q *call) bool { return q.Op.Reads() }, func(m coap.Message) coap.Message { return m.Without(coap.Accept) })
+	})
+	clientQuirks.Variant("answers-late", "takes 300 ms over everything, and never piggybacks a response", func(c *client) {
+		c.Wrap(sim.Late(300 * time.Millisecond))
+		c.Wrap(separately)
+	})
+	clientQuirks.Variant("notifies-unconfirmed", "sends Non-confirmable notifications unless con=1", func(c *client) {
+		c.notify = func(w *watch, m coap.Message) {
+			if c.governing(w)[lwm2m.Confirmable] == 0 {
+				m.Type = coap.NON
+			}
+			w.observer.Notify(m)
+		}
+	})
+}
