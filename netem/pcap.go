@@ -18,6 +18,10 @@ const maxSegment = 65000
 // CaptureWriter writes events as a pcapng file. Every flow becomes plain TCP or
 // UDP on the protocol's registered port, so that Wireshark dissects it unasked.
 type CaptureWriter struct {
+	// KeepWebSockets writes them with their upgrade and frames, for rules that are about those.
+	// Wireshark 4.0 does not dissect MQTT within one.
+	KeepWebSockets bool
+
 	out    *pcapgo.NgWriter
 	epoch  time.Time
 	port   uint16
@@ -54,7 +58,11 @@ func (c *CaptureWriter) Add(e *Event) {
 			if i < len(e.Pieces) {
 				n = min(n, e.Pieces[i])
 			}
-			c.segment(e, e.From, layers.TCP{PSH: true, ACK: true}, data[:n])
+			piece := data[:n]
+			if c.framed(e.Flow) {
+				piece = webSocketFrame(e, piece)
+			}
+			c.segment(e, e.From, layers.TCP{PSH: true, ACK: true}, piece)
 			data = data[n:]
 		}
 	case e.Kind == Closed:
@@ -74,9 +82,13 @@ func (c *CaptureWriter) Close() error {
 }
 
 func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort) {
-	ends := [2]netip.AddrPort{f.Client, netip.AddrPortFrom(f.Server.Addr(), c.port)}
+	port := c.port
+	if c.framed(f) {
+		port = webPort
+	}
+	ends := [2]netip.AddrPort{f.Client, netip.AddrPortFrom(f.Server.Addr(), port)}
 	if f.Client.Addr().Is4() != f.Server.Addr().Is4() { // a listener on [::] with an IPv4 client
-		ends[codec.Server] = netip.AddrPortFrom(netip.IPv4Unspecified(), c.port)
+		ends[codec.Server] = netip.AddrPortFrom(netip.IPv4Unspecified(), port)
 	}
 	return ends[from], ends[from.Other()]
 }
@@ -96,6 +108,11 @@ func (c *CaptureWriter) segment(e *Event, from codec.Side, tcp layers.TCP, paylo
 		c.segment(e, codec.Client, layers.TCP{SYN: true}, nil)
 		c.segment(e, codec.Server, layers.TCP{SYN: true, ACK: true}, nil)
 		c.segment(e, codec.Client, layers.TCP{ACK: true}, nil)
+		if c.framed(e.Flow) {
+			for side, head := range upgradeOf(e.Flow) {
+				c.segment(e, codec.Side(side), layers.TCP{PSH: true, ACK: true}, head)
+			}
+		}
 	}
 	src, dst := c.ends(e.Flow, from)
 	tcp.SrcPort, tcp.DstPort, tcp.Seq, tcp.Window = layers.TCPPort(src.Port()), layers.TCPPort(dst.Port()), next[from], 65535

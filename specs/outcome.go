@@ -158,6 +158,7 @@ func (o *Outcome) Report() reports.Spec {
 // WriteCapture writes the trace as pcapng.
 func (o *Outcome) WriteCapture(w io.Writer) error {
 	capture := netem.NewCaptureWriter(w, o.Epoch, o.Target.Suite.Name, o.Target.Suite.PlainPort(o.Target.Datagram()))
+	capture.KeepWebSockets = o.Spec.Schemes != nil || slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return e.Text })
 	for i := range o.Trace.Events {
 		capture.Add(&o.Trace.Events[i])
 	}

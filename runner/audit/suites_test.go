@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/gopacket"
@@ -31,9 +32,9 @@ func eachSpec(t *testing.T, test func(*testing.T, *specs.Spec)) {
 			if *sample > 0 {
 				stride = max(len(all) / *sample, 1)
 			}
-			for i := 0; i < len(all); i += stride {
-				// A capture does not say under which parameters it was taken.
-				if all[i].Params == nil {
+			for i := range all {
+				// The few specs about WebSocket are all taken. A capture does not say under which parameters it was taken.
+				if (i%stride == 0 || strings.Contains(all[i].ID, "websocket")) && all[i].Params == nil {
 					test(t, all[i])
 				}
 			}

@@ -1,0 +1,44 @@
+package netem
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec"
+)
+
+// webPort is where Wireshark looks for a WebSocket's upgrade.
+const webPort = 80
+
+func (c *CaptureWriter) framed(f *Flow) bool { return c.KeepWebSockets && f.Transport == WebSocket }
+
+// upgradeOf returns a request and a response that name the flow's subprotocols. The key is the example in RFC 6455.
+func upgradeOf(f *Flow) [2][]byte {
+	head := func(start, subprotocols string) []byte {
+		if subprotocols != "" {
+			start += "Sec-WebSocket-Protocol: " + subprotocols + "\r\n"
+		}
+		return []byte(start + "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n")
+	}
+	return [2][]byte{
+		head("GET / HTTP/1.1\r\nHost: target\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n", strings.Join(f.Offered, ", ")),
+		head("HTTP/1.1 101 Switching Protocols\r\nSec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n", f.Subprotocol),
+	}
+}
+
+// webSocketFrame wraps at most [maxSegment] bytes of an event. A client's mask is 0, which leaves them readable.
+func webSocketFrame(e *Event, data []byte) []byte {
+	const final, text, binaryData, masked, longer = 0x80, 1, 2, 0x80, 126
+	frame := []byte{final | binaryData, byte(min(len(data), longer))}
+	if e.Text {
+		frame[0] = final | text
+	}
+	if len(data) >= longer {
+		frame = binary.BigEndian.AppendUint16(frame, uint16(len(data)))
+	}
+	if e.From == codec.Client {
+		frame[1] |= masked
+		frame = append(frame, 0, 0, 0, 0)
+	}
+	return append(frame, data...)
+}
