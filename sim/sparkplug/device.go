@@ -1,0 +1,145 @@
+package sparkplug
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/sim"
+	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
+)
+
+// What a fleet's device holds at most.
+const (
+	maxTopics = 256
+	maxQueued = 1024
+)
+
+var (
+	errTopics = fmt.Errorf("an edge node of a fleet publishes on at most %d topics", maxTopics)
+	errQueue  = errors.New("the edge node's queue is full")
+)
+
+// fleetNode is an edge node as a [sim.Device]. Each topic is one of its devices, with one metric, of Bytes,
+// that has the topic as its name. A subscription reads the DDATA of the group. Everything goes at QoS 0.
+type fleetNode struct {
+	*Node
+	filters []string
+	queue   []queued
+	closed  bool
+}
+
+type queued struct {
+	sim.Message
+	done func(error)
+}
+
+// NewDevice starts an edge node for fleets and benchmarks. Its id is its client identifier.
+func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+	f := &fleetNode{}
+	c := NodeConfig{
+		Group: cmp.Or(env.Settings["group_id"], "mqdrill"), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
+		PrimaryHost: env.Settings["primary_host"], KeepAlive: uint16(min((config.KeepAlive+time.Second-1)/time.Second, math.MaxUint16)),
+	}
+	up := false
+	c.OnDown = func(why error) {
+		if up = false; config.OnState != nil {
+			config.OnState(why)
+		}
+	}
+	c.OnBorn = func() {
+		if !up {
+			up = true
+			if f.flush(); config.OnState != nil {
+				config.OnState(nil)
+			}
+		}
+	}
+	c.OnMessage = func(_ sparkplug.Topic, p *sparkplug.Payload) {
+		for _, m := range p.Metrics {
+			if config.OnMessage != nil && slices.ContainsFunc(f.filters, func(filter string) bool { return mqtt.Match(filter, m.Name.V) }) {
+				config.OnMessage(sim.Message{Topic: strings.Clone(m.Name.V), Payload: []byte(m.Value.Data)})
+			}
+		}
+	}
+	f.Node = NewNode(env, dial, c)
+	return f
+}
+
+// level makes any text one level of a topic.
+func level(text string) string { return strings.ReplaceAll(url.PathEscape(text), "+", "%2B") }
+
+func finish(done func(error), err error) {
+	if done != nil {
+		done(err)
+	}
+}
+
+func (f *fleetNode) Publish(m sim.Message, done func(error)) {
+	i := slices.IndexFunc(f.Devices, func(d Device) bool { return d.Metrics[0].Name.V == m.Topic })
+	if i < 0 {
+		if err := f.declare(m.Topic); err != nil {
+			finish(done, err)
+			return
+		}
+		i = len(f.Devices) - 1
+	}
+	switch {
+	case f.closed:
+		finish(done, simmqtt.ErrClosed)
+	case f.Born:
+		f.change(&f.Devices[i], &f.Devices[i].Metrics[0], sparkplug.Blob(m.Payload), done)
+	case len(f.queue) >= maxQueued:
+		finish(done, errQueue)
+	default:
+		m.Payload = bytes.Clone(m.Payload)
+		f.queue = append(f.queue, queued{m, done})
+	}
+}
+
+func (f *fleetNode) declare(topic string) error {
+	if len(f.Devices) >= maxTopics {
+		return errTopics
+	}
+	err := mqtt.V5.CheckTopic(topic)
+	if err == nil {
+		null := sparkplug.Metric{Name: sparkplug.Some(topic), Type: sparkplug.Some(sparkplug.Bytes), IsNull: sparkplug.Some(true)}
+		f.Attach(Device{ID: level(topic), Metrics: []sparkplug.Metric{null}})
+	}
+	return err
+}
+
+func (f *fleetNode) flush() {
+	queue := f.queue
+	f.queue = nil
+	for _, q := range queue {
+		f.Publish(q.Message, q.done)
+	}
+}
+
+func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
+	if err := mqtt.V311.CheckFilter(filter); err != nil {
+		finish(done, err)
+		return
+	}
+	data := sparkplug.Topic{Type: sparkplug.DDATA, Group: f.Group, Node: "+", Device: "+"}
+	if !mqtt.HasWildcard(filter) {
+		data.Device = level(filter)
+	}
+	f.filters, f.Filters = append(f.filters, filter), append(f.Filters, data.String())
+	f.Client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: data.String()}}}, func(_ []mqtt.Code, err error) { finish(done, err) })
+}
+
+func (f *fleetNode) Close() {
+	f.closed = true
+	f.flush()
+	f.Node.Close()
+}

@@ -1,0 +1,219 @@
+package sparkplug
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
+	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
+)
+
+// HostConfig says what a host application is.
+type HostConfig struct {
+	ID        string
+	KeepAlive uint16 // seconds
+	// ReorderTimeout is how long a missing message is waited for, before a rebirth is asked for.
+	ReorderTimeout time.Duration
+	// OnMessage, which may be nil, takes each message of an edge node as it arrives.
+	OnMessage func(sparkplug.Topic, *sparkplug.Payload)
+}
+
+// HostSteps are the steps of a host application's work.
+type HostSteps struct {
+	// Begin subscribes on a new connection, and then calls Announce, which publishes the birth.
+	Begin, Announce func(*Host)
+	// Contradict answers an offline STATE of the host's own.
+	Contradict func(*Host)
+	// Follows returns the seq that is expected after one.
+	Follows func(uint64) uint64
+	// Gap starts a node's reorder timer, and Healed stops it.
+	Gap, Healed func(*Host, *Edge)
+	// Request asks a node for a rebirth.
+	Request func(*Host, *Edge)
+	// Leave disconnects for good.
+	Leave func(*Host)
+}
+
+func hostSteps() HostSteps {
+	return HostSteps{
+		Begin: (*Host).begin, Announce: (*Host).announce, Contradict: (*Host).announce,
+		Follows: sparkplug.Next, Gap: (*Host).gap, Healed: func(_ *Host, e *Edge) { e.stopTimer() },
+		Request: (*Host).request, Leave: func(h *Host) { h.die(); h.Client.Close() },
+	}
+}
+
+// Host is the reference host application, on one server.
+type Host struct {
+	peer
+	HostConfig
+	// Sibling is the same application on another server, if there is one.
+	Sibling *Host
+
+	since     uint64 // the timestamp of its will
+	announced bool
+	edges     map[sparkplug.Topic]*Edge
+}
+
+// maxEdges bounds the edge nodes that a host follows.
+const maxEdges = 1 << 17
+
+// Edge is what a host knows of an edge node.
+type Edge struct {
+	Topic sparkplug.Topic
+	// Online is set from an NBIRTH to the NDEATH that has its bdSeq.
+	Online bool
+	// Births are the latest, by device id. The node's own is under "".
+	Births map[string]*sparkplug.Payload
+
+	expected uint64
+	early    []uint64 // the seqs that have overtaken the expected one
+	timer    *netem.Timer
+}
+
+// NewHost starts a host application.
+func NewHost(env *sim.Env, dial sim.Dialer, config HostConfig) *Host {
+	h := &Host{HostConfig: config, edges: map[sparkplug.Topic]*Edge{}}
+	h.assemble(env)
+	h.connect(dial, simmqtt.ClientConfig{
+		Connect:   mqtt.Connect{KeepAlive: config.KeepAlive},
+		OnConnect: func(*mqtt.Connack) { h.Host.Begin(h) },
+		OnMessage: h.receive,
+		OnDown: func(error) {
+			for _, e := range h.edges {
+				e.stopTimer()
+			}
+			clear(h.edges)
+		},
+	}, func() Message {
+		h.since, h.announced = h.Now(), false
+		return h.state(false, h.since)
+	})
+	return h
+}
+
+// Edge returns what is known of an edge node, or nil.
+func (h *Host) Edge(group, node string) *Edge {
+	return h.edges[sparkplug.Topic{Group: group, Node: node}]
+}
+
+func (h *Host) state(online bool, timestamp uint64) Message {
+	return Message{Topic: sparkplug.StateTopic(h.ID), QoS: mqtt.QoS1, Retain: true, State: sparkplug.State{Online: online, Timestamp: timestamp}}
+}
+
+func (h *Host) begin() {
+	h.subscribe([]string{sparkplug.StateTopic(h.ID).String(), sparkplug.Namespace + "/+/+/+/#"}, func() { h.Host.Announce(h) })
+}
+
+func (h *Host) announce() {
+	h.announced = true
+	h.send(h.state(true, h.since), nil)
+}
+
+func (h *Host) die() {
+	if h.announced {
+		h.send(h.state(false, h.Now()), nil)
+	}
+}
+
+// Close publishes the host's death and disconnects, for good.
+func (h *Host) Close() { h.Host.Leave(h) }
+
+func (h *Host) receive(p *mqtt.Publish) {
+	t := sparkplug.ParseTopic(strings.Clone(p.Topic))
+	if t == sparkplug.StateTopic(h.ID) {
+		if s, err := sparkplug.UnmarshalState(p.Payload); err == nil && !s.Online && h.announced {
+			h.Host.Contradict(h)
+		}
+	}
+	if t.Type.Sender() != sparkplug.EdgeNode {
+		return
+	}
+	payload, err := sparkplug.Unmarshal(p.Payload)
+	key := t.As(0, "")
+	if h.edges[key] == nil && len(h.edges) < maxEdges {
+		h.edges[key] = &Edge{Topic: key, Births: map[string]*sparkplug.Payload{}}
+	}
+	e := h.edges[key]
+	if err != nil || e == nil {
+		return
+	}
+	if h.follow(e, t, payload); h.OnMessage != nil {
+		h.OnMessage(t, payload)
+	}
+}
+
+func (h *Host) follow(e *Edge, t sparkplug.Topic, p *sparkplug.Payload) {
+	switch t.Type {
+	case sparkplug.NDEATH: // a will may come after the next session's birth
+		if e.Online && e.Births[""].BdSeq() == p.BdSeq() {
+			e.Online, e.early = false, nil
+			e.stopTimer()
+		}
+		return
+	case sparkplug.NBIRTH:
+		if e.Online {
+			e.early = nil
+		}
+		e.Online, e.expected, e.Births[""] = true, p.Seq.V, p
+	case sparkplug.DBIRTH:
+		e.Births[t.Device] = p
+	case sparkplug.DDEATH:
+		if t.Device != "" {
+			delete(e.Births, t.Device)
+		}
+	default:
+	}
+	if len(e.early) <= sparkplug.MaxSeq {
+		e.early = append(e.early, p.Seq.V)
+	}
+	for e.Online && slices.Contains(e.early, e.expected) {
+		e.early = slices.DeleteFunc(e.early, func(seq uint64) bool { return seq == e.expected })
+		e.expected = h.Host.Follows(e.expected)
+	}
+	if len(e.early) == 0 {
+		h.Host.Healed(h, e)
+	} else if e.timer == nil {
+		h.Host.Gap(h, e)
+	}
+}
+
+func (h *Host) gap(e *Edge) {
+	e.timer = h.Env.After(h.ReorderTimeout, func() {
+		e.Online, e.early, e.timer = false, nil, nil
+		h.Host.Request(h, e)
+	})
+}
+
+func (e *Edge) stopTimer() {
+	if e.timer != nil {
+		e.timer.Stop()
+		e.timer = nil
+	}
+}
+
+func (h *Host) request(e *Edge) {
+	h.send(Message{Topic: e.Topic.As(sparkplug.NCMD, ""), Payload: sparkplug.RebirthRequest(h.Now())}, nil)
+}
+
+// Write sends a command to the node or device of a topic, and reports whether its birth has such a metric.
+func (h *Host) Write(to sparkplug.Topic, name string, v sparkplug.Value) bool {
+	e := h.Edge(to.Group, to.Node)
+	if e == nil || !e.Online || e.Births[to.Device] == nil {
+		return false
+	}
+	declared := e.Births[to.Device].Metric(name)
+	if declared == nil || !v.Fits(declared.Type.V) {
+		return false
+	}
+	m := sparkplug.Metric{Alias: declared.Alias, Value: v}
+	if !m.Alias.Set {
+		m.Name = declared.Name
+	}
+	p := &sparkplug.Payload{Timestamp: sparkplug.Some(h.Now()), Metrics: []sparkplug.Metric{m}}
+	h.send(Message{Topic: to.As(sparkplug.NCMD, to.Device), Payload: p}, nil)
+	return true
+}
