@@ -1,0 +1,114 @@
+// Package sparkplug is the suite of Sparkplug B 3.0. It judges edge nodes and
+// host applications that connect to us, and brokers as compliant and as aware.
+//
+// The standard says most things in several chapters. Each check is one
+// [sp.Rule], and judges all the ids that say it.
+package sparkplug
+
+import (
+	_ "embed" // the catalogue
+	"slices"
+	"time"
+
+	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
+	"github.com/mqdrill/mqdrill/specs"
+	specmqtt "github.com/mqdrill/mqdrill/specs/mqtt"
+	"github.com/mqdrill/mqdrill/vectors"
+	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"
+)
+
+//go:embed catalogue.tsv
+var catalogue string
+
+var (
+	featureAware   = specs.Feature("aware", "the broker is Sparkplug aware: it stores births under $sparkplug/certificates")
+	featureDevices = specs.Feature("devices", "the edge node has devices")
+	featureWrites  = specs.Feature("writes", "the edge node's metrics can be written to, or the host writes to them")
+
+	primaryHost  = specs.Fixture("primary_host", "", "the id of the primary host application that the edge node is set to wait for")
+	nodeMetric   = specs.Fixture("node_metric", "", "a Boolean or integer metric of the edge node that we may write to")
+	deviceMetric = specs.Fixture("device_metric", "", "the same of one of its devices, as device/metric")
+	groupID      = specs.Fixture("group_id", "mqdrill", "the group of the edge nodes that we play")
+	bdSeqWrap    = specs.Permission("bdseq_wrap", "we may cut the edge node's connection up to 256 times, to see bdSeq wrap")
+	fuzzBirths   = specs.Permission(vecsparkplug.Births, "the fuzzer may publish births, which an aware broker keeps")
+
+	clockSkew      = specs.Interval("clock_skew", time.Minute, "how far the target's clock may be from ours")
+	reorderTimeout = specs.Interval("reorder_timeout", 2*time.Second, "the host's reorder timeout; its specs run only if the profile gives it")
+)
+
+// The actions that specs ask of an edge node or a host.
+const (
+	actConnect      = specmqtt.ActConnect
+	actLeave        = specmqtt.ActLeave
+	actReport       = "report_data"
+	actStream       = "stream"
+	actLoseDevice   = "lose_device"
+	actCommand      = "command"
+	actConnectTwice = "connect_twice"
+)
+
+// Suite is Sparkplug B 3.0.
+var Suite = specs.Register(&specs.Suite{
+	Name: "sparkplug", Standard: "Sparkplug B 3.0", Catalogue: specs.MustParseCatalogue(catalogue),
+	Schemes: []specs.Scheme{{Name: "sparkplug", Port: 1883}, {Name: "sparkplugs", Secure: true, Port: 8883}},
+	// role is what connects to us. mqtt is the version that we speak to a broker; a client picks its own.
+	Params:   map[string][]string{"role": {"edge", "host"}, "mqtt": {"3.1.1", "5"}},
+	Carriers: []string{"mqtt311", "mqtt5"},
+	Format:   sp.Format, Vectors: vectors.Plain(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
+	// MQTT's replay moves every topic out of the namespace, so that no live host or node acts on it.
+	Replay:    specmqtt.Replay,
+	Reference: simsparkplug.Reference,
+	ReferenceProfile: `
+features: {aware: true, devices: true, writes: true}
+fixtures: {primary_host: scada, node_metric: Setpoint, device_metric: press/Enabled, bdseq_wrap: true}
+timing: {reorder_timeout: 3s}
+`,
+	Settings: []*specs.Setting{
+		featureAware, featureDevices, featureWrites, primaryHost, nodeMetric, deviceMetric, groupID, bdSeqWrap, fuzzBirths, clockSkew, reorderTimeout,
+		specmqtt.FeatureQoS1, specmqtt.FeatureQoS2, specmqtt.FeatureRetain, specmqtt.FeatureWildcards, specs.TopicPrefix,
+	},
+	Actions: []specs.Action{
+		{Name: actConnect, Help: "connect, and stay connected"},
+		{Name: actReport, Help: "report a change, of its own and of a device"},
+		{Name: actStream, Help: "publish 256 messages of data"},
+		{Name: actLoseDevice, Help: "lose one of its devices"},
+		{Name: actCommand, Help: `write to the metric "Setpoint" of the edge node "node" and of its device "device"`},
+		{Name: actConnectTwice, Help: "connect twice, as to two servers"},
+		{Name: actLeave, Help: "connect, and then disconnect"},
+	},
+	Hello: hello, Probe: probe, Greet: greet,
+	Monitor: newMonitor,
+	Watched: sp.IDs(slices.DeleteFunc(slices.Clone(sp.Rules()), func(r *sp.Rule) bool { return !r.Passive })...),
+})
+
+var (
+	clients = specs.NewDSL(Suite, newSession)
+	brokers = specs.NewDSL(Suite, newBrokerSession)
+)
+
+// cites is [specs.Cites] for every id of some rules.
+func cites(rules ...*sp.Rule) specs.Traits { return specs.Cites(sp.IDs(rules...)...) }
+
+func edgeSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	clients.ClientSpec("edge/"+slug, title, traits.When("role", "edge"), body)
+}
+
+func hostSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	clients.ClientSpec("host/"+slug, title, traits.When("role", "host"), body)
+}
+
+// present drops the rules that a message type does not have.
+func present(rules ...*sp.Rule) []*sp.Rule {
+	return slices.DeleteFunc(rules, func(r *sp.Rule) bool { return r == nil })
+}
+
+// skewed reports whether a timestamp is too far from a time of ours to be that time.
+func skewed(s *specs.Session, timestamp uint64, at time.Time) bool {
+	return time.UnixMilli(int64(timestamp)).Sub(at).Abs() > s.Values.Duration(clockSkew)+s.Slack()
+}
+
+// offset words how far a timestamp is from a time of ours.
+func offset(timestamp uint64, at time.Time) string {
+	return time.UnixMilli(int64(timestamp)).UTC().Format(time.RFC3339) + " at " + at.UTC().Format(time.RFC3339)
+}

@@ -1,0 +1,23 @@
+package sparkplug
+
+import (
+	"testing"
+
+	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+)
+
+func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, Suite) }
+
+// Every id is seen to pass and to fail, or says why the wire cannot show it.
+func TestProof(t *testing.T) {
+	judged, hidden := len(spectest.Prove(t, Suite)), 0
+	for _, r := range Suite.Catalogue.Entries {
+		if r.Unobservable != "" {
+			hidden++
+		}
+	}
+	if all := len(Suite.Catalogue.Entries); all != 299 || judged+hidden != all || judged < 240 {
+		t.Errorf("of %d requirements, %d are judged and %d unobservable", all, judged, hidden)
+	}
+}
