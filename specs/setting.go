@@ -74,6 +74,12 @@ func (s *Setting) Between(least, most float64) *Setting {
 	return s
 }
 
+// Checked gives a [Fixture] a syntax. check's error says what is wanted, and completes "KEY needs ...".
+func (s *Setting) Checked(check func(string) error) *Setting {
+	s.parse = func(v string) (string, error) { return v, check(v) }
+	return s
+}
+
 func parseBool(v string) (string, error) {
 	switch strings.ToLower(v) {
 	case "true", "yes", "on":

@@ -67,6 +67,7 @@ func init() {
 	clientDefect("no-pings", "sends no keep-alive", "6.11-1", func(p cl) { p.withholds(always, sn.PINGREQ) })
 	clientDefect("no-pingresp", "does not answer PINGREQ", "6.11-3", func(p cl) { p.ignores(always, sn.PINGREQ) })
 	clientDefect("pings-after-disconnect", "goes on pinging after its DISCONNECT", "6.12-3", func(p cl) {
+		p.ignores(always, sn.DISCONNECT)
 		p.onSend(func(c *client, m sn.Message, next pass) {
 			next(m)
 			c.After(700*time.Millisecond, func() { c.say(sn.Message{Type: sn.PINGREQ}) })
@@ -75,7 +76,7 @@ func init() {
 	clientDefect("ignores-disconnect", "carries on after the gateway's DISCONNECT", "6.12-4", func(p cl) { p.ignores(always, sn.DISCONNECT) })
 	clientDefect("never-retransmits", "waits for ever for an answer", "6.13-1 6.14-15", func(p cl) {
 		p.onSend(func(c *client, m sn.Message, next pass) { next(m); c.out.timer.Stop() },
-			sn.CONNECT, sn.REGISTER, sn.PUBLISH, sn.PUBREL, sn.SUBSCRIBE, sn.PINGREQ)
+			sn.CONNECT, sn.WILLMSG, sn.REGISTER, sn.PUBLISH, sn.PUBREL, sn.SUBSCRIBE, sn.PINGREQ)
 	})
 	clientDefect("retry-timer-runs-on", "retransmits a message that has been answered", "6.13-2", func(p cl) {
 		p.onSend(func(c *client, m sn.Message, next pass) {

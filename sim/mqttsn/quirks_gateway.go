@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -170,11 +169,7 @@ func formatDefects() {
 			if b = bytes.Clone(b); len(b) > 1 && len(b) < 256 && b[0] != 1 && b[1] == byte(sn.PUBLISH) {
 				b[0] = byte(len(b))
 			}
-			m, err := sn.Parse(b)
-			if m.Check(codec.Client) != nil && m.QoS < 0 && m.Type != sn.PUBLISH {
-				m.QoS = 0
-			}
-			return m, err
+			return sn.Parse(b)
 		}
 	})
 }
@@ -263,6 +258,13 @@ func topicDefects() {
 				_ = p.publish(s.member, held) // PUBREC has been sent
 			}
 		}, sn.PUBLISH)
+	})
+	gatewayDefect("forwards-each-pubrel", "keeps a QoS 2 message after its PUBREL, and passes it on at the next", "6.6-5", func(p gw) {
+		p.connected(func(s *session, m sn.Message, next pass) {
+			kept := slices.Clone(s.inbox)
+			next(m)
+			s.inbox = kept
+		}, sn.PUBREL)
 	})
 	gatewayDefect("drops-dup-messages", "takes DUP to mean that it has the message already", "6.6-1 6.6-5", func(p gw) {
 		p.connected(func(s *session, m sn.Message, next pass) {
@@ -363,7 +365,9 @@ func topicDefects() {
 func sleepDefects() {
 	gatewayDefect("no-sleep-timer", "never finds a sleeping client lost", "6.14-5", func(p gw) { p.times(asleep, never) })
 	gatewayDefect("keep-alive-in-sleep", "holds a sleeping client to its keep-alive", "6.14-5", func(p gw) {
-		p.times(asleep, func(s *session, _ time.Duration) time.Duration { return time.Duration(s.keepAlive) * 1500 * time.Millisecond })
+		p.times(asleep, func(s *session, _ time.Duration) time.Duration {
+			return time.Duration(s.keepAlive) * 1500 * time.Millisecond
+		})
 	})
 	gatewayDefect("publishes-to-sleepers", "sends messages to a sleeping client", "6.14-6", func(p gw) {
 		p.connected(func(s *session, m sn.Message, next pass) {
@@ -435,6 +439,15 @@ func gatewayVariants() {
 			}
 		}, sn.PUBLISH)
 	})
+	variant("scattered-ids", "counts its topic ids and MsgIds from elsewhere than 1", func(p gw) {
+		p.assign = func(s *session, name string) uint16 {
+			if id := uint16(0xfffe - len(s.topics.names)); id != 0 && s.topics.set(id, name) {
+				return id
+			}
+			return 0
+		}
+		p.connected(func(s *session, m sn.Message, next pass) { s.out.lastID = max(s.out.lastID, 0x7000); next(m) }, sn.SUBSCRIBE)
+	})
 	variant("grants-qos1", "grants at most QoS 1", func(p gw) { p.reads(func(m *sn.Message) { m.QoS = min(m.QoS, 1) }, sn.SUBSCRIBE) })
 	variant("registers-subscriptions", "announces a topic id again before it first uses it", func(p gw) {
 		p.connected(func(s *session, m sn.Message, next pass) { next(m); clear(s.known) }, sn.SUBSCRIBE)
@@ -482,6 +495,8 @@ func gatewayVariants() {
 		p.connected(func(s *session, m sn.Message, _ pass) { s.say(m.Reply(m.Type+1, sn.NotSupported)) }, sn.WILLTOPICUPD, sn.WILLMSGUPD)
 	})
 	variant("no-wills", "rejects a CONNECT with a will as not supported", func(p gw) {
-		p.onSend(func(_ *node, _ sn.Message, next pass) { next(sn.Message{Type: sn.CONNACK, ReturnCode: sn.NotSupported}) }, sn.WILLTOPICREQ)
+		p.onSend(func(_ *node, _ sn.Message, next pass) {
+			next(sn.Message{Type: sn.CONNACK, ReturnCode: sn.NotSupported})
+		}, sn.WILLTOPICREQ)
 	})
 }

@@ -1,0 +1,3 @@
+package all
+
+import _ "github.com/mqdrill/mqdrill/specs/mqttsn" // MQTT-SN

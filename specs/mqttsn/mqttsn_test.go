@@ -1,0 +1,137 @@
+package mqttsn_test
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/mqttsn"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+)
+
+func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, mqttsn.Suite) }
+
+func TestProof(t *testing.T) {
+	if judged := spectest.Prove(t, mqttsn.Suite); len(judged) < 121 {
+		t.Errorf("only %d requirements are judged", len(judged))
+	}
+}
+
+func TestLoss(t *testing.T) { spectest.Seeds(t, mqttsn.Suite, "/loss/", "lossy", 100) }
+
+func TestEverySpecOnABadLink(t *testing.T) {
+	spectest.Seeds(t, mqttsn.Suite, "", "lossy", 10)
+	spectest.Seeds(t, mqttsn.Suite, "", "delay=50ms,jitter=50ms", 5)
+	spectest.Seeds(t, mqttsn.Suite, "", "delay=150ms", 1)
+}
+
+func named(id string) *specs.Spec {
+	all := mqttsn.Suite.Specs()
+	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "mqttsn/"+id })]
+}
+
+// A gateway that forwards on PUBLISH cannot tell a copy that comes after PUBREL from a new message.
+func TestALateCopyIsNotHeldAgainstTheGateway(t *testing.T) {
+	spec := named("loss/qos2-bad-link")
+	for quirk, want := range map[string]reports.Verdict{"forwards-at-publish": reports.Pass, "forwards-each-copy": reports.Fail} {
+		var agreeing int
+		for seed := range uint64(100) {
+			if o := (specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: seed, Quirks: []string{quirk}}).Run(t.Context()); o.Verdict == want {
+				agreeing++
+			}
+		}
+		if want == reports.Pass && agreeing < 100 || agreeing < 90 {
+			t.Errorf("%s: %s under only %d seeds", quirk, want, agreeing)
+		}
+	}
+}
+
+func TestSilenceOnAnOptionalFeatureIsNoFailureUnlessItIsClaimed(t *testing.T) {
+	for id, defect := range map[string]string{"discovery/searchgw": "ignores-searchgw", "qos-minus1/short": "minus-one-needs-connection"} {
+		j := specs.Job{Spec: named(id), Target: specs.ReferenceTarget(named(id)), Quirks: []string{defect}}
+		j.Target.Values["unicast_discovery"], j.Target.Values["qos_minus1"] = "", ""
+		if o := j.Run(t.Context()); o.Verdict != reports.NA {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestAFaultInEveryPUBACKFailsOneSpec(t *testing.T) {
+	for id, want := range map[string]reports.Verdict{"msgid/puback": reports.Fail, "qos1/delivered": reports.Pass} {
+		if o := spectest.Run(named(id), "puback-without-topic"); o.Verdict != want {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestWithoutFixturesOnlyOurOwnTopicsAreTouched(t *testing.T) {
+	for _, spec := range mqttsn.Suite.Specs() {
+		if spec.Side != codec.Server {
+			continue
+		}
+		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+		j.Target.Values["short_topic"], j.Target.Values[sn.PredefinedKey] = "", ""
+		o := j.Run(t.Context())
+		if o.Verdict != reports.Pass && o.Verdict != reports.Skip {
+			t.Error(spectest.Explain(o))
+		}
+		for _, e := range o.Trace.Events {
+			m, _ := sn.Parse(e.Data)
+			if e.From == codec.Client && (m.TopicIDType == sn.Short || m.TopicName != "" && !strings.HasPrefix(m.TopicName, "mqdrill/mqd")) {
+				t.Errorf("%s sends %s", spec.ID, m)
+			}
+		}
+	}
+}
+
+// replay records a spec, plays it against a new gateway, and counts the differences.
+func replay(t *testing.T, id string, quirks ...string) (differences int) {
+	t.Helper()
+	spec := named(id)
+	target := specs.ReferenceTarget(spec)
+	recording := &specs.Recording{Differ: func(*specs.RecordedFlow, specs.Difference) { differences++ }}
+	var recordedIDs [][]byte
+	for _, e := range spectest.Run(spec).Trace.Events {
+		if e.Flow == nil {
+			continue
+		}
+		if e.Kind == netem.Opened {
+			recording.Flows = append(recording.Flows, &specs.RecordedFlow{Target: target, Number: e.Flow.ID})
+		} else if m, _ := sn.Parse(e.Data); m.ClientID != "" {
+			recordedIDs = append(recordedIDs, []byte(m.ClientID))
+		}
+		flow := recording.Flows[e.Flow.ID-1]
+		flow.Events = append(flow.Events, e)
+	}
+	recording.Open = func(*specs.RecordedFlow, *netem.Flow) func(*netem.Event) {
+		return func(e *netem.Event) {
+			if slices.ContainsFunc(recordedIDs, func(id []byte) bool { return bytes.HasSuffix(e.Data, id) }) {
+				t.Errorf("%s: a recorded client id was sent", id)
+			}
+		}
+	}
+	if o := (specs.Job{Spec: recording.Spec(), Target: target, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.Litter != nil {
+		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.Litter)
+	}
+	return differences
+}
+
+func TestReplay(t *testing.T) {
+	for id, defect := range map[string]string{
+		"wildcards/registered": "routes-nothing", "retain/wildcard": "ignores-retain", "subscribe/granted-qos": "ignores-granted-qos",
+		"sleep/new-topic": "no-sleep-buffer", "forwarder/two-nodes": "answers-unwrapped", "short/round-trip": "no-short-topics",
+		"connect/will-dialogue": "ignores-will-flag", "session/offline-messages": "no-offline-queue",
+	} {
+		sound, otherIDs, broken := replay(t, id), replay(t, id, "scattered-ids"), replay(t, id, defect)
+		if sound != 0 || otherIDs != 0 || broken == 0 {
+			t.Errorf("%s: %d differences, %d with other ids, and %d under %s", id, sound, otherIDs, broken, defect)
+		}
+	}
+}
