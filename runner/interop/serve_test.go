@@ -1,0 +1,146 @@
+package interop
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem/certs"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	_ "github.com/mqdrill/mqdrill/specs/all"
+)
+
+// servePasses runs suites against a listener of ours. Each spec must pass, or be skipped for what it needs.
+func servePasses(t *testing.T, args ...string) {
+	r := mqdrill(t, append([]string{"run", "--strict"}, args...)...)
+	if r.Report == nil {
+		t.Fatalf("exit code %d and no report:\n%s", r.Code, r.Output)
+	}
+	count := map[reports.Verdict]int{}
+	for _, s := range r.Report.Specs {
+		count[s.Verdict]++
+	}
+	t.Logf("%v in %.1f s", count, r.Report.Stats.Seconds)
+	if r.Code != 0 || count[reports.Pass] == 0 || count[reports.Pass]+count[reports.Skip] != len(r.Report.Specs) {
+		t.Errorf("exit code %d:\n%s", r.Code, regexp.MustCompile(`(?m)^pass .*\n`).ReplaceAllString(r.Output, ""))
+	}
+}
+
+func serveFile(t testing.TB, listeners int, format string, args ...any) []string {
+	return listening(t, listeners, exec.Command(binary, "serve", "-c", writeFile(t, "serve.yaml", format, args...)))
+}
+
+// The suites mostly wait, so they all run at once.
+func TestServePassesEverySuite(t *testing.T) {
+	t.Parallel()
+	var all sync.WaitGroup
+	defer all.Wait()
+	for _, suite := range specs.Suites() {
+		if len(suite.Schemes) == 0 {
+			continue
+		}
+		all.Go(func() {
+			t.Run(suite.Name, func(t *testing.T) {
+				profile := writeFile(t, "profile.yaml", "%s", suite.ReferenceProfile)
+				servePasses(t, "-p", profile, serve(t, "-p", profile, suite.Schemes[0].Name+"://127.0.0.1:0")[0], "--only", suite.Name+"/*")
+			})
+		})
+	}
+	all.Go(func() {
+		t.Run("mqtt-under-a-mountpoint", func(t *testing.T) {
+			url := serveFile(t, 1, "gateways: [{listeners: [{url: 'mqtt://127.0.0.1:0'}], mountpoint: 'tenants/${username}/', authenticators: [{users: {ann: sesame}}]}]")[0]
+			servePasses(t, url, "-p", writeFile(t, "profile.yaml", "credentials: {username: ann, password: sesame}\nfixtures: {root_wildcard: true}"))
+		})
+	})
+}
+
+// Mosquitto's and libcoap's own clients meet, each over a secure transport.
+func TestServeCrossesBetweenRealClients(t *testing.T) {
+	t.Parallel()
+	subscriber, coap, dir := need(t, "mosquitto_sub"), need(t, "coap-client-openssl"), t.TempDir()
+	if err := certs.Write(dir); err != nil {
+		t.Fatal(err)
+	}
+	urls := serveFile(t, 2, `
+gateways:
+  - listeners: [{url: "mqtts://127.0.0.1:0", tls: {cert: %[1]s/server.crt, key: %[1]s/server.key}}]
+  - listeners: [{url: "coaps://127.0.0.1:0", tls: {psk_identity: meter, psk: sesame}}]
+    mountpoint: meters/${clientid}/`, dir)
+	if out, err := exec.CommandContext(t.Context(), coap, "-B", "20", "-u", "meter", "-k", "sesame", "-m", "post", "-e", "42", urls[1]+"/ps/power?clientid=m1&retain=true").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	out, err := exec.CommandContext(t.Context(), subscriber, "-L", urls[0]+"/meters/#", "--cafile", filepath.Join(dir, "ca.crt"), "-v", "-C", "1", "-W", "20").CombinedOutput()
+	if err != nil || string(out) != "meters/m1/power 42\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+// Subscribers that never read their sockets cost a bounded amount, and hold nobody else up.
+func TestServeOutlivesStalledSubscribers(t *testing.T) {
+	const size, messages, most = 64 << 10, 16 << 10, 500 << 20 // 1 GiB for each of them
+	api := loopback(freePort())
+	urls := serveFile(t, 3, `
+api: {listen: %q, token: sesame}
+gateways: [{listeners: [{url: "mqtt://127.0.0.1:0"}]}, {listeners: [{url: "stomp://127.0.0.1:0"}]}, {listeners: [{url: "coap+tcp://127.0.0.1:0"}]}]`, api)
+	address := func(i int) string {
+		u, _ := url.Parse(urls[i])
+		return u.Host
+	}
+	dialMQTTWire(t, address(0), 64, &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: "bulk"}}})
+	for i, opening := range []string{
+		"CONNECT\n\n\x00SUBSCRIBE\ndestination:bulk\n\n\x00",
+		"\x40\xe1\x23\x10\x00\x00" + "\x91\x01t\x60\x52ps\x04bulk", // a CSM that allows 1 MiB, and GET /ps/bulk with Observe
+	} {
+		conn, err := net.Dial("tcp", address(i+1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, opening)
+	}
+	metric := func(name string) float64 {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+api+"/metrics", nil)
+		request.Header.Set("Authorization", "Bearer sesame")
+		response, err := (&http.Client{Timeout: time.Minute}).Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		text, _ := io.ReadAll(response.Body)
+		_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
+		value, _, _ := strings.Cut(rest, "\n")
+		n, err := strconv.ParseFloat(value, 64)
+		if err != nil {
+			t.Fatalf("no %s in:\n%s", name, text)
+		}
+		return n
+	}
+	publisher, packet := dialMQTTWire(t, address(0), 64), mqtt.V311.Encode(&mqtt.Publish{QoS: 1, ID: 1, Topic: "bulk", Payload: make([]byte, size)})
+	for range messages {
+		publisher.out = append(publisher.out, packet...)
+		if err := publisher.turn(func([]byte) {}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, name := range []string{"mqtt", "stomp", "coap"} {
+		if dropped := metric(fmt.Sprintf("mqdrill_gateway_dropped_messages_total{gateway=%q}", name)); dropped == 0 {
+			t.Errorf("%s has dropped nothing", name)
+		}
+	}
+	resident := metric("process_resident_memory_bytes")
+	if t.Logf("%.0f MiB resident", resident/(1<<20)); resident > most {
+		t.Error("that is too much")
+	}
+}
