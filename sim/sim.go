@@ -48,10 +48,10 @@ func (e *Env) Duration(key string, otherwise time.Duration) time.Duration {
 	return otherwise
 }
 
-// Admits reports whether Users lets a login in.
+// Admits reports whether Users lets a login in. A gateway has to ask its hub, and admits nobody here.
 func (e *Env) Admits(l Login) bool {
 	password, known := e.Users[l.Username]
-	return e.Users == nil || known && password == l.Password
+	return e.Hub == nil && (e.Users == nil || known && password == l.Password)
 }
 
 // Login is a client's identity.
@@ -85,6 +85,9 @@ type Reference struct {
 	// NewDevice starts a client for fleets and benchmarks.
 	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
 	Device    DeviceTraits
+
+	// Mountpoint is that of the protocol's gateways, unless they are given one.
+	Mountpoint string
 
 	ServerQuirks, ClientQuirks QuirkLister
 }

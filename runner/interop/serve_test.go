@@ -22,7 +22,7 @@ import (
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
 
-// servePasses runs suites against a listener of ours. Each spec must pass, or be skipped for what it needs.
+// servePasses runs suites against a listener of ours. Each spec must pass, not apply, or be skipped for what it needs.
 func servePasses(t *testing.T, args ...string) {
 	r := mqdrill(t, append([]string{"run", "--strict"}, args...)...)
 	if r.Report == nil {
@@ -33,8 +33,8 @@ func servePasses(t *testing.T, args ...string) {
 		count[s.Verdict]++
 	}
 	t.Logf("%v in %.1f s", count, r.Report.Stats.Seconds)
-	if r.Code != 0 || count[reports.Pass] == 0 || count[reports.Pass]+count[reports.Skip] != len(r.Report.Specs) {
-		t.Errorf("exit code %d:\n%s", r.Code, regexp.MustCompile(`(?m)^pass .*\n`).ReplaceAllString(r.Output, ""))
+	if r.Code != 0 || count[reports.Pass] == 0 || count[reports.Pass]+count[reports.NA]+count[reports.Skip] != len(r.Report.Specs) {
+		t.Errorf("exit code %d:\n%s", r.Code, regexp.MustCompile(`(?m)^(pass|na) .*\n`).ReplaceAllString(r.Output, ""))
 	}
 }
 
@@ -48,13 +48,16 @@ func TestServePassesEverySuite(t *testing.T) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	for _, suite := range specs.Suites() {
-		if len(suite.Schemes) == 0 {
-			continue
-		}
 		all.Go(func() {
 			t.Run(suite.Name, func(t *testing.T) {
-				profile := writeFile(t, "profile.yaml", "%s", suite.ReferenceProfile)
-				servePasses(t, "-p", profile, serve(t, "-p", profile, suite.Schemes[0].Name+"://127.0.0.1:0")[0], "--only", suite.Name+"/*")
+				// The shortest timeout that RFC 7252 allows halves the wait for a peer to give up.
+				text := strings.Replace(suite.ReferenceProfile, "timing: {max_unconfirmed", "timing: {ack_timeout: 1s, max_unconfirmed", 1)
+				profile := writeFile(t, "profile.yaml", "%s", text)
+				args := []string{"-p", profile, suite.Schemes[0].Name + "://127.0.0.1:0"}
+				if suite.Name == "jt808" { // or its specs wait for somebody to send a command
+					args = append(args, "--defect", "commands-at-login")
+				}
+				servePasses(t, "-p", profile, serve(t, args...)[0], "--only", suite.Name+"/*")
 			})
 		})
 	}

@@ -2,6 +2,7 @@ package serve_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -15,86 +16,124 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	coappeer "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/sim/gateway"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
-// end is a protocol, as a sender and as a receiver.
+// end is a row of the protocol table, as a sender and as a receiver.
 type end struct {
-	url       string
-	qos       uint8 // of what it sends for QoS 1
-	showsQoS  bool  // each message that it gets has a QoS of its own
-	anonymous bool  // it has no user names
-	// A protocol without topics has an uplink and a downlink, in JSON. report is what the
-	// uplink shows of a payload, and command what makes the device get one.
-	up, down        string
-	report, command func(payload string) string
+	*specs.Suite
+	url string
+	// A protocol without topics has an uplink and a downlink, in JSON.
+	*sim.Bridge
+	up, down string
 }
 
 const phone = "13800138000"
 
-var ends = []end{
-	{url: "mqtt://127.0.0.1:0?version=3.1.1", qos: 1, showsQoS: true},
-	{url: "mqtt://127.0.0.1:0?version=5", qos: 1, showsQoS: true},
-	{url: "stomp://127.0.0.1:0"},
-	{url: "amqp://127.0.0.1:0?version=0-9-1", qos: 1},
-	{url: "amqp://127.0.0.1:0?version=1.0", qos: 1},
-	{url: "coap://127.0.0.1:0", qos: 1, showsQoS: true},
-	{
-		url: "jt808://127.0.0.1:0?version=2013", qos: 1, up: "jt808/0" + phone + "/up", down: "jt808/0" + phone + "/dn",
-		report:  func(p string) string { return fmt.Sprintf(`"data":"%x"`, p) },
-		command: func(p string) string { return fmt.Sprintf(`{"id": 35072, "body": {"data": "f0%x"}}`, p) },
-	},
+// ends leaves out Sparkplug, which crosses as the MQTT that it is.
+var ends = func() (all []end) {
+	for _, suite := range specs.Suites() {
+		if suite.Name == "sparkplug" {
+			continue
+		}
+		e := end{Suite: suite, url: suite.Schemes[0].Name + "://127.0.0.1:0", Bridge: suite.Reference.Device.Bridge}
+		if suite.Version != "" {
+			e.url += "?version=" + suite.Version
+		}
+		if e.Bridge != nil {
+			e.up, e.down = e.Topics(&sim.Env{Login: named(phone)})
+		}
+		all = append(all, e)
+	}
+	return all
+}()
+
+func (e end) String() string { return e.Name }
+
+// qos is that of what it sends when it is asked for QoS 1.
+func (e end) qos() uint8 {
+	if strings.HasPrefix(e.Name, "stomp") {
+		return 0
+	}
+	return 1
 }
 
-func (e end) String() string { return strings.Replace(e.url, "://127.0.0.1:0", "", 1) }
+// hasUsers reports whether it has topics, user names and passwords.
+func (e end) hasUsers() bool { return e.Bridge == nil && e.Name != "mqttsn" }
+
+const mqttURL = "mqtt://127.0.0.1:0"
 
 func pair(t *testing.T, from, to string) *world {
 	return start(t, "gateways: [{name: from, listeners: [{url: '%s'}]}, {name: to, listeners: [{url: '%s'}]}]", from, to)
 }
 
 func TestEveryPairCrosses(t *testing.T) {
-	const text = "21.5 °C"
 	for _, from := range ends {
 		for _, to := range ends {
-			if from.up != "" && to.up != "" {
-				continue // one's report is no command for the other
+			if from.Bridge == nil || to.Bridge == nil { // one's report is no command for the other
+				t.Run(fmt.Sprint(from, " to ", to), func(t *testing.T) { cross(t, from, to) })
 			}
-			t.Run(fmt.Sprint(from, " to ", to), func(t *testing.T) {
-				w := pair(t, from.url, to.url)
-				sender, receiver := w.device("from", named(phone)), w.device("to", named(phone))
-				topic, payload := "site/room 1/air", text
-				if from.up != "" {
-					topic = from.up
-				} else if to.down != "" {
-					topic, payload = to.down, to.command(text)
-				}
-				if !receiver.subscribe(topic[:strings.LastIndex(topic, "/")] + "/+") {
-					t.Fatal("the subscription was not granted")
-				}
-				var qos uint8
-				w.OnEvent(func(e gateway.Event) {
-					if e.Kind == gateway.Published && e.Gateway == "from" {
-						qos = *e.QoS
-					}
-				})
-				sender.Publish(sim.Message{Topic: topic, Payload: []byte(payload), QoS: 1}, nil)
-				if w.settle(); len(receiver.got) != 1 {
-					t.Fatalf("got %+v", receiver.got)
-				}
-				switch m := receiver.got[0]; {
-				case from.up != "" && !strings.Contains(string(m.Payload), from.report(text)), from.up == "" && string(m.Payload) != text:
-					t.Errorf("got the payload %s", m.Payload)
-				case to.down == "" && (m.Topic != topic || to.showsQoS && m.QoS != qos), qos != from.qos:
-					t.Errorf("got %q at QoS %d, published at %d", m.Topic, m.QoS, qos)
-				}
-				if in, out := w.Gateway("from").Counts, w.Gateway("to").Counts; in.MessagesIn == 0 || out.MessagesOut != 1 || in.BytesIn < uint64(len(text)) {
-					t.Errorf("counted %+v and %+v", in, out)
-				}
-				if sender.downs+receiver.downs > 0 {
-					t.Error("the same identifier on another gateway put a client out")
-				}
-			})
 		}
 	}
+}
+
+func cross(t *testing.T, from, to end) {
+	const text = "21.5 °C\x00\xff"
+	w := pair(t, from.url, to.url)
+	sender, receiver := w.device("from", named(phone)), w.device("to", named(phone))
+	sent := sim.Message{Topic: cmp.Or(from.up, to.down, "site/room 1/air"), Payload: []byte(text), QoS: 1}
+	if to.Bridge != nil {
+		sent.Payload = to.Wrap(sent.Payload)
+	}
+	if !receiver.subscribe(sent.Topic[:strings.LastIndex(sent.Topic, "/")] + "/+") {
+		t.Fatal("the subscription was not granted")
+	}
+	var qos uint8
+	w.OnEvent(func(e gateway.Event) {
+		if e.Kind == gateway.Published && e.Gateway == "from" {
+			qos = *e.QoS
+		}
+	})
+	sender.Publish(sent, nil)
+	if w.settle(); len(receiver.got) != 1 {
+		t.Fatalf("got %+v", receiver.got)
+	}
+	m := receiver.got[0]
+	if from.Bridge != nil {
+		m.Payload = from.Unwrap(m.Payload)
+	}
+	// The devices of the other protocols give the QoS of their subscription.
+	showsQoS := strings.HasPrefix(to.Name, "mqtt") || to.Name == "coap"
+	if string(m.Payload) != text || to.Bridge == nil && m.Topic != sent.Topic || qos != from.qos() || showsQoS && m.QoS != qos {
+		t.Errorf("got %q on %q at QoS %d, published at %d", m.Payload, m.Topic, m.QoS, qos)
+	}
+	if in, out := w.Gateway("from").Counts, w.Gateway("to").Counts; in.MessagesIn == 0 || out.MessagesOut != 1 || in.BytesIn < uint64(len(text)) {
+		t.Errorf("counted %+v and %+v", in, out)
+	}
+	if sender.downs+receiver.downs > 0 {
+		t.Error("the same identifier on another gateway put a client out")
+	}
+}
+
+func TestLwM2MHasAMountpointByDefault(t *testing.T) {
+	w := pair(t, "lwm2m://127.0.0.1:0", mqttURL)
+	application := w.device("to", named("application"))
+	application.subscribe("#")
+	w.device("from", named("ep1"))
+	w.device("from", named("ep1/up"))
+	application.want("lwm2m/ep1/up/register")
+}
+
+// One user's queue is not another's to read.
+func TestAMQPUsersHaveHostsOfTheirOwn(t *testing.T) {
+	w := start(t, "gateways: [{listeners: [{url: 'amqp://127.0.0.1:0?version=0-9-1'}], mountpoint: '${username}/'}]")
+	ann := w.device("amqp", sim.Login{ClientID: "c", Username: "ann", Password: "p"}, persistent)
+	bob := w.device("amqp", sim.Login{ClientID: "c", Username: "bob", Password: "p"}, persistent)
+	ann.subscribe("t")
+	bob.subscribe("other") // its queue has the name of Ann's
+	ann.publish("t", "t")
+	ann.want("t", "t")
+	bob.want()
 }
 
 func heap() int {
@@ -107,15 +146,18 @@ func heap() int {
 func TestStalledSubscriberIsBounded(t *testing.T) {
 	const size, offered, most = 256 << 10, 160 << 20, 96 << 20
 	for _, to := range ends {
+		if to.Name == "stomp10" || to.Name == "stomp11" || to.Name == "mqtt311" {
+			continue // their servers are those of the newest versions
+		}
 		for qos := range uint8(2) {
 			t.Run(fmt.Sprint(to, " at QoS ", qos), func(t *testing.T) {
-				w := pair(t, ends[0].url, to.url)
+				w := pair(t, mqttURL, to.url)
 				w.device("to", named(phone)).subscribe("bulk")
 				// Nothing that the gateway sends leaves, as when a socket is not read.
 				w.Gateway("to").SetFaults(gateway.Faults{Aimed: []*netem.Fault{netem.Stall(netem.From(codec.Server, ""))}})
 				m := sim.Message{Topic: "bulk", Payload: bytes.Repeat([]byte("x"), size), QoS: qos}
 				if to.down != "" {
-					m.Topic, m.Payload = to.down, []byte(to.command(string(m.Payload[:size/32])))
+					m.Topic, m.Payload = to.down, to.Wrap(m.Payload[:size/32])
 				}
 				before := heap()
 				for range offered / size {

@@ -20,7 +20,7 @@ const (
 
 func TestMountpoint(t *testing.T) {
 	for _, e := range ends {
-		if e.up != "" {
+		if !e.hasUsers() {
 			continue
 		}
 		t.Run(e.String(), func(t *testing.T) {
@@ -89,7 +89,7 @@ func TestSessionIsNotHandedToAnotherUser(t *testing.T) {
 func TestAuthenticators(t *testing.T) {
 	const chain = `[{deny: {clientid: "banned-*"}}, {users: {ann: secret}}, {allow: {username: "guest?", address: 127.0.0.0/8}}, {allow: {address: 10.0.0.1}}]`
 	for _, e := range ends {
-		if e.up != "" || e.anonymous {
+		if !e.hasUsers() {
 			continue
 		}
 		w := start(t, "gateways: [%s, {name: edge, listeners: [{url: '%s'}], authenticators: %s}]", hub, e.url, chain)
@@ -253,7 +253,7 @@ func TestFaultsChangeOnOpenConnections(t *testing.T) {
 
 func TestStopAndStart(t *testing.T) {
 	for _, e := range ends {
-		w := pair(t, ends[0].url, e.url)
+		w := pair(t, mqttURL, e.url)
 		g, d := w.Gateway("to"), w.device("to", named(phone))
 		address := g.Listeners()[0].Addr()
 		g.Stop()

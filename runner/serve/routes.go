@@ -102,7 +102,7 @@ func onClient[In, Out any](s *Service, f func(*http.Request, *gateway.Client, In
 // record returns what is known of a gateway's configuration. A program may have added it by itself.
 func (s *Service) record(g *gateway.Gateway) *record {
 	if s.records[g] == nil {
-		s.records[g] = &record{Gateway: Gateway{Mountpoint: Text(g.Mountpoint()), Standalone: g.Standalone()}, protocol: "a protocol of its own"}
+		s.records[g] = &record{Gateway: Gateway{Standalone: g.Standalone()}, protocol: "a protocol of its own"}
 	}
 	return s.records[g]
 }
@@ -111,7 +111,7 @@ func (s *Service) state(g *gateway.Gateway) GatewayState {
 	r := s.record(g)
 	state := GatewayState{Gateway: r.Gateway, Connections: g.Connections(), Clients: g.ClientCount(), Counts: g.Counts}
 	state.Name, state.Stopped, state.Listeners = Text(g.Name()), !g.Running(), []Listener{}
-	state.Settings = shown(r.Settings)
+	state.Mountpoint, state.Settings = Text(g.Mountpoint()), shown(r.Settings)
 	for _, l := range g.Listeners() {
 		state.Listeners = append(state.Listeners, Listener{Name: Text(l.Name), URL: Text(l.URL)})
 	}

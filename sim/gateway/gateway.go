@@ -23,6 +23,7 @@ type Config struct {
 	// Stopped leaves the listeners unbound until [Gateway.Start].
 	Stopped bool
 	// Mountpoint goes before each topic of each client. It ends with "/", and may hold [Placeholders].
+	// By default it is the protocol's, which for most is none.
 	Mountpoint string
 	// Authenticators are asked in turn. With none, anyone may log in.
 	Authenticators []Authenticator
@@ -82,6 +83,9 @@ func (s *Server) newGateway(config Config) (*Gateway, error) {
 	}
 	if !g.standalone {
 		g.broker, g.front = s.Hub, s.Hub.NewFront(g.admit)
+		if l := config.Listeners; g.mountpoint == "" && len(l) > 0 && len(l[0].Protocols) > 0 {
+			g.mountpoint = l[0].Protocols[0].Reference.Mountpoint
+		}
 	} else if g.mountpoint != "" {
 		return nil, fmt.Errorf("it cannot have a mountpoint: %w", ErrStandalone)
 	}
@@ -163,11 +167,8 @@ type serverKey struct {
 
 // serverOf returns the protocol's server. Listeners share it, and so its state, where their parameters allow.
 func (g *Gateway) serverOf(p Protocol) sim.Server {
-	key := serverKey{reference: p.Reference}
-	if !g.standalone || p.Reference == mqtt.Reference {
-		key.params = fmt.Sprint(p.Env.Params)
-	}
-	if server := g.servers[key]; server != nil {
+	key := serverKey{p.Reference, fmt.Sprint(p.Env.Params)}
+	if server := cmp.Or(g.servers[key], g.servers[serverKey{reference: p.Reference}]); server != nil {
 		return server
 	}
 	env := p.Env
@@ -175,16 +176,18 @@ func (g *Gateway) serverOf(p Protocol) sim.Server {
 	if !g.standalone {
 		env.Hub, env.Users = hub{g}, nil
 	}
-	if p.Reference != mqtt.Reference {
-		g.servers[key] = p.Reference.NewServer(&env)
-		return g.servers[key]
+	server := p.Reference.NewServer(&env)
+	// A protocol whose server is an MQTT broker needs no gateway but the front.
+	if broker, ok := server.(*mqtt.Broker); ok {
+		if g.front == nil {
+			g.broker, g.front = broker, broker.NewFront(g.admit)
+		}
+		server = g.front.Server(broker.Env)
+	} else if g.standalone {
+		key.params = ""
 	}
-	if g.front == nil {
-		g.broker = mqtt.NewBroker(&env)
-		g.front = g.broker.NewFront(g.admit)
-	}
-	g.servers[key] = g.front.Server(&env)
-	return g.servers[key]
+	g.servers[key] = server
+	return server
 }
 
 // clock lets the timers of a gateway that was removed die out.

@@ -20,7 +20,7 @@ import (
 type Protocol struct {
 	// Format frames a stream. If it is nil, the server gets bytes as they come.
 	Format codec.Format
-	// Of the Reference, only NewServer is used. Its server is to leave logins and routing to [sim.Env.Hub].
+	// Of the Reference, only NewServer and Mountpoint are used. Its server is to leave logins and routing to [sim.Env.Hub].
 	Reference *sim.Reference
 	// Env holds the server's parameters and settings. The gateway fills in the rest.
 	Env sim.Env
