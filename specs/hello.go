@@ -84,11 +84,17 @@ func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *
 	}
 }
 
+// acts reports whether there is a way to make the target do a spec's action.
+func (t *Target) acts(s *Spec) bool {
+	return t.Side == codec.Server || t.Reference || t.Physical() || t.Exec != "" || t.Profile.Actions[s.Action].Text != ""
+}
+
 // Meet keeps what a successful hello showed: the facts, and the time to the first answer.
 func (t *Target) Meet(hello *Outcome) {
 	t.Facts, t.habits = hello.Facts, nil
 	for id, v := range hello.Judged {
-		if v != reports.Pass && slices.ContainsFunc(t.Suite.specs, func(s *Spec) bool { return t.Selects(s) && slices.Contains(s.Cited, id) }) {
+		// A habit is left to the specs that cite it only if one of them can run.
+		if v != reports.Pass && slices.ContainsFunc(t.Suite.specs, func(s *Spec) bool { return t.Selects(s) && t.acts(s) && slices.Contains(s.Cited, id) }) {
 			t.habits = append(t.habits, id)
 		}
 	}
