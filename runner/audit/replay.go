@@ -230,6 +230,12 @@ func (p Replay) place(f *capture.Flow, matched map[string]bool) (*specs.Target, 
 			}
 		}
 	}
+	// A Sparkplug broker also serves the plain MQTT clients that the recorded nodes talked with.
+	for _, t := range p.Targets {
+		if slices.Contains(t.Suite.Carriers, readings[0].Suite.Name) && t.Datagram() == (f.Transport == netem.UDP) {
+			return t, ""
+		}
+	}
 	return nil, "of " + readings[0].Suite.Standard + ", which the URL does not name"
 }
 
