@@ -118,9 +118,9 @@ func (in *Inspector) metric(m *Metric, outermost bool) {
 	if m.Properties != nil {
 		in.properties(m.Properties, m)
 	}
-	if m.Value.Kind == DataSetValue {
+	if m.Value.DataSet != nil {
 		in.dataSet(m.Value.DataSet, m)
-	} else if m.Value.Kind == TemplateValue {
+	} else if m.Value.Template != nil {
 		in.template(m.Value.Template, m, outermost)
 	}
 }
@@ -170,9 +170,9 @@ func (in *Inspector) properties(s *PropertySet, m *Metric) {
 		if s == m.Properties && len(s.Keys) == len(s.Values) && s.Keys[i] == Quality {
 			in.quality(p, m)
 		}
-		if p.Value.Kind == PropertySetValue {
+		if p.Value.Set != nil {
 			in.properties(p.Value.Set, m)
-		} else if p.Value.Kind == PropertySetsValue {
+		} else if p.Value.List != nil {
 			for i := range p.Value.List.Sets {
 				in.properties(&p.Value.List.Sets[i], m)
 			}

@@ -14,15 +14,15 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-// sparkplugNode is the command of an edge node on npm's sparkplug-client, without its arguments.
-func sparkplugNode(t *testing.T) string {
-	return fmt.Sprintf("NODE_PATH=%s exec %s testdata/sparkplug_node.js", filepath.Join(condaPrefix, "npm/node_modules"), need(t, "node"))
+// sparkplugScript is the command that starts our "node" or "host" on npm's libraries, without its arguments.
+func sparkplugScript(t *testing.T, role string) string {
+	return fmt.Sprintf("NODE_PATH=%s exec %s testdata/sparkplug_%s.js", filepath.Join(condaPrefix, "npm/node_modules"), need(t, "node"), role)
 }
 
 func TestSparkplugNodeClient(t *testing.T) {
 	profile := writeFile(t, "node.yaml", "fixtures: {node_metric: Setpoint, device_metric: press/Enabled}\ntiming: {device_wait: 1m}\n")
 	r := certify(t, "sparkplug-npm-client", 49, "-p", profile, "-j", "8",
-		"--listen", "sparkplug://127.0.0.1:0", "--exec", sparkplugNode(t)+" {host} {port} {action}")
+		"--listen", "sparkplug://127.0.0.1:0", "--exec", sparkplugScript(t, "node")+" {host} {port} {action}")
 	var broken []string
 	for _, q := range r.Report.Requirements {
 		if q.Verdict == reports.Fail || q.Verdict == reports.Warn {
@@ -38,6 +38,14 @@ func TestSparkplugNodeClient(t *testing.T) {
 	if !slices.Equal(broken, want) {
 		t.Errorf("it breaks %v, want %v", broken, want)
 	}
+}
+
+// The host is our own script, on MQTT 5.0 and on another implementation of the payload.
+func TestSparkplugHost(t *testing.T) {
+	t.Parallel()
+	profile := writeFile(t, "host.yaml", "timing: {reorder_timeout: 3s, device_wait: 1m}\n")
+	certify(t, "sparkplug-npm-host", 25, "-p", profile, "-j", "12",
+		"--listen", "sparkplug://127.0.0.1:0?role=host", "--exec", sparkplugScript(t, "host")+" {host} {port} {action}")
 }
 
 // Mosquitto is compliant, and is not aware.
@@ -67,7 +75,7 @@ func TestSparkplugServe(t *testing.T) {
 	u, _ := url.Parse(served)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	if out, err := exec.CommandContext(ctx, "sh", "-c", sparkplugNode(t)+" 127.0.0.1 "+u.Port()+" disconnect").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "sh", "-c", sparkplugScript(t, "node")+" 127.0.0.1 "+u.Port()+" disconnect").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	out, err := exec.CommandContext(ctx, need(t, "mosquitto_sub"), "-h", "127.0.0.1", "-p", u.Port(), "-t", "$sparkplug/#", "-W", "2", "-F", "%r %t").Output()

@@ -100,7 +100,7 @@ func (p *peer) connect(dial sim.Dialer, config simmqtt.ClientConfig, will func()
 
 // encode fills in the message's Name and Body, and reports whether it is to be sent.
 func (p *peer) encode(m *Message) bool {
-	m.Name = m.Topic.String()
+	m.Name = m.String()
 	if m.Payload != nil && len(p.Edits) > 0 {
 		m.Payload, _ = sparkplug.Unmarshal(m.Payload.Marshal()) // a copy, which they may change in depth
 	}

@@ -79,6 +79,7 @@ func init() {
 	defect("commands-by-name", "writes by name to a metric that has an alias", onFirst(sp.NCMD, func(m *sp.Metric) {
 		m.Name, m.Alias = sp.Some("Setpoint"), sp.Opt[uint64]{}
 	}), sp.AliasAlone)
+	defect("commands-with-datatype", "repeats the datatype in its commands", onFirst(sp.NCMD, func(m *sp.Metric) { m.Type = sp.Some(sp.Boolean) }), sp.DatatypeOnce)
 	defect("datatype-of-its-own", "uses datatype 99", onMetric("Unread", func(m *sp.Metric) { m.Type.V = 99 }), sp.DatatypeKnown)
 	defect("birth-without-datatype", "declares a metric without its datatype", onMetric("Unread", func(m *sp.Metric) { m.Type = sp.Opt[sp.DataType]{} }), sp.DatatypeInBirth)
 	defect("data-with-datatype", "repeats the datatype in its data", onFirst(sp.NDATA, func(m *sp.Metric) { m.Type = sp.Some(sp.Int64) }), sp.DatatypeOnce)

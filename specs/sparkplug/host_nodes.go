@@ -16,7 +16,7 @@ type puppet struct {
 
 // puppet waits for the host's birth, and returns a node that it listens to. The node is not yet born.
 func (s *session) puppet() *puppet {
-	p := &puppet{host: s.host(), topic: sp.Topic{Group: s.Values.Text(groupID), Node: "node"}}
+	p := s.host().puppet()
 	if !s.Wait(s.Quiet(), func() bool {
 		births, _ := following(p.subscriptions, p.topic.As(sp.NBIRTH, ""))
 		data, _ := following(p.subscriptions, p.topic.As(sp.NDATA, ""))
@@ -25,6 +25,34 @@ func (s *session) puppet() *puppet {
 		s.Skip("the host does not follow %v: set fixtures.group_id in a profile to a group that it does", p.topic.As(sp.NBIRTH, ""))
 	}
 	return p
+}
+
+func (h *host) puppet() *puppet {
+	return &puppet{host: h, topic: sp.Topic{Group: h.s.Values.Text(groupID), Node: "node"}}
+}
+
+// stranger publishes data of a node that was never born, and returns what the host sends that node, or nil.
+func (p *puppet) stranger() *heard {
+	p.data(7)
+	return p.reaction()
+}
+
+func (p *puppet) reaction() *heard {
+	return p.within(p.s.Values.Duration(reorderTimeout)+2*p.s.Quiet(), func(h *heard) bool { return h.Type != sp.STATE && h.SameNode(p.topic) })
+}
+
+// request gives the host either cause to ask for a rebirth, and returns what it sends. The spec is na if that is nothing.
+func (s *session) request() *heard {
+	p := s.puppet()
+	h := p.stranger()
+	if h == nil {
+		p.calm().data(4)
+		h = p.reaction()
+	}
+	if h == nil {
+		s.NA("it asks for no rebirths")
+	}
+	return h
 }
 
 func (p *puppet) say(kind sp.Type, device string, seq uint64, metrics ...sp.Metric) {
@@ -152,24 +180,26 @@ var _ = clients.Describe("5.9 Host application message ordering", func() {
 var _ = clients.Describe("5.17 Commands", func() {
 	hostSpec("rebirth/request", "asks for a rebirth with an NCMD that sets Node Control/Rebirth to true",
 		cites(sp.RequestVerb, sp.RequestName, sp.RequestValue).Takes(5*time.Second), func(s *session) {
-			p := s.puppet()
-			ours := func(h *heard) bool { return h.Type != sp.STATE && h.SameNode(p.topic) }
-			wait := s.Values.Duration(reorderTimeout) + 2*s.Quiet()
-			// Either is a cause: data of a node that it does not know, or a gap.
-			p.data(7)
-			h := p.within(wait, ours)
-			if h == nil {
-				p.calm().data(4)
-				h = p.within(wait, ours)
-			}
-			if h == nil {
-				s.NA("it asks for no rebirths")
-			}
+			h := s.request()
 			s.check(sp.RequestVerb, h.Type == sp.NCMD, "it published %v", h.Type)
 			m := h.payload.Metric(sp.Rebirth)
 			s.require(sp.RequestName, m != nil, "its %v has no such metric", h.Type)
 			s.require(sp.RequestValue, m.Value == sp.Bool(true), "the value is %s", m.Value.Show(sp.Unknown))
 		})
+
+	ncmd := sp.Of[sp.NCMD]
+	for _, c := range []struct {
+		slug, title string
+		rules       []*sp.Rule
+	}{
+		{"envelope", "publishes its rebirth request at QoS 0, with a timestamp and no seq", []*sp.Rule{ncmd.Topic, ncmd.QoS, ncmd.Retain, ncmd.Timestamp, ncmd.NoSeq}},
+		{"no-datatype", "leaves the datatype out of its rebirth request", []*sp.Rule{sp.DatatypeOnce}},
+	} {
+		hostSpec("rebirth/"+c.slug, c.title, cites(c.rules...).Takes(5*time.Second), func(s *session) {
+			s.request()
+			s.judged("sent an NCMD that could be read", c.rules...)
+		})
+	}
 
 	// writes has our node born, and waits for the host to write to it or to its device.
 	writes := func(s *session, aliases, toDevice bool) {

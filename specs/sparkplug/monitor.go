@@ -166,7 +166,7 @@ func (f *flow) judgeConnect() {
 	if will == nil {
 		return
 	}
-	if will.Topic.String() == c.Will.Topic {
+	if will.String() == c.Will.Topic {
 		f.will = sp.ParseTopic(strings.Clone(c.Will.Topic))
 	}
 	if will.Legible && will.Type == sp.STATE {

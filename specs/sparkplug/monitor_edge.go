@@ -72,7 +72,7 @@ func (f *flow) ofNode(m *sp.Message) bool {
 		rule = sp.DeviceOfNode
 	}
 	if f.Breaks(rule, same) {
-		f.Fail(rule, "topic", "it is %s, after %s", codec.Brief(m.Topic.String()), codec.Brief(f.node.String()))
+		f.Fail(rule, "topic", "it is %s, after %s", codec.Brief(m.String()), codec.Brief(f.node.String()))
 	}
 	return same
 }

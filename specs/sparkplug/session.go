@@ -255,7 +255,14 @@ func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
 	for _, l := range m.Waiting {
 		c.Receive(l.Packet)
 	}
-	if !m.Ended() && c.within(base.Patience(), is(sp.NBIRTH, sp.STATE)) != nil {
+	if m.Ended() {
+		return
+	}
+	switch birth := c.within(base.Patience(), is(sp.NBIRTH, sp.STATE)); {
+	case birth == nil:
+	case birth.Type == sp.STATE: // most specs of a host end in a rebirth request
+		(&host{c, birth}).puppet().stranger()
+	default:
 		base.Wait(base.Quiet(), c.ended)
 	}
 }
