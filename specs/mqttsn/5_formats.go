@@ -220,7 +220,7 @@ var _ = Describe("5.5 Forwarder encapsulation", func() {
 
 	Spec("forwarder/two-nodes", "keeps two nodes behind one forwarder apart", cites("5.5-3"), func(s *Session) {
 		pub, p := s.publisher(), s.dial("forwarder")
-		nodes := []string{"n1", "node2"}
+		nodes := []string{"n1", "node"}
 		for _, node := range nodes {
 			p.behind(node)
 			p.subscribe(s.topic(node), 1)
