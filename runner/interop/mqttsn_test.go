@@ -150,7 +150,7 @@ func TestMQTTSNOtherPeoplesCapturesDecode(t *testing.T) {
 // mqttsnScapy reads each datagram, and prints its fields and what scapy builds from those alone.
 const mqttsnScapy = `
 import json, sys
-from scapy.contrib.mqttsn import MQTTSN, MQTTSNDisconnect
+from scapy.contrib.mqttsn import MQTTSN
 for line in sys.stdin:
     layer, built, fields = MQTTSN(bytes.fromhex(line)), None, {}
     while layer:
@@ -158,8 +158,8 @@ for line in sys.stdin:
         built = type(layer)(**own) if built is None else built / type(layer)(**own)
         fields.update({k: v.hex() if isinstance(v, bytes) else str(v) for k, v in own.items()})
         layer = layer.payload
-    if fields["type"] == "24" and "duration" not in fields:  # it builds a bare DISCONNECT only from both layers
-        built /= MQTTSNDisconnect()
+    if fields["type"] == "24" and "duration" not in fields:  # it cannot work out the length of a bare DISCONNECT
+        built.len = 2
     print(json.dumps(dict(fields, built=bytes(built).hex())))
 `
 

@@ -227,6 +227,7 @@ func (c *client) converse(m sn.Message) {
 		c.say(sn.Message{Type: sn.PINGRESP})
 	case sn.PINGRESP:
 		if c.out.settle(sn.PINGREQ, 0) && c.state == awake {
+			c.fresh = false
 			c.doze()
 		}
 	case sn.REGISTER:

@@ -21,6 +21,10 @@ type task struct {
 	done      func(error)
 }
 
+var deviceTraits = sim.DeviceTraits{
+	Modes: [3]string{"at most once", "at least once", "exactly once"}, Wills: true, Retains: true, Sleeps: true, KeepsSessions: true,
+}
+
 // NewDevice starts a client for fleets and benchmarks. A sleepy one becomes
 // active to publish, and otherwise wakes only to fetch what was kept for it.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {

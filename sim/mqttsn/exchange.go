@@ -15,6 +15,7 @@ import (
 // Reference is the reference gateway and client.
 var Reference = &sim.Reference{
 	NewServer: newGateway, StartClient: startClient, NewDevice: NewDevice, ServerQuirks: &gatewayQuirks, ClientQuirks: &clientQuirks,
+	Device: deviceTraits,
 }
 
 // RetryKey is the setting that holds Tretry.

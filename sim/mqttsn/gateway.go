@@ -18,6 +18,9 @@ const (
 	maxNodes    = 4096 // behind one forwarder
 )
 
+// maxWillTopic bounds what a client can have stored before it has connected.
+const maxWillTopic = 4096
+
 const gatewayID = 1
 
 // gatewayParts are what a gateway's quirks wrap.
@@ -116,9 +119,6 @@ func (a *address) Receive(datagram []byte) {
 			n.say(sn.Message{Type: sn.CONNACK, ReturnCode: sn.Congestion})
 		}
 	default:
-		if m.Forwarded {
-			a.forwarded[m.NodeID] = n
-		}
 		a.g.receive(n, m)
 		n.tidy()
 	}
@@ -131,10 +131,14 @@ func (a *address) hasRoom() bool {
 	return len(a.forwarded) < maxNodes
 }
 
-// tidy forgets a forwarded node that holds nothing.
+// tidy remembers a forwarded node for as long as it holds something.
 func (n *node) tidy() {
-	if n.envelope.Forwarded && n.session == nil && n.login == nil {
+	switch {
+	case !n.envelope.Forwarded:
+	case n.session == nil && n.login == nil:
 		delete(n.forwarded, n.envelope.NodeID)
+	default:
+		n.forwarded[n.envelope.NodeID] = n
 	}
 }
 
@@ -186,7 +190,7 @@ func (n *node) willDialogue(m sn.Message) {
 	switch l := n.login; {
 	case m.Empty:
 		n.connect(l.connect, nil)
-	case m.Type == sn.WILLTOPIC && !isTopic(m.TopicName):
+	case m.Type == sn.WILLTOPIC && (!isTopic(m.TopicName) || len(m.TopicName) > maxWillTopic):
 		n.login = nil
 		n.say(sn.Message{Type: sn.CONNACK, ReturnCode: sn.NotSupported})
 	case m.Type == sn.WILLTOPIC:

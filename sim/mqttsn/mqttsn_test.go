@@ -201,6 +201,28 @@ func TestASleepersQueueIsBounded(t *testing.T) {
 	}
 }
 
+// recorder keeps the types that come.
+type recorder []sn.Type
+
+func (r *recorder) Receive(datagram []byte) {
+	m, _ := sn.Parse(datagram)
+	*r = append(*r, m.Type)
+}
+func (*recorder) Closed(error) {}
+
+func TestANodeBehindAForwarderMayConnectTwice(t *testing.T) {
+	b := newBench(t, 1, "up")
+	var got recorder
+	port, envelope := b.dial(&got), sn.Envelope{Forwarded: true, NodeID: "n"}
+	connect := sn.Message{Type: sn.CONNECT, CleanSession: true, ProtocolID: sn.ProtocolID, ClientID: "c", Envelope: envelope}
+	for _, m := range []sn.Message{connect, connect, {Type: sn.PINGREQ, Envelope: envelope}} {
+		port.Send(m.Encode())
+	}
+	if b.pass(time.Second); !slices.Equal(got, recorder{sn.CONNACK, sn.CONNACK, sn.PINGRESP}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 // checker fails the test on an illegal datagram.
 type checker struct {
 	t       *testing.T
