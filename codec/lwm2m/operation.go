@@ -1,6 +1,7 @@
 package lwm2m
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"regexp"
@@ -134,7 +135,7 @@ func Classify(from codec.Side, m *coap.Message) (q Request) {
 
 func clientOperation(m *coap.Message, last string, segments int) Operation {
 	first, _ := m.Options.Get(coap.URIPath)
-	registered := string(first) == "rd" && segments > 1
+	registered := string(first) == "rd" && segments > 1 || bytes.HasPrefix(first, []byte("rd/")) // some servers give both as one
 	switch {
 	case registered && m.Code == coap.DELETE:
 		return Deregister

@@ -25,7 +25,7 @@ func (d *Device) array() (p lwm2m.Path, instances lwm2m.Records) {
 		}
 	}
 	if instances == nil {
-		d.s.Inconclusive("the Device Object shows no Multiple Resource")
+		d.s.NA("the Device Object shows no Multiple Resource")
 	}
 	return p, instances
 }

@@ -17,7 +17,7 @@ import (
 const tick = time.Second
 
 // onChange makes notifications wait for a change, and for nothing else, whatever the account's defaults.
-const onChange = "pmin=0&pmax=3600"
+const onChange = "pmin=0&pmax=86400"
 
 // due returns the next notification if it comes within a period of the last message.
 func (o *Observation) due(last reply, period time.Duration) reply {
@@ -125,13 +125,13 @@ var _ = Describe("5.1 Attributes", func() {
 
 	DeviceSpec("notify/pmin", "holds a change back until pmin is over", timed("LWM2M10-5.1.2-2", "LWM2M10-5.1.2-3").Covers(oma(301)...), func(_ *Session, d *Device) {
 		v := d.Integer()
-		d.Attach(v.Path, "pmin=4&pmax=3600")
+		d.Attach(v.Path, "pmin=4&pmax=86400")
 		d.held(v, 4*time.Second, "LWM2M10-5.1.2-2", "LWM2M10-5.1.2-3")
 	})
 
 	DeviceSpec("notify/default-pmin", "holds a change back for the account's Default Minimum Period", timed("LWM2M10-5.1.2-10"), func(_ *Session, d *Device) {
 		v := d.Integer()
-		d.Setting(lwm2m.DefaultPMax).Set(3600)
+		d.Setting(lwm2m.DefaultPMax).Set(86400)
 		d.Setting(lwm2m.DefaultPMin).Set(4)
 		d.held(v, 4*time.Second, "LWM2M10-5.1.2-10", "LWM2M10-5.1.2-10")
 	})
@@ -185,7 +185,7 @@ var _ = Describe("5.5 Information Reporting Interface", func() {
 	}
 
 	DeviceSpec("observe/executable", "refuses to let an executable Resource be observed", cites("LWM2M12-6.4.1-2"), func(s *Session, d *Device) {
-		d.Watch(lwm2m.Bindings)
+		d.Optional(lwm2m.Reboot)
 		s.want(d.Observe(d.message(lwm2m.Observe, lwm2m.Reboot)).First, coap.MethodNotAllowed)
 	})
 
@@ -221,7 +221,9 @@ var _ = Describe("5.5 Information Reporting Interface", func() {
 
 	DeviceSpec("cancel/get", "stops notifying after a GET with Observe=1", timed("LWM2M10-8.2.6-2").Covers(oma(303)...), func(s *Session, d *Device) {
 		o := d.ticking()
-		o.ended(s.want(o.Stop(), coap.Content).at, 2*time.Second+tick+s.Quiet())
+		r := s.want(o.Stop(), coap.Content)
+		s.Require(!r.Options.Has(coap.Observe), "a response without the Observe option", "one with it")
+		o.ended(r.at, 2*time.Second+tick+s.Quiet())
 	})
 
 	watchBoth := func(s *Session, d *Device) (Variable, *Observation) {

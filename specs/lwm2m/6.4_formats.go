@@ -1,6 +1,7 @@
 package lwm2m
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
@@ -14,6 +15,9 @@ const unknownFormat lwm2m.MediaType = 65001
 
 // in asks for a path in a format, and reports whether it came in that one.
 func (d *Device) in(p lwm2m.Path, t lwm2m.MediaType) (reply, bool) {
+	if (t == lwm2m.CBOR || t.Composite()) && d.Version == lwm2m.V10 {
+		return reply{err: errors.New("the format came after 1.0")}, false
+	}
 	r := d.Do(lwm2m.Read, p, t.Accept())
 	if r.err != nil {
 		d.s.Inconclusive("Read of %v: %v", p, r)
@@ -29,11 +33,11 @@ func (d *Device) offers(p lwm2m.Path, t lwm2m.MediaType) bool {
 // supports fails the spec unless the client has a format. One that ignores Accept cannot show that by a Read.
 func (d *Device) supports(p lwm2m.Path, t lwm2m.MediaType) {
 	d.Get(p)
-	r, ok := d.in(p, t)
-	if !ok && r.is(coap.Content) {
+	r := d.Do(lwm2m.Read, p, t.Accept())
+	d.s.Require(r.is(coap.Content), "the value in "+t.String(), "%v", r)
+	if !r.Options.Is(coap.ContentFormat, uint32(t)) {
 		d.s.Skip("the client ignores Accept, so a Read cannot show whether it has %v", t)
 	}
-	d.s.Require(ok, "the value in "+t.String(), "%v", r)
 }
 
 // readIn returns the values at a path in an optional format, or makes the spec na.
@@ -92,7 +96,7 @@ var _ = Describe("6.4 Data formats", func() {
 
 	DeviceSpec("formats/unacceptable", "answers 4.06 for a format that it lacks", cites("LWM2M10-8.1-2"), func(s *Session, d *Device) {
 		_, own := d.Get(lwm2m.Bindings)
-		r, _ := d.in(lwm2m.Bindings, unknownFormat)
+		r := d.Do(lwm2m.Read, lwm2m.Bindings, unknownFormat.Accept())
 		if r.is(coap.Content) && !slices.ContainsFunc([]lwm2m.MediaType{lwm2m.Text, lwm2m.TLV, lwm2m.SenMLJSON, lwm2m.SenMLCBOR}, func(t lwm2m.MediaType) bool {
 			return t != own && d.offers(lwm2m.Bindings, t)
 		}) {
@@ -102,7 +106,6 @@ var _ = Describe("6.4 Data formats", func() {
 	})
 
 	DeviceSpec("formats/text-for-instance", "does not give an Instance as plain text", cites(lwm2m.RuleSingular), func(s *Session, d *Device) {
-		d.Get(lwm2m.Device)
 		s.Require(!d.offers(lwm2m.Device, lwm2m.Text), "4.06, or another format", "plain text")
 	})
 

@@ -43,7 +43,10 @@ var _ = Describe("7.3.2 Authorization", func() {
 		slug, title, id string
 		try             func(*Device) reply
 	}{
-		{"read-executable", "refuses to read an executable Resource", "LWM2M10-7.3.2.2-1", func(d *Device) reply { return d.Do(lwm2m.Read, lwm2m.Reboot) }},
+		{"read-executable", "refuses to read an executable Resource", "LWM2M10-7.3.2.2-1", func(d *Device) reply {
+			d.Optional(lwm2m.Reboot) // its absence is another requirement's
+			return d.Do(lwm2m.Read, lwm2m.Reboot)
+		}},
 		{"write-read-only", "refuses to write a read-only Resource", "LWM2M10-7.3.2.2-2", func(d *Device) reply {
 			_, t := d.Get(lwm2m.Bindings)
 			return d.Put(lwm2m.Write, lwm2m.Bindings, t, same(d))

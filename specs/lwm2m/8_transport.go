@@ -106,7 +106,7 @@ var _ = Describe("8.3 Queue Mode", func() {
 	})
 
 	ServerSpec("queue/new-address", "follows a sleeping client whose NAT address has changed", cites("LWM2M10-8.3-5").Takes(4*time.Second), func(s *Session) {
-		before, first := s.observer()
+		before, _ := s.observer()
 		after := s.Client("woken")
 		after.location = before.location
 		r := after.Update()
@@ -116,10 +116,12 @@ var _ = Describe("8.3 Queue Mode", func() {
 			return
 		}
 		s.want(r, coap.Changed)
-		// The request that was under way belongs to the old address, and CoAP may go on sending it there.
-		next := func(q *request) bool { return q.m.ID != first.ID && q.at > r.at+s.Slack() }
+		// Requests that were under way belong to the old address, and CoAP may go on sending them there.
+		next := func(q *request) bool {
+			return s.seen(codec.Server, func(m *coap.Message) bool { return isRequest(m) && m.ID == q.m.ID })[0].at > r.at+s.Slack()
+		}
 		if !s.Await(func() bool { return after.asked != nil || slices.ContainsFunc(before.asked, next) }) {
-			s.Inconclusive("the server sent no further request")
+			s.Skip("the server held no request back: name more paths in fixtures.%s", observed.Key)
 		}
 		s.Require(after.asked != nil, "the next request at the new address", "one at the old")
 	})
@@ -213,9 +215,12 @@ var _ = Describe("8.6.1 UDP binding", func() {
 	})
 
 	DeviceSpec("loss/update-lost", "sends an Update again when that is lost", cites("LWM2M10-8.6.1-1").Takes(3*time.Second), func(s *Session, d *Device) {
-		lost := netem.Drop(aim(codec.Client, lwm2m.Update))
-		d.line.conn.Aim(lost)
+		lost, first := netem.Drop(aim(codec.Client, lwm2m.Update)), d.line
+		first.conn.Aim(lost)
 		d.trigger()
+		if d.wait(s.Patience(), func() bool { return lost.Hits() > 0 || d.line != first }); d.line != first {
+			s.NA("the client sends its Update from a new port, where no fault awaits it")
+		}
 		s.resends(lost, is(codec.Client, lwm2m.Update), d.wait)
 	})
 

@@ -111,7 +111,7 @@ func (c *Client) Ask(m coap.Message) reply {
 
 // version is the one in which we talk to the server.
 func (s *Session) version() lwm2m.Version {
-	v := lwm2m.Version(cmp.Or(s.Values.Text(version), s.Fact(version.Key), string(lwm2m.V10)))
+	v := lwm2m.Version(cmp.Or(s.Values.Text(version), s.Fact(oldestKey), string(lwm2m.V10)))
 	if !slices.Contains([]lwm2m.Version{lwm2m.V10, lwm2m.V11, lwm2m.V12}, v) {
 		s.Inconclusive("fixtures.%s must be 1.0, 1.1 or 1.2", version.Key)
 	}
@@ -173,9 +173,7 @@ func (c *Client) Register(changes ...change) reply {
 // Join registers, as a step that only prepares.
 func (c *Client) Join(changes ...change) *Client {
 	r := c.Register(changes...)
-	switch {
-	case r.is(coap.Forbidden, coap.Unauthorized):
-		c.s.Refused("Register: %v; set fixtures.%s to a name that the server knows", r, endpoint.Key)
+	switch c.s.admitted(r); {
 	case r.is(coap.PreconditionFailed):
 		c.s.Inconclusive("Register: %v; set fixtures.%s to the server's version", r, version.Key)
 	case c.s.given(r, "register").Options.Location() == "/":
@@ -217,10 +215,33 @@ func (c *Client) Observed() *request {
 	return q
 }
 
-// hello registers nothing, as it also runs beside specs that may hold our only name.
+// hello also runs beside the specs, so it does not register under a name that they may hold.
 func (s *Session) hello() {
-	if r := s.Client("hello").Ask(coap.Request(coap.DELETE, "/rd/"+s.Name("none"))); r.err != nil && !errors.Is(r.err, carrier.ErrRejected) {
+	c := s.Client("hello")
+	var r reply
+	if s.Target.Params["role"] != "server" || s.Values.Text(endpoint) != "" {
+		r = c.Ask(coap.Request(coap.DELETE, "/rd/"+s.Name("none")))
+	} else {
+		r = c.Register()
+		for _, v := range []lwm2m.Version{lwm2m.V11, lwm2m.V12} {
+			if r.is(coap.PreconditionFailed) && s.Values.Text(version) == "" {
+				s.Learn(oldestKey, string(v))
+				r = c.Register()
+			}
+		}
+		s.admitted(r)
+	}
+	if r.err != nil && !errors.Is(r.err, carrier.ErrRejected) {
 		s.Inconclusive("%v", r)
+	}
+}
+
+// oldestKey is the fact that holds the first version that a server takes, if that is not 1.0.
+const oldestKey = "lwm2m_oldest_version"
+
+func (s *Session) admitted(r reply) {
+	if r.is(coap.Forbidden, coap.Unauthorized) {
+		s.Refused("Register: %v; set fixtures.%s to a name that the server knows", r, endpoint.Key)
 	}
 }
 

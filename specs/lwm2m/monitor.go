@@ -213,7 +213,7 @@ func (f *flow) response() {
 	}
 	switch {
 	case q.Op == lwm2m.Register && m.Code == coap.Created:
-		if location := m.Options.Location(); f.broken(ruleLocation, strings.HasPrefix(location, "/rd/") || strings.HasPrefix(location, "/rd%2F")) {
+		if location := m.Options.Location(); f.broken(ruleLocation, strings.HasPrefix(location, "/rd/")) {
 			f.fail(ruleLocation, "a location under /rd", "%s", codec.Brief(location))
 		}
 	case q.Op == lwm2m.Discover && m.Code == coap.Content && len(m.Payload) > 0 && lwm2m.Legible(m):

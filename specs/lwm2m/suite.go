@@ -9,6 +9,8 @@ package lwm2m
 import (
 	_ "embed"
 	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -129,14 +131,17 @@ type Session struct {
 	*specs.Session
 	parameters coap.Parameters
 	model      lwm2m.Model
+	ids        *rand.Rand // of messages and tokens
 }
 
 func newSession(s *specs.Session) *Session {
-	return &Session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core}
+	// Each try has IDs of its own, or a target that remembers the last try would take ours for duplicates.
+	ids := rand.New(rand.NewPCG(s.Rand.Uint64(), uint64(crc32.ChecksumIEEE([]byte(s.Name(""))))))
+	return &Session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core, ids: ids}
 }
 
 func (s *Session) config(h carrier.Handler) carrier.Config {
-	return carrier.Config{Rand: s.Rand, Parameters: s.parameters, Handler: h}
+	return carrier.Config{Rand: s.ids, Parameters: s.parameters, Handler: h}
 }
 
 // fixturePath returns a fixture that names an integer Resource, and adds that to the model.

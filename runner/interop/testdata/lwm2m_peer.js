@@ -1,7 +1,7 @@
 // Runs lwm2m-node-lib as a peer: `client HOST PORT ACTION` or `server PORT`.
 const lwm2m = require('lwm2m-node-lib');
 const [role, ...args] = process.argv.slice(2);
-const common = { logLevel: 'FATAL', ipProtocol: 'udp4', serverProtocol: 'udp4', formats: [], writeFormat: 'text/plain' };
+const common = { logLevel: 'FATAL', ipProtocol: 'udp4', serverProtocol: 'udp4', writeFormat: 'text/plain' };
 
 function check(error) {
   if (error) {
@@ -14,25 +14,26 @@ function client(host, port, action) {
   const { client } = lwm2m;
   client.init({ client: { ...common, lifetime: '300', version: '1.0', observe: { period: 3000 } } });
   // The library has no objects of its own. These are the mandatory values, and one to write to.
-  const objects = { '/1/0': { 0: '1', 1: '300', 6: '0', 7: 'U' }, '/3/0': { 9: '100', 11: '0', 16: 'U' }, '/32769/0': { 1: '1' } };
+  const objects = { '/1/0': { 0: '1', 1: '300', 6: '0', 7: 'U' }, '/3/0': { 4: 'reboot', 9: '100', 11: '0', 16: 'U' }, '/32769/0': { 1: '1' } };
   for (const [uri, resources] of Object.entries(objects)) {
     client.registry.create(uri, check);
     for (const [id, value] of Object.entries(resources)) {
       client.registry.setResource(uri, id, value, check);
     }
   }
-  client.register(host, Number(port), '', 'node-' + process.pid, (error, device) => {
+  const register = () => client.register(host, Number(port), '', 'node-' + process.pid, (error, device) => {
     check(error);
     client.setHandler(device.serverInfo, 'execute', (object, instance, resource, payload, done) => {
       done();
       if (`${object}/${instance}/${resource}` === '1/0/8') {
-        setTimeout(() => client.update(device, check), 50);
+        setTimeout(() => client.update(device, (refused) => refused && register()), 50);
       }
     });
     if (action === 'lwm2m_deregister') {
       setTimeout(() => client.unregister(device, () => process.exit(0)), 1000);
     }
   });
+  register();
 }
 
 function server(port) {
