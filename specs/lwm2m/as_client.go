@@ -111,11 +111,7 @@ func (c *Client) Ask(m coap.Message) reply {
 
 // version is the one in which we talk to the server.
 func (s *Session) version() lwm2m.Version {
-	v := lwm2m.Version(cmp.Or(s.Values.Text(version), s.Fact(oldestKey), string(lwm2m.V10)))
-	if !slices.Contains([]lwm2m.Version{lwm2m.V10, lwm2m.V11, lwm2m.V12}, v) {
-		s.Inconclusive("fixtures.%s must be 1.0, 1.1 or 1.2", version.Key)
-	}
-	return v
+	return lwm2m.Version(cmp.Or(s.Values.Text(version), s.Fact(oldestKey), string(lwm2m.V10)))
 }
 
 // serverSince makes the spec na for an older server.
@@ -129,10 +125,7 @@ func (s *Session) endpointName() string { return cmp.Or(s.Values.Text(endpoint),
 
 func (s *Session) observedPaths() (paths []lwm2m.Path) {
 	for _, text := range strings.Fields(s.Values.Text(observed)) {
-		p, err := lwm2m.ParsePath(text)
-		if err != nil {
-			s.Inconclusive("fixtures.%s: %v", observed.Key, err)
-		}
+		p, _ := lwm2m.ParsePath(text) // checked when the profile was read
 		paths = append(paths, p)
 	}
 	return paths

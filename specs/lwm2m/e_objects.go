@@ -42,6 +42,9 @@ func (d *Device) Updatable(method int64) []byte {
 	if err != nil {
 		d.s.Inconclusive("fixtures.%s: %v", firmware.Key, err)
 	}
+	if len(image) <= 2<<10 {
+		d.s.Skip("name a package of more than 2 KiB in fixtures.%s, so that it takes several blocks", firmware.Key)
+	}
 	return image
 }
 

@@ -126,7 +126,7 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 			f.device.e.Receive(packet)
 		}
 		op, asked := f.operations[string(m.Token)]
-		identity := fmt.Sprint(m.Type.IsReply(), m.ID, m.Token)
+		identity := fmt.Sprintf("%t %d %x", m.Type.IsReply(), m.ID, m.Token)
 		if !m.Code.IsResponse() || !asked || answered[identity] {
 			return
 		}

@@ -8,6 +8,7 @@ package lwm2m
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -35,11 +36,11 @@ var (
 	hasBootstrap = specs.Feature("lwm2m_has_bootstrap", "is an LwM2M client that can be bootstrapped")
 
 	endpoint  = specs.Fixture(peers.EndpointKey, "", "the endpoint name that the LwM2M server knows us by, if it takes no other")
-	version   = specs.Fixture(material.VersionKey, "", "the newest LwM2M version that the server supports: 1.0, 1.1 or 1.2")
-	observed  = specs.Fixture(peers.ObservedKey, "", "two or more paths, separated by spaces, that the LwM2M server observes on each client that registers")
+	version   = specs.Fixture(material.VersionKey, "", "the newest LwM2M version that the server supports: 1.0, 1.1 or 1.2").Checked(isVersion)
+	observed  = specs.Fixture(peers.ObservedKey, "", "two or more paths, separated by spaces, that the LwM2M server observes on each client that registers").Checked(arePaths)
 	serverURI = specs.Fixture(peers.URIKey, "", "the URI at which a client that we bootstrap is to register; by default our own address")
-	integer   = specs.Fixture("lwm2m_integer", "", "an integer Resource, such as /1/0/5, that we may set to values from 10 to 100")
-	creatable = specs.Fixture("lwm2m_creatable", "", "an integer Resource, such as /31024/20/1, of an Object Instance that we may create with that Resource alone")
+	integer   = specs.Fixture("lwm2m_integer", "", "an integer Resource, such as /1/0/5, that we may set to values from 10 to 100").Checked(isInteger)
+	creatable = specs.Fixture("lwm2m_creatable", "", "an integer Resource, such as /31024/20/1, of an Object Instance that we may create with that Resource alone").Checked(isInteger)
 	firmware  = specs.Fixture("lwm2m_firmware", "", "a file with a firmware package that the device accepts")
 	uplink    = specs.Fixture(peers.UplinkKey, peers.DefaultUplink, "the topic beneath which the LwM2M gateway publishes")
 	downlink  = specs.Fixture(peers.DownlinkKey, peers.DefaultDownlink, "the topic filter from which the LwM2M gateway takes commands")
@@ -50,6 +51,31 @@ var (
 	mayBootstrap = specs.Permission("lwm2m_allow_bootstrap", "true to let us bootstrap the device, which deletes its accounts and other Object Instances")
 	mayUpdate    = specs.Permission("lwm2m_allow_firmware", "true to let us load firmware into the device, and install it")
 )
+
+func isVersion(text string) error {
+	if !slices.Contains([]lwm2m.Version{lwm2m.V10, lwm2m.V11, lwm2m.V12}, lwm2m.Version(text)) {
+		return errors.New("1.0, 1.1 or 1.2")
+	}
+	return nil
+}
+
+func arePaths(text string) error {
+	for _, word := range strings.Fields(text) {
+		if p, err := lwm2m.ParsePath(word); err != nil || p.Level == lwm2m.RootLevel {
+			return errors.New("paths such as /3/0/9, with spaces between them")
+		}
+	}
+	return nil
+}
+
+func isInteger(text string) error {
+	p, err := lwm2m.ParsePath(text)
+	def, known := lwm2m.Core.Resource(p)
+	if err != nil || p.Level != lwm2m.ResourceLevel || p.Credentials() || known && (def.Type != lwm2m.Integer || def.Is(lwm2m.Multiple)) {
+		return errors.New("the path of a single integer Resource, such as /1/0/5")
+	}
+	return nil
+}
 
 const referenceProfile = `
 tls: {psk_identity: password, psk: sesame}
@@ -146,11 +172,7 @@ func (s *Session) config(h carrier.Handler) carrier.Config {
 
 // fixturePath returns a fixture that names an integer Resource, and adds that to the model.
 func (s *Session) fixturePath(fixture *specs.Setting) lwm2m.Path {
-	p, err := lwm2m.ParsePath(s.Need(fixture))
-	def, known := s.model.Resource(p)
-	if err != nil || p.Level != lwm2m.ResourceLevel || known && (def.Type != lwm2m.Integer || def.Is(lwm2m.Multiple)) {
-		s.Inconclusive("fixtures.%s must be the path of a single integer Resource", fixture.Key)
-	}
+	p, _ := lwm2m.ParsePath(s.Need(fixture)) // checked when the profile was read
 	if _, known := s.model[p.Object()]; !known {
 		s.model = s.model.With(p.Object(), lwm2m.Object{Resources: map[uint16]lwm2m.Resource{
 			p.Resource(): {Type: lwm2m.Integer, Traits: lwm2m.Readable | lwm2m.Writable},
