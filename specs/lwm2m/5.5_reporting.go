@@ -222,7 +222,8 @@ var _ = Describe("5.5 Information Reporting Interface", func() {
 	DeviceSpec("cancel/get", "stops notifying after a GET with Observe=1", timed("LWM2M10-8.2.6-2").Covers(oma(303)...), func(s *Session, d *Device) {
 		o := d.ticking()
 		r := s.want(o.Stop(), coap.Content)
-		s.Require(!r.Options.Has(coap.Observe), "a response without the Observe option", "one with it")
+		// A response that is not piggybacked may be a notification that crossed our request.
+		s.Require(r.Type != coap.ACK || !r.Options.Has(coap.Observe), "a response without the Observe option", "one with it")
 		o.ended(r.at, 2*time.Second+tick+s.Quiet())
 	})
 
