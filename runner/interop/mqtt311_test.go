@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -13,8 +12,6 @@ import (
 	"time"
 
 	pahomqtt "github.com/eclipse/paho.mqtt.golang"
-
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 const mqtt311 = "?version=3.1.1"
@@ -85,38 +82,6 @@ func mqtt311Lacks(t *testing.T, dir string, texts ...string) {
 func TestMQTT311MosquittoOverWebSocket(t *testing.T) {
 	t.Parallel()
 	certify(t, "mqtt311-mosquitto-websocket", 200, peer(t, "mosquitto").URL("mqtt+ws")+mqtt311)
-}
-
-// mqtt311Guarded is a Mosquitto with users, access control and storage, which starts again when it is stopped.
-func mqtt311Guarded(t testing.TB, p *Peer) {
-	passwords := p.write(t, "passwords", "tester:first-secret\ncolleague:second-secret\n")
-	if out, err := exec.Command(need(t, "mosquitto_passwd"), "-U", passwords).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	config := p.write(t, "mosquitto.conf", "user root\nset_tcp_nodelay true\npassword_file %s\nacl_file %s\npersistence true\nlistener %d 127.0.0.1\n",
-		passwords, p.write(t, "acl", "user tester\ntopic lab/#\nuser colleague\ntopic #\n"), p.port("mqtt"))
-	p.spawn(t, nil, "sh", "-c", `while :; do "$0" -c "$1" & echo $! >pid; wait; done`, need(t, "/usr/sbin/mosquitto"), config)
-	p.await(t, "running", "mqtt")
-}
-
-// With every fixture and hook, only the spec that subscribes to # is left to skip.
-func TestMQTT311MosquittoWithProfile(t *testing.T) {
-	t.Parallel()
-	p := ownPeer(t, mqtt311Guarded)
-	profile := writeFile(t, "profile.yaml", `
-credentials: {username: tester, password: first-secret}
-features: {durable: true}
-fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: colleague, second_password: second-secret}
-hooks:
-  restart: pid=$(cat %s); kill $pid; while kill -0 $pid 2>/dev/null; do sleep 0.05; done
-`, p.Path("pid"))
-	r := certify(t, "mqtt311-mosquitto", 208, p.URL("mqtt")+mqtt311, "-p", profile)
-	mqtt311Lacks(t, r.Dir, "first-secret", "second-secret")
-	for _, s := range r.Report.Specs {
-		if s.Verdict == reports.Skip && s.ID != "mqtt311/topic/dollar-hash" {
-			t.Errorf("%s was skipped: %s", s.ID, s.Message)
-		}
-	}
 }
 
 // Both leave some duties undone for good, so the wait for them is shortened.

@@ -18,6 +18,7 @@ func init() {
 			"3.1.3-4 3.1.3-10 3.1.3-11 3.1.4-1 | 3.1.3-4 3.1.3-11 3.1.3-12 3.1.4-1 4.13.1-1"},
 		{"null-characters", "U+0000 in a string", "1.5.3-2 | 1.5.4-2", "4.7.3-2 | 4.7.3-2"},
 		{"reserved-flags", "any flags in a fixed header", "2.2.2-1 3.6.1-1 3.8.1-1 3.10.1-1 | 2.1.3-1 3.6.1-1 3.8.1-1 3.10.1-1", "2.2.2-2 |"},
+		{"flagged-disconnect", "a DISCONNECT with any flags", "3.14.1-1", ""},
 		{"zero-ids", "the packet identifier 0", "2.3.1-1 | 2.2.1-3", ""},
 		{"any-protocol-name", "any protocol name", "3.1.2-1", ""},
 		{"any-protocol-level", "any protocol level", "3.1.2-2", ""},

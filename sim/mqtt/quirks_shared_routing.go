@@ -56,7 +56,7 @@ func init() {
 			return true
 		}
 	})
-	defect("resumes-in-reverse", "sends a returning client its messages newest first", "4.6.0-1 "+ordered, func(p *Parts) {
+	defect("resumes-in-reverse", "sends a returning client its messages newest first", "4.6.0-1 "+ordered+" | "+ordered, func(p *Parts) {
 		resume := p.Resume
 		p.Resume = func(c *Conn) { resume(c); slices.Reverse(c.Session.Queue) }
 	})

@@ -63,6 +63,9 @@ func init() {
 	variant("admits-anyone", "asks for no credentials", func(p *Parts) {
 		p.Authenticate = func(*Conn, sim.Login) mqtt.Code { return mqtt.Success }
 	})
+	variant("snubs-strangers", "closes on a wrong login without a CONNACK", sends(func(_ *Conn, a *mqtt.Connack) bool {
+		return a.Code != mqtt.RefusedCredentials && a.Code != mqtt.BadUsernameOrPassword
+	}))
 	variant("strict-client-ids", "allows only the client identifiers that it must", receives(func(c *Conn, p *mqtt.Connect) bool {
 		odd := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 		allowed := p.ClientID != "" && len(p.ClientID) <= 23 && !strings.ContainsFunc(p.ClientID, odd)

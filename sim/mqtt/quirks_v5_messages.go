@@ -102,7 +102,7 @@ func init() {
 
 // Defects in shared subscriptions.
 func init() {
-	defect5("shares-with-all", "gives a shared subscription's messages to every member", "4.8.2-1", func(p *Parts) {
+	defect5("shares-with-all", "gives a shared subscription's messages to every member", "4.8.2-6", func(p *Parts) {
 		rematch(p, func(sub *Subscription) []*Subscription {
 			if sub.Group != nil {
 				return sub.Group.Members

@@ -17,6 +17,7 @@ func init() {
 		p.Versions = []mqtt.Version{mqtt.V31, mqtt.V311, mqtt.V5}
 	})
 	variant5("maximum-qos-1", "states that it has no QoS 2", func(p *Parts) { p.MaximumQoS = mqtt.QoS1 })
+	variant5("maximum-qos-0", "states that it has only QoS 0", func(p *Parts) { p.MaximumQoS = mqtt.QoS0 })
 	variant5("retain-unavailable", "states that it has no retained messages", func(p *Parts) { p.NoRetain = true })
 	variant5("wildcards-unavailable", "states that it has no wildcards", func(p *Parts) { p.NoWildcards = true })
 	variant5("shared-unavailable", "states that it has no shared subscriptions", func(p *Parts) { p.NoShared = true })
@@ -27,6 +28,13 @@ func init() {
 	})
 	variant5("server-keep-alive", "imposes a Keep Alive of 20 s", func(p *Parts) { p.ServerKeepAlive = 20 })
 	variant5("caps-session-expiry", "keeps sessions for two minutes at most", func(p *Parts) { p.MaxSessionExpiry = 120 })
+	variant5("keeps-every-session", "gives a session that has no expiry interval one of 5 s", sends(func(c *Conn, a *mqtt.Connack) bool {
+		if c.Version == mqtt.V5 && a.Code == mqtt.Success && c.Session.Expiry == 0 {
+			c.Session.Expiry = 5
+			a.Props = a.Props.With(mqtt.Num(mqtt.SessionExpiry, c.Session.Expiry))
+		}
+		return true
+	}))
 	variant5("explains-everything", "adds a Reason String and a User Property wherever it may", explain)
 	variant5("uses-aliases", "sends topic aliases to clients that take them", func(p *Parts) {
 		useAliases(p, func(c *Conn) uint16 { return c.Client.TopicAliasMaximum }, false)

@@ -41,6 +41,7 @@ var (
 	FeatureRetain    = specs.Feature("retain", "it keeps retained messages; only a 5.0 broker may lack this")
 	FeatureWildcards = specs.Feature("wildcards", "it takes filters with + and #")
 	FeatureDurable   = specs.Feature("durable", "its sessions and retained messages survive a restart")
+	FeatureAccess    = specs.Feature("access_control", "it can tell users apart, and deny them topics")
 )
 
 var (
@@ -119,7 +120,7 @@ func NewBook(v mqtt.Version, catalogue string, ext Extension) *Book {
 		Format: v, Vectors: vectors.Plain(vecmqtt.Golden(v)), Generator: vecmqtt.Generator{Version: v},
 		Reference: simmqtt.Reference, ReferenceProfile: referenceProfile + ext.Profile,
 		Settings: append([]*specs.Setting{
-			FeatureQoS1, FeatureQoS2, FeatureRetain, FeatureWildcards, FeatureDurable,
+			FeatureQoS1, FeatureQoS2, FeatureRetain, FeatureWildcards, FeatureDurable, FeatureAccess,
 			specs.TopicPrefix, specs.DeniedTopic, specs.SecondUsername, specs.SecondPassword,
 			rootWildcard, devicePayload, resendWatch,
 		}, ext.Settings...),

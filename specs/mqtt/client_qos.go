@@ -121,7 +121,12 @@ func ClientRetry(b *Book) {
 			m = burst[1]
 		}
 		old.Cut()
-		again, came := old.Resumes().Await(Carries(string(m.Payload)))
+		// A new message that happens to be alike may go ahead of the resend, so one with neither mark counts only if no other comes.
+		d, alike := old.Resumes(), Carries(string(m.Payload))
+		again, came := d.Await(func(in mqtt.Packet) bool { return alike(in) && (mqtt.IDOf(in) == m.ID || in.(*mqtt.Publish).Dup) })
+		if !came {
+			again, came = d.Take(alike)
+		}
 		if !came {
 			s.Idle("resent its message")
 		}

@@ -266,6 +266,7 @@ func ConnectResponse(b *Book) {
 	})
 
 	b.Spec("connect/second-user", "delivers one user's message to another", b.Cites(routes), func(s *Session) {
+		s.Uses(FeatureAccess)
 		other := s.Open("other", User(s.Need(specs.SecondUsername), s.Values.Text(specs.SecondPassword)))
 		if ack := other.Try(); ack != nil && unauthorised(ack.Code) {
 			s.Inconclusive("the broker refuses fixtures.second_username with %s", s.V.Explain(mqtt.CONNACK, ack.Code))

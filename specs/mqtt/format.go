@@ -190,7 +190,7 @@ func WebSocket(b *Book) {
 		s.Require(conn.Info().Subprotocol == subprotocol, `the subprotocol "mqtt"`, "%q", conn.Info().Subprotocol)
 	})
 	b.Spec("websocket/text-frame", "closes on a text frame", b.Cites("6.0.0-1").Over(webSocket...), func(s *Session) {
-		c := s.Client("client")
+		c := s.Served("client")
 		c.sendAsText(&mqtt.Publish{Topic: s.Topic(), Payload: []byte("text")})
 		c.ExpectRefusal("a close after a text frame")
 	})

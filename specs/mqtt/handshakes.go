@@ -211,7 +211,7 @@ func (p *Peer) expectResumption(m *mqtt.Publish, d disturbance) {
 				return string(again.Payload) != string(m.Payload)
 			}
 			// A device's messages may all be alike, and its identifiers come round again.
-			return mqtt.IDOf(in) != m.ID || ok && owed == nil && !again.Dup
+			return mqtt.IDOf(in) != m.ID || ok && owed == nil && (!again.Dup || string(again.Payload) != string(m.Payload))
 		})
 	}
 	came := func() bool { return len(resent(mqtt.PUBLISH))+len(resent(mqtt.PUBREL)) > 0 }

@@ -30,6 +30,7 @@ func (p *Peer) SubscribeWith(sub mqtt.Subscription, props ...mqtt.Property) {
 		p.s.Uses(FeatureWildcards)
 	}
 	p.s.granted(sub, p.Ask(&mqtt.Subscribe{Props: props, Filters: []mqtt.Subscription{sub}}).Codes[0])
+	p.s.awaitsMessages()
 }
 
 // granted ends the spec unless a subscription was granted as it was asked for.

@@ -122,6 +122,9 @@ func (f *Flow) packet(e *netem.Event) {
 	}
 	if b := f.sides[e.From.Other()].breach; b != nil && err == nil {
 		f.answered(e, b, p)
+	} else if b != nil && b.mirroredBy(p) {
+		f.answered(e, b, p)
+		return
 	}
 	if f.Net.Transport == netem.WebSocket && f.broken(e.From, binaryFrames, !e.Text) {
 		f.breach(e, binaryFrames, "packets in binary frames", "%v in a text frame", mqtt.TypeOf(e.Data))

@@ -78,6 +78,17 @@ func (b *breach) asked(packet []byte) {
 	}
 }
 
+// mirroredBy reports whether an ill-formed packet is only the answer, with no code, to a request in which no filter could be read.
+func (b *breach) mirroredBy(packet mqtt.Packet) bool {
+	switch p := packet.(type) {
+	case *mqtt.Suback:
+		return len(p.Codes) == 0 && b.own == answer{mqtt.SUBACK, p.ID}
+	case *mqtt.Unsuback:
+		return len(p.Codes) == 0 && b.own == answer{mqtt.UNSUBACK, p.ID}
+	}
+	return false
+}
+
 // selfEnforcing are the rules that carry their own duty to close.
 const selfEnforcing Rules = `1.5.3-1 1.5.3-2 3.1.0-2 3.1.2-3 3.3.1-4 3.6.1-1 3.8.1-1 3.8.3-4 3.10.1-1 3.14.1-1 6.0.0-1 |
 	3.1.0-2 3.1.2-1 3.6.1-1 3.8.1-1 3.10.1-1 3.14.1-1 3.15.1-1 6.0.0-1`
@@ -196,8 +207,15 @@ func (f *Flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
 
 // mayRefuse reports whether 3.1.1 has this return code for what was wrong with a CONNECT.
 func mayRefuse(b *breach, code mqtt.Code) bool {
-	credentials := strings.HasPrefix(b.field, "User Name") || strings.HasPrefix(b.field, "Password")
-	return b.id == "MQTT-3.1.3-7" || b.nameless && code == mqtt.RefusedIdentifier || code == mqtt.RefusedUnavailable || code == mqtt.RefusedCredentials && credentials
+	switch {
+	case b.id == "MQTT-3.1.3-7", code == mqtt.RefusedUnavailable:
+		return true
+	case strings.HasPrefix(b.id, "MQTT-4.7."): // what a Will Topic may be is no part of section 3.1
+		return true
+	case code == mqtt.RefusedIdentifier:
+		return b.nameless || b.field == "Client Identifier" && strings.HasPrefix(b.id, "MQTT-1.5.3-")
+	}
+	return code == mqtt.RefusedCredentials && (strings.HasPrefix(b.field, "User Name") || strings.HasPrefix(b.field, "Password"))
 }
 
 // declines reports whether an acknowledgement turns down some of its request.

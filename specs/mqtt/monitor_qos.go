@@ -119,7 +119,8 @@ func (f *Flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
 	if again {
 		return
 	}
-	if h.stage = mqtt.PUBLISH; h.original == 0 {
+	// 5.0 holds a server only to each publisher's order, and a connection does not show whose a message was.
+	if h.stage = mqtt.PUBLISH; h.original == 0 || e.From == codec.Server && f.version == mqtt.V5 {
 		return
 	}
 	order, stream := &f.sides[e.From].order, h.stream

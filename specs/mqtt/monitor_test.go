@@ -95,6 +95,22 @@ func TestMonitor(t *testing.T) {
 			steps: []step{up(&mqtt.Connect{ClientID: "c", FlipFlags: 1}), down(&mqtt.Connack{Code: 5}), serverCloses},
 			want:  []string{"client 3.1.2-3", "server 3.1.4-1"},
 		},
+		"a wildcard will is not authorised": {
+			steps: []step{up(&mqtt.Connect{ClientID: "c", Will: &mqtt.Will{Topic: "+"}}), down(&mqtt.Connack{Code: 5}), serverCloses},
+			want:  []string{"client 4.7.1-1"},
+		},
+		"an ill-formed identifier is rejected": {
+			steps: []step{up(&mqtt.Connect{ClientID: "\xff"}), down(&mqtt.Connack{Code: 2}), serverCloses},
+			want:  []string{"client 1.5.3-1"},
+		},
+		"no filter gets no code, and a close": {
+			steps: then(login, up(&mqtt.Subscribe{ID: 1}), down(&mqtt.Suback{ID: 1}), serverCloses),
+			want:  []string{"client 3.8.3-3"},
+		},
+		"no filter gets no code, and no close": {
+			steps: then(login, up(&mqtt.Subscribe{ID: 1}), down(&mqtt.Suback{ID: 1})),
+			want:  []string{"client 3.8.3-3", "server 4.8.0-1", "server 3.8.3-3"},
+		},
 		"a bridge's protocol level is not ours": {steps: []step{up(&mqtt.Connect{Version: 0x84, ClientID: "c"}), login[1], badPing, pong}},
 
 		"a resend crosses its PUBACK": {steps: then(login,

@@ -128,7 +128,7 @@ func Ordering(b *Book) {
 	})
 
 	for _, qos := range assured {
-		b.Spec("order/resent-qos"+itoa(qos), "resends QoS "+itoa(qos)+" messages in their first order", b.Cites("4.6.0-1"), func(s *Session) {
+		b.Spec("order/resent-qos"+itoa(qos), "resends QoS "+itoa(qos)+" messages in their first order", b.Cites("4.6.0-1 | 4.6.0-5"), func(s *Session) {
 			sub, pub := s.Subscriber("sub", s.Topic(), qos, Persistent, Manual), s.Client("pub")
 			sent := pub.count(s.Topic(), qos, 4)
 			sub.atQoS(sub.GetMessage(sent[0]), qos)

@@ -67,6 +67,9 @@ func (p *Peer) intercept(packet mqtt.Packet) (kept bool) {
 			return true
 		}
 	case *mqtt.Publish:
+		if p.s.routing != nil && !p.alien {
+			p.s.routing.delivered.Store(true)
+		}
 		if early := p.s.Target.Side == codec.Client && !p.admits; early || p.Manual && !p.alien {
 			return false
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 const lowerQoS Rules = "3.8.4-6 | 3.8.4-8"
@@ -71,7 +70,7 @@ func Publish(b *Book) {
 	})
 
 	b.Spec("publish/denied", "acknowledges a PUBLISH that it does not authorise, or closes", b.Cites("3.3.5-2 | 3.3.4-1"), func(s *Session) {
-		topic := s.Need(specs.DeniedTopic)
+		topic := s.DeniedTopic()
 		s.UsesQoS(mqtt.QoS1)
 		c := s.Client("client")
 		c.Send(c.Message(topic, mqtt.QoS1, s.Name("")))

@@ -26,6 +26,9 @@ type Session struct {
 	markers  int
 	mark     []byte // if set, a message without it is another client's
 
+	routing    *routing // nil unless the spec's topics are its own
+	subscribed bool
+
 	theirAliases []uint32 // those that the broker has given to other clients' topics
 }
 
@@ -36,7 +39,7 @@ func NewSession(base *specs.Session, v mqtt.Version) *Session { return &Session{
 func ownSession(base *specs.Session, v mqtt.Version) *Session {
 	s := NewSession(base, v)
 	if s.Target.Side == codec.Server {
-		s.mark = []byte(s.Name(""))
+		s.mark, s.routing = []byte(s.Name("")), routingOf(s.Target)
 		s.Foreign(func(e *netem.Event) bool { return e.From == codec.Server && s.foreign(e.Data) })
 	}
 	return s
@@ -93,6 +96,12 @@ func (s *Session) UsesRetain() {
 	if s.V == mqtt.V5 {
 		s.Uses(FeatureRetain)
 	}
+}
+
+// DeniedTopic returns a topic that our user may not use. The spec is na if the broker denies nothing.
+func (s *Session) DeniedTopic() string {
+	s.Uses(FeatureAccess)
+	return s.Need(specs.DeniedTopic)
 }
 
 // Settle gives a broker whose stores lag behind its answers a moment to catch up.

@@ -69,8 +69,7 @@ func Sessions(b *Book) {
 
 	b.Spec("session/clean-ends", "ends a clean session with its connection", b.Cites("3.1.2-6 | 4.1.0-2"), func(s *Session) {
 		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS1), s.witness(s.Topic())
-		sub.Disconnect()
-		s.Settle()
+		sub.leaveAsAsked()
 		sub = sub.Reconnect(Persistent)
 		pub.echo(s.Topic(), "later")
 		sub.ExpectNone("nothing from the session that has ended", "later")
@@ -98,6 +97,15 @@ func Sessions(b *Book) {
 		upper.ExpectNone("nothing from the other client's session", "private")
 		lower.Resume().GetMessage("private")
 	})
+}
+
+// leaveAsAsked disconnects. The spec is na if the broker has said that it keeps a session which was to end there.
+func (p *Peer) leaveAsAsked() {
+	if life := p.Connack.Props.Num(mqtt.SessionExpiry, 0); life > 0 && !p.stays {
+		p.s.NA("the broker keeps every session for %d s", life)
+	}
+	p.Disconnect()
+	p.s.Settle()
 }
 
 // assured are the levels of QoS that have a handshake.
@@ -151,8 +159,7 @@ func SessionPresent(b *Book) {
 		flag := map[bool]string{false: "Session Present 0", true: "Session Present 1"}
 		b.Spec("connack/session-"+c.slug, "sends "+flag[c.present]+" "+c.when, b.Cites(c.rules), func(s *Session) {
 			for _, session := range c.earlier {
-				s.Client("client", session).Disconnect()
-				s.Settle()
+				s.Client("client", session).leaveAsAsked()
 			}
 			present := s.Client("client", c.now).Connack.SessionPresent
 			s.Require(present == c.present, flag[c.present], "%s", flag[present])
@@ -164,9 +171,11 @@ func SessionPresent(b *Book) {
 func StoredState(b *Book) {
 	const spell = 3 * time.Second
 	b.Spec("state/idle", "keeps an idle client's session while it is connected", b.Cites(keptWhileConnected).Takes(spell), func(s *Session) {
-		sub := s.Subscriber("sub", s.Topic(), mqtt.QoS0, Props(mqtt.Num(mqtt.SessionExpiry, 1)))
+		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS0, Props(mqtt.Num(mqtt.SessionExpiry, 1))), s.Client("pub")
+		pub.Publish(s.Topic(), mqtt.QoS0, "early")
+		sub.GetMessage("early")
 		s.Sleep(spell)
-		s.Client("pub").Publish(s.Topic(), mqtt.QoS0, "late")
+		pub.Publish(s.Topic(), mqtt.QoS0, "late")
 		sub.ExpectMessage("late")
 	})
 

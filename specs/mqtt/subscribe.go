@@ -53,6 +53,7 @@ func Subscribe(b *Book) {
 		sub, pub := s.Client("sub"), s.Client("pub")
 		filters := []mqtt.Subscription{{Filter: s.Topic("0")}, {Filter: s.Topic("1")}, {Filter: s.Topic("2")}}
 		s.granted(filters[0], sub.Request(filters...).Codes[0])
+		s.awaitsMessages()
 		for i, f := range filters {
 			pub.Publish(f.Filter, mqtt.QoS0, itoa(i))
 			sub.ExpectMessage(itoa(i))
@@ -62,7 +63,7 @@ func Subscribe(b *Book) {
 	})
 
 	b.Spec("subscribe/denied", "answers for each filter when one of them is not authorised", b.Cites("3.8.4-5 3.9.3-1 | 3.8.4-6 3.9.3-1"), func(s *Session) {
-		denied := s.Need(specs.DeniedTopic)
+		denied := s.DeniedTopic()
 		c := s.Client("client")
 		c.Subscribe(s.Topic(), mqtt.QoS0)
 		c.Send(&mqtt.Subscribe{ID: c.NextID(), Filters: []mqtt.Subscription{{Filter: denied}, {Filter: s.Topic("allowed")}}})
@@ -229,9 +230,9 @@ func Disconnect(b *Book) {
 		watcher, c := s.Subscriber("watcher", s.Topic(), mqtt.QoS0), s.Client("client", s.will(mqtt.QoS0, false))
 		c.Send(s.Reflagged(&mqtt.Disconnect{}, 1))
 		c.ExpectRefusal("a close after a DISCONNECT with a reserved flag set")
-		// A broker that takes it for a good one closes too, and the standard asks for no more.
-		if _, came := watcher.Within(s.Quiet(), Carries(lastWords)); !came {
-			s.Note("it did not publish the will, so it may have taken the packet for a valid DISCONNECT")
+		// A broker that takes it for a good one closes too. Its reason tells them apart, or else the will, which only a good one cancels.
+		if reason, given := c.Take(Is(mqtt.DISCONNECT)); !given || !reason.(*mqtt.Disconnect).Code.Failed() {
+			watcher.expectDueWill("the will to be published, as the DISCONNECT was not a valid one")
 		}
 	})
 }

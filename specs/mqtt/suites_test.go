@@ -2,7 +2,10 @@ package mqtt_test
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -30,8 +33,8 @@ func TestOnlyAcknowledgingPassesABrokerThatRoutesNothing(t *testing.T) {
 		delivers := slices.ContainsFunc(spectest.Run(spec).Trace.Events, func(e netem.Event) bool {
 			return e.From == codec.Server && mqtt.TypeOf(e.Data) == mqtt.PUBLISH
 		})
-		// This one only takes a note of the will.
-		if delivers && !strings.HasSuffix(spec.ID, "/disconnect/flags") && spectest.Run(spec, "routes-nothing").Verdict == reports.Pass {
+		// In this one the broker's reason decides, and the will is not needed.
+		if delivers && spec.ID != "mqtt5/disconnect/flags" && spectest.Run(spec, "routes-nothing").Verdict == reports.Pass {
 			t.Errorf("%s passes", spec.ID)
 		}
 	}
@@ -50,6 +53,61 @@ func runWith(t *testing.T, spec *specs.Spec, adjust func(*simmqtt.Parts)) (o *sp
 		return broker
 	}}}
 	return job.Run(t.Context()), broker
+}
+
+// A broker may close over a topic that is not ours to use. That must not pass for the refusal of a fault.
+func TestNoRefusalPassesABrokerThatClosesOnEveryTopic(t *testing.T) {
+	closes := func(p *simmqtt.Parts) {
+		simmqtt.OnReceive(p, func(c *simmqtt.Conn, _ *mqtt.Publish) bool { p.Close(c); return false })
+		simmqtt.OnReceive(p, func(c *simmqtt.Conn, _ *mqtt.Subscribe) bool { p.Close(c); return false })
+	}
+	// In these the close is right whatever the topic, or comes with its reason.
+	exempt := []string{"/publish/denied", "/connect/subscribe-first", "/errors/closes-after-disconnect"}
+	for _, spec := range brokerSpecs() {
+		o, _ := runWith(t, spec, closes)
+		usesTopic := slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool {
+			return e.From == codec.Client && (mqtt.TypeOf(e.Data) == mqtt.PUBLISH || mqtt.TypeOf(e.Data) == mqtt.SUBSCRIBE)
+		})
+		if o.Verdict == reports.Pass && usesTopic && !slices.Contains(exempt, strings.TrimPrefix(spec.ID, spec.Suite.Name)) {
+			t.Errorf("%s passes", spec.ID)
+		}
+	}
+}
+
+func TestASnubOfDummyCredentialsPassesForNoRefusal(t *testing.T) {
+	for _, spec := range brokerSpecs() {
+		if strings.HasSuffix(spec.ID, "/connect/password-unflagged") {
+			guarded := *spec
+			guarded.Variants = nil
+			if o := spectest.Run(&guarded, "snubs-strangers", "accepts-long-connect"); o.Verdict != reports.Skip {
+				t.Error(spectest.Explain(o))
+			}
+		}
+	}
+}
+
+// A short password cannot be searched for. But no output can hold it if another of its length gives the same output.
+func TestNoOutputDependsOnThePassword(t *testing.T) {
+	output := func(spec *specs.Spec, password string) []byte {
+		target := specs.ReferenceTarget(spec)
+		target.Password, target.Secrets = password, nil // the codec alone must find it
+		o := specs.Job{Spec: spec, Target: target, Seed: 1}.Run(t.Context())
+		var out bytes.Buffer
+		if err := errors.Join(o.Err(), o.WriteCapture(&out), json.NewEncoder(&out).Encode(o.Report())); err != nil {
+			t.Errorf("%s: %v", spec.ID, err)
+		}
+		return out.Bytes()
+	}
+	for _, length := range []int{1, 3, 20} {
+		t.Run(strconv.Itoa(length), func(t *testing.T) {
+			t.Parallel()
+			for _, spec := range slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()) {
+				if !bytes.Equal(output(spec, strings.Repeat("A", length)), output(spec, strings.Repeat("z", length))) {
+					t.Errorf("%s shows a password of %d bytes", spec.ID, length)
+				}
+			}
+		})
+	}
 }
 
 func TestNothingIsLeftOnTheBroker(t *testing.T) {

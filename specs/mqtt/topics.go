@@ -82,9 +82,9 @@ func Topics(b *Book) {
 	b.declinesTopic("topic/empty-name", "a PUBLISH with an empty topic", "4.7.3-1", func(*Session) mqtt.Packet { return publishTo("") })
 	b.declinesTopic("topic/empty-filter", "an empty filter", "4.7.3-1", func(*Session) mqtt.Packet { return subscribeTo("") })
 
-	// The second level keeps other clients' messages away from a filter that starts with +.
+	// The later levels keep other clients' messages away from a filter that starts with +.
 	b.Spec("topic/dollar-plus", "does not match a leading + with a topic that starts with $", b.Cites("4.7.2-1"), func(s *Session) {
-		s.expectDollarHidden("+/" + s.Name(""))
+		s.expectDollarHidden(s.withFirstLevel("+"))
 	})
 	b.Spec("topic/dollar-hash", "does not match # with a topic that starts with $", b.Cites("4.7.2-1").Alone(), func(s *Session) {
 		s.Need(rootWildcard)
@@ -92,11 +92,17 @@ func Topics(b *Book) {
 	})
 }
 
+// withFirstLevel returns a topic of the spec's own, with its first level replaced.
+func (s *Session) withFirstLevel(level string) string {
+	_, rest, _ := strings.Cut(s.Topic(s.Name("")), "/")
+	return level + "/" + rest
+}
+
 func (s *Session) expectDollarHidden(filter string) {
 	s.Uses(FeatureWildcards)
-	topic := "$mqdrill/" + s.Name("")
+	topic := s.withFirstLevel("$mqdrill")
 	sub, pub := s.Client("sub"), s.witness(s.Topic())
-	pub.echo(s.Topic(), "control")
+	pub.echo(s.Topic(), "routed")
 	granted := func(p *Peer, filter string) bool {
 		p.Send(&mqtt.Subscribe{ID: p.NextID(), Filters: []mqtt.Subscription{{Filter: filter}}})
 		ack, ok := p.Await(Is(mqtt.SUBACK))
@@ -109,5 +115,7 @@ func (s *Session) expectDollarHidden(filter string) {
 	if _, routed := pub.Within(2*s.Quiet(), Carries("hidden")); !routed {
 		s.NA("the broker routes no client's message on a topic that starts with $")
 	}
+	pub.Publish(s.Topic(s.Name("")), mqtt.QoS0, "control")
+	sub.GetMessage("control")
 	sub.ExpectNone("nothing on a topic that starts with $", "hidden")
 }

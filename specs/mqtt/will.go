@@ -40,10 +40,7 @@ func Wills(b *Book) {
 				watcher.ExpectMessage(lastWords)
 				return
 			}
-			// The broker has ended the connection itself, so a will that comes due later should not long overtake this one.
-			watcher.hearsControlWill()
-			_, came := watcher.Within(3*s.Quiet(), Carries(lastWords))
-			s.Require(came, "the will to be published", "it never came, though that of a connection which ended later did")
+			watcher.expectDueWill("the will to be published")
 		})
 	}
 
@@ -91,6 +88,13 @@ func Wills(b *Book) {
 		s.leaveWill(false)
 		s.lateSubscriber(s.Topic()).ExpectNone("no retained will", lastWords)
 	})
+}
+
+// expectDueWill requires the will of a connection that the broker has ended itself. One that comes due later should not long overtake it.
+func (p *Peer) expectDueWill(acceptable string) {
+	p.hearsControlWill()
+	_, came := p.Within(3*p.s.Quiet(), Carries(lastWords))
+	p.s.Require(came, acceptable, "it never came, though that of a connection which ended later did")
 }
 
 // hearsControlWill shows that wills do reach a watcher of the spec's topic.

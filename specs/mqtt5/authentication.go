@@ -14,8 +14,16 @@ type login struct {
 	prove  simmqtt.Prover
 }
 
+// needMethod returns the Authentication Method that our user may log in by.
+func needMethod(s *session) string {
+	if s.Uses(featureEnhancedAuth); s.Values.Text(authMethod) == "" {
+		s.Skip("set fixtures.%s in a profile: %s; if the broker has no method, set features.%s to false", authMethod.Key, authMethod.Help, featureEnhancedAuth.Key)
+	}
+	return s.Values.Text(authMethod)
+}
+
 func newLogin(s *session, c *peer, password string) *login {
-	method := s.Need(authMethod)
+	method := needMethod(s)
 	l := &login{s, c, mqtt.Text(mqtt.AuthMethod, method), simmqtt.NewProver(method, s.Target.Username, password, s.Rand)}
 	if l.prove == nil {
 		s.Skip("set fixtures.auth_method to %s", authMethod.Help)
@@ -67,10 +75,9 @@ func (l *login) finish() bool {
 
 // authenticated is a client that has logged in by the profile's method.
 func authenticated(s *session) *peer {
-	s.Need(authMethod)
-	c := s.Open("client")
+	method, c := needMethod(s), s.Open("client")
 	if !newLogin(s, c, s.Target.Password).connect().finish() {
-		s.Inconclusive("the broker does not let our user in by %s; correct fixtures.auth_method", s.Need(authMethod))
+		s.Inconclusive("the broker does not let our user in by %s; correct fixtures.auth_method", method)
 	}
 	return c
 }
@@ -81,7 +88,7 @@ var _ = book.Describe("4.12 Enhanced authentication", func() {
 	book.Spec("auth/unknown-method", "closes the connection on an Authentication Method that it lacks", cites("4.12.0-1"), func(s *session) {
 		sound := s.Client("client")
 		sound.Disconnect()
-		expectRejected(s, sound.Reopen(shared.Props(mqtt.Text(mqtt.AuthMethod, "X-MQDRILL-UNKNOWN"))), "an unknown Authentication Method")
+		expectRejected(sound.Reopen(shared.Props(mqtt.Text(mqtt.AuthMethod, "X-MQDRILL-UNKNOWN"))), "an unknown Authentication Method")
 	})
 
 	book.Spec("auth/without-method", "closes the connection on an AUTH that CONNECT did not announce", refuses("4.12.0-7"), func(s *session) {

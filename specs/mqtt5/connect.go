@@ -67,14 +67,16 @@ var _ = book.Describe("3.2.2.3 CONNACK properties", func() {
 			return
 		}
 		c.Send(m)
-		if c.Expect("an acknowledgement, as CONNACK allows this QoS", shared.Is(shared.AnswerTo(m.QoS))); m.QoS == mqtt.QoS2 {
+		const acceptable = "an acknowledgement, as CONNACK allows this QoS"
+		ack := c.Expect(acceptable, shared.Is(shared.AnswerTo(m.QoS))).(*mqtt.Ack)
+		if s.Require(!ack.Code.Failed(), acceptable, "%s", mqtt.V5.Summary(ack)); m.QoS == mqtt.QoS2 {
 			c.Ack(mqtt.PUBREL, m.ID)
 		}
 	})
 
 	// overQoS logs in, and returns the lowest QoS that the broker disclaims.
 	overQoS := func(s *session) (*peer, mqtt.QoS) {
-		c := s.Client("client")
+		c := s.Served("client")
 		if limits(c).MaximumQoS == mqtt.QoS2 {
 			s.NA("the broker has every QoS")
 		}
@@ -83,7 +85,6 @@ var _ = book.Describe("3.2.2.3 CONNACK properties", func() {
 	book.Spec("connack/subscribe-over-maximum-qos", "grants a subscription that asks for a QoS that it lacks",
 		cites("3.2.2-10").Against("maximum-qos-1"), func(s *session) {
 			c, _ := overQoS(s)
-			c.Subscribe(s.Topic(), mqtt.QoS0)
 			c.Send(&mqtt.Subscribe{ID: c.NextID(), Filters: []mqtt.Subscription{{Filter: s.Topic(), QoS: mqtt.QoS2}}})
 			const acceptable = "a SUBACK that grants a lower QoS"
 			ack := c.Expect(acceptable, shared.Is(mqtt.SUBACK)).(*mqtt.Suback)
@@ -97,12 +98,12 @@ var _ = book.Describe("3.2.2.3 CONNACK properties", func() {
 		})
 	book.Spec("connack/will-over-maximum-qos", "rejects a will at a QoS that it disclaims", cites("3.2.2-12").Against("maximum-qos-1"), func(s *session) {
 		_, qos := overQoS(s)
-		expectRejected(s, s.Open("testator", shared.Will(&mqtt.Will{Topic: s.Topic(), QoS: qos})), "a will above the Maximum QoS")
+		expectRejected(s.Open("testator", shared.Will(&mqtt.Will{Topic: s.Topic(), QoS: qos})), "a will above the Maximum QoS")
 	})
 
 	// without logs in to a broker that disclaims a feature.
 	without := func(s *session, available mqtt.PropertyID) *peer {
-		c := s.Client("client")
+		c := s.Served("client")
 		if c.Connack.Props.Num(available, 1) != 0 {
 			s.NA("the broker does not state %v 0", available)
 		}
@@ -117,7 +118,7 @@ var _ = book.Describe("3.2.2.3 CONNACK properties", func() {
 	book.Spec("connack/will-retain-unavailable", "rejects a retained will if it disclaims RETAIN",
 		cites("3.2.2-13").Against("retain-unavailable"), func(s *session) {
 			without(s, mqtt.RetainAvailable)
-			expectRejected(s, s.Open("testator", shared.Will(&mqtt.Will{Topic: s.Topic(), Retain: true})), "a retained will")
+			expectRejected(s.Open("testator", shared.Will(&mqtt.Will{Topic: s.Topic(), Retain: true})), "a retained will")
 		})
 	for _, f := range []struct {
 		name, what string

@@ -87,6 +87,7 @@ var _ = book.Describe("4.9 Flow control", func() {
 		if limit > most {
 			s.NA("the broker's Receive Maximum of %d is more than the %d that we send", limit, most)
 		}
+		c.Publish(s.Topic(), mqtt.QoS2, "sound")
 		var flood []mqtt.Packet
 		for range limit + 1 { // none is released, so none is complete
 			flood = append(flood, c.Message(s.Topic(), mqtt.QoS2, "held"))
@@ -108,7 +109,7 @@ var _ = book.Describe("4.9 Flow control", func() {
 
 var _ = book.Describe("4.3.3 QoS 2: exactly once delivery", func() {
 	book.Spec("qos2/identifier-after-refusal", "takes a PUBLISH as new after it has refused one with that identifier", cites("4.3.3-9"), func(s *session) {
-		denied := s.Need(specs.DeniedTopic)
+		denied := s.DeniedTopic()
 		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2), s.Client("pub")
 		m := pub.Message(denied, mqtt.QoS2, "denied")
 		pub.Send(m)

@@ -56,7 +56,7 @@ var _ = book.Describe("3.1.2.11.4 Maximum Packet Size", func() {
 	book.Spec("packet-size/too-large-for-broker", "closes the connection on a packet over its own maximum",
 		refuses("3.2.2-15").Against("small-limits"), func(s *session) {
 			const most = 1 << 20
-			c := s.Client("client")
+			c := s.Served("client")
 			limit := limits(c).MaximumPacketSize
 			if limit == 0 || limit > most {
 				s.NA("the broker states no Maximum Packet Size of 1 MiB or less")

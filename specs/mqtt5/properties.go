@@ -15,7 +15,7 @@ func publishWith(topic string, rest ...byte) mqtt.Raw {
 var _ = book.Describe("2.2.2 Properties", func() {
 	refused := func(name, what, enforced string, code mqtt.Code, packet func(topic string) mqtt.Packet) {
 		book.Spec("properties/"+name, "closes the connection on "+what, refuses(enforced), func(s *session) {
-			c := s.Client("client")
+			c := s.Served("client")
 			c.Send(packet(s.Topic()))
 			expectRefusal(s, c, what, code)
 		})
@@ -69,7 +69,7 @@ var _ = book.Describe("2.2.2 Properties", func() {
 			if c.will != nil {
 				bad.Connect.Will = &mqtt.Will{Topic: s.Topic(), Payload: []byte("will"), Props: c.will}
 			}
-			expectRejected(s, bad, "a CONNECT with "+c.what)
+			expectRejected(bad, "a CONNECT with "+c.what)
 		})
 	}
 })

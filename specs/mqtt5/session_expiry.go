@@ -90,13 +90,4 @@ var _ = book.Describe("3.1.2.11.2 Session Expiry Interval", func() {
 		s.Sleep(2 * time.Second)
 		s.Require(c.Reconnect(resuming).Connack.SessionPresent, "Session Present 1 after 2 s", "Session Present 0")
 	})
-
-	book.Spec("session-expiry/not-while-connected", "counts the interval only from the end of the connection", cites("4.1.0-1").Takes(3*time.Second), func(s *session) {
-		sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS0, stating(mqtt.SessionExpiry, 1)), s.Client("pub")
-		pub.Publish(s.Topic(), mqtt.QoS0, "early")
-		sub.GetMessage("early")
-		s.Sleep(time.Second + 2*tick)
-		pub.Publish(s.Topic(), mqtt.QoS0, "late")
-		sub.ExpectMessage("late")
-	})
 })

@@ -34,27 +34,43 @@ func expectNotPassedOn(s *session, last *peer, acceptable string) {
 	last.ExpectNone(acceptable, "job")
 }
 
-var _ = book.Describe("4.8.2 Shared subscriptions", func() {
-	book.Spec("shared/one-member-each", "gives each message to exactly one member", cites("4.8.2-1 4.5.0-1"), func(s *session) {
-		members, pub := []*peer{member(s, "first", "g", mqtt.QoS1), member(s, "second", "g", mqtt.QoS1)}, s.Client("pub")
-		sent := numbered(8)
-		for _, payload := range sent {
-			pub.Publish(s.Topic(), mqtt.QoS1, payload)
-		}
-		var got [2][]string
-		collect := func() bool {
-			for i, m := range members {
-				got[i] = append(got[i], shared.Payloads(m.Messages())...)
+// dealOut publishes to a group of two, who answer each message with code. It returns what each got, and whether that is everything.
+func dealOut(s *session, code mqtt.Code) (got [2][]string, all bool) {
+	members := []*peer{member(s, "first", "g", mqtt.QoS1, shared.Manual), member(s, "second", "g", mqtt.QoS1, shared.Manual)}
+	pub, sent := s.Client("pub"), numbered(4)
+	for _, payload := range sent {
+		pub.Publish(s.Topic(), mqtt.QoS1, payload)
+	}
+	collect := func() bool {
+		for i, c := range members {
+			for _, m := range c.Messages() {
+				if got[i] = append(got[i], string(m.Payload)); m.QoS == mqtt.QoS1 {
+					c.Send(&mqtt.Ack{Kind: mqtt.PUBACK, ID: m.ID, Code: code})
+				}
 			}
-			return !slices.ContainsFunc(sent, func(p string) bool { return !slices.Contains(got[0], p) && !slices.Contains(got[1], p) })
 		}
-		s.Charge("4.5.0-1")
-		s.Require(s.Await(collect), "each of 8 messages at one of the members", "%v and %v", got[0], got[1])
-		s.Settle()
-		collect()
-		s.Charge("4.8.2-1")
-		s.Require(!slices.ContainsFunc(got[0], func(p string) bool { return slices.Contains(got[1], p) }), "no message at both members", "%v and %v", got[0], got[1])
+		return !slices.ContainsFunc(sent, func(p string) bool { return !slices.Contains(got[0], p) && !slices.Contains(got[1], p) })
+	}
+	s.Await(collect)
+	s.Settle()
+	all = collect()
+	return got, all
+}
+
+var _ = book.Describe("4.8.2 Shared subscriptions", func() {
+	book.Spec("shared/delivered", "gives each message to one of the members", cites("4.5.0-1"), func(s *session) {
+		got, all := dealOut(s, mqtt.Success)
+		s.Require(all, "each message at one of the members", "%v and %v", got[0], got[1])
 		s.Note("the members got %d and %d messages", len(got[0]), len(got[1]))
+	})
+
+	// That a message goes to one member only is said without a MUST. That a refused one goes to no other has one.
+	book.Spec("shared/one-member-each", "gives no message to two members that both refuse it", cites("4.8.2-6"), func(s *session) {
+		got, all := dealOut(s, mqtt.UnspecifiedError)
+		twice := slices.ContainsFunc(got[0], func(p string) bool { return slices.Contains(got[1], p) })
+		if s.Require(!twice, "no message at both members", "%v and %v", got[0], got[1]); !all {
+			s.Inconclusive("not every message reached a member: %v and %v", got[0], got[1])
+		}
 	})
 
 	book.Spec("shared/groups-are-independent", "gives a copy to each group, and to each plain subscriber", cites("4.5.0-1"), func(s *session) {
@@ -100,9 +116,8 @@ var _ = book.Describe("4.8.2 Shared subscriptions", func() {
 	}
 
 	book.Spec("shared/no-local", "closes the connection on No Local in a shared subscription", refuses("3.8.3-4"), func(s *session) {
-		s.Uses(featureShared)
-		c := s.Client("client")
-		c.Send(&mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: share(s, "g"), NoLocal: true}}})
+		c := member(s, "client", "sound", mqtt.QoS0)
+		c.Send(&mqtt.Subscribe{ID: c.NextID(), Filters: []mqtt.Subscription{{Filter: share(s, "g"), NoLocal: true}}})
 		expectRefusal(s, c, "No Local on a shared subscription", mqtt.ProtocolError)
 	})
 
@@ -115,8 +130,8 @@ var _ = book.Describe("4.8.2 Shared subscriptions", func() {
 		{"no-filter", "a ShareName with no filter after it", "4.8.2-2", func(s *session) string { return s.Name("g") }},
 	} {
 		book.Spec("shared/"+c.name, "does not grant "+c.what, refuses(c.enforced), func(s *session) {
-			s.Uses(featureShared)
-			expectDeclined(s, s.Client("client"), &mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: mqtt.SharePrefix + c.filter(s)}}}, c.what)
+			request := &mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: mqtt.SharePrefix + c.filter(s)}}}
+			expectDeclined(s, member(s, "client", "sound", mqtt.QoS0), request, c.what)
 		})
 	}
 })

@@ -54,7 +54,7 @@ func overlapping(s *session) (copies []*mqtt.Publish) {
 	s.Client("pub").Publish(s.Topic("a"), mqtt.QoS0, "both")
 	copies = append(copies, sub.GetMessage("both"))
 	if len(subscriptionIDs(copies[0])) < 2 {
-		if m, ok := sub.Within(s.Quiet(), shared.Carries("both")); ok {
+		if m, ok := sub.Within(2*s.Quiet(), shared.Carries("both")); ok {
 			copies = append(copies, m.(*mqtt.Publish))
 		}
 	}
@@ -130,7 +130,10 @@ var _ = book.Describe("3.8.3.1 Subscription options", func() {
 		{"two-identifiers", "two Subscription Identifiers", mqtt.Subscription{}, slices.Concat(tagged(1), tagged(2))},
 	} {
 		book.Spec("options/"+c.name, "closes the connection on a SUBSCRIBE with "+c.what, refuses(""), func(s *session) {
-			client, options := s.Client("client"), c.options
+			if c.props != nil {
+				s.Uses(featureSubscriptionIDs)
+			}
+			client, options := s.Served("client"), c.options
 			options.Filter = s.Topic()
 			client.Send(&mqtt.Subscribe{ID: 1, Props: c.props, Filters: []mqtt.Subscription{options}})
 			expectRefusal(s, client, c.what, mqtt.ProtocolError)

@@ -19,13 +19,14 @@ var (
 	featureShared          = specs.Feature("shared_subscriptions", "it has 5.0's shared subscriptions")
 	featureSubscriptionIDs = specs.Feature("subscription_identifiers", "it has 5.0's subscription identifiers")
 	featureAliases         = specs.Feature("topic_aliases", "it takes 5.0's topic aliases")
+	featureEnhancedAuth    = specs.Feature("enhanced_authentication", "it has an Authentication Method of 5.0")
 
 	authMethod = specs.Fixture("auth_method", "", "SCRAM-SHA-1, SCRAM-SHA-256 or SCRAM-SHA-512, if our user may log in by that Authentication Method")
 )
 
 var book = shared.NewBook(mqtt.V5, catalogue, shared.Extension{
 	Rules: rules, Watched: watched,
-	Settings: []*specs.Setting{featureShared, featureSubscriptionIDs, featureAliases, authMethod},
+	Settings: []*specs.Setting{featureShared, featureSubscriptionIDs, featureAliases, featureEnhancedAuth, authMethod},
 	Profile:  "  auth_method: SCRAM-SHA-256\n",
 	Learn: func(s *shared.Session, ack *mqtt.Connack) {
 		s.Has(featureShared, ack.Props.Num(mqtt.SharedAvailable, 1) == 1)

@@ -13,7 +13,7 @@ func alias(n uint32) mqtt.Property { return mqtt.Num(mqtt.TopicAlias, n) }
 // aliasing logs in to a broker that takes aliases, and returns the highest.
 func aliasing(s *session, opts ...shared.Option) (*peer, uint32) {
 	s.Uses(featureAliases)
-	c := s.Client("pub", opts...)
+	c := s.Served("pub", opts...)
 	return c, uint32(limits(c).TopicAliasMaximum)
 }
 
@@ -49,7 +49,7 @@ var _ = book.Describe("3.3.2.3.4 Topic Alias", func() {
 	})
 
 	book.Spec("alias/zero", "closes the connection on alias 0", refuses("3.3.2-8"), func(s *session) {
-		c := s.Client("pub")
+		c := s.Served("pub")
 		c.Publish(s.Topic(), mqtt.QoS0, "zero", alias(0))
 		expectRefusal(s, c, "Topic Alias 0", mqtt.TopicAliasInvalid)
 	})
@@ -64,7 +64,7 @@ var _ = book.Describe("3.3.2.3.4 Topic Alias", func() {
 	})
 
 	book.Spec("alias/unavailable", "closes the connection on an alias if it takes none", refuses("3.2.2-18").Against("aliases-unavailable"), func(s *session) {
-		c := s.Client("pub")
+		c := s.Served("pub")
 		if limits(c).TopicAliasMaximum > 0 {
 			s.NA("the broker takes aliases")
 		}

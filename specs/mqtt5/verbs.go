@@ -81,14 +81,8 @@ func expectDeclined(s *session, c *peer, request *mqtt.Subscribe, what string) {
 	s.Require(c.HungUp(), acceptable, "%s", c.Silence())
 }
 
-// expectRejected sends a CONNECT that the broker must turn away.
-func expectRejected(s *session, c *peer, what string) {
-	acceptable := "a close, with or without a CONNACK that refuses, after " + what
-	if ack := c.Try(); ack != nil {
-		s.Require(ack.Code != mqtt.Success, acceptable, "%s", mqtt.V5.Summary(ack))
-	}
-	c.ExpectClose(acceptable)
-}
+// expectRejected sends a client's CONNECT, which the broker must turn away.
+func expectRejected(c *peer, what string) { c.ExpectRejected(what, c.Connect) }
 
 // expectBeside waits for a message that has no deadline. Once a twin has had one that took the same
 // path and was due no sooner, the broker is not merely slow, and a few quiet periods decide.

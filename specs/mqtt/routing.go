@@ -1,0 +1,45 @@
+package mqtt
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// routing is what the specs of one run have seen of a broker's deliveries. Were each of them
+// to wait out its patience, a run against one that delivers nothing would take many minutes.
+type routing struct {
+	delivered atomic.Bool // some spec has had a message
+	overdue   atomic.Bool // some subscriber has waited out its patience
+}
+
+var routings sync.Map // by *specs.Target
+
+func routingOf(t *specs.Target) *routing {
+	if t.Reference { // waiting costs nothing in virtual time
+		return new(routing)
+	}
+	r, _ := routings.LoadOrStore(t, new(routing))
+	return r.(*routing)
+}
+
+// awaitsMessages marks the spec as a subscriber. It shortens its patience if another has waited in vain, and none has had a message.
+func (s *Session) awaitsMessages() {
+	if s.subscribed || s.routing == nil {
+		return
+	}
+	s.subscribed = true
+	if s.routing.overdue.Load() && !s.routing.delivered.Load() {
+		s.Values = maps.Clone(s.Values)
+		s.Values[specs.Patience.Key] = min(3*s.Quiet(), s.Patience()).String()
+	}
+	patience := s.Patience()
+	s.After(patience, func() { s.routing.overdue.Store(true) })
+	s.Defer(func() {
+		if s.Now() >= patience && !s.routing.delivered.Load() {
+			s.Note("no message has reached any spec so far; if our user may not use %s, set fixtures.topic_prefix in a profile", s.Topic())
+		}
+	})
+}
