@@ -3,7 +3,9 @@ package interop
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +33,20 @@ actions:
 				"--exec", "mosquitto_pub -h {host} -p {port} -V "+v.flag+" -t readings -m 21 -r")
 		})
 	}
+}
+
+// A physical device has one port, and a hook that power-cycles it. Without a version, its first packet chooses the suite.
+func TestMQTTClientsPhysicalDevice(t *testing.T) {
+	t.Parallel()
+	port, pid := freePort(), filepath.Join(t.TempDir(), "pid")
+	stop := fmt.Sprintf("if [ -f %[1]s ]; then kill $(cat %[1]s); fi", pid)
+	t.Cleanup(func() { _ = exec.Command("sh", "-c", stop).Run() }) // it may have ended by itself
+	profile := writeFile(t, "profile.yaml", `
+hooks:
+  reset: %s; %s -h 127.0.0.1 -p %d -V mqttv311 -i device -c -q 2 -t 'commands/#' & echo $! >%s
+`, stop, need(t, "mosquitto_sub"), port, pid)
+	certify(t, "mqtt311-mosquitto-tools", 8, "--listen", "mqtt://"+loopback(port), "-p", profile,
+		"--only", "*/client/header/*", "--only", "*/client/qos1/inbound*", "--only", "*/client/stream/split-*")
 }
 
 func TestMQTTClientsMosquittoToolsAgainstServe(t *testing.T) {

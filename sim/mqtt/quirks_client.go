@@ -49,6 +49,12 @@ func init() {
 		a.Props = a.Props.With(mqtt.Num(mqtt.ReceiveMaximum, 1))
 		return true
 	}))
+	variant("leaves-after-a-message", "disconnects once it has acknowledged a message at QoS 1", clientSends(func(c *Client, a *mqtt.Ack) bool {
+		if a.Kind == mqtt.PUBACK {
+			c.After(0, c.Close)
+		}
+		return true
+	}))
 	variant("no-keep-alive", "turns Keep Alive off", clientSends(func(_ *Client, c *mqtt.Connect) bool { c.KeepAlive = 0; return true }))
 	variant("subscribes-at-qos1", "subscribes at QoS 1 at most", clientSends(func(_ *Client, s *mqtt.Subscribe) bool {
 		s.Filters[0].QoS = mqtt.QoS1

@@ -99,9 +99,11 @@ func ClientDisconnect(b *Book) {
 	})
 }
 
-// Listener returns a device that has subscribed, and has shown that it acknowledges our messages.
+// Listener returns a device that has subscribed, and has shown that it acknowledges our messages and does not leave after the first.
 func (s *Session) Listener(opts ...Option) *Peer {
 	d := s.Device(opts...).Subscribed(mqtt.QoS1)
+	d.Ping()
+	s.Settle()
 	d.Ping()
 	return d
 }

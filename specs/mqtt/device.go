@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
@@ -77,6 +78,17 @@ func (p *Peer) Did(what string, match func(mqtt.Packet) bool) mqtt.Packet {
 		p.s.Idle("%s", what)
 	}
 	return packet
+}
+
+// ExcuseLeaving skips the spec if the device has disconnected in good order. It may never have read what we sent.
+func (p *Peer) ExcuseLeaving() {
+	normal := func(in mqtt.Packet) bool {
+		d, ok := in.(*mqtt.Disconnect)
+		return ok && !d.Code.Failed()
+	}
+	if p.s.Target.Side == codec.Client && p.has(normal) {
+		p.s.Idle("stayed connected to the end of the exchange")
+	}
 }
 
 // AtQoS matches a PUBLISH at this QoS.

@@ -127,7 +127,8 @@ func (p *Peer) AwaitConnack() *mqtt.Connack {
 // Login sends the CONNECT and waits until it is accepted.
 func (p *Peer) Login() *Peer {
 	p.admitted(p.Try())
-	if life := p.Connack.Props.Num(mqtt.SessionExpiry, sessionLife); p.stays && life < sessionLife/10 {
+	needed := min(p.Connect.Props.Num(mqtt.SessionExpiry, 0), sessionLife/10)
+	if life := p.Connack.Props.Num(mqtt.SessionExpiry, needed); p.stays && life < needed {
 		p.s.NA("the broker keeps a session for only %d s", life)
 	}
 	return p

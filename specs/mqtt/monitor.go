@@ -103,7 +103,8 @@ func (f *Flow) observe(e *netem.Event) {
 // doubt gives up what depends on having seen the whole of an orderly conversation.
 func (f *Flow) doubt() {
 	f.Whole, f.requests = false, nil
-	*f.ledger = ledger{}
+	// The count of steps goes on, as another connection of the session may be comparing places.
+	f.ledger.sent[codec.Client].flying, f.ledger.sent[codec.Server].flying = nil, nil
 }
 
 func (f *Flow) packet(e *netem.Event) {
@@ -123,7 +124,6 @@ func (f *Flow) packet(e *netem.Event) {
 	if b := f.sides[e.From.Other()].breach; b != nil && err == nil {
 		f.answered(e, b, p)
 	} else if b != nil && b.mirroredBy(p) {
-		f.answered(e, b, p)
 		return
 	}
 	if f.Net.Transport == netem.WebSocket && f.broken(e.From, binaryFrames, !e.Text) {
@@ -251,6 +251,7 @@ func (f *Flow) connack(e *netem.Event, p *mqtt.Connack) {
 	if !f.Connect.CleanStart && !p.SessionPresent {
 		f.ledger = &ledger{}
 	}
+	f.ledger.latest = max(f.ledger.latest, f.serial)
 	delete(f.m.sessions, f.key())
 	if outlives(f.version, f.Connect) && f.Connect.ClientID != "" && len(f.m.sessions) < maxSessions {
 		f.m.sessions[f.key()] = f.ledger

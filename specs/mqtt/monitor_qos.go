@@ -10,7 +10,10 @@ import (
 )
 
 // ledger is the handshakes that are open in one session. It outlives a connection if the session does.
-type ledger struct{ sent [2]outbox }
+type ledger struct {
+	sent   [2]outbox
+	latest uint32 // the newest connection that was given the session
+}
 
 // outbox is the messages that one side has sent above QoS 0.
 type outbox struct {
@@ -51,11 +54,21 @@ func digest(data []byte) uint32 {
 	return uint32(maphash.Bytes(seed, data[:min(len(data), 256)])) + uint32(len(data))
 }
 
+// superseded reports whether a later connection has the session, and if so forgets a handshake. The last
+// packets of a connection may be seen after the first of the next, so there is no telling where they belong.
+func (f *Flow) superseded(out *outbox, id uint16) bool {
+	if f.serial >= f.ledger.latest {
+		return false
+	}
+	delete(out.flying, id)
+	return true
+}
+
 func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
-	if p.QoS == mqtt.QoS0 {
+	out := &f.ledger.sent[e.From]
+	if p.QoS == mqtt.QoS0 || f.superseded(out, p.ID) {
 		return
 	}
-	out := &f.ledger.sent[e.From]
 	if out.flying == nil {
 		out.flying, out.low, out.high = map[uint16]handshake{}, 1<<16-1, 0
 	}
@@ -143,6 +156,9 @@ func (f *Flow) ack(e *netem.Event, a *mqtt.Ack) {
 		sender = e.From
 	}
 	out := &f.ledger.sent[sender]
+	if f.superseded(out, a.ID) {
+		return
+	}
 	h, open := out.flying[a.ID]
 	if !open {
 		f.stray(e, a, sender)

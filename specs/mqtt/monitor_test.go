@@ -22,10 +22,13 @@ type step struct {
 	from   codec.Side
 	packet mqtt.Packet
 	after  time.Duration
+	old    bool // it is on the connection before the current one
 }
 
 func up(p mqtt.Packet) step   { return step{kind: netem.Packet, from: codec.Client, packet: p} }
 func down(p mqtt.Packet) step { return step{kind: netem.Packet, from: codec.Server, packet: p} }
+
+func late(s step) step { s.old = true; return s }
 
 func ack(kind mqtt.Type, id uint16) *mqtt.Ack { return &mqtt.Ack{Kind: kind, ID: id} }
 
@@ -37,6 +40,7 @@ var (
 	login        = []step{up(&mqtt.Connect{ClientID: "c", CleanStart: true}), down(&mqtt.Connack{})}
 	begin        = []step{up(&mqtt.Connect{ClientID: "c"}), down(&mqtt.Connack{})}
 	resume       = []step{{kind: netem.Ended}, up(&mqtt.Connect{ClientID: "c"}), down(&mqtt.Connack{SessionPresent: true})}
+	takeOver     = []step{{kind: netem.Opened}, resume[1], resume[2]}
 	ping, pong   = up(&mqtt.Pingreq{}), down(&mqtt.Pingresp{})
 	badPing      = up(mqtt.Raw{0xC1, 0})
 	serverCloses = step{kind: netem.Closed, from: codec.Server}
@@ -51,14 +55,20 @@ func blame(steps []step, midstream bool) (found []string) {
 	w := newWatch(mqtt311.Suite, func(v specs.Violation) {
 		found = append(found, v.Side.String()+" "+strings.TrimPrefix(v.Requirement, "MQTT-"))
 	})
-	var flow *netem.Flow
+	var flow, previous *netem.Flow
 	var at time.Duration
 	for _, s := range append(steps, step{kind: netem.Ended}) {
 		if flow == nil {
 			flow = &netem.Flow{Info: &netem.Info{}, Midstream: midstream}
 		}
+		if s.kind == netem.Opened {
+			previous, flow = flow, &netem.Flow{Info: &netem.Info{}}
+		}
 		at += s.after + time.Millisecond
 		e := &netem.Event{Flow: flow, Kind: s.kind, From: s.from, At: at}
+		if s.old {
+			e.Flow = previous
+		}
 		if s.packet != nil {
 			e.Data = mqtt.V311.Encode(s.packet)
 		}
@@ -108,7 +118,7 @@ func TestMonitor(t *testing.T) {
 			want:  []string{"client 3.8.3-3"},
 		},
 		"no filter gets no code, and no close": {
-			steps: then(login, up(&mqtt.Subscribe{ID: 1}), down(&mqtt.Suback{ID: 1})),
+			steps: then(login, up(&mqtt.Subscribe{ID: 1}), down(&mqtt.Suback{ID: 1}), ping, pong),
 			want:  []string{"client 3.8.3-3", "server 4.8.0-1", "server 3.8.3-3"},
 		},
 		"a bridge's protocol level is not ours": {steps: []step{up(&mqtt.Connect{Version: 0x84, ClientID: "c"}), login[1], badPing, pong}},
@@ -124,6 +134,10 @@ func TestMonitor(t *testing.T) {
 			then(resume, down(message(1, 1, true, "x")), down(message(1, 2, true, "y"))),
 			then(resume, down(message(1, 1, true, "x")), down(message(1, 2, true, "y"))))},
 		"a first attempt is lost in a cut": {steps: slices.Concat(begin, then(resume, up(message(1, 1, true, "x"))))},
+		"a first attempt is seen after its resend": {steps: slices.Concat(begin,
+			then(takeOver, down(message(1, 1, true, "x")), late(down(message(1, 1, false, "x"))), up(ack(mqtt.PUBACK, 1))))},
+		"a PUBREL is seen after its handshake is over": {steps: slices.Concat(then(begin, down(message(2, 1, false, "x")), up(ack(mqtt.PUBREC, 1))),
+			then(takeOver, down(ack(mqtt.PUBREL, 1)), up(ack(mqtt.PUBCOMP, 1)), down(message(2, 1, false, "y")), late(down(ack(mqtt.PUBREL, 1)))))},
 		"a resend lacks DUP": {
 			steps: slices.Concat(then(begin, down(message(1, 1, false, "x"))), then(resume, down(message(1, 1, false, "x")))),
 			want:  []string{"server 3.3.1-1"},

@@ -181,6 +181,7 @@ func (p *Peer) Silence() string {
 func (p *Peer) Get(what string, match func(mqtt.Packet) bool) mqtt.Packet {
 	packet, ok := p.Await(match)
 	if !ok {
+		p.ExcuseLeaving()
 		p.s.Inconclusive("the %s needed %s to go on, and %s", p.label, what, p.Silence())
 	}
 	return packet
@@ -189,7 +190,10 @@ func (p *Peer) Get(what string, match func(mqtt.Packet) bool) mqtt.Packet {
 // Expect waits for a packet that the target owes.
 func (p *Peer) Expect(acceptable string, match func(mqtt.Packet) bool) mqtt.Packet {
 	packet, ok := p.Await(match)
-	p.s.Require(ok, acceptable, "%s", p.Silence())
+	if !ok {
+		p.ExcuseLeaving()
+		p.s.Fail(acceptable, "%s", p.Silence())
+	}
 	return packet
 }
 

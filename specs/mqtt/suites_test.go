@@ -86,6 +86,16 @@ func TestASnubOfDummyCredentialsPassesForNoRefusal(t *testing.T) {
 	}
 }
 
+func TestLeavingOfItsOwnAccordPassesForNoRefusal(t *testing.T) {
+	for _, spec := range mqtt311.Suite.Specs() {
+		if spec.Side == codec.Client && strings.HasPrefix(spec.Title, "closes on") {
+			if o := spectest.Run(spec, "leaves-after-a-message"); o.Verdict != reports.Skip {
+				t.Error(spectest.Explain(o))
+			}
+		}
+	}
+}
+
 // A short password cannot be searched for. But no output can hold it if another of its length gives the same output.
 func TestNoOutputDependsOnThePassword(t *testing.T) {
 	output := func(spec *specs.Spec, password string) []byte {

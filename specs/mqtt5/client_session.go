@@ -14,6 +14,7 @@ func clientSessionPresent(b *shared.Book) {
 		}
 		d.Connack.SessionPresent = true
 		d.Admit().ExpectRefusal("a close after Session Present 1")
+		d.ExcuseLeaving()
 	})
 
 	b.ClientSpec("session/lost", "discards its session when the server has none", b.Cites("3.2.2-5").Does(shared.ActQoS1), func(s *shared.Session) {

@@ -69,6 +69,7 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 				const delay = 4
 				sub := heir(s)
 				c := furnished(s, s.Client("testator", shared.Persistent, will(s, delay)))
+				twin := furnished(s, s.Client("twin", shared.Persistent, shared.Will(laterWill(s, c.Connect.Will.Props))))
 				lost := s.Now()
 				if how == "reconnect" {
 					c.Vanish()
@@ -78,7 +79,9 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 				if took := s.Now() - lost; took > seconds(delay)-tick {
 					s.Inconclusive("resuming the session took %v, too much of the will's delay", took)
 				}
-				s.Sleep(lost + seconds(delay) + tick - s.Now())
+				twin.Vanish() // its will shows when the other would have come, however late the broker is
+				sub.GetMessage(laterWords)
+				s.Sleep(lost + seconds(delay) - s.Now())
 				sub.ExpectNone("no will, as the session was resumed in time", lastWords)
 			})
 	}
