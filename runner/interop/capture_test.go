@@ -3,7 +3,6 @@ package interop
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,7 +23,8 @@ func packetsListed(total, byType string) int {
 	}
 	byType, _, _ = strings.Cut(byType, "; topics")
 	for _, m := range regexp.MustCompile(`([^;,=]+)=(\d+)`).FindAllStringSubmatch(byType, -1) {
-		if count, _ := strconv.Atoi(m[2]); !strings.Contains(m[1], "ws-opcode") {
+		// These two are envelopes, whose contents are counted too.
+		if count, _ := strconv.Atoi(m[2]); !strings.Contains(m[1], "ws-opcode") && !strings.Contains(m[1], "Encapsulated") {
 			n += count
 		}
 	}
@@ -43,13 +43,9 @@ func TestOtherPeoplesCaptures(t *testing.T) {
 	for _, row := range tableRows(t, filepath.Join("expected", "captures.tsv")) {
 		expected[row[0]] = append(expected[row[0]], strings.Join(row[1:4], " "))
 	}
-	suites := mqdrillSuites(t)
 	for _, row := range tableRows(t, filepath.Join(dir, "SOURCES.tsv")) {
 		file := row[0]
 		t.Run(file, func(t *testing.T) {
-			if protocol, _, _ := strings.Cut(file, "-"); protocol == "mqttsn" && !strings.Contains(suites, protocol) {
-				t.Skip("there is no suite for it")
-			}
 			r := mqdrill(t, "check", filepath.Join(dir, file))
 			if r.Report == nil || r.Code > reports.ExitFailed {
 				t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
@@ -72,14 +68,6 @@ func TestOtherPeoplesCaptures(t *testing.T) {
 			}
 		})
 	}
-}
-
-func mqdrillSuites(t *testing.T) string {
-	out, err := exec.Command(binary, "list", "--suites").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(out)
 }
 
 // tableRows reads a file of tab-separated values, less its heading.

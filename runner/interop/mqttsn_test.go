@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -15,11 +16,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/sim"
+	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 )
@@ -242,15 +247,43 @@ func TestMQTTSNOverSockets(t *testing.T) {
 		wg.Go(func() {
 			t.Run(scheme, func(t *testing.T) {
 				profile := writeFile(t, "p.yaml", "%s", mqttsnProfile+keys)
-				r := mqdrill(t, "run", "--strict", "-p", profile, serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0])
-				if r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s reports.Spec) bool { return s.Verdict != reports.Pass }) {
-					t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
-				}
-				t.Logf("%d specs in %.1f s", len(r.Report.Specs), r.Report.Stats.Seconds)
+				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "-p", profile, serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]))
 			})
 		})
 	}
 	wg.Wait()
+}
+
+// TestMQTTSNReferenceClient is the command that TestMQTTSNClientOverSockets starts, with an address and an action.
+func TestMQTTSNReferenceClient(t *testing.T) {
+	if flag.NArg() != 2 {
+		t.Skip("it runs only as a command")
+	}
+	loop := netem.NewReal(t.Context())
+	defer loop.Close()
+	env := &sim.Env{Clock: loop, Rand: rand.New(rand.NewPCG(1, 1)), Login: sim.Login{ClientID: "device"}, Settings: map[string]string{reference.RetryKey: "3s"}}
+	reference.Reference.StartClient(env, func(h netem.Handler) netem.Port {
+		c := netem.Sockets{Loop: loop}.Dial(netem.Endpoint{Transport: netem.UDP, Address: flag.Arg(0)}, sn.Format{})
+		c.Handle(h)
+		return c
+	}, flag.Arg(1))
+	loop.Run(time.Minute, nil)
+}
+
+func TestMQTTSNClientOverSockets(t *testing.T) {
+	t.Parallel()
+	// The two that are left out only wait, for most of a minute.
+	r := mqdrill(t, "run", "--strict", "-p", writeFile(t, "p.yaml", "%s", mqttsnProfile), "--listen", "mqttsn://127.0.0.1:0",
+		"--skip", "*/discovery/back-off", "--skip", "*/retry/gives-up", "--exec", os.Args[0]+" -test.run=TestMQTTSNReferenceClient {host}:{port} {action}")
+	mqttsnAllPass(t, r)
+}
+
+func mqttsnAllPass(t *testing.T, r result) {
+	t.Helper()
+	if r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s reports.Spec) bool { return s.Verdict != reports.Pass }) {
+		t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
+	}
+	t.Logf("%d specs in %.1f s", len(r.Report.Specs), r.Report.Stats.Seconds)
 }
 
 // Recorded clients get from our gateway what they got from Paho's and from RSMB, except where those fall short.

@@ -63,7 +63,7 @@ func newClient(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) *client {
 		retries: retries, wait: congestedFor,
 	}
 	clientQuirks.Apply(env, &c.clientParts)
-	c.dial = c.Wraps.Dialer(env, dial)
+	c.dial = c.Dialer(env, dial)
 	c.out = exchange{clock: env.Clock, interval: env.Duration(RetryKey, DefaultRetry), retries: c.retries, send: c.say, giveUp: c.unanswered}
 	return c
 }

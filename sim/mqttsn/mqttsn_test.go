@@ -12,8 +12,6 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	broker "github.com/mqdrill/mqdrill/sim/mqtt"
-	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 )
 
 // bench is a gateway on a hub, in virtual time, with a guest of another protocol.
@@ -237,6 +235,8 @@ func (c checker) Receive(datagram []byte) {
 }
 func (checker) Closed(error) {}
 
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
 func TestTheGatewaySurvivesAnything(t *testing.T) {
 	b := newBench(t, 1, "up")
 	r, answers := b.rand, 0
@@ -245,15 +245,15 @@ func TestTheGatewaySurvivesAnything(t *testing.T) {
 		m := sn.Message{
 			Type: sn.Type(r.IntN(0x1e)), QoS: sn.QoS(r.IntN(4) - 1), Retain: r.IntN(9) == 0, Will: r.IntN(4) == 0, CleanSession: r.IntN(9) == 0,
 			TopicIDType: sn.TopicIDType(r.IntN(5) / 2), ProtocolID: 1, ReturnCode: sn.ReturnCode(r.IntN(8) % 7 / 2), Duration: uint16(r.IntN(3)),
-			TopicID: vectors.Pick[uint16](r, 0, 1, 2, 7, 0x6162), MsgID: uint16(r.IntN(4)), ClientID: vectors.Pick(r, "", "a", "b"),
-			TopicName: vectors.Pick(r, "", "#", "ab", "a/+", "a/b", "up/fixed"), Sleep: r.IntN(4) > 0, Empty: r.IntN(4) == 0,
-			Envelope: sn.Envelope{Forwarded: r.IntN(4) == 0, NodeID: vectors.Pick(r, "", "n")},
+			TopicID: pick[uint16](r, 0, 1, 2, 7, 0x6162), MsgID: uint16(r.IntN(4)), ClientID: pick(r, "", "a", "b"),
+			TopicName: pick(r, "", "#", "ab", "a/+", "a/b", "up/fixed"), Sleep: r.IntN(4) > 0, Empty: r.IntN(4) == 0,
+			Envelope: sn.Envelope{Forwarded: r.IntN(4) == 0, NodeID: pick(r, "", "n")},
 		}
 		datagram := m.Encode()
 		if r.IntN(20) == 0 {
-			datagram = golden.Generator{}.Break(r, datagram)
+			datagram[r.IntN(len(datagram))] = byte(r.Uint32())
 		}
-		vectors.Pick(r, ports...).Send(datagram)
+		pick(r, ports...).Send(datagram)
 		b.pass(time.Duration(r.IntN(50)) * time.Millisecond)
 	}
 	if answers < 10000 {

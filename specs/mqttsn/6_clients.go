@@ -276,7 +276,7 @@ var _ = Describe("6.13 Retransmission", func() {
 		var repeats []letter
 		answered := map[string]time.Duration{}
 		for _, l := range p.since(0, publishAt(1)) {
-			key := fmt.Sprint(l.MsgID, l.Data)
+			key := fmt.Sprintf("%d %s", l.MsgID, l.Data)
 			if at, ok := answered[key]; !ok || !l.DUP {
 				answered[key] = l.at
 			} else if l.at-at > s.Quiet()+s.Slack() {

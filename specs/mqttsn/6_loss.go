@@ -72,10 +72,11 @@ var _ = Describe("6.13 Retransmission", func() {
 				u.connect, p.registering(s.topic("t")), p.subscribing(s.topic("t"), 0),
 				{Type: sn.UNSUBSCRIBE, MsgID: p.nextID(), TopicName: s.topic("t")}, {Type: sn.PINGREQ}, dozing(longPeriod),
 			}
-			if answer == sn.WILLTOPICREQ || answer == sn.WILLMSGREQ {
+			switch answer {
+			case sn.WILLTOPICREQ, sn.WILLMSGREQ:
 				u = p.plan(will("gone"))
 				steps = []sn.Message{u.connect, u.topic}
-			} else if answer == sn.DISCONNECT {
+			case sn.DISCONNECT:
 				s.Uses(sleeping)
 			}
 			last := slices.IndexFunc(steps, func(m sn.Message) bool { return answerTo(m) == answer })

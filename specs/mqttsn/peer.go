@@ -118,9 +118,10 @@ func (p *peer) acknowledge(m sn.Message) bool {
 		if m.QoS != 2 || !p.unreleased[m.MsgID] {
 			p.got = append(p.got, letter{m, p.s.Now(), p.nameOf(m)})
 		}
-		if m.QoS == 1 {
+		switch m.QoS {
+		case 1:
 			reply(sn.PUBACK)
-		} else if m.QoS == 2 {
+		case 2:
 			p.unreleased[m.MsgID] = true
 			reply(sn.PUBREC)
 		}
