@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -91,6 +92,11 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 		}
 		if *path == "" && !*crossing && len(config.Gateways) > 1 {
 			fmt.Fprintln(cmd.ErrOrStderr(), "each protocol has a server of its own; with --gateway, messages cross between them")
+		}
+		for i, rule := range config.Rules {
+			if rule.For != nil && rule.For.Gateway != "" && !strings.Contains(string(rule.For.Gateway), "*") && service.Gateway(string(rule.For.Gateway)) == nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "rule %d is for the gateway %q, and there is none of that name\n", i+1, rule.For.Gateway)
+			}
 		}
 		loop.Run(netem.Forever, nil)
 		return nil

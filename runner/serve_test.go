@@ -102,8 +102,12 @@ func TestServeSaysWhenNothingCrosses(t *testing.T) {
 }
 
 func TestServeReadsItsFile(t *testing.T) {
-	urls, _ := background(t, 1, "serve", "-c", file(t, "ok.yaml", "gateways:\n- listeners:\n  - url: stomp://127.0.0.1:0\n"))
+	const config = "gateways: [{listeners: [{url: 'stomp://127.0.0.1:0'}]}]\nrules: [{deny: all, topics: [a], for: {gateway: stmop}}]"
+	urls, stop := background(t, 1, "serve", "-c", file(t, "ok.yaml", config))
 	talk(t, urls[0])("CONNECT\n\n\x00", "CONNECTED")
+	if _, output := stop(); !strings.Contains(output, `"stmop", and there is none`) {
+		t.Errorf("it does not warn of the rule: %s", output)
+	}
 	says(t, 2, "bad.yaml: gateway 1: it needs listeners", "serve", "-c", file(t, "bad.yaml", "gateways: [{}]"))
 	says(t, 2, "usage", "serve")
 	says(t, 2, "usage", "ctl", "kick", "mqtt")

@@ -31,6 +31,12 @@ type Guest interface {
 	Kick()
 }
 
+// Choosy is a guest whose protocol can deliver only on the subscriptions that its client has made.
+type Choosy interface {
+	// Wants reports whether the client has subscribed to a filter.
+	Wants(filter string) bool
+}
+
 // Member is a guest's hold on the hub.
 type Member interface {
 	Publish(Message) error

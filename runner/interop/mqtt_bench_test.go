@@ -113,8 +113,12 @@ func (w *mqttWire) turn(each func(packet []byte)) error {
 func BenchmarkMQTTBroker(b *testing.B) {
 	// Mosquitto is fastest with Nagle's algorithm on, as it is by default.
 	const unlimited = "set_tcp_nodelay false\nallow_anonymous true\nmax_inflight_messages 1000\nmax_queued_messages 100000\n"
+	const guarded = `
+gateways: [{listeners: [{url: "mqtt://127.0.0.1:0"}], mountpoint: site/}]
+rules: [{deny: all, topics: [site/secret/#]}, {allow: all, topics: [site/bench/+]}, {deny: all, topics: ["#"]}]`
 	for _, broker := range [][2]string{
 		{"mqdrill", strings.TrimPrefix(serve(b, "mqtt://127.0.0.1:0")[0], "mqtt://")},
+		{"gateway", strings.TrimPrefix(serveFile(b, 1, guarded)[0], "mqtt://")},
 		{"mosquitto", ownPeer(b, mosquitto("/usr/sbin/mosquitto", unlimited, false)).Addr("mqtt")},
 	} {
 		for qos := range mqtt.QoS(3) {

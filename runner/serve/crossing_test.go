@@ -144,29 +144,32 @@ func heap() int {
 }
 
 func TestStalledSubscriberIsBounded(t *testing.T) {
-	const size, offered, most = 256 << 10, 160 << 20, 96 << 20
+	const size, offered, most = 60_000, 100 << 20, 75 << 20
 	for _, to := range ends {
 		if to.Name == "stomp10" || to.Name == "stomp11" || to.Name == "mqtt311" {
 			continue // their servers are those of the newest versions
 		}
-		for qos := range uint8(2) {
+		// At QoS 0 nothing that the gateway sends leaves, as when a socket is not read. At QoS 1 nothing is acknowledged.
+		for qos, fault := range []*netem.Fault{netem.Stall(netem.From(codec.Server, "")), netem.Drop(netem.From(codec.Server, "").Every())} {
+			if qos == 0 && to.Schemes[0].Transport == netem.UDP {
+				continue // datagrams do not wait
+			}
 			t.Run(fmt.Sprint(to, " at QoS ", qos), func(t *testing.T) {
 				w := pair(t, mqttURL, to.url)
 				w.device("to", named(phone)).subscribe("bulk")
-				// Nothing that the gateway sends leaves, as when a socket is not read.
-				w.Gateway("to").SetFaults(gateway.Faults{Aimed: []*netem.Fault{netem.Stall(netem.From(codec.Server, ""))}})
-				m := sim.Message{Topic: "bulk", Payload: bytes.Repeat([]byte("x"), size), QoS: qos}
-				if to.down != "" {
-					m.Topic, m.Payload = to.down, to.Wrap(m.Payload[:size/32])
+				w.Gateway("to").SetFaults(gateway.Faults{Aimed: []*netem.Fault{fault}})
+				m := sim.Message{Topic: "bulk", Payload: bytes.Repeat([]byte("x"), size), QoS: uint8(qos)}
+				before, limit, n := heap(), most, offered/size
+				if to.Bridge != nil { // JSON takes longer to read, and their bounds are lower
+					m.Topic, m.Payload, limit, n = to.down, to.Wrap(m.Payload), most/4, n/5
 				}
-				before := heap()
-				for range offered / size {
+				for range n {
 					if err := w.Publish(m); err != nil {
 						t.Fatal(err)
 					}
-					w.wait(time.Millisecond)
+					w.wait(time.Microsecond)
 				}
-				if grown := heap() - before; grown > most {
+				if grown := heap() - before; grown > limit {
 					t.Errorf("it costs %d MiB", grown>>20)
 				}
 				if w.Gateway("to").Counts.MessagesOut == 0 {
@@ -174,6 +177,44 @@ func TestStalledSubscriberIsBounded(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestSubscribingForAClient(t *testing.T) {
+	for _, e := range ends {
+		if e.Bridge != nil {
+			continue
+		}
+		w := pair(t, mqttURL, e.url)
+		sender, receiver := w.device("from", named("s")), w.device("to", named("r"))
+		receiver.subscribe("own")
+		c := w.Gateway("to").Clients()[0]
+		c.Unsubscribe("own")
+		sender.publish("own")
+		receiver.want()
+		if err := c.Subscribe(gateway.Subscription{Filter: "own"}); err != nil {
+			t.Errorf("%v: %v", e, err)
+		}
+		want := []string{"own"}
+		if c.Subscribe(gateway.Subscription{Filter: "added"}) == nil { // what is granted has to work
+			want = append(want, "added")
+		}
+		sender.publish("own", "added")
+		if receiver.want(want...); strings.HasPrefix(e.Name, "mqtt") != (len(want) == 2) {
+			t.Errorf("%v gets %q", e, want)
+		}
+	}
+}
+
+func TestMQTTSNSurvivesAnAddressChange(t *testing.T) {
+	w := pair(t, mqttURL, "mqttsn://127.0.0.1:0")
+	sender, receiver := w.device("from", named("s")), w.device("to", named("r"), persistent)
+	receiver.subscribe("t")
+	receiver.conn.Discard()
+	moved := w.device("to", named("r"), persistent)
+	sender.publish("t")
+	if moved.want("t"); w.Gateway("to").Client("r").Address != moved.conn.Info().Client {
+		t.Errorf("it is listed at %v", w.Gateway("to").Client("r").Address)
 	}
 }
 

@@ -113,6 +113,9 @@ func (g *guest) Deliver(m sim.Message) {
 	}
 }
 
+// Wants implements [sim.Choosy].
+func (g *guest) Wants(filter string) bool { return g.filters[filter] > 0 }
+
 // Kick implements [sim.Guest].
 func (g *guest) Kick() {
 	g.conn.guest = nil

@@ -71,6 +71,11 @@ func (v *visitor) Deliver(m sim.Message) {
 	}
 }
 
+// Wants implements [sim.Choosy].
+func (v *visitor) Wants(filter string) bool {
+	return slices.ContainsFunc(v.subscriptions, func(t *terminus) bool { return t.node.Address == filter })
+}
+
 // Kick implements [sim.Guest].
 func (v *visitor) Kick() {
 	v.member = nil
@@ -83,7 +88,7 @@ func (v *visitor) unsubscribe(t *terminus) {
 		return
 	}
 	v.subscriptions = slices.Delete(v.subscriptions, i, i+1)
-	if v.member != nil && !slices.ContainsFunc(v.subscriptions, func(other *terminus) bool { return other.node.Address == t.node.Address }) {
+	if v.member != nil && !v.Wants(t.node.Address) {
 		v.member.Unsubscribe(t.node.Address)
 	}
 }

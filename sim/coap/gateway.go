@@ -119,7 +119,7 @@ func (g *guest) subscribe(x *Exchange, filter string, qos uint8) {
 	s := &subscription{filter: strings.Split(filter, "/"), qos: qos}
 	s.observer = x.Observe(func() {
 		g.subscriptions = slices.DeleteFunc(g.subscriptions, func(other *subscription) bool { return other == s })
-		if g.member != nil && !slices.ContainsFunc(g.subscriptions, func(other *subscription) bool { return slices.Equal(other.filter, s.filter) }) {
+		if g.member != nil && !g.Wants(filter) {
 			g.member.Unsubscribe(filter)
 		}
 	})
@@ -173,6 +173,12 @@ func matches(filter, topic []string) bool {
 		}
 	}
 	return len(filter) == len(topic)
+}
+
+// Wants implements [sim.Choosy].
+func (g *guest) Wants(filter string) bool {
+	levels := strings.Split(filter, "/")
+	return slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return slices.Equal(s.filter, levels) })
 }
 
 // Kick implements [sim.Guest].

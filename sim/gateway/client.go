@@ -9,6 +9,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -30,6 +31,7 @@ type Client struct {
 	session *mqtt.Session
 	online  bool
 	grants  []grant
+	choosy  sim.Choosy // its guest, if that is one
 }
 
 // Clients returns those that are connected or have a session, by identifier.
@@ -110,6 +112,8 @@ func (c *Client) Subscribe(s Subscription) error {
 		return fmt.Errorf("its subscriptions cannot be changed: %w", ErrStandalone)
 	case s.QoS > 2:
 		return errors.New("the QoS is 0, 1 or 2")
+	case c.choosy != nil && !c.choosy.Wants(s.Filter):
+		return errors.New("its protocol can deliver only on a subscription that the client has made")
 	}
 	return c.session.Member().Subscribe(s.Filter, s.QoS)
 }

@@ -159,6 +159,9 @@ func (b brake) Backlog() int { return min(len(b.waiting), 1) * codec.MaxPacket }
 // Send implements [netem.Port].
 func (c *conn) Send(data []byte) {
 	g := c.gateway
+	if receiver := g.server.receiver; receiver != nil {
+		receiver.follow(c)
+	}
 	g.Counts.PacketsOut++
 	g.Counts.BytesOut += uint64(len(data))
 	c.client.Counts.PacketsOut++

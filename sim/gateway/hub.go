@@ -54,6 +54,14 @@ func (c *Client) adopt(conn *conn) {
 	conn.client, c.conn, c.Address = c, conn, conn.Info().Client
 }
 
+// follow takes note of a connection that the client is seen to use. A protocol that
+// knows its client at a new address, as after a change at a NAT, does not log it in again.
+func (c *Client) follow(conn *conn) {
+	if conn != c.conn && conn != nil && c.online && conn.gateway == c.Gateway && conn.client.session == nil && conn.datagram() {
+		c.adopt(conn)
+	}
+}
+
 // attendant is a client as the broker sees it.
 type attendant struct{ *Client }
 
@@ -91,10 +99,7 @@ func (a attendant) Published(m *mqtt.Message) {
 	g := a.Gateway
 	a.Counts.MessagesIn++
 	g.Counts.MessagesIn++
-	// A protocol that knows its client at a new address, as after a change at a NAT, does not log it in again.
-	if c := g.server.current; c != a.conn && c != nil && a.online && c.gateway == g && c.client.session == nil && c.datagram() {
-		a.adopt(c)
-	}
+	a.follow(g.server.current)
 	if g.heeded(Published) {
 		a.tell(Event{Kind: Published, Topic: m.Topic, QoS: new(uint8(m.QoS)), Retain: m.Retain, Payload: m.Payload})
 	}
@@ -121,6 +126,7 @@ func (h hub) Join(login sim.Login, g sim.Guest) (sim.Member, error) {
 		return nil, err
 	}
 	watched.client = session.Attendant.(attendant)
+	watched.client.choosy, _ = g.(sim.Choosy)
 	return session.Member(), nil
 }
 
@@ -154,5 +160,9 @@ func (g *guest) Deliver(m sim.Message) {
 		return
 	}
 	c.Delivered()
+	s := c.Gateway.server
+	outer := s.receiver
+	s.receiver = c.Client
 	g.Guest.Deliver(m)
+	s.receiver = outer
 }

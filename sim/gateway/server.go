@@ -41,7 +41,8 @@ type Server struct {
 	network  netem.Network
 	rand     *rand.Rand
 	gateways []*Gateway
-	current  *conn // the connection whose packet is being handled
+	current  *conn   // the connection whose packet is being handled
+	receiver *Client // the guest that is being given a message
 	serial   uint64
 
 	hooks  []func(Event)

@@ -22,6 +22,9 @@ const (
 // maxCommand is the longest body that the gateway sends, in bytes.
 const maxCommand = 512 << 10
 
+// maxUnanswered is how many frames of commands a terminal may leave unanswered: about 8 MiB.
+const maxUnanswered = 8192
+
 // report is what the gateway publishes: a terminal's message, or the fate of a command.
 type report struct {
 	Type    string          `json:"type"` // the message's name, or "outcome"
@@ -108,8 +111,16 @@ func (g guest) Deliver(m sim.Message) {
 		g.publish(r)
 	}
 	body, err := cmd.read(m.Payload, g.edition)
-	if err != nil {
+	if cmd.Body = nil; err != nil { // the outcome keeps the command
 		outcome(jt808.Message{}, err)
+		return
+	}
+	var unanswered int
+	for _, r := range g.pending {
+		unanswered += len(r.frames)
+	}
+	if unanswered >= maxUnanswered {
+		outcome(jt808.Message{}, errFull)
 		return
 	}
 	g.ask(body, platformTimeout, platformRetries, outcome)

@@ -16,6 +16,9 @@ import (
 // The most commands that wait for one client, and the most observations of it.
 const maxQueued, maxObservations = 256, 256
 
+// What the commands that wait for one client may hold, and about what a decoded record takes, in bytes.
+const maxQueuedBytes, perRecord = 8 << 20, 128
+
 var (
 	errGone        = errors.New("the registration has ended")
 	errNotObserved = errors.New("that is not being observed")
@@ -91,7 +94,11 @@ func (s *server) observeAll(r *registration) {
 }
 
 func (r *registration) enqueue(c *command) {
-	if len(r.queue) >= maxQueued {
+	var waiting int
+	for _, queued := range r.queue {
+		waiting += len(queued.Values) + len(queued.Ref) + len(queued.Arguments) + perRecord*len(queued.values)
+	}
+	if len(r.queue) >= maxQueued || waiting >= maxQueuedBytes {
 		r.answer("response", c, coap.Message{}, errTooMany)
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
@@ -136,7 +137,8 @@ func (b *Broker) deliver(s *Session, d *Delivery) {
 	switch full := s.bytes > 0 && s.bytes+d.cost() > b.MaxQueued; {
 	case s.discarded || !b.Authorize(s, Receiving, d.Topic):
 	case s.guest != nil:
-		s.guest.Deliver(sim.Message{Topic: d.Topic[len(s.mount):], Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
+		// A guest may keep the topic, which would hold on to the payload that shares its memory.
+		s.guest.Deliver(sim.Message{Topic: strings.Clone(d.Topic[len(s.mount):]), Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
 	case s.Conn == nil && d.QoS == mqtt.QoS0 && !b.QueueQoS0:
 	case full:
 		if b.Dropped++; s.Attendant != nil {

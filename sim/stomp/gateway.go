@@ -37,7 +37,7 @@ func (gateway) subscribe(s *subscription) error {
 func (gateway) unsubscribe(s *subscription) {
 	c := s.session
 	s.queue.purge()
-	if c.member != nil && !slices.ContainsFunc(c.subscriptions, func(t *subscription) bool { return t.destination == s.destination }) {
+	if c.member != nil && !c.Wants(s.destination) {
 		c.member.Unsubscribe(s.destination)
 	}
 }
@@ -53,6 +53,11 @@ func (c *session) Deliver(in sim.Message) {
 			s.queue.offer(m)
 		}
 	}
+}
+
+// Wants implements [sim.Choosy].
+func (c *session) Wants(filter string) bool {
+	return slices.ContainsFunc(c.subscriptions, func(s *subscription) bool { return s.destination == filter })
 }
 
 // Kick implements [sim.Guest].
