@@ -136,7 +136,7 @@ func parse(data []byte) (*Report, error) {
 	case r.Format < 1:
 		return nil, errors.New(`this is not a report.json: it has no "format"`)
 	}
-	return &r, r.validate()
+	return &r, errors.Join(r.validate(), r.Simulation.validate())
 }
 
 // validate refuses the values that the gate would otherwise read as harmless.

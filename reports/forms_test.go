@@ -187,6 +187,8 @@ func TestSchemaNamesEveryField(t *testing.T) {
 		switch {
 		case node.Ref != "":
 			walk(typ, root.Defs[filepath.Base(node.Ref)])
+		case typ.Kind() == reflect.Pointer:
+			walk(typ.Elem(), node)
 		case typ.Kind() == reflect.Slice:
 			walk(typ.Elem(), node.Items)
 		case typ.Kind() == reflect.Struct && typ.PkgPath() != "time":

@@ -36,7 +36,7 @@ func (r *Report) ExitCode() int {
 
 func (r *Report) judgedSomething() bool {
 	if len(r.Specs) == 0 {
-		return r.Stats.Cases > 0
+		return r.Stats.Cases > 0 || r.Simulation != nil
 	}
 	return slices.ContainsFunc(r.Specs, func(s Spec) bool { return s.Verdict.Judged() })
 }

@@ -107,7 +107,7 @@ type testCase struct {
 // WriteHTML writes report.html: one file that loads nothing from elsewhere.
 func (r *Report) WriteHTML(w io.Writer) error {
 	p := &reportPage{
-		Report: r, Work: r.work(), Gate: r.gate(), Tone: r.Result.verdict(), SpecTally: r.specTally(),
+		Report: r, Work: r.work(), Gate: r.gate(), Tone: r.tone(), SpecTally: r.specTally(),
 		Remarks: r.remarks(), Coverage: r.coverage(), Transcripts: [][]Line{{}}, citing: map[requirementKey][]*card{},
 	}
 	cards := p.cards()

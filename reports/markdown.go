@@ -64,7 +64,7 @@ func fenceFor(s, fence string) string {
 // WriteMarkdown writes report.md, which fits a CI job summary or a pull request's comment however large the run.
 func (r *Report) WriteMarkdown(w io.Writer) error {
 	var p markdown
-	p.printf("## %s %s: %s\n\n", marks[r.Result.verdict()], code(r.Subject()), r.Result)
+	p.printf("## %s %s: %s\n\n", marks[r.tone()], code(r.Subject()), r.Headline())
 	p.printf("%s; %s.\n", r.work(), r.gate())
 	if suites := r.coverage(); len(suites) > 0 {
 		p.printf("\n| Suite | Requirements judged | Pass | Fail | Warn | Not judged |\n|---|--:|--:|--:|--:|--:|\n")
@@ -73,6 +73,7 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 			p.printf("| %s | %d of %d | %d | %d | %d | %d |\n", cell(c.Name), t.Judged(), t.Total(), t[Pass], t[Fail], t[Warn], t.Total()-t.Judged())
 		}
 	}
+	r.Simulation.writeMarkdown(&p)
 	for _, m := range r.remarks() {
 		p.printf("\n**%s**\n\n", m.Title)
 		p.fill(p.Len()+markdownRemarks*markdownCellBytes, len(m.Items), func(i int) string { return "- " + code(m.Items[i]) + "\n" }, HTMLFile)

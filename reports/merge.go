@@ -37,6 +37,7 @@ func Merge(shards []*Report, labels []string) (*Report, error) {
 			}
 		}
 	}
+	m.Measure()
 	m.Conclude()
 	return m, nil
 }
@@ -102,6 +103,7 @@ func (r *Report) absorb(s *Report) {
 	}
 	r.DurationMS = max(r.DurationMS, s.DurationMS)
 	r.Stats = Stats{Cases: r.Stats.Cases + s.Stats.Cases, Seconds: max(r.Stats.Seconds, s.Stats.Seconds)}
+	r.Simulation = r.Simulation.merged(s.Simulation)
 	r.Interrupted = r.Interrupted || s.Interrupted
 	r.Problems, r.Unmet = union(r.Problems, s.Problems), union(r.Unmet, s.Unmet)
 	r.Notes, r.Stale = union(r.Notes, s.Notes), union(r.Stale, s.Stale)

@@ -42,6 +42,8 @@ type Report struct {
 	Flows        []Flow        `json:"flows"`
 	Findings     []Finding     `json:"findings"`
 	Stats        Stats         `json:"stats"`
+	// Simulation is set by sim and bench, whose Specs are their thresholds.
+	Simulation *Simulation `json:"simulation,omitempty"`
 }
 
 // Product names what was tested, as its profile does.
@@ -202,6 +204,6 @@ type Finding struct {
 
 // Stats counts the work done.
 type Stats struct {
-	Cases   int     `json:"cases"` // specs, packets or fuzz cases
+	Cases   int     `json:"cases"` // specs, packets, fuzz cases or messages
 	Seconds float64 `json:"seconds"`
 }

@@ -114,6 +114,9 @@ func (r *Report) Subject() string {
 	if name := strings.TrimSpace(r.Product.Name + " " + r.Product.Version); name != "" {
 		return name
 	}
+	if s := r.Simulation; s != nil && s.Name != "" {
+		return s.Name
+	}
 	var urls []string
 	for _, t := range r.Targets {
 		if t.URL != "" && !slices.Contains(urls, t.URL) {
@@ -128,6 +131,9 @@ func (r *Report) Subject() string {
 
 // work says what was done, and in what time.
 func (r *Report) work() string {
+	if r.Simulation != nil {
+		return r.Simulation.work(r)
+	}
 	took := " in " + duration(r.DurationMS)
 	if len(r.Specs) > 0 {
 		return Count(len(r.Specs), "spec") + took + ": " + r.specTally().String()
@@ -162,7 +168,7 @@ func (r *Report) gate() string {
 	case ExitNoVerdict:
 		return "no verdict, so the gate does not pass"
 	}
-	if r.Result == Nonconformant {
+	if r.tone() == Fail {
 		return "the gate passes, as every failure is known"
 	}
 	return "the gate passes"

@@ -97,6 +97,7 @@ func (r *Report) WriteText(w io.Writer, color bool) error {
 	}
 
 	fmt.Fprintln(out)
+	r.Simulation.writeText(out, r.Command, color)
 	for _, c := range r.coverage() {
 		fmt.Fprintf(out, "%-10s %s\n", Printable(c.Name), c)
 	}
@@ -111,6 +112,6 @@ func (r *Report) WriteText(w io.Writer, color bool) error {
 		}
 	}
 	fmt.Fprintln(out, r.work())
-	fmt.Fprintf(out, "Result: %s; %s.\n", r.Result.verdict().style().paint(string(r.Result), color), r.gate())
+	fmt.Fprintf(out, "Result: %s; %s.\n", r.tone().style().paint(r.Headline(), color), r.gate())
 	return out.Flush()
 }

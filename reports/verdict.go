@@ -75,6 +75,8 @@ const (
 func (r *Report) Conclude() {
 	r.Missing = r.missing()
 	switch {
+	case r.Simulation != nil: // it judges no standard
+		r.Result = Partial
 	case slices.ContainsFunc(r.Specs, func(s Spec) bool { return s.Verdict == Fail }),
 		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Must && f.Kind != "difference" }):
 		r.Result = Nonconformant
@@ -95,7 +97,7 @@ func (r *Report) missing() []string {
 	add(r.Interrupted || len(r.Problems) > 0, "a run that reaches its end")
 	add(r.Filtered, "a run without --only and --skip")
 	add(r.Shard.Count > 1, "the other shards, merged with `mqdrill report`")
-	add(len(r.Specs) == 0, "a run of the suite's specs: traffic alone shows only some of the rules")
+	add(len(r.Specs) == 0 && r.Simulation == nil, "a run of the suite's specs: traffic alone shows only some of the rules")
 
 	var reasons []string
 	count := map[string]int{}

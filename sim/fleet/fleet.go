@@ -92,10 +92,10 @@ func (f *Fleet) Run() *Result {
 
 // afterglow is how long the fleet listens for duplicates once everything has come.
 func (f *Fleet) afterglow() time.Duration {
-	if f.loop.Virtual() {
-		return f.plan.Drain
+	if f.pairs == 0 {
+		return 0
 	}
-	return f.plan.Drain / 20
+	return min(f.plan.Drain/20, 15*time.Second)
 }
 
 // await runs the loop until done, or until there has been no progress for so long.
@@ -106,7 +106,7 @@ func (f *Fleet) await(patience time.Duration, done func() bool) bool {
 		if f.loop.Err() != nil || now >= f.progress+patience {
 			return false
 		}
-		f.loop.Run(now+max(glance, patience/1000), nil)
+		f.loop.Run(now+min(max(glance, patience/1000), time.Second), nil)
 	}
 	return true
 }

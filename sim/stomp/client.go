@@ -42,6 +42,7 @@ type client struct {
 	env       *sim.Env
 	port      netem.Port
 	version   stomp.Version
+	server    string // as its CONNECTED names it
 	connected bool
 	leaving   bool
 	why       error // it has ended
@@ -190,7 +191,7 @@ func (c *client) open(f stomp.Frame) {
 		c.end(fmt.Errorf("the broker chose the unknown version %s", codec.Brief(c.version)))
 		return
 	}
-	c.connected = true
+	c.connected, c.server = true, f.Get(stomp.HeaderServer)
 	var send, patience time.Duration
 	if c.version > stomp.V10 {
 		send, patience = c.rhythm(f, c.beats)

@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -21,9 +22,9 @@ const SettingTopic = "stomp_topic_prefix"
 // after a reconnect if none came, and a subscription acknowledges each message.
 type device struct {
 	sim.DeviceConfig
-	env     *sim.Env
-	dial    sim.Dialer
-	prefix  string
+	env  *sim.Env
+	dial sim.Dialer
+	naming
 	client  *client
 	backOff time.Duration
 	retry   *netem.Timer
@@ -32,6 +33,31 @@ type device struct {
 	outbox  []outgoing
 }
 
+// naming turns topics into a broker's destinations.
+type naming struct {
+	prefix  string
+	out, in *strings.Replacer
+}
+
+var (
+	asWritten = strings.NewReplacer()
+	toDots    = map[string]*strings.Replacer{
+		"RabbitMQ": strings.NewReplacer("/", ".", "+", "*"),
+		"ActiveMQ": strings.NewReplacer("/", ".", "+", "*", "#", ">"),
+	}
+	fromDots = strings.NewReplacer(".", "/")
+)
+
+// namingOf knows the brokers whose topics have dots, and which would refuse a bare name or make a lasting queue of it.
+func namingOf(server, prefix string) naming {
+	if product, _, _ := strings.Cut(server, "/"); toDots[product] != nil {
+		return naming{cmp.Or(prefix, "/topic/"), toDots[product], fromDots}
+	}
+	return naming{prefix, asWritten, asWritten}
+}
+
+func (n naming) destination(topic string) string { return n.prefix + n.out.Replace(topic) }
+
 type filter struct {
 	text string
 	qos  uint8
@@ -39,9 +65,8 @@ type filter struct {
 }
 
 type outgoing struct {
-	frame stomp.Frame
-	qos   uint8
-	done  func(error)
+	sim.Message
+	done func(error)
 }
 
 const maxOutbox = 1000
@@ -51,7 +76,7 @@ var errOutboxFull = errors.New("too many messages are waiting for the connection
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
-	d := &device{DeviceConfig: config, env: env, dial: dial, prefix: env.Settings[SettingTopic]}
+	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d
 }
@@ -61,7 +86,7 @@ func (d *device) connect() {
 }
 
 func (d *device) up() {
-	d.backOff = 0
+	d.backOff, d.naming = 0, namingOf(d.client.server, d.env.Settings[SettingTopic])
 	for i := range d.filters {
 		d.subscribe(i)
 	}
@@ -95,18 +120,23 @@ func (d *device) receive(m stomp.Frame) {
 		d.client.emit(d.client, d.client.version.Acknowledge(stomp.Ack, m))
 	}
 	if destination := m.Get(stomp.HeaderDestination); d.OnMessage != nil {
-		d.OnMessage(sim.Message{Topic: strings.TrimPrefix(destination, d.prefix), Payload: m.Body, QoS: qos})
+		d.OnMessage(sim.Message{Topic: d.in.Replace(strings.TrimPrefix(destination, d.prefix)), Payload: m.Body, QoS: qos})
 	}
 }
 
 // Publish implements [sim.Device].
 func (d *device) Publish(m sim.Message, done func(error)) {
-	f := stomp.New(stomp.Send, stomp.HeaderDestination, d.prefix+m.Topic, stomp.HeaderContentType, "application/octet-stream",
-		stomp.HeaderContentLength, strconv.Itoa(len(m.Payload)))
-	if f.Body = m.Payload; m.QoS > 0 || !d.client.connected {
-		f.Body = bytes.Clone(m.Payload)
+	if m.QoS > 0 || !d.client.connected {
+		m.Payload = bytes.Clone(m.Payload)
 	}
-	d.send(outgoing{f, m.QoS, done})
+	d.send(outgoing{m, done})
+}
+
+func (d *device) frame(m sim.Message) stomp.Frame {
+	f := stomp.New(stomp.Send, stomp.HeaderDestination, d.destination(m.Topic), stomp.HeaderContentType, "application/octet-stream",
+		stomp.HeaderContentLength, strconv.Itoa(len(m.Payload)))
+	f.Body = m.Payload
+	return f
 }
 
 func (d *device) send(o outgoing) {
@@ -117,11 +147,11 @@ func (d *device) send(o outgoing) {
 		report(o.done, errOutboxFull)
 	case !d.client.connected:
 		d.outbox = append(d.outbox, o)
-	case o.qos == 0:
-		d.client.request(o.frame, nil)
+	case o.QoS == 0:
+		d.client.request(d.frame(o.Message), nil)
 		report(o.done, nil)
 	default:
-		d.client.request(o.frame, func(err error) {
+		d.client.request(d.frame(o.Message), func(err error) {
 			if err == nil || errors.Is(err, errRefused) { // sending a refused message again would be refused again
 				report(o.done, err)
 				return
@@ -147,7 +177,7 @@ func (d *device) subscribe(i int) {
 	if f.qos > 0 {
 		mode = stomp.AckClient
 	}
-	frame := stomp.New(stomp.Subscribe, stomp.HeaderID, strconv.Itoa(i), stomp.HeaderDestination, d.prefix+f.text, stomp.HeaderAck, mode)
+	frame := stomp.New(stomp.Subscribe, stomp.HeaderID, strconv.Itoa(i), stomp.HeaderDestination, d.destination(f.text), stomp.HeaderAck, mode)
 	d.client.request(frame, func(err error) {
 		if done := f.done; err == nil || errors.Is(err, errRefused) {
 			f.done = nil
