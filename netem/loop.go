@@ -3,6 +3,7 @@ package netem
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 )
@@ -31,6 +32,8 @@ type Loop struct {
 
 	virtual bool
 	now     time.Duration // in virtual time
+	parcels []parcel
+	carried int // how many of the parcels have arrived
 
 	// In real time the owner holds mu except while Run sleeps, which is when
 	// socket goroutines take their turns.
@@ -112,6 +115,9 @@ func (l *Loop) runVirtual(deadline time.Duration, done func() bool) bool {
 		if l.Err() != nil {
 			return false
 		}
+		if l.carry(deadline) {
+			continue
+		}
 		if len(l.timers.entries) == 0 || l.timers.next() > deadline {
 			if deadline != Forever {
 				l.now = max(l.now, deadline)
@@ -121,6 +127,23 @@ func (l *Loop) runVirtual(deadline time.Duration, done func() bool) bool {
 		l.now = l.timers.next()
 		l.timers.pop().f()
 	}
+	return true
+}
+
+// carry delivers the first parcel, if that is what comes next.
+func (l *Loop) carry(deadline time.Duration) bool {
+	if l.carried == len(l.parcels) {
+		return false
+	}
+	p := l.parcels[l.carried]
+	if p.when > deadline || len(l.timers.entries) > 0 && l.timers.entries[0].before(&p.timerEntry) {
+		return false
+	}
+	if l.carried++; 2*l.carried >= len(l.parcels) {
+		l.parcels, l.carried = slices.Delete(l.parcels, 0, l.carried), 0
+	}
+	l.now = p.when
+	p.pipe.deliver(p.data, p.text)
 	return true
 }
 

@@ -24,6 +24,7 @@ type Virtual struct {
 	loop      *Loop
 	listeners map[netip.AddrPort]*virtualListener
 	issued    uint32
+	spare     []byte
 }
 
 // NewVirtualNetwork returns an empty network.
@@ -139,16 +140,39 @@ func agree(client, server *Endpoint) (alpn string, err error) {
 	return alpn, nil
 }
 
+// parcel is bytes on their way through a virtual network. They all take equally long, so
+// the loop keeps them in a plain queue: a fleet's heap of timers is large, and slow to go through.
+type parcel struct {
+	timerEntry // with no timer
+	pipe       *memoryPipe
+	data       []byte
+	text       bool
+}
+
 func (p *memoryPipe) write(data []byte) {
-	data, text := bytes.Clone(data), p.near.info.TextOut
-	p.network.loop.After(Latency, func() {
-		if p.near.datagram() && p.near.side == codec.Client && (p.far == nil || p.far.shut) && !p.connect() {
-			return
-		}
-		if p.far != nil && !p.far.gone {
-			p.far.arrive(data, text)
-		}
-	})
+	l := p.network.loop
+	l.timers.serial++
+	l.parcels = append(l.parcels, parcel{timerEntry{when: l.now + Latency, serial: l.timers.serial}, p, p.network.keep(data), p.near.info.TextOut})
+}
+
+// keep copies bytes. Small packets share an allocation.
+func (v *Virtual) keep(data []byte) []byte {
+	const chunk = 1024
+	if len(data) > cap(v.spare) {
+		v.spare = make([]byte, 0, max(len(data), chunk))
+	}
+	kept := append(v.spare, data...)
+	v.spare = kept[len(data):]
+	return slices.Clip(kept)
+}
+
+func (p *memoryPipe) deliver(data []byte, text bool) {
+	if p.near.datagram() && p.near.side == codec.Client && (p.far == nil || p.far.shut) && !p.connect() {
+		return
+	}
+	if p.far != nil && !p.far.gone {
+		p.far.arrive(data, text)
+	}
 }
 
 func (p *memoryPipe) close(reset bool) {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,8 @@ With a URL for each of their protocols, or a profile's targets, they run in real
 		if err := checkQuirks(*defects, specs.Suites(), codec.Server); err != nil {
 			return err
 		}
+		// A large fleet is mostly live state that makes little garbage, so the default headroom would only double its memory.
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
 		return measure(args[1:], func(ctx context.Context, o simulate.Options, report *reports.Report) error {
 			o.Defects, o.Shard = *defects, *shard
 			return simulate.Run(ctx, scenario, o, report)

@@ -73,6 +73,9 @@ func Bench(ctx context.Context, load Workload, o Options, report *reports.Report
 	if len(load.QoS) == 0 {
 		load.QoS = slices.DeleteFunc([]int{0, 1, 2}, func(q int) bool { return modes[q] == "" })
 	}
+	if len(load.QoS) == 0 {
+		return fmt.Errorf("%s has no mode to measure", p.plan.Groups[0].Protocol.Name)
+	}
 	for _, qos := range load.QoS {
 		if modes[qos] == "" {
 			return fmt.Errorf("%s has nothing like QoS %d", p.plan.Groups[0].Protocol.Name, qos)

@@ -14,7 +14,7 @@ import (
 )
 
 // device is the client of fleets and benchmarks, for a gateway that has topics below /ps.
-// QoS 0 is Non-confirmable. Above that a message is Confirmable, and is sent again after a reconnect.
+// QoS 0 is Non-confirmable, with No-Response. Above that a message is Confirmable, and is sent again after a reconnect.
 type device struct {
 	sim.DeviceConfig
 	env  *sim.Env
@@ -164,11 +164,16 @@ func (d *device) send(o outgoing) {
 	case !d.connected:
 		d.outbox = append(d.outbox, o)
 	case o.request.Type == coap.NON:
-		e.Request(o.request, func(m coap.Message, _ error) {
+		answered := func(m coap.Message) {
 			if m.Code == coap.Unauthorized {
 				d.down(e, outcome(m, nil))
 			}
-		})
+		}
+		if len(o.request.Payload) <= (coap.Block{SZX: e.szx()}).Size() {
+			e.Tell(o.request, answered)
+		} else { // each block waits for its response
+			e.Request(o.request, func(m coap.Message, _ error) { answered(m) })
+		}
 		report(o.done, nil)
 	default:
 		e.Request(o.request, func(m coap.Message, err error) {

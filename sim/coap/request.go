@@ -123,6 +123,23 @@ func (e *Endpoint) Request(m coap.Message, done func(coap.Message, error)) *Call
 	return c
 }
 
+// Tell sends a Non-confirmable request at once, and asks for no response unless it fails (RFC 7967). Nothing
+// waits for it, so its pace is the caller's to keep. All such requests share a token, and the latest refused.
+func (e *Endpoint) Tell(m coap.Message, refused func(coap.Message)) {
+	const notOnSuccess = 2
+	if e.told == nil || e.pending[e.told.token] != e.told {
+		e.told = &pending{token: string(e.cfg.Token()), sent: &transmission{finished: true}}
+		e.pending[e.told.token] = e.told
+	}
+	e.told.done = func(response coap.Message, err error) {
+		if err == nil {
+			refused(response)
+		}
+	}
+	m.Type, m.ID, m.Token = coap.NON, e.nextID(), []byte(e.told.token)
+	e.write(m.With(coap.NoResponse.Uint(notOnSuccess)))
+}
+
 // Cancel gives the request up. Its done is not called.
 func (c *Call) Cancel() {
 	if c != nil {

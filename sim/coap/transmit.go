@@ -46,6 +46,7 @@ type transmitter struct {
 	heardAt  time.Duration
 	queue    []*transmission
 	inFlight []*transmission
+	told     *pending // what [Endpoint.Tell] has sent
 }
 
 func (e *Endpoint) nextID() uint16 {

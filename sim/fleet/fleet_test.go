@@ -50,7 +50,7 @@ func (p *post) run(t *testing.T, duration time.Duration, subscribers int, public
 	t.Helper()
 	protocol := fleet.Protocol{Reference: &sim.Reference{NewDevice: func(env *sim.Env, _ sim.Dialer, c sim.DeviceConfig) sim.Device {
 		env.After(0, func() { c.OnState(nil) })
-		return poster{p, c.OnMessage}
+		return &poster{p, c.OnMessage}
 	}}}
 	f, err := fleet.New(p.loop, nil, fleet.Plan{Root: "r", Duration: duration, Drain: cmp.Or(p.drain, time.Minute), Patience: time.Second, Groups: []fleet.Group{
 		{Name: "from", Count: 1, Protocol: protocol, Publish: []fleet.Publication{publication}},
