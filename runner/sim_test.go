@@ -37,7 +37,7 @@ func TestSimExamplesMeetTheirThresholds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"air-quality", "node-esp", "reconnect-storm"} {
+	for _, name := range []string{"air-quality", "node-esp", "reconnect-storm", "lwm2m-meters"} {
 		e := judge(t, "sim", "../docs/examples/"+name+".yaml").want(0, "thresholds met")
 		text, _ := os.ReadFile(filepath.Join(e.dir, reports.JSONFile))
 		if doc, err := jsonschema.UnmarshalJSON(strings.NewReader(string(text))); err != nil || schema.Validate(doc) != nil || e.count(reports.Pass) < 4 {
@@ -71,10 +71,10 @@ func TestSimCountsWhatLinksAndDefectsDo(t *testing.T) {
 			t.Errorf("%s: %+v, want %v", name, got, c.want)
 		}
 	}
-	// A tenth of the datagrams are lost, and a tenth of the rest come after the next one.
+	// A tenth of the datagrams are lost, and a tenth of the rest are late enough for the next to overtake. The bounds are four sigma.
 	path := file(t, "s.yaml", "format: 1\nduration: 1m\ngroups:\n  - {name: a, protocol: coap, link: 'up.loss=10%,up.reorder=10%', publish: [{name: m, every: 8ms}]}\n"+
 		"  - {name: b, subscribe: [{topic: '#'}]}")
-	if got := judge(t, "sim", path).want(0).counts("m"); got.Sent != 7500 || got.Lost < 670 || got.Lost > 830 || got.Reordered < 470 || got.Reordered > 630 || got.Duplicated > 0 {
+	if got := judge(t, "sim", path).want(0).counts("m"); got.Sent != 7500 || got.Lost < 646 || got.Lost > 854 || got.Reordered < 450 || got.Reordered > 650 || got.Duplicated > 0 {
 		t.Errorf("%+v", got)
 	}
 }
@@ -89,6 +89,10 @@ func TestSimRunsEveryProtocolBothWays(t *testing.T) {
 			if suite.Reference.Device.Bridge != nil {
 				filter = ""
 			}
+			app := "mqtt"
+			if suite.Reference.Device.Outside != nil {
+				app = suite.Name
+			}
 			if mode == "" {
 				continue
 			}
@@ -96,9 +100,9 @@ func TestSimRunsEveryProtocolBothWays(t *testing.T) {
 duration: 1m
 groups:
   - {name: things, count: 3, protocol: %s, publish: [{name: up, every: 3s, qos: %d}], subscribe: [{%sqos: %[2]d}]}
-  - {name: app, publish: [{name: down, to: things, every: 6s, qos: 1}]}
+  - {name: app, protocol: %[4]s, publish: [{name: down, to: things, every: 6s, qos: 1}]}
   - {name: sink, subscribe: [{topic: "#", qos: 2}]}
-thresholds: [up.delivered = 60, down.delivered = 60, lost = 0, duplicated = 0, reordered = 0, failed = 0, drops = 0]`, suite.Name, qos, filter)))
+thresholds: [up.delivered = 60, down.delivered = 60, lost = 0, duplicated = 0, reordered = 0, failed = 0, drops = 0]`, suite.Name, qos, filter, app)))
 			if e.code != 0 {
 				t.Errorf("%s at QoS %d:\n%s", suite.Name, qos, e.output)
 			}

@@ -76,6 +76,9 @@ type DeviceTraits struct {
 	// Modes name its ways of acknowledging, by the QoS that picks each. One that it lacks is "".
 	Modes                                 [3]string
 	Wills, Retains, Sleeps, KeepsSessions bool
+	// Outside is set if its devices have topics among themselves, and hear no other protocol's.
+	// It returns the topic on which the others see a message.
+	Outside func(env *Env, topic string) string
 	// Bridge is set if the protocol has no topics of the user's choosing.
 	Bridge *Bridge
 }

@@ -10,7 +10,7 @@ drain: 2h
 groups:
   - name: meters
     protocol: lwm2m
-    count: 100
+    count: 50
     ramp: 10m
     link: nbiot
     sleep: 30m
@@ -35,6 +35,6 @@ groups:
 
 thresholds:
   - readings.lost <= 0.5%
-  - readings.p99 < 30s
+  - readings.p90 < 10s
   - tariffs.delivered >= 99%
   - tariffs.max < 70m

@@ -4,7 +4,7 @@
 #   mqdrill sim reconnect-storm.yaml
 format: 1
 name: Reconnect storm
-duration: 10m
+duration: 6m
 
 gateway_limits:
   connection_rate: 50
@@ -32,7 +32,7 @@ groups:
       - {topic: "{prefix}/#", qos: 1}
 
 outages:
-  - {at: 3m, for: 45s, groups: [devices]}
+  - {at: 2m, for: 45s, groups: [devices]}
 
 thresholds:
   - telemetry.lost = 0

@@ -50,6 +50,9 @@ func Bench(ctx context.Context, load Workload, o Options, report *reports.Report
 	if len(all) > 1 && cmp.Or(from[0].Suite.Reference.Device.Bridge, to[0].Suite.Reference.Device.Bridge) != nil {
 		return errors.New("a protocol with topics of its own is measured alone, up to the server's acknowledgement; a scenario can follow it further")
 	}
+	if from[0].Suite != to[0].Suite && (from[0].Suite.Reference.Device.Outside != nil || to[0].Suite.Reference.Device.Outside != nil) {
+		return errors.New("one of the two protocols keeps its topics to itself, so give it for both sides")
+	}
 	if err := load.settle(from[0]); err != nil {
 		return err
 	}

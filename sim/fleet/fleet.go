@@ -34,7 +34,7 @@ type Fleet struct {
 	devices []*device
 	bridges []*sim.Bridge
 	streams []*stream
-	filters filters
+	filters map[*sim.DeviceTraits]*filters // nil is the key of the topics that protocols share
 	ears    int
 	pairs   int
 	replies map[replyKey]*stream
@@ -63,7 +63,7 @@ func New(loop *netem.Loop, network netem.Network, plan Plan) (*Fleet, error) {
 	}
 	f := &Fleet{
 		plan: plan, loop: loop, network: network, stamper: stamper{key: crc32.ChecksumIEEE([]byte(plan.Prefix))},
-		replies: map[replyKey]*stream{}, unstamped: map[string]*Traffic{}, wills: map[[2]string]*Traffic{},
+		filters: map[*sim.DeviceTraits]*filters{}, replies: map[replyKey]*stream{}, unstamped: map[string]*Traffic{}, wills: map[[2]string]*Traffic{},
 	}
 	if err := f.compile(); err != nil {
 		return nil, err

@@ -104,11 +104,9 @@ func (t *filters) add(filter string, e *ear) {
 	}
 }
 
-// hearing returns them in order. A level of the topic that holds "+" stands for one that is not known yet.
+// hearing returns them, once for each filter. A level of the topic that holds "+" stands for one that is not known yet.
 func (t *filters) hearing(topic string) []*ear {
-	ears := t.collect(nil, strings.Split(topic, "/"), strings.HasPrefix(topic, "$"))
-	slices.SortFunc(ears, func(a, b *ear) int { return a.index - b.index })
-	return slices.Compact(ears)
+	return t.collect(nil, strings.Split(topic, "/"), strings.HasPrefix(topic, "$"))
 }
 
 func (t *filters) collect(ears []*ear, levels []string, literal bool) []*ear {

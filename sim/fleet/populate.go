@@ -78,9 +78,31 @@ func (d *device) listen(shared map[string]*ear) error {
 		if !slices.Contains(d.ears, e) {
 			d.ears, e.devices = append(d.ears, e), append(e.devices, d)
 		}
-		d.fleet.filters.add(unshared(text), e)
+		d.realm().add(unshared(text), e)
 	}
 	return nil
+}
+
+// realm returns the filters that the group's topics belong with.
+func (g *group) realm() *filters {
+	key := g.traits
+	if key.Outside == nil {
+		key = nil
+	}
+	if g.fleet.filters[key] == nil {
+		g.fleet.filters[key] = new(filters)
+	}
+	return g.fleet.filters[key]
+}
+
+// audience returns the ears that hear the device on a topic, in order.
+func (d *device) audience(topic string) []*ear {
+	ears := d.realm().hearing(topic)
+	if outside := d.traits.Outside; outside != nil {
+		ears = append(ears, d.fleet.filters[nil].hearing(outside(d.env(), topic))...)
+	}
+	slices.SortFunc(ears, func(a, b *ear) int { return a.index - b.index })
+	return slices.Compact(ears)
 }
 
 func unshared(filter string) string {
@@ -121,7 +143,7 @@ func (d *device) prepare() error {
 			return fmt.Errorf("will: %w", err)
 		}
 		d.fleet.wills[[2]string{will.Topic, string(will.Payload)}] = d.will.traffic
-		d.fleet.inviteHearers(will.Topic)
+		d.inviteAudience(will.Topic)
 	}
 	return nil
 }
@@ -152,7 +174,7 @@ func (s *sender) newStream(topic string) (*stream, error) {
 	if err := checkTopic(topic); err != nil {
 		return nil, err
 	}
-	ears := f.filters.hearing(topic)
+	ears := s.device.audience(topic)
 	if f.pairs += len(ears); f.pairs > MaxPairs {
 		return nil, errTooManyPairs
 	}
@@ -179,9 +201,9 @@ func (e *ear) invite() {
 	}
 }
 
-func (f *Fleet) inviteHearers(topic string) {
-	if f.plan.Shards > 1 {
-		for _, e := range f.filters.hearing(topic) {
+func (d *device) inviteAudience(topic string) {
+	if d.fleet.plan.Shards > 1 {
+		for _, e := range d.audience(topic) {
 			e.invite()
 		}
 	}
@@ -195,7 +217,7 @@ func (f *Fleet) inviteForReplies() {
 			for _, k := range s.replies {
 				for _, unknown.device = range g.devices {
 					if unknown.device.present {
-						f.inviteHearers(k.topicOf(&unknown))
+						unknown.device.inviteAudience(k.topicOf(&unknown))
 					}
 				}
 			}

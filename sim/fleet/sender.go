@@ -22,8 +22,8 @@ type sender struct {
 	begin time.Duration
 	turn  int
 
-	// Flat out, ahead is the number of deliveries that are on their way.
-	ahead          int
+	// Flat out, ahead is the number of deliveries that are on their way, but for those that were given up as lost.
+	ahead, givenUp int
 	moved, pumping bool
 }
 
@@ -150,6 +150,10 @@ func (st *stream) arrive(d *device, m *sim.Message, at stamp, now time.Duration)
 	if p == nil || at.seq >= st.seq {
 		return nil
 	}
+	// Such a protocol may repeat a value on another topic, as Sparkplug does in a birth.
+	if from := s.device; from.traits.Outside != nil && d.traits != from.traits && m.Topic != from.traits.Outside(from.env(), st.topic) {
+		return nil
+	}
 	before := p.next
 	switch p.take(at.seq, f.mostGaps()) {
 	case undue:
@@ -168,8 +172,7 @@ func (st *stream) arrive(d *device, m *sim.Message, at stamp, now time.Duration)
 		}
 		f.outstanding--
 		s.delivered(at.due, now)
-		s.ahead, s.moved = max(s.ahead-int(p.next-before), 0), true
-		s.pump()
+		s.advance(int(p.next - before))
 	}
 	return t
 }
@@ -249,11 +252,18 @@ func (s *sender) pump() {
 	s.pumping = false
 }
 
+// advance takes so many messages out of the window: one that has come, and those that it shows to be missing.
+func (s *sender) advance(n int) {
+	old := min(n, s.givenUp)
+	s.ahead, s.givenUp, s.moved = s.ahead-(n-old), s.givenUp-old, true
+	s.pump()
+}
+
 // unblock opens the window again if all that was in it seems lost.
 func (s *sender) unblock() {
 	d := s.device
 	if !s.moved {
-		s.ahead = 0
+		s.ahead, s.givenUp = 0, s.givenUp+s.ahead
 	}
 	s.moved = false
 	if s.pump(); d.fleet.phase == running {

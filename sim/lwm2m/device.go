@@ -80,6 +80,7 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 	default:
 		rs := lwm2m.Records{{Path: uplinkData, Value: lwm2m.Bytes(m.Payload)}, {Path: uplinkTopic, Value: lwm2m.Str(m.Topic)}}
 		d.waiting = append(d.waiting, outgoing{rs, done})
+		d.wake()
 		d.flush()
 	}
 }

@@ -24,8 +24,10 @@ var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "confirmable"}, Sleeps: 
 			return nil
 		}
 		rs, _ := model.Decode(lwm2m.SenMLJSON, lwm2m.Path{}, r.Values)
-		if v, ok := rs.Get(uplinkData); ok {
-			return []byte(v.Text)
+		for _, path := range []lwm2m.Path{uplinkData, downlinkData} {
+			if v, ok := rs.Get(path); ok {
+				return []byte(v.Text)
+			}
 		}
 		return nil
 	},

@@ -42,11 +42,17 @@ type queued struct {
 	done func(error)
 }
 
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"DDATA"}, Outside: func(env *sim.Env, topic string) string {
+	return sparkplug.Topic{Type: sparkplug.DDATA, Group: groupOf(env), Node: level(env.Login.ClientID), Device: level(topic)}.String()
+}}
+
+func groupOf(env *sim.Env) string { return cmp.Or(env.Settings["group_id"], "mqdrill") }
+
 // NewDevice starts an edge node for fleets and benchmarks. Its id is its client identifier.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	f := &fleetNode{}
 	c := NodeConfig{
-		Group: cmp.Or(env.Settings["group_id"], "mqdrill"), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
+		Group: groupOf(env), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
 		PrimaryHost: env.Settings["primary_host"], KeepAlive: uint16(min((config.KeepAlive+time.Second-1)/time.Second, math.MaxUint16)),
 	}
 	up := false

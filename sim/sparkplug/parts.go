@@ -17,7 +17,7 @@ var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
 	NewDevice:    NewDevice,
-	Device:       sim.DeviceTraits{Modes: [3]string{"QoS 0"}},
+	Device:       deviceTraits,
 	ServerQuirks: &brokerQuirks,
 	ClientQuirks: &quirks,
 }
