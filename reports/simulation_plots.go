@@ -123,7 +123,10 @@ func (s *Simulation) costs() (all []bars) {
 func (s *Simulation) steps() int {
 	n := int(min(math.Round(s.Seconds/s.StepSeconds), 1000))
 	for _, t := range s.Traffic {
-		n = max(n, len(t.Timeline.ReceivedBy))
+		// A few stragglers in one more step would only draw a plunge at the edge.
+		if len(t.Timeline.ReceivedBy) > n+1 {
+			n = len(t.Timeline.ReceivedBy)
+		}
 	}
 	return max(n, 1)
 }

@@ -78,6 +78,9 @@ func (s *Simulation) tables() []table {
 		case t.Stamped && c.Sent > 0 && c.Received == 0:
 			row = append(row, "no subscriber", "-", "-", "-")
 		default:
+			if c.Sent == 0 && !t.Stamped { // a will, which the server sends
+				row[2] = "-"
+			}
 			row = append(row, thousands(c.Received)+" arrived", "-", "-", "-")
 		}
 		if messages.Rows = append(messages.Rows, row); c.Delivered > 0 {

@@ -113,7 +113,7 @@ func (t Threshold) OfGroups() bool { return metrics[t.Metric].ofGroups }
 func (t Threshold) show(value float64) string {
 	switch {
 	case metrics[t.Metric].latency:
-		return time.Duration(value*float64(time.Millisecond) + 0.5).String()
+		return span(value / 1000)
 	case t.Percent:
 		return strconv.FormatFloat(value, 'g', 6, 64) + "%"
 	}

@@ -130,6 +130,8 @@ func TestSimThresholdsGate(t *testing.T) {
 	}
 	judge(t, "sim", path, "--known", known).want(0, "every failure is known")
 	judge(t, "report", e.dir).want(1, "thresholds missed")
+	// A device that is switched on at the last moment has its time to connect.
+	judge(t, "sim", scenario(t, "start: 59s, link: delay=2s", "count: 1, stamp: false", "")).want(0)
 	// What was not measured does not pass.
 	judge(t, "sim", scenario(t, "", "stamp: false", "thresholds: [lost = 0]")).want(3, "nothing to measure")
 	judge(t, "sim", scenario(t, "link: outage=0s+1h, start: 1s", "", "drain: 1s"), "--timeout", "1ns").want(3)

@@ -126,9 +126,7 @@ func (d *device) checkReady() {
 		return
 	}
 	f := d.fleet
-	if d.ready = true; f.phase == gathering {
-		f.unready, f.progress = f.unready-1, f.loop.Now()
-	}
+	d.ready, f.unready, f.progress = true, f.unready-1, f.loop.Now()
 	for _, e := range d.ears {
 		e.open = true
 	}

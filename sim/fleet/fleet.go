@@ -78,7 +78,7 @@ func (f *Fleet) Run() *Result {
 		f.begin()
 		f.loop.Run(f.end, nil)
 		f.phase, f.progress = draining, max(f.loop.Now(), f.restored)
-		if f.await(f.plan.Drain, func() bool { return f.outstanding == 0 && f.loop.Now() >= f.progress+f.afterglow() }) {
+		if f.await(f.plan.Drain, func() bool { return f.outstanding == 0 && f.unready == 0 && f.loop.Now() >= f.progress+f.afterglow() }) {
 			f.sample()
 		}
 	}
@@ -158,6 +158,7 @@ func (f *Fleet) begin() {
 	}
 	for _, d := range f.devices {
 		if d.peer == nil {
+			f.unready++
 			f.after(d.switchOnAt(), d.switchOn)
 		} else if d.up {
 			d.announce()
@@ -191,6 +192,7 @@ func (f *Fleet) conclude() {
 			r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 		}
 	}
+	note(f.loop.Err() != nil, "the run was cut short: what was on its way counts as lost, and rates are over the whole duration")
 	for _, t := range r.Traffic {
 		t.Lost, t.Span = t.Expected-t.Delivered, max(t.Span, f.plan.Duration)
 		note(t.Failed > 0, "%s: %d could not be sent; the first because %v", t.Name, t.Failed, t.failure)
@@ -233,11 +235,10 @@ func (f *Fleet) leave() {
 	}
 	var uncleared int
 	var keepers []*device
+	f.recall()
 	for _, d := range f.devices {
-		if d.conn != nil {
-			d.impair()
-		}
 		if d.joined && d.Persistent {
+			d.switchOn()
 			keepers = append(keepers, d)
 		}
 		for _, topic := range d.retained() {
@@ -275,6 +276,22 @@ func (f *Fleet) leave() {
 			d.conn.Discard()
 		}
 	}
+}
+
+// recall cleans the links, and switches off the devices that are backing off, so that they can start afresh at once.
+func (f *Fleet) recall() {
+	const settle = 250 * time.Millisecond // closing may take a connection of its own, which must not meet the new one
+	until := f.loop.Now()
+	for _, d := range f.devices {
+		if d.conn != nil {
+			d.impair()
+		}
+		if peer := d.peer; peer != nil && d.joined && !d.up {
+			d.peer, until = nil, f.loop.Now()+settle
+			peer.Close()
+		}
+	}
+	f.loop.Run(until, nil)
 }
 
 // retained returns the topics on which the device may have left a retained message.
