@@ -239,9 +239,10 @@ func TestDevices(t *testing.T) {
 	judge(t, "run", "--listen", anyEcho, "--exec", "no-such-client").want(3, "no-such-client")
 	judge(t, "run", "--listen", anyEcho, "-p", file(t, "p", "actions:\n  login: "+say("LOGIN x"))).want(0, "conformant")
 
-	// A physical device has one fixed port, and here its reset hook makes it call.
+	// A physical device has one fixed port. It misbehaves until its reset hook takes effect, and then calls properly.
 	m := startMock(t, anyEcho, nil)
 	m.loop.Do(m.crash)
-	hook := strings.NewReplacer("{host}/{port}", strings.ReplaceAll(m.target.Endpoint.Address, ":", "/")).Replace(say("LOGIN x"))
+	hook := strings.NewReplacer("{host}/{port}", strings.ReplaceAll(m.target.Endpoint.Address, ":", "/")).Replace(
+		say("SAY x") + "; sleep 0.5; bash -c 'exec 3<>/dev/tcp/{host}/{port}; echo LOGIN x >&3; cat <&3' &")
 	judge(t, "run", "--listen", m.URL, "-p", file(t, "p", "hooks:\n  reset: "+hook)).want(0, "for the device to log in", "conformant")
 }

@@ -1,11 +1,13 @@
 package specs
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,6 +26,8 @@ type device struct {
 	waiting []*arrival
 	next    []*netem.Fault // for the connection that a spec is waiting for
 	process *process
+	// resetting is set while the reset hook runs.
+	resetting bool
 }
 
 // arrival holds a connection's packets until a spec takes it.
@@ -31,6 +35,12 @@ type arrival struct {
 	conn    *netem.Conn
 	handler netem.Handler
 	held    []func()
+	ended   bool
+
+	// A connection made during the reset hook may be from before the reset. It stays out of the trace while that is in doubt.
+	doubtful bool
+	at       time.Duration
+	withheld []netem.Event
 }
 
 func (a *arrival) Receive(packet []byte) {
@@ -43,7 +53,7 @@ func (a *arrival) Receive(packet []byte) {
 }
 
 func (a *arrival) Closed(why error) {
-	if a.handler != nil {
+	if a.ended = true; a.handler != nil {
 		a.handler.Closed(why)
 		return
 	}
@@ -130,7 +140,10 @@ func (s *Session) startDevice() {
 			return
 		}
 		a := &arrival{conn: c}
-		dev.waiting = append(dev.waiting, a)
+		if dev.waiting = append(dev.waiting, a); dev.resetting {
+			s.doubt(a)
+			return
+		}
 		s.adopt(c, "device", a, dev.next)
 		dev.next = nil
 	})
@@ -147,9 +160,53 @@ func (s *Session) startDevice() {
 			s.job.Announce(fmt.Sprintf("%s: waiting up to %v on %s for the device to %s", s.job.Spec.ID, s.Initiative(), l.Addr(), action.Help))
 		}
 		if reset := t.Profile.Hooks.Reset; reset.Text != "" {
-			s.aside("the reset hook", reset.Run)
+			s.resetDevice(reset)
 		}
 	}
+}
+
+// bootOverlap is how long before its reset hook ends a device may already be up again.
+const bootOverlap = time.Second
+
+// resetDevice runs the hook, and drops the connections that the device made before it took effect:
+// those that have ended, and those that came so early that a power cut may have left them half-open.
+func (s *Session) resetDevice(hook Command) {
+	dev := &s.device
+	dev.resetting = true
+	s.aside("the reset hook", hook.Run)
+	dev.resetting = false
+	earliest := s.Now() - bootOverlap
+	if len(dev.waiting) > 0 {
+		s.Sleep(s.Quiet() / 4) // for a close to arrive
+	}
+	dev.waiting = slices.DeleteFunc(dev.waiting, func(a *arrival) bool {
+		if a.doubtful && (a.ended || a.at < earliest) {
+			a.conn.Reset()
+			return true
+		}
+		a.doubtful = false
+		for i := range a.withheld {
+			s.observe(&a.withheld[i])
+		}
+		return false
+	})
+}
+
+// doubt is [Session.adopt] for a connection made during the reset hook.
+func (s *Session) doubt(a *arrival) {
+	a.doubtful, a.at = true, s.Now()
+	s.conns = append(s.conns, a.conn)
+	a.conn.Handle(a)
+	a.conn.Impair(s.link, s.job.seed()+uint64(len(s.conns)))
+	a.conn.Record(len(s.conns), "device", func(e *netem.Event) {
+		if !a.doubtful {
+			s.observe(e)
+		} else if len(a.withheld) < netem.MaxEvents {
+			kept := *e
+			kept.Data = bytes.Clone(e.Data)
+			a.withheld = append(a.withheld, kept)
+		}
+	})
 }
 
 func (s *Session) placeholders(addr netip.AddrPort) map[string]string {

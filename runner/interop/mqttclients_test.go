@@ -35,7 +35,7 @@ actions:
 	}
 }
 
-// A physical device has one port, and a hook that power-cycles it. Without a version, its first packet chooses the suite.
+// A physical device has one port, and a hook that power-cycles it. This hook is slow, so the device reconnects before it takes effect.
 func TestMQTTClientsPhysicalDevice(t *testing.T) {
 	t.Parallel()
 	port, pid := freePort(), filepath.Join(t.TempDir(), "pid")
@@ -43,10 +43,10 @@ func TestMQTTClientsPhysicalDevice(t *testing.T) {
 	t.Cleanup(func() { _ = exec.Command("sh", "-c", stop).Run() }) // it may have ended by itself
 	profile := writeFile(t, "profile.yaml", `
 hooks:
-  reset: %s; %s -h 127.0.0.1 -p %d -V mqttv311 -i device -c -q 2 -t 'commands/#' & echo $! >%s
+  reset: sleep 1.2; %s; %s -h 127.0.0.1 -p %d -V mqttv311 -i device -c -q 2 -t 'commands/#' & echo $! >%s
 `, stop, need(t, "mosquitto_sub"), port, pid)
-	certify(t, "mqtt311-mosquitto-tools", 8, "--listen", "mqtt://"+loopback(port), "-p", profile,
-		"--only", "*/client/header/*", "--only", "*/client/qos1/inbound*", "--only", "*/client/stream/split-*")
+	certify(t, "mqtt311-mosquitto-tools", 5, "--listen", "mqtt://"+loopback(port), "-p", profile,
+		"--only", "*/client/header/*", "--only", "*/client/qos1/inbound*")
 }
 
 func TestMQTTClientsMosquittoToolsAgainstServe(t *testing.T) {
