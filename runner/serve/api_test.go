@@ -3,6 +3,7 @@ package serve_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -151,7 +152,7 @@ func (c *client) echoes(topic string) bool {
 
 func (c *client) closed() bool {
 	_, err := c.Read(make([]byte, 1))
-	return err == io.EOF
+	return errors.Is(err, io.EOF)
 }
 
 const oneMQTT = "gateways: [{" + anyMQTT + ", mountpoint: m/}]\nrules: [{deny: all, topics: [m/secret]}]"

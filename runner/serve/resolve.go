@@ -30,10 +30,10 @@ func resolveAll[From, To any](what string, list []From, resolve func(From) (To, 
 	return all, nil
 }
 
-var actions = map[Text]gateway.Action{"publish": gateway.Publish, "subscribe": gateway.Subscribe, "all": gateway.Publish | gateway.Subscribe}
+var actions = map[string]gateway.Action{"publish": gateway.Publish, "subscribe": gateway.Subscribe, "all": gateway.Publish | gateway.Subscribe}
 
 func (r Rule) resolve() (rule gateway.Rule, err error) {
-	rule.Allow, rule.Actions = r.Allow != "", actions[cmp.Or(r.Allow, r.Deny)]
+	rule.Allow, rule.Actions = r.Allow != "", actions[strings.ToLower(string(cmp.Or(r.Allow, r.Deny)))]
 	if rule.Actions == 0 || r.Allow != "" && r.Deny != "" {
 		return rule, errors.New("it needs either allow or deny, with publish, subscribe or all")
 	}

@@ -167,7 +167,7 @@ func (c *conn) Send(data []byte) {
 	c.client.Counts.PacketsOut++
 	c.client.Counts.BytesOut += uint64(len(data))
 	// Servers hold back by themselves. This is for one that does not.
-	if c.Conn.Backlog() > codec.MaxPacket+congested {
+	if c.Backlog() > codec.MaxPacket+congested {
 		c.Reset()
 	}
 	c.Conn.Send(data)

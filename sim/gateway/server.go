@@ -73,7 +73,7 @@ var names = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 func checkName(name string) error {
 	if !names.MatchString(name) {
-		return fmt.Errorf("the name %.70q is not up to 64 letters, digits and _ . -, starting with a letter or digit", name)
+		return fmt.Errorf("the name %.70q is not up to 64 ASCII letters, digits and _ . -, starting with a letter or digit", name)
 	}
 	return nil
 }
