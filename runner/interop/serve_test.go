@@ -47,19 +47,25 @@ func TestServePassesEverySuite(t *testing.T) {
 	t.Parallel()
 	var all sync.WaitGroup
 	defer all.Wait()
-	for _, suite := range specs.Suites() {
+	drill := func(suite *specs.Suite, query string, flags ...string) {
 		all.Go(func() {
-			t.Run(suite.Name, func(t *testing.T) {
-				// The shortest timeout that RFC 7252 allows halves the wait for a peer to give up.
+			t.Run(suite.Name+query, func(t *testing.T) {
+				// A shorter timeout halves the wait for a CoAP peer to give up.
 				text := strings.Replace(suite.ReferenceProfile, "timing: {max_unconfirmed", "timing: {ack_timeout: 1s, max_unconfirmed", 1)
 				profile := writeFile(t, "profile.yaml", "%s", text)
-				args := []string{"-p", profile, suite.Schemes[0].Name + "://127.0.0.1:0"}
-				if suite.Name == "jt808" { // or its specs wait for somebody to send a command
-					args = append(args, "--defect", "commands-at-login")
-				}
-				servePasses(t, "-p", profile, serve(t, args...)[0], "--only", suite.Name+"/*")
+				url := serve(t, append(flags, "-p", profile, suite.Schemes[0].Name+"://127.0.0.1:0"+query)...)[0]
+				servePasses(t, "-p", profile, url, "--only", suite.Name+"/*")
 			})
 		})
+	}
+	for _, suite := range specs.Suites() {
+		if suite.Name != "jt808" {
+			drill(suite, "")
+			continue
+		}
+		// Its specs take turns at one terminal, and without the variant they wait for somebody to send a command.
+		drill(suite, "?version=2013", "--defect", "commands-at-login")
+		drill(suite, "?version=2019", "--defect", "commands-at-login")
 	}
 	all.Go(func() {
 		t.Run("mqtt-under-a-mountpoint", func(t *testing.T) {
