@@ -93,7 +93,7 @@ func (f *Fleet) Run() *Result {
 // afterglow is how long the fleet listens for duplicates once everything has come.
 func (f *Fleet) afterglow() time.Duration {
 	if f.pairs == 0 {
-		return 0
+		return time.Millisecond // for a last message whose timer is a little late
 	}
 	return min(f.plan.Drain/20, 15*time.Second)
 }
@@ -192,10 +192,10 @@ func (f *Fleet) conclude() {
 			r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(f.loop.Err() != nil, "the run was cut short: what was on its way counts as lost, and rates are over the whole duration")
+	note(f.loop.Err() != nil && f.end > 0, "the run was cut short: what was on its way counts as lost, and rates are over the whole duration")
 	for _, t := range r.Traffic {
 		t.Lost, t.Span = t.Expected-t.Delivered, max(t.Span, f.plan.Duration)
-		note(t.Failed > 0, "%s: %d could not be sent; the first because %v", t.Name, t.Failed, t.failure)
+		note(t.Failed > 0, "%s: %d failed, the first because %v", t.Name, t.Failed, t.failure)
 		note(t.downgraded > 0, "%s: %d were delivered below QoS %d, so the figures are those of a lower QoS", t.Name, t.downgraded, t.QoS)
 		note(t.forgotten > 0, "%s: %d came too late to be told from duplicates, and count as neither delivered nor duplicated", t.Name, t.forgotten)
 	}

@@ -56,7 +56,7 @@ func (f *Fleet) newEar() *ear {
 // listen enters the device's filters.
 func (d *device) listen(shared map[string]*ear) error {
 	var own *ear
-	for _, s := range d.group.filters {
+	for _, s := range d.filters {
 		text := s.text.text(&values{device: d})
 		if bridge := d.traits.Bridge; bridge != nil {
 			_, text = bridge.Topics(d.env())

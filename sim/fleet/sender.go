@@ -243,7 +243,7 @@ func (s *sender) pump() {
 	s.pumping = true
 	for n := 0; n < s.Window && s.device.pending < s.Window && s.ahead < s.Window*max(len(s.streams[0].pairs), 1); n++ {
 		now := f.loop.Now()
-		if now >= f.end {
+		if now >= f.end && s.streams[0].seq > 0 {
 			break
 		}
 		s.streams[s.turn].publish(&values{}, now)
