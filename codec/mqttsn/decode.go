@@ -124,8 +124,6 @@ func (m *Message) Check(from codec.Side) error {
 		return codec.Errorf("MQTTSN-5.3.12-1", "TopicName", "it is not UTF-8")
 	case m.Type == GWINFO && from == codec.Server && len(m.Data) > 0:
 		return codec.Errorf("MQTTSN-5.4.3-1", "GwAdd", "only a client includes it")
-	case m.Type == GWINFO && from == codec.Client && len(m.Data) == 0:
-		return codec.Errorf("MQTTSN-5.4.3-1", "GwAdd", "a client has to include it")
 	case m.Sleep && from == codec.Server:
 		return codec.Errorf("MQTTSN-5.4.21-1", "Duration", "a gateway's DISCONNECT has none")
 	}

@@ -66,6 +66,9 @@ func init() {
 	})
 	clientDefect("no-pings", "sends no keep-alive", "6.11-1", func(p cl) { p.withholds(always, sn.PINGREQ) })
 	clientDefect("no-pingresp", "does not answer PINGREQ", "6.11-3", func(p cl) { p.ignores(always, sn.PINGREQ) })
+	clientDefect("answers-any-ping", "answers PINGREQ although it is not connected", "6.11-5", func(p cl) {
+		p.onReceive(func(c *client, _ sn.Message, _ pass) { c.say(sn.Message{Type: sn.PINGRESP}) }, sn.PINGREQ)
+	})
 	clientDefect("pings-after-disconnect", "goes on pinging after its DISCONNECT", "6.12-3", func(p cl) {
 		p.ignores(always, sn.DISCONNECT)
 		p.onSend(func(c *client, m sn.Message, next pass) {
@@ -97,6 +100,19 @@ func init() {
 
 	clientQuirks.Variant("retries-quickly", "retransmits after 400 ms", func(p cl) {
 		p.onSend(func(c *client, m sn.Message, next pass) { c.out.interval = 400 * time.Millisecond; next(m) }, sn.CONNECT)
+	})
+	clientQuirks.Variant("new-sockets", "wakes, and repeats its CONNECT, from a new port", func(p cl) {
+		p.onSend(func(c *client, m sn.Message, next pass) {
+			if port := c.port; port != nil && (c.state == awake || m.Type == sn.CONNECT && c.out.resent > 0) {
+				c.port = nil
+				port.Close()
+			}
+			next(m)
+		}, sn.CONNECT, sn.PINGREQ)
+	})
+	clientQuirks.Variant("has-message-in-flight", "starts by repeating a PUBLISH of its previous connection", func(p cl) {
+		first := true
+		p.writes(func(m *sn.Message) { m.DUP, first = m.DUP || first && m.QoS > 0, false }, sn.PUBLISH)
 	})
 	clientQuirks.Variant("names-itself-in-pings", "puts its client id in every PINGREQ", func(p cl) {
 		p.onSend(func(c *client, m sn.Message, next pass) { m.ClientID = c.Login.ClientID; next(m) }, sn.PINGREQ)

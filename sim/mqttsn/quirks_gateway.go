@@ -214,6 +214,13 @@ func connectionDefects() {
 	gatewayDefect("ignores-repeated-requests", "answers a request only the first time that it comes", "6.13-4", func(p gw) {
 		p.ignores(repeats(), sn.CONNECT, sn.WILLTOPIC, sn.WILLMSG, sn.REGISTER, sn.SUBSCRIBE, sn.UNSUBSCRIBE, sn.DISCONNECT, sn.PINGREQ)
 	})
+	gatewayDefect("one-connect", "ignores CONNECT from a client that is connected", "6.13-4", func(p gw) {
+		p.connected(func(s *session, m sn.Message, next pass) {
+			if s.state != active {
+				next(m)
+			}
+		}, sn.CONNECT)
+	})
 	gatewayDefect("no-keep-alive", "never finds an active client lost", "6.14-1", func(p gw) { p.times(active, never) })
 	gatewayDefect("only-pings-count", "restarts the keep-alive timer on PINGREQ alone", "6.14-2", func(p gw) {
 		p.connected(func(s *session, m sn.Message, next pass) {
@@ -316,6 +323,9 @@ func topicDefects() {
 		}, sn.PUBLISH)
 	})
 	gatewayDefect("no-suback", "does not answer SUBSCRIBE", "6.9-1", func(p gw) { p.withholds(always, sn.SUBACK) })
+	gatewayDefect("silent-on-rejected-subscribe", "sends no SUBACK for a subscription that it rejects", "6.9-7", func(p gw) {
+		p.withholds(func(m sn.Message) bool { return m.ReturnCode != sn.Accepted }, sn.SUBACK)
+	})
 	gatewayDefect("id-for-wildcards", "gives a filter a topic id", "6.9-3", func(p gw) {
 		p.writes(func(m *sn.Message) { m.TopicID = max(m.TopicID, 0x100) }, sn.SUBACK)
 	})

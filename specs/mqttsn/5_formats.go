@@ -3,6 +3,7 @@ package mqttsn
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -56,7 +57,9 @@ var _ = Describe("5.3 Fields", func() {
 			m, seen := pub.draft("t", 1, ""), len(sub.log)
 			m.Data = data
 			pub.publish(m)
-			l, ok := sub.hears(s.Patience(), seen, func(m sn.Message) bool { return m.Type == sn.PUBLISH && !m.DUP })
+			l, ok := sub.hears(s.Patience(), seen, func(m sn.Message) bool { // any but a late copy of an earlier one
+				return m.Type == sn.PUBLISH && !slices.ContainsFunc(sub.log[:seen], func(l letter) bool { return carrying(m.Data)(l.Message) })
+			})
 			s.Require(ok && bytes.Equal(l.Data, data), "the data "+codec.Brief(data), "%s", sub.seen(l.Message, ok))
 		}
 	})
@@ -76,8 +79,13 @@ var _ = Describe("5.3 Fields", func() {
 
 	ClientSpec("client/dup/first-copy", "clears DUP on a first PUBLISH", cites("5.3.4-1").Does(sim.ActQoS1).CleanLink(), func(s *Session) {
 		p, m := s.offers("published at QoS 1", publishAt(1))
-		if m.DUP && !p.hello.CleanSession {
-			s.Idle("published a new message: it resumed a session, in which this one may have been sent before")
+		if first := m; first.DUP { // it may have been sent before this connection, so the next one decides
+			p.manual = nil
+			p.serve(first)
+			next, ok := p.hears(s.Initiative(), len(p.log), func(m sn.Message) bool { return publishAt(1)(m) && !sameAs(first)(m) })
+			if m = next.Message; !ok {
+				s.Idle("published a second message")
+			}
 		}
 		s.Require(!m.DUP, "DUP clear on a first PUBLISH", "%s", m)
 	})
@@ -188,6 +196,7 @@ var _ = Describe("5.4 Messages", func() {
 		s.client("client", will("gone"), keepAlive(shortPeriod), func(_ *peer, u *setUp) { u.topic.Retain = true }).vanish()
 		l := watcher.gets(s.text("gone"))
 		s.Require(l.QoS == 1, "the will at QoS 1", "%s", l.Message)
+		s.Sleep(s.Quiet())
 		l = s.subscriber("will", 1).receives(l.Data)
 		s.Require(l.Retain, "Retain set for a later subscriber", "%s", l.Message)
 	})

@@ -210,6 +210,16 @@ var _ = Describe("6.11 Keep-alive", func() {
 	ClientSpec("client/ping/answered", "answers the gateway's PINGREQ", cites("6.11-3"), func(s *Session) {
 		s.device(nil).settled().expect(sn.Message{Type: sn.PINGREQ})
 	})
+
+	ClientSpec("client/ping/unconnected", "ignores PINGREQ until it is connected", cites("6.11-5").CleanLink(), func(s *Session) {
+		p, connect := s.offers("connected", is(sn.CONNECT))
+		ping := sn.Message{Type: sn.PINGREQ}
+		answer, ok := p.exchangeWithin(s.Quiet(), ping)
+		s.Require(!ok || answer.Type != sn.PINGRESP, "no PINGRESP before CONNACK", "%s", answer)
+		p.manual = nil
+		p.serve(connect)
+		p.settled().prepare(ping)
+	})
 })
 
 var _ = Describe("6.12 Disconnecting", func() {
@@ -225,22 +235,8 @@ var _ = Describe("6.12 Disconnecting", func() {
 		p := s.device(nil).settled()
 		p.hello = sn.Message{} // so whatever else it sends is answered with DISCONNECT too
 		p.send(sn.Message{Type: sn.DISCONNECT})
-		sockets := []*peer{p}
-		for deadline := s.Now() + s.resendTime(); s.Now() < deadline; {
-			exited := s.Exited()
-			if q := s.nextDevice(s.Quiet(), nil); q != nil {
-				sockets = append(sockets, q)
-			}
-			for _, q := range sockets {
-				if q.hello.Type == sn.CONNECT {
-					return
-				}
-			}
-			if exited {
-				break
-			}
-		}
-		s.Fail("a new CONNECT", "none came")
+		_, _, ok := p.follows(s.resendTime(), is(sn.CONNECT))
+		s.Require(ok, "a new CONNECT", "none came")
 	})
 })
 
@@ -311,7 +307,7 @@ func (s *Session) awakened() (*peer, sn.Message) {
 	p, request := s.offers("asked to sleep", func(m sn.Message) bool { return m.Type == sn.DISCONNECT && m.Duration > 0 })
 	p.manual = is(sn.PINGREQ)
 	p.serve(request)
-	l, ok := p.hears(min(time.Duration(request.Duration)*time.Second, longestWait)+s.Quiet(), len(p.log), is(sn.PINGREQ, sn.CONNECT))
+	p, l, ok := p.follows(min(time.Duration(request.Duration)*time.Second, longestWait)+s.Quiet(), is(sn.PINGREQ, sn.CONNECT))
 	if !ok || l.Type != sn.PINGREQ {
 		s.Idle("woke with PINGREQ")
 	}

@@ -203,6 +203,7 @@ var _ = Describe("6.4 Updating the will", func() {
 		p := s.client("client", will("old"), keepAlive(shortPeriod))
 		p.retry = s.Quiet()
 		p.expect(update)
+		p.punctual(shortTime, s.Now())
 		p.vanish()
 		watcher.outlasts()
 		return watcher

@@ -135,6 +135,15 @@ var _ = Describe("6.9 Subscribing", func() {
 		p.expect(p.subscribing(s.topic("t"), 0))
 	})
 
+	Spec("subscribe/rejected", "answers a subscription that it cannot accept with SUBACK too", cites("6.9-7"), func(s *Session) {
+		p := s.subscriber("t", 0)
+		ack, ok := p.exchange(sn.Message{Type: sn.SUBSCRIBE, MsgID: p.nextID(), TopicIDType: sn.Predefined, TopicID: s.unknownPredefined()})
+		s.Require(ok && ack.Type == sn.SUBACK, "a SUBACK that gives the reason", "%s", p.seen(ack, ok))
+		if ack.ReturnCode == sn.Accepted {
+			s.NA("it accepts the predefined id %d, which the profile does not list", s.unknownPredefined())
+		}
+	})
+
 	Spec("wildcards/no-topic-id", "gives a name with wildcards the topic id 0", cites("6.9-3"), func(s *Session) {
 		s.subscriber("+/t", 0).subscribe(s.topic("t/#"), 0)
 	})
@@ -190,23 +199,28 @@ var _ = Describe("6.10 The gateway's publishing", func() {
 		sub.gets(m.Data)
 	})
 
-	Spec("deliver/register-rejected", "drops a topic whose REGISTER was rejected, and keeps the wildcard", cites("6.10-4"), func(s *Session) {
-		sub, pub, register, m := s.announced()
-		refuse := func(m sn.Message) bool {
-			ours := m.Type == sn.REGISTER && m.TopicName == register.TopicName
-			if ours {
-				sub.send(m.Reply(sn.REGACK, sn.NotSupported))
+	for _, c := range []struct {
+		slug, what string
+		code       sn.ReturnCode
+	}{{"rejected", "was rejected", sn.NotSupported}, {"congestion", "met congestion", sn.Congestion}} {
+		Spec("deliver/register-"+c.slug, "drops a topic whose REGISTER "+c.what+", and keeps the wildcard", cites("6.10-4"), func(s *Session) {
+			sub, pub, register, m := s.announced()
+			refuse := func(m sn.Message) bool {
+				ours := m.Type == sn.REGISTER && m.TopicName == register.TopicName
+				if ours {
+					sub.send(m.Reply(sn.REGACK, c.code))
+				}
+				return ours
 			}
-			return ours
-		}
-		refuse(register)
-		sub.manual = refuse
-		s.Sleep(s.Quiet() / 2)
-		again := pub.post("w/a", "two")
-		sub.receives(pub.post("w/b", "other").Data)
-		sub.misses(again.Data, "nothing on the rejected topic")
-		s.Require(len(sub.copies(m.Data)) == 0, "nothing on the rejected topic", "the message that caused the REGISTER")
-	})
+			refuse(register)
+			sub.manual = refuse
+			s.Sleep(s.Quiet() / 2)
+			again := pub.post("w/a", "two")
+			sub.receives(pub.post("w/b", "other").Data)
+			sub.misses(again.Data, "nothing on the rejected topic")
+			s.Require(len(sub.copies(m.Data)) == 0, "nothing on the rejected topic", "the message that caused the REGISTER")
+		})
+	}
 
 	Spec("deliver/id-refused", "stops using a topic id that the client calls invalid, or announces it again", cites("6.10-7"), func(s *Session) {
 		sub, pub := s.subscriber("w/#", 1), s.publisher()

@@ -104,10 +104,14 @@ func (p *peer) plan(options ...option) setUp {
 	return u
 }
 
-// leave removes the client's session and will. Only a clean CONNECT does so in every state.
+// leave removes the client's session and will. Only a clean CONNECT does so in every state,
+// and some gateways take none from a client that is connected.
 func (p *peer) leave(connect sn.Message) {
 	if p.manual = nil; len(p.log) == 0 {
 		return
+	}
+	if p.log[len(p.log)-1].Type != sn.DISCONNECT {
+		p.exchangeWithin(p.s.Quiet(), sn.Message{Type: sn.DISCONNECT})
 	}
 	if answer, ok := p.exchange(connect); !ok || answer.Type != sn.CONNACK {
 		p.s.Inconclusive("the session of %s could not be removed: %s", connect.ClientID, p.seen(answer, ok))
@@ -283,7 +287,7 @@ func (p *peer) outlasts() {
 	p.gets(p.s.text("control"))
 }
 
-// punctual ends the spec if this machine let a client's silence grow to its period, so that a will proves nothing.
+// punctual ends the spec if this machine, or a lost datagram, let a client's silence grow to its period, so that a will proves nothing.
 func (p *peer) punctual(period time.Duration, until time.Duration) {
 	var last time.Duration
 	for _, e := range append(slices.Clone(p.s.Events()), netem.Event{Flow: p.Flow(), Kind: netem.Packet, At: until}) {

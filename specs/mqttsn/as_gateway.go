@@ -21,20 +21,33 @@ const firstTopicID = 0x2301
 
 // device returns our gateway's end of the device's traffic.
 func (s *Session) device(manual match) *peer {
-	p := s.nextDevice(s.Initiative(), manual)
-	if p == nil {
+	p := s.newPeer((*peer).answerClient)
+	if p.manual, p.assigned = manual, map[string]uint16{}; !p.Accept("device", s.Initiative()) {
 		s.Idle("sent us a datagram")
 	}
 	return p
 }
 
-func (s *Session) nextDevice(d time.Duration, manual match) *peer {
-	p := s.newPeer((*peer).answerClient)
-	p.manual, p.assigned = manual, map[string]uint16{}
-	if !p.Accept("device", d) {
-		return nil
+// follows waits up to d for the device's next message of a kind, and returns it with our end of the
+// address that it came from. A device may open a new socket at any time, and NAT may move it.
+func (p *peer) follows(d time.Duration, wanted match) (*peer, letter, bool) {
+	s, seen, addresses := p.s, len(p.log), []*peer{p}
+	for deadline := s.Now() + d; ; {
+		last := s.Now() >= deadline || s.Exited()
+		q := s.newPeer((*peer).answerClient)
+		q.manual, q.asGateway, q.names, q.log = p.manual, p.asGateway, p.names, p.log[:seen:seen]
+		if q.Accept("device, moved", s.Quiet()/4) {
+			addresses = append(addresses, q)
+		}
+		for _, q := range addresses {
+			if found := q.since(seen, wanted); found != nil {
+				return q, found[0], true
+			}
+		}
+		if last {
+			return p, letter{}, false
+		}
 	}
-	return p
 }
 
 // needsConnection reports whether a client's message belongs in an established connection.
@@ -186,7 +199,7 @@ func sameAs(first sn.Message) match {
 // resends fails the spec unless the device sends an unanswered message again, or else one of some other types.
 func (p *peer) resends(first sn.Message, or ...sn.Type) sn.Message {
 	same, from := sameAs(first), p.s.Now()
-	l, ok := p.hears(p.s.resendTime(), len(p.log), func(m sn.Message) bool { return same(m) || slices.Contains(or, m.Type) })
+	_, l, ok := p.follows(p.s.resendTime(), func(m sn.Message) bool { return same(m) || slices.Contains(or, m.Type) })
 	p.s.Require(ok, "the "+first.Type.String()+" again (set timing."+retryTime.Key+" if it waits longer)", "it did not come in %v", (p.s.Now() - from).Round(time.Second))
 	p.s.Note("it retransmitted after %v; 7.2 advises 10 to 15 s", (l.at - from).Round(100*time.Millisecond))
 	return l.Message

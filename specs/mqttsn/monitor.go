@@ -16,7 +16,7 @@ var watched = ids(`5.2.1-1 5.2.2-1 5.3.1-1 5.3.4-3 5.3.4-4 5.3.8-1 5.3.10-1 5.3.
 var (
 	everyMessage = ids("5.2.1-1 5.2.2-1 5.4-1 5.4-2")
 	met          = [256][]string{
-		sn.GWINFO: ids("5.4.3-1"), sn.CONNECT: ids("5.3.1-1 5.3.8-1"), sn.CONNACK: ids("5.3.10-1"), sn.WILLTOPIC: ids("5.3.12-1"),
+		sn.CONNECT: ids("5.3.1-1 5.3.8-1"), sn.CONNACK: ids("5.3.10-1"), sn.WILLTOPIC: ids("5.3.12-1"),
 		sn.REGISTER: ids("5.3.12-1"), sn.REGACK: ids("5.3.10-1"), sn.PUBLISH: ids("5.3.4-3 5.3.4-4"), sn.PUBACK: ids("5.3.10-1"),
 		sn.SUBSCRIBE: ids("5.3.4-3 5.3.4-4"), sn.SUBACK: ids("5.3.10-1"),
 	}
@@ -108,6 +108,10 @@ func (w *monitor) message(e *netem.Event, r *requests, m *sn.Message) {
 	switch m.Type {
 	case sn.CONNECT:
 		*r = requests{}
+	case sn.GWINFO:
+		if byGateway {
+			w.Pass(e.From, "MQTTSN-5.4.3-1")
+		}
 	case sn.DISCONNECT:
 		if byGateway {
 			w.Pass(e.From, "MQTTSN-5.4.21-1")

@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqttsn"
 	"github.com/mqdrill/mqdrill/specs/spectest"
@@ -19,7 +20,7 @@ import (
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, mqttsn.Suite) }
 
 func TestProof(t *testing.T) {
-	if judged := spectest.Prove(t, mqttsn.Suite); len(judged) < 121 {
+	if judged := spectest.Prove(t, mqttsn.Suite); len(judged) < 123 {
 		t.Errorf("only %d requirements are judged", len(judged))
 	}
 }
@@ -69,6 +70,44 @@ func TestAFaultInEveryPUBACKFailsOneSpec(t *testing.T) {
 			t.Error(spectest.Explain(o))
 		}
 	}
+}
+
+func TestCleanUpNeedsNoCONNECTWithinAConnection(t *testing.T) {
+	if o := spectest.Run(named("qos1/delivered"), "one-connect"); o.Verdict != reports.Pass || o.Litter != nil {
+		t.Errorf("%s (clean-up: %v)", spectest.Explain(o), o.Litter)
+	}
+}
+
+// Our retransmission comes after the client's period of 2 s, so the gateway is right to publish the will.
+func TestALostDISCONNECTIsNotHeldAgainstTheGateway(t *testing.T) {
+	spec := named("will/not-after-disconnect")
+	j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
+		return lossy{mqttsn.Suite.Reference.NewServer(env), env}
+	}}}
+	if o := j.Run(t.Context()); o.Verdict != reports.Inconclusive || len(o.Failures) > 0 {
+		t.Error(spectest.Explain(o))
+	}
+}
+
+// lossy loses each client's first DISCONNECT beyond our socket, where no trace shows it.
+type lossy struct {
+	sim.Server
+	env *sim.Env
+}
+
+func (l lossy) Accept(port netem.Port) netem.Handler {
+	var wraps sim.Wraps
+	wraps.Wrap(func(s *sim.Shim) {
+		var lost bool
+		s.OnReceive = func(datagram []byte) {
+			if m, _ := sn.Parse(datagram); m.Type == sn.DISCONNECT && !lost {
+				lost = true
+				return
+			}
+			s.Peer.Receive(datagram)
+		}
+	})
+	return wraps.Accept(l.env, port, l.Server.Accept)
 }
 
 func TestWithoutFixturesOnlyOurOwnTopicsAreTouched(t *testing.T) {

@@ -25,6 +25,7 @@ func Golden() []vectors.Golden[sn.Message] {
 		legal("advertise", gateway, "05 00 07 0384", m{Type: sn.ADVERTISE, GwID: 7, Duration: 900}),
 		legal("searchgw", client, "03 01 02", m{Type: sn.SEARCHGW, Radius: 2}),
 		legal("gwinfo", gateway, "03 02 07", m{Type: sn.GWINFO, GwID: 7}),
+		legal("gwinfo-without-address", client, "03 02 07", m{Type: sn.GWINFO, GwID: 7}), // 5.4.3 calls GwAdd optional
 		legal("gwinfo-from-client", client, "05 02 07 1234", m{Type: sn.GWINFO, GwID: 7, Data: []byte{0x12, 0x34}}),
 		legal("connect", client, "08 04 04 01 003c 'c1'", m{Type: sn.CONNECT, CleanSession: true, ProtocolID: 1, Duration: 60, ClientID: "c1"}),
 		legal("connect-will", client, "07 04 08 01 ffff 'c'", m{Type: sn.CONNECT, Will: true, ProtocolID: 1, Duration: 65535, ClientID: "c"}),
@@ -99,7 +100,6 @@ func Golden() []vectors.Golden[sn.Message] {
 		illegal("connack-from-client", client, "03 05 00", "5.4-2"),
 		illegal("subscribe-from-gateway", gateway, "06 12 00 0001 'a'", "5.4-2"),
 		illegal("gwinfo-with-own-address", gateway, "05 02 07 1234", "5.4.3-1"),
-		illegal("gwinfo-without-address", client, "03 02 07", "5.4.3-1"),
 		illegal("duration-from-gateway", gateway, "04 18 001e", "5.4.21-1"),
 		illegal("encapsulation-counts-message", client, "06 fe 00 'n' 02 16", "5.5-1"),
 		illegal("encapsulated-twice", client, "04 fe 00 'n' 06 fe 00 'n' 02 16", "5.5-1"),
