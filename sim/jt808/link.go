@@ -50,6 +50,8 @@ type linkParts struct {
 	retries func(configured int) int
 	// serial gives the serial number of the nth message, from 0.
 	serial func(n uint16) uint16
+	// taken sees each whole message before it is answered.
+	taken func(*link, jt808.Message)
 }
 
 func soundLink() linkParts {
@@ -57,6 +59,7 @@ func soundLink() linkParts {
 		backOff: func(previous time.Duration, n int) time.Duration { return previous * time.Duration(n+1) }, // formula (1)
 		retries: func(n int) int { return n },
 		serial:  func(n uint16) uint16 { return n },
+		taken:   func(*link, jt808.Message) {},
 	}
 }
 
@@ -226,6 +229,7 @@ func (l *link) take(f jt808.Frame) (jt808.Message, bool) {
 	if m.Body == nil {
 		return m, true
 	}
+	l.parts.taken(l, m)
 	if r := m.Resend(); r != nil {
 		l.resend(r.Packages, func(first jt808.Frame) bool { return first.Serial == r.First })
 	} else if b, ok := m.Body.(*jt808.MediaResponse); ok {

@@ -186,7 +186,7 @@ func (q quirkSet[P]) addReceiverDefects() {
 			return repeat
 		})(s)
 	})
-	q.defect("silent-on-unknown", "does not answer a message that it does not know", q.either("6.1.1-1", "6.1.2-1"),
+	q.defect("silent-on-unknown", "does not answer a message that it does not know", q.either("6.1.1-4", "6.1.2-8"),
 		deafTo(func(f jt808.Frame, _ []byte) bool { return f.ID.LayoutRule(f.Edition) == "" }))
 	q.defect("no-resend-requests", "never asks for a missing sub-package, and confirms only the last one", "7.12-2", confirmsLastPackage)
 	q.defect("resend-by-last-serial", "asks for sub-packages by the wrong serial number", "8.6-2", editsFrames(func(f *jt808.Frame) {
@@ -219,6 +219,13 @@ func (q quirkSet[P]) addTimerDefects() {
 	})
 }
 
+// generalResponse returns a frame like f that answers a message with a result.
+func generalResponse(f jt808.Frame, to jt808.Header, result jt808.Result) jt808.Frame {
+	body := jt808.Response{Serial: to.Serial, To: to.ID, Result: result}.From(f.ID.Sender())
+	f.ID, f.Data = body.ID(), jt808.EncodeBody(f.Edition, body)
+	return f
+}
+
 func (q quirkSet[P]) addVariants() {
 	q.variant("slow", "sends everything 300 ms late", sim.Late(300*time.Millisecond))
 	q.variant("closes-with-reset", "ends connections with a reset", sim.ClosesWithReset)
@@ -231,6 +238,22 @@ func (q quirkSet[P]) addVariants() {
 			}
 			s.Peer.Receive(packet)
 		}
+	})
+	q.Variant("confirms-first", "sends a general response ahead of a message's own response", func(p *P) {
+		q.link(p).taken = func(l *link, m jt808.Message) {
+			if dedicated[m.ID] != 0 {
+				l.respond(m.Header, jt808.Success)
+			}
+		}
+	})
+	q.variant("no-optional-queries", "says that it does not support a query of the time or of its attributes", func(s *sim.Shim) {
+		var query jt808.Header
+		deafTo(func(f jt808.Frame, _ []byte) bool { query = f.Header; return false })(s)
+		editsFrames(func(f *jt808.Frame) {
+			if f.ID == jt808.IDTimeResponse || f.ID == jt808.IDAttributesResponse {
+				*f = generalResponse(*f, query, jt808.Unsupported)
+			}
+		})(s)
 	})
 	q.Variant("counts-from-0", "reads N in formula (1) as 0 for the first retransmission", func(p *P) {
 		q.link(p).backOff = func(previous time.Duration, n int) time.Duration { return previous * time.Duration(n) }

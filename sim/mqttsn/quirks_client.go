@@ -26,7 +26,11 @@ func (p *clientParts) pipelines(t sn.Type) {
 
 func init() {
 	clientDefect("long-client-id", "uses a client id of over 23 characters", "5.3.1-1", func(p cl) {
-		p.writes(func(m *sn.Message) { m.ClientID += strings.Repeat("0", 24) }, sn.CONNECT)
+		p.writes(func(m *sn.Message) {
+			if m.ClientID != "" {
+				m.ClientID += strings.Repeat("0", 24)
+			}
+		}, sn.CONNECT, sn.PINGREQ)
 	})
 	clientDefect("mqtt-protocol-level", "gives MQTT's protocol level as its ProtocolId", "5.3.8-1", func(p cl) {
 		p.writes(func(m *sn.Message) { m.ProtocolID = 4 }, sn.CONNECT)

@@ -11,7 +11,7 @@ import (
 
 var _ = Describe("4.4.1 Message structure", func() {
 	Both("frame/well-formed", "frames, numbers and checksums its messages",
-		cites("4.2-1 4.4.1-1 4.4.2-1 4.4.3-1 4.4.3-4 4.4.3-8 4.4.5-1 B-1").Also(ids("4.4.3-2 4.4.3-5 4.4.3-9")...),
+		cites("4.2-1 4.4.1-1 4.4.2-1 4.4.3-1 4.4.3-4 4.4.3-8 4.4.5-1 B-1").Also(ids("4.4.3-5 4.4.3-9")...),
 		func(s *Session, p *peer) {
 			for range 3 {
 				p.prepare(p.probe())
@@ -84,10 +84,11 @@ var _ = Describe("4.4.2 Flags", func() {
 	})
 
 	Both("checksum/wrong", "does not accept a message with a wrong checksum", cites("4.4.2-4").Enforces("JT808-4.4.5-1"), func(s *Session, p *peer) {
+		start := s.Now()
 		p.prepare(p.probe())
 		m := p.message(p.probe())
 		p.Send(jt808.SealWith(m[0].Content(), jt808.Checksum(m[0].Content())^0x10))
-		l, answered := p.within(s.Quiet(), p.answers(m))
+		l, answered := p.within(s.Quiet()+2*(s.Now()-start), p.answers(m))
 		s.Require(!answered || !succeeded(l), "silence, a refusal or a close", "%s", l)
 	})
 
@@ -114,6 +115,14 @@ var _ = Describe("4.4.3 Message header", func() {
 		p := s.login()
 		p.prepare(p.probe())
 		s.witness("4.4.3-3 4.4.3-7")
+	})
+
+	const versioned = "gives a protocol version of at least 1"
+	Spec("header/version", versioned, cites("4.4.3-2"), func(s *Session) { s.login() }, jt808.Edition2019)
+	ClientSpec("terminal/header/version", versioned, cites("4.4.3-2"), func(s *Session) {
+		if s.terminal(); s.edition != jt808.Edition2019 {
+			s.NA("the protocol version is new in 2019")
+		}
 	})
 
 	Both("header/byte-order", "reads and writes a serial number high byte first", cites("4.3-1"), func(s *Session, p *peer) {

@@ -1,6 +1,7 @@
 package jt808
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
@@ -74,7 +75,7 @@ var _ = Describe("5.3 Losing the connection", func() {
 				s.Idle("connected again")
 			}
 			s.judging("5.3-3")
-			s.Require(ok, "a new connection", "none in %v", s.returnWait())
+			s.Require(ok, "a new connection", "none in %v (set timing.device_wait if it waits longer)", s.returnWait())
 			s.judging("7.2.2-1")
 			s.Require(first.ID == jt808.IDAuthenticate, "an authentication, as it is registered", "%s", first)
 		})
@@ -84,7 +85,16 @@ var _ = Describe("5.3 Losing the connection", func() {
 		timeout, retries := p.tuneRetries(values{jt808.HeartbeatInterval: 5}, 2, 1)
 		p.Waiting, p.hold = nil, func(letter) bool { return true }
 		s.awaitRequest(p, func(l letter) bool { return !l.ID.IsAnswer() })
-		s.Require(s.gaveUp(p, lastTimeout(timeout, retries)+s.Patience()), "a close, a new connection or a new login", "it went on as before")
+		due := s.Now() + lastTimeout(timeout, retries) + s.Patience()/2
+		if s.gaveUp(p, lastTimeout(timeout, retries)+s.Patience()) {
+			return
+		}
+		// The text asks for no close, so only a message shows that it takes the connection as sound.
+		s.Require(!slices.ContainsFunc(p.arrivals(func(letter) bool { return true }), func(at time.Duration) bool { return at > due }),
+			"a close, a new login or silence", "it went on as before")
+		if !s.gaveUp(p, s.returnWait()) {
+			s.Idle("logged in again after it had fallen silent")
+		}
 	})
 })
 

@@ -162,7 +162,7 @@ var _ = Describe("6.1.1 Messages that the platform starts", func() {
 		s.followsFormula(times[:4])
 	})
 
-	ClientSpec("terminal/command/unknown", "answers a message that it does not know", cites("6.1.1-1"), func(s *Session) {
+	ClientSpec("terminal/command/unknown", "answers a message that it does not know", cites("6.1.1-4"), func(s *Session) {
 		p := s.terminal()
 		p.prepare(p.probe())
 		p.ask(&jt808.Raw{Of: 0x8fff}) // reserved by annex B, so no maker's own
@@ -213,7 +213,7 @@ func answersOnBadLink(p *peer) {
 }
 
 var _ = Describe("6.1.2 Messages that the terminal starts", func() {
-	Spec("message/unknown", "answers a message that it does not know", cites("6.1.2-1"), func(s *Session) {
+	Spec("message/unknown", "answers a message that it does not know", cites("6.1.2-8"), func(s *Session) {
 		p := s.login()
 		p.prepare(p.probe())
 		p.ask(&jt808.Raw{Of: 0x0fff}) // reserved by annex B, so no maker's own

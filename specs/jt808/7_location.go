@@ -2,6 +2,7 @@ package jt808
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
@@ -57,7 +58,7 @@ var _ = Describe("7.3.1 Location reports", func() {
 	}
 
 	ClientSpec("terminal/location/periodic", "reports at the interval of its parameters",
-		cites("7.3.1-1 8.21-1 8.21-2").Also(ids("8.21-5 8.21-6")...).CleanLink().Takes(20*time.Second), func(s *Session) {
+		cites("7.3.1-1 8.21-1 8.21-2").CleanLink().Takes(20*time.Second), func(s *Session) {
 			s.judging("7.3.1-1")
 			s.reportPeriodically(s.terminal())
 		})
@@ -75,7 +76,7 @@ func standardExtras(e jt808.Edition) (extras []jt808.Extra) {
 
 // locate asks the terminal where it is, to set a spec up.
 func (p *peer) locate() jt808.Location {
-	l := p.prepare(&jt808.QueryLocation{})
+	l := p.past(p.prepare(&jt808.QueryLocation{}), jt808.IDLocationResponse)
 	r, ok := l.Body.(*jt808.LocationResponse)
 	if !ok {
 		p.s.Inconclusive("a location query got %s", l)
@@ -86,9 +87,21 @@ func (p *peer) locate() jt808.Location {
 var _ = Describe("7.3.2 Location query", func() {
 	ClientSpec("terminal/location/query", "answers a location query", cites("7.3.2-1 8.23-1 8.23-2"), func(s *Session) {
 		s.judging("7.3.2-1")
-		l := s.terminal().ask(&jt808.QueryLocation{})
+		l := s.terminal().fetch(&jt808.QueryLocation{}, jt808.IDLocationResponse)
 		s.Require(l.ID == jt808.IDLocationResponse, "a location response", "%s", l)
 		s.witness("8.23-2")
+	})
+
+	ClientSpec("terminal/location/extras", "gives its extras the IDs and lengths of table 27", cites("8.21-5 8.21-6"), func(s *Session) {
+		p := s.terminal()
+		hasExtras := func(l letter) bool {
+			return slices.ContainsFunc(jt808.Locations(l.Body), func(r jt808.Location) bool { return len(r.Extras) > 0 })
+		}
+		if len(p.locate().Extras) == 0 {
+			if _, ok := p.within(s.Initiative(), hasExtras); !ok {
+				s.Idle("reported an extra")
+			}
+		}
 	})
 
 	ClientSpec("terminal/location/fix", "gives a fix in degrees, and its time in GMT+8", cites("8.21-3").Also("JT808-8.21-4"), func(s *Session) {

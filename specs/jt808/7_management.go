@@ -16,7 +16,7 @@ var _ = Describe("7.2.1 Registration and logout", func() {
 	Spec("register/answered", "answers a registration with a registration response", cites("7.2.1-2 8.9-1 8.9-2 8.9-3 8.9-4"), func(s *Session) {
 		s.mayRegister()
 		s.judging("7.2.1-2")
-		l := s.dial("terminal").ask(s.registration())
+		l := s.dial("terminal").fetch(s.registration(), jt808.IDRegisterResponse)
 		s.Require(l.ID == jt808.IDRegisterResponse, "a registration response", "%s", l)
 		s.enrol(l)
 		s.witness("8.9-4")
@@ -110,9 +110,11 @@ var _ = Describe("7.2.2 Authentication", func() {
 	})
 
 	Spec("authenticate/wrong-code", "does not accept a code that it did not issue", cites("7.2.2-4"), func(s *Session) {
+		start := s.Now()
 		s.login().Close()
 		p := s.dial("wrong code")
-		l, answered := p.within(3*s.Quiet(), p.answers(p.tell(s.authentication("NOTTHECODE"))))
+		// Silence counts only once it has lasted well beyond a sound login.
+		l, answered := p.within(3*s.Quiet()+2*(s.Now()-start), p.answers(p.tell(s.authentication("NOTTHECODE"))))
 		s.Require(!answered || !succeeded(l), "a refusal, silence or a close", "%s", l)
 	})
 
@@ -146,13 +148,13 @@ var _ = Describe("7.2.2 Authentication", func() {
 var _ = Describe("7.2.3 Parameters", func() {
 	ClientSpec("terminal/parameters/all", "answers a query of all its parameters", cites("7.2.3-2 8.15-1 8.15-2 8.12-2"), func(s *Session) {
 		s.judging("7.2.3-2")
-		l := s.terminal().ask(&jt808.QueryAllParameters{})
+		l := s.terminal().fetch(&jt808.QueryAllParameters{}, jt808.IDParametersResponse)
 		s.Require(l.ID == jt808.IDParametersResponse, "a parameters response", "%s", l)
 		s.witness("8.15-2")
 	})
 
 	ClientSpec("terminal/parameters/some", "answers a query of some parameters with those", cites("8.14-2"), func(s *Session) {
-		l := s.terminal().ask(&jt808.QueryParameters{IDs: []jt808.ParameterID{jt808.HeartbeatInterval, jt808.ReportInterval}})
+		l := s.terminal().fetch(&jt808.QueryParameters{IDs: []jt808.ParameterID{jt808.HeartbeatInterval, jt808.ReportInterval}}, jt808.IDParametersResponse)
 		r, ok := l.Body.(*jt808.ParametersResponse)
 		s.Require(ok, "a parameters response", "%s", l)
 		s.Require(slices.ContainsFunc(r.Parameters, func(p jt808.Parameter) bool { return p.ID == jt808.HeartbeatInterval }),

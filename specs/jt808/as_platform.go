@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // issuedCode is what we give to a terminal that registers.
@@ -35,6 +36,24 @@ func (s *Session) platform() *peer {
 		p.online = true
 	}
 	return p
+}
+
+// greetTerminal lets a terminal log in and asks where it is, so that a fault in all of its logins or locations is not charged to every spec.
+func greetTerminal(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
+	s := &Session{Session: base}
+	p := s.platform()
+	p.Conn, p.Why = m.Conn, m.Why
+	m.Handle(p.Mailbox)
+	p.Receive(first)
+	for _, l := range m.Waiting {
+		p.Receive(l.Packet)
+	}
+	if s.Wait(3*s.Quiet(), func() bool { return p.online || p.Ended() }); p.online {
+		s.Wait(s.Quiet()/4, p.Ended)
+		for range 2 { // two answers show how it numbers its messages
+			p.peek(s.Quiet(), p.answers(p.tell(p.probe())))
+		}
+	}
 }
 
 // accept gives the platform the terminal's next connection, and leaves its first message in the mailbox.
@@ -100,7 +119,8 @@ func (v values) setting() *jt808.SetParameters {
 // read returns those of some parameters that the terminal has.
 func (p *peer) read(of values) values {
 	found := values{}
-	if r, ok := p.prepare(&jt808.QueryParameters{IDs: slices.Sorted(maps.Keys(of))}).Body.(*jt808.ParametersResponse); ok {
+	answer := p.prepare(&jt808.QueryParameters{IDs: slices.Sorted(maps.Keys(of))})
+	if r, ok := p.past(answer, jt808.IDParametersResponse).Body.(*jt808.ParametersResponse); ok {
 		for _, item := range r.Parameters {
 			if _, asked := of[item.ID]; asked {
 				found[item.ID] = item.Number()

@@ -110,9 +110,18 @@ func (s *Session) enrol(answer letter) {
 	})
 }
 
+// tryLogin is try for a registration or an authentication.
+func (p *peer) tryLogin(body jt808.Body) (letter, bool) {
+	l, ok := p.try(p.message(body))
+	if ok && body.ID() == jt808.IDRegister {
+		l = p.past(l, jt808.IDRegisterResponse)
+	}
+	return l, ok
+}
+
 // greet sends a message of the login, to which a close means a limit.
 func (s *Session) greet(p *peer, body jt808.Body) letter {
-	l, ok := p.try(p.message(body))
+	l, ok := p.tryLogin(body)
 	switch {
 	case !ok && p.HungUp():
 		s.Busy("the platform closed the connection at %s", body.ID())
@@ -187,7 +196,7 @@ func (s *Session) knock() (*peer, bool) {
 	if s.code != "" {
 		first = s.authentication(s.code)
 	}
-	l, ok := p.try(p.message(first))
+	l, ok := p.tryLogin(first)
 	switch r, registered := l.Body.(*jt808.RegisterResponse); {
 	case !ok:
 		return p, p.garbled != nil

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/jt808"
 	"github.com/mqdrill/mqdrill/specs/spectest"
@@ -20,7 +22,7 @@ import (
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, jt808.Suite) }
 
 func TestProof(t *testing.T) {
-	if judged := spectest.Prove(t, jt808.Suite); len(judged) < 108 {
+	if judged := spectest.Prove(t, jt808.Suite); len(judged) < 110 {
 		t.Errorf("only %d requirements are judged", len(judged))
 	}
 }
@@ -105,6 +107,47 @@ func TestTheUsersTerminalIsNeverLoggedOutAndItsCodeIsHidden(t *testing.T) {
 				t.Errorf("%s sends %q", spec.ID, e.Data)
 			}
 		}
+	}
+}
+
+func named(id string) *specs.Spec {
+	all := jt808.Suite.Specs()
+	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "jt808/"+id })]
+}
+
+func TestAHabitOfATerminalFailsOnlyTheSpecThatCitesIt(t *testing.T) {
+	for defect, want := range map[string]string{"short-mileage": "location/extras", "version-0": "header/version"} {
+		suite := *jt808.Suite
+		suite.Reference = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
+			env.Quirks = []string{defect}
+			jt808.Suite.Reference.StartClient(env, dial, action)
+		}}
+		greeted := specs.ReferenceTarget(named("terminal/" + want))
+		greeted.Suite = &suite
+		hello := greeted.Hello(t.Context(), "", nil)
+		for _, spec := range suite.Specs() {
+			if spec.Side != codec.Client {
+				continue
+			}
+			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
+			j.Target.Meet(hello)
+			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
+				t.Errorf("%s: %s", defect, spectest.Explain(o))
+			}
+		}
+	}
+}
+
+func TestATerminalThatFallsSilentIsNotBlamedForAnOpenConnection(t *testing.T) {
+	spec := named("terminal/loss/no-answers")
+	j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{"never-gives-up"}}
+	j.Peers = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
+		var wraps sim.Wraps
+		wraps.Wrap(func(s *sim.Shim) { s.After(15*time.Second, func() { s.OnSend = func([]byte) {} }) })
+		jt808.Suite.Reference.StartClient(env, wraps.Dialer(env, dial), action)
+	}}
+	if o := j.Run(t.Context()); o.Verdict != reports.Skip || len(o.Failures) > 0 {
+		t.Error(spectest.Explain(o))
 	}
 }
 

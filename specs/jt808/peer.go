@@ -213,6 +213,19 @@ func (p *peer) expect(m message) letter {
 
 func (p *peer) ask(body jt808.Body) letter { return p.expect(p.message(body)) }
 
+// past returns the response that follows an answer, if that is a general response which only confirms receipt.
+func (p *peer) past(answer letter, response jt808.ID) letter {
+	if answer.General() != nil && succeeded(answer) {
+		if l, ok := p.within(p.s.Patience(), is(response)); ok {
+			return l
+		}
+	}
+	return answer
+}
+
+// fetch is ask for a message that has a response of its own.
+func (p *peer) fetch(body jt808.Body, response jt808.ID) letter { return p.past(p.ask(body), response) }
+
 // prepare is ask for a message that only sets a spec up.
 func (p *peer) prepare(body jt808.Body) letter {
 	l, ok := p.try(p.message(body))

@@ -52,13 +52,17 @@ var _ = Describe("6.1 Advertisement and discovery", func() {
 })
 
 var _ = Describe("6.2 Connection set-up", func() {
-	ClientSpec("client/connect/first", "connects before anything else", cites("6.2-1").Also(ids("5.3.1-1 5.3.8-1")...).Does(sim.ActQoS1).CleanLink(), func(s *Session) {
+	ClientSpec("client/connect/first", "connects before anything else", cites("6.2-1").Does(sim.ActQoS1).CleanLink(), func(s *Session) {
 		p := s.device(nil)
 		l, ok := p.hears(s.Initiative(), 0, func(m sn.Message) bool { return m.Type == sn.CONNECT || needsConnection(m) })
 		if !ok || l.Type != sn.CONNECT && s.Target.Physical() { // that one may have connected before the spec began
 			s.Idle("started afresh")
 		}
 		s.Require(l.Type == sn.CONNECT, "CONNECT", "%s", l.Message)
+	})
+
+	ClientSpec("client/connect/fields", "gives the ProtocolId 1 and a ClientId of 1 to 23 characters", cites("5.3.1-1 5.3.8-1"), func(s *Session) {
+		s.device(nil).does("connected", is(sn.CONNECT))
 	})
 
 	ClientSpec("client/connect/rejected", "does not go on after its CONNECT is rejected", cites("6.2-1").Does(sim.ActQoS1).CleanLink(), func(s *Session) {
@@ -84,7 +88,11 @@ var _ = Describe("6.2 Connection set-up", func() {
 
 var _ = Describe("6.5 Registering, publishing and subscribing", func() {
 	normal := func(m sn.Message) bool { return m.Type == sn.PUBLISH && m.TopicIDType == sn.Normal }
-	ClientSpec("client/register/id-used", "publishes under the ids that it was given", cites("6.5-2").Also("MQTTSN-5.4.10-1").Does(sim.ActQoS1), func(s *Session) {
+	ClientSpec("client/register/no-topic-id", "leaves the TopicId of REGISTER at 0", cites("5.4.10-1").Does(sim.ActQoS1), func(s *Session) {
+		s.device(nil).does("registered a topic", is(sn.REGISTER))
+	})
+
+	ClientSpec("client/register/id-used", "publishes under the ids that it was given", cites("6.5-2").Does(sim.ActQoS1), func(s *Session) {
 		p := s.device(nil)
 		p.does("registered a topic", is(sn.REGISTER))
 		seen := len(p.log)

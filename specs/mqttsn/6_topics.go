@@ -19,6 +19,10 @@ func (p *peer) eventually(d time.Duration, from *peer, m sn.Message) (l letter, 
 }
 
 var _ = Describe("6.5 Registration", func() {
+	Spec("register/reserved-ids", "assigns neither 0x0000 nor 0xFFFF", cites("5.3.11-1"), func(s *Session) {
+		s.client("client").register(s.topic("t"))
+	})
+
 	Spec("register/names", "gives each name an id that stands for it", cites("6.5-1"), func(s *Session) {
 		names := []string{"a", "b", "grün/温度"}
 		var subs []*peer

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // asGateway is a peer's state when the target is a client.
@@ -26,6 +27,18 @@ func (s *Session) device(manual match) *peer {
 		s.Idle("sent us a datagram")
 	}
 	return p
+}
+
+// greet serves a device for a moment, so that a fault in all of its first messages is not charged to every spec.
+func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
+	p := (&Session{base}).newPeer((*peer).answerClient)
+	p.Conn, p.assigned = m.Conn, map[string]uint16{}
+	m.Handle(p.Mailbox)
+	p.Receive(first)
+	for _, l := range m.Waiting {
+		p.Receive(l.Packet)
+	}
+	base.Wait(base.Quiet(), base.Exited)
 }
 
 // follows waits up to d for the device's next message of a kind, and returns it with our end of the

@@ -72,6 +72,37 @@ func TestAFaultInEveryPUBACKFailsOneSpec(t *testing.T) {
 	}
 }
 
+func TestAHabitOfAClientFailsOnlyTheSpecThatCitesIt(t *testing.T) {
+	for defect, want := range map[string]string{"long-client-id": "connect/fields", "mqtt-protocol-level": "connect/fields"} {
+		suite := *mqttsn.Suite
+		suite.Reference = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
+			env.Quirks = []string{defect}
+			mqttsn.Suite.Reference.StartClient(env, dial, action)
+		}}
+		greeted := specs.ReferenceTarget(named("client/" + want))
+		greeted.Suite = &suite
+		hello := greeted.Hello(t.Context(), "", nil)
+		for _, spec := range suite.Specs() {
+			if spec.Side != codec.Client {
+				continue
+			}
+			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
+			j.Target.Meet(hello)
+			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
+				t.Errorf("%s: %s", defect, spectest.Explain(o))
+			}
+		}
+	}
+}
+
+func TestAClientThatChangesItsPortIsStillJudged(t *testing.T) {
+	for _, id := range []string{"loss/connect", "loss/pingresp", "sleep/client-id", "sleep/only-listens"} {
+		if o := spectest.Run(named("client/"+id), "new-sockets"); o.Verdict != reports.Pass {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
 func TestCleanUpNeedsNoCONNECTWithinAConnection(t *testing.T) {
 	if o := spectest.Run(named("qos1/delivered"), "one-connect"); o.Verdict != reports.Pass || o.Litter != nil {
 		t.Errorf("%s (clean-up: %v)", spectest.Explain(o), o.Litter)

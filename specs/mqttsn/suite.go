@@ -69,7 +69,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: sim.ActSearch, Help: "search for a gateway at our address"},
 		{Name: sim.ActLeave, Help: "connect, and then disconnect"},
 	},
-	Hello: hello, Probe: probe, Replay: Replay, Monitor: newMonitor, Watched: watched,
+	Hello: hello, Greet: greet, Probe: probe, Replay: Replay, Monitor: newMonitor, Watched: watched,
 })
 
 var (
