@@ -14,6 +14,9 @@ type Flow struct {
 	*Info
 	// Midstream is set when a capture lacks the flow's beginning.
 	Midstream bool
+	// Format and PlainPort are set in a trace that mixes protocols, and take the place of the trace's own.
+	Format    codec.Format
+	PlainPort uint16
 }
 
 // Kind is what an event records.
@@ -44,6 +47,14 @@ type Event struct {
 	Reset bool
 	// Pieces are the sizes of the segments that a packet came in, all but the last.
 	Pieces []int
+}
+
+// Format returns the format of the event's flow, or else that of its trace.
+func (e *Event) Format(trace codec.Format) codec.Format {
+	if e.Flow != nil && e.Flow.Format != nil {
+		return e.Flow.Format
+	}
+	return trace
 }
 
 // Tap turns the bytes of one flow into events. An event and its data are valid

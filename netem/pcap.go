@@ -1,6 +1,7 @@
 package netem
 
 import (
+	"cmp"
 	"io"
 	"net/netip"
 	"time"
@@ -82,7 +83,7 @@ func (c *CaptureWriter) Close() error {
 }
 
 func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort) {
-	port := c.port
+	port := cmp.Or(f.PlainPort, c.port)
 	if c.framed(f) {
 		port = webPort
 	}

@@ -48,7 +48,7 @@ func (s Secrets) Scrub(text string) string {
 
 // Redacted returns a copy of an event without these secrets, or any that its format knows the place of.
 func (s Secrets) Redacted(format codec.Format, e *Event) Event {
-	kept := *e
+	kept, format := *e, e.Format(format)
 	if kept.Data = bytes.Clone(e.Data); len(e.Data) > 0 {
 		if s.Mask(kept.Data); format != nil {
 			format.Redact(e.From, kept.Data)

@@ -25,7 +25,7 @@ func Line(format codec.Format, e *netem.Event) reports.Line {
 		l.Kind, l.Text = reports.LineOpen, "open"
 	case netem.Packet:
 		l.Kind, l.Text = reports.LinePacket, reports.Count(len(e.Data), "byte")
-		if format != nil {
+		if format := e.Format(format); format != nil {
 			d, err := format.Dissect(e.From, e.Data)
 			if d.Summary != "" {
 				l.Text = d.Summary
