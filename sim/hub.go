@@ -79,6 +79,10 @@ type DeviceTraits struct {
 	// Outside is set if its devices have topics among themselves, and hear no other protocol's.
 	// It returns the topic on which the others see a message.
 	Outside func(env *Env, topic string) string
+	// ClientIDs and Passwords say which parts of a [Login] it presents.
+	ClientIDs, Passwords bool
+	// ShowsQoS is set if a message arrives with a QoS that the server chose, and not with its subscription's.
+	ShowsQoS bool
 	// Bridge is set if the protocol has no topics of the user's choosing.
 	Bridge *Bridge
 }

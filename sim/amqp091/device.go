@@ -74,7 +74,7 @@ func report(done func(error), err error) {
 	}
 }
 
-var deviceTraits = sim.DeviceTraits{Modes: [3]string{"transient, no acks", "persistent, confirms and acks"}, KeepsSessions: true}
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"transient, no acks", "persistent, confirms and acks"}, KeepsSessions: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}

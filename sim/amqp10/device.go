@@ -60,7 +60,7 @@ type subscription struct {
 	done func(error)
 }
 
-var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}}
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, ClientIDs: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{env: env, parts: newParts(env, &clientQuirks), dial: dial, config: config, backOff: minBackOff}

@@ -42,7 +42,7 @@ type outgoing struct {
 
 const maxOutbox = 1000
 
-var deviceTraits = sim.DeviceTraits{Modes: [3]string{"Non-confirmable", "Confirmable"}, Retains: true}
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"Non-confirmable", "Confirmable"}, Retains: true, ClientIDs: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}

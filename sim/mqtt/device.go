@@ -23,6 +23,7 @@ const deviceSessionExpiry = 24 * 60 * 60
 
 var deviceTraits = sim.DeviceTraits{
 	Modes: [3]string{"at most once", "at least once", "exactly once"}, Wills: true, Retains: true, KeepsSessions: true,
+	ClientIDs: true, Passwords: true, ShowsQoS: true,
 }
 
 // NewDevice starts a client for fleets and benchmarks.

@@ -73,7 +73,7 @@ const maxOutbox = 1000
 
 var errOutboxFull = errors.New("too many messages are waiting for the connection")
 
-var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}}
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}, ClientIDs: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
