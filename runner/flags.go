@@ -122,15 +122,19 @@ func timeoutFlag(cmd *cobra.Command) func() (context.Context, context.CancelFunc
 	}
 }
 
-// completeSuites completes a command's first argument.
-func completeSuites(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	var names []cobra.Completion
-	for _, suite := range specs.Suites() {
-		if len(args) == 0 {
-			names = append(names, cobra.CompletionWithDesc(suite.Name, suite.Standard))
+// completeSuites completes a command's first argument with a protocol's suite.
+var completeSuites = completeAmong(specs.Suites)
+
+func completeAmong(suites func() []*specs.Suite) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		var names []cobra.Completion
+		for _, suite := range suites() {
+			if len(args) == 0 {
+				names = append(names, cobra.CompletionWithDesc(suite.Name, suite.Standard))
+			}
 		}
+		return names, cobra.ShellCompDirectiveNoFileComp
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // arguments checks the number of a command's arguments, and shows its usage if that is wrong.

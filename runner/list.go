@@ -27,7 +27,7 @@ func listCommand() *cobra.Command {
   mqdrill list mqtt311
   mqdrill list coap --requirements --json`,
 		Args:              arguments(0, 1),
-		ValidArgsFunction: completeSuites,
+		ValidArgsFunction: completeAmong(specs.AllSuites),
 	}
 	flags := cmd.Flags()
 	requirements := flags.Bool("requirements", false, "list the catalogue, and what judges each entry")
@@ -36,9 +36,9 @@ func listCommand() *cobra.Command {
 	asJSON := flags.Bool("json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("requirements", "defects", "suites")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		suites := specs.Suites()
+		suites := specs.AllSuites()
 		if len(args) == 1 {
-			suite, err := specs.Lookup(args[0])
+			suite, err := specs.LookupAny(args[0])
 			if err != nil {
 				return err
 			}
@@ -167,7 +167,7 @@ func (r suiteRow) columns() []string {
 }
 
 func listSuite(suite *specs.Suite) []suiteRow {
-	row := suiteRow{Suite: suite.Name, Standard: suite.Standard, Requirements: len(suite.Catalogue.Entries)}
+	row := suiteRow{Suite: suite.Name, Standard: suite.Standard, Schemes: []string{}, Requirements: len(suite.Catalogue.Entries)}
 	for _, s := range suite.Schemes {
 		row.Schemes = append(row.Schemes, s.Name)
 	}

@@ -90,7 +90,8 @@ func productOf(p *specs.Profile) reports.Product {
 }
 
 // resolve turns the words into targets.
-func (a *runArgs) resolve(o *certify.Options) error {
+func (a *runArgs) resolve(o *certify.Options) (err error) {
+	var spanning []*specs.Target
 	switch {
 	case a.reference && (len(a.urls) > 0 || a.listen != ""), a.listen != "" && len(a.urls) > 0:
 		return errors.New("give one of: URLs, --listen, --reference")
@@ -99,14 +100,17 @@ func (a *runArgs) resolve(o *certify.Options) error {
 	case len(a.defects) > 0 && !a.reference:
 		return errors.New("--defect goes with --reference")
 	case a.reference:
-		o.Reference, o.Quirks = specs.Suites(), a.defects
+		o.Reference, o.Quirks = specs.AllSuites(), a.defects
 		return checkQuirks(a.defects, o.Reference, codec.Server, codec.Client)
 	case a.listen != "":
 		a.urls = []string{a.listen}
 	case len(a.urls) == 0:
 		a.urls, o.Claimed = a.profile.URLs(), true
+		if spanning, err = a.profile.Spanning(); err != nil {
+			return err
+		}
 	}
-	if len(a.urls) == 0 {
+	if len(a.urls)+len(spanning) == 0 {
 		return errors.New("there is no target: give a URL, a profile with a target, --listen or --reference")
 	}
 	for _, raw := range a.urls {
@@ -123,6 +127,7 @@ func (a *runArgs) resolve(o *certify.Options) error {
 			}
 		}
 	}
+	o.Targets = append(o.Targets, spanning...)
 	return nil
 }
 
@@ -139,7 +144,7 @@ func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Targ
 	} else if a.listen != "" {
 		words = append(words, "--listen", shellURL(targets[i]))
 		add("--exec", targets[i].Secrets.Scrub(a.exec))
-	} else {
+	} else if targets[i].Ends == nil { // or else the profile alone names it
 		words = append(words, shellURL(targets[i]))
 	}
 	for _, name := range a.defects {

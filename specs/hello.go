@@ -57,6 +57,9 @@ func greetDevice(s *Session) {
 
 // Hello asks once whether the target is there and speaks the suite's protocol.
 func (t *Target) Hello(ctx context.Context, prefix string, announce func(string)) *Outcome {
+	if t.Suite.Span != nil {
+		return t.helloEnds(ctx, prefix)
+	}
 	return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
 }
 

@@ -55,7 +55,7 @@ func (j Job) seed() uint64 { return j.Seed*0x9e3779b97f4a7c15 ^ digest(j.Spec.ID
 
 // Run runs the spec, cleans up after it, and returns the outcome.
 func (j Job) Run(ctx context.Context) *Outcome {
-	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil {
+	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil && j.Target.Suite.Span == nil {
 		// Variants change what a login shows, so the reference is asked each time.
 		hello, target := j, *j.Target
 		hello.Spec, hello.Link = helloSpec(j.Target), netem.Link{}
@@ -152,7 +152,7 @@ func (s *Session) checkFaults() {
 func (s *Session) settle(end ending) {
 	closing := s.try(func() {
 		for _, c := range s.conns {
-			s.out.Disturbed = s.out.Disturbed || c.Disturbed()
+			s.out.Disturbed = s.out.Disturbed || c.Disturbed() && datagram(c)
 			c.StopRecording()
 		}
 	})
@@ -160,7 +160,7 @@ func (s *Session) settle(end ending) {
 		end = closing
 	}
 	s.settled, s.out.Duration = true, s.Now()
-	s.out.Disturbed = s.out.Disturbed && s.Target.Datagram() && !s.job.Link.Clean() && !s.job.Spec.Clean && !s.job.Spec.Tolerates
+	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !s.job.Spec.Tolerates
 	if note := s.device.describe(); note != "" && end.verdict != reports.Pass {
 		s.Note("%s", note)
 	}
@@ -168,6 +168,8 @@ func (s *Session) settle(end ending) {
 	maps.DeleteFunc(watched, func(id string, _ reports.Verdict) bool { return s.job.excuses(id) })
 	s.out.conclude(end, watched)
 }
+
+func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }
 
 // cleanUpTime bounds the clean-up of a spec that was interrupted.
 const cleanUpTime = 3 * time.Second
@@ -211,7 +213,7 @@ func (s *Session) cleanUp() {
 			c.Close()
 		}
 		s.Wait(s.Quiet()/2, func() bool {
-			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !s.Target.Datagram() || c.Backlog() > 0 })
+			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) || c.Backlog() > 0 })
 		})
 	})
 	for _, c := range s.conns {

@@ -157,7 +157,12 @@ func (o *Outcome) Report() reports.Spec {
 
 // WriteCapture writes the trace as pcapng.
 func (o *Outcome) WriteCapture(w io.Writer) error {
-	capture := netem.NewCaptureWriter(w, o.Epoch, o.Target.Suite.Name, o.Target.Suite.PlainPort(o.Target.Datagram()))
+	var name string
+	var port uint16
+	if suite := o.Target.Suite; suite.Span == nil { // or else each flow has its own
+		name, port = suite.Name, suite.PlainPort(o.Target.Datagram())
+	}
+	capture := netem.NewCaptureWriter(w, o.Epoch, name, port)
 	capture.KeepWebSockets = o.Spec.Schemes != nil || slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return e.Text })
 	for i := range o.Trace.Events {
 		capture.Add(&o.Trace.Events[i])

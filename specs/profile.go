@@ -42,6 +42,7 @@ type Profile struct {
 		Reset   Command `yaml:"reset"`
 	} `yaml:"hooks"`
 	Actions map[string]Command `yaml:"actions"`
+	Gateway *GatewayClaims     `yaml:"gateway"`
 
 	// Path is the file that it was read from.
 	Path string `yaml:"-"`
@@ -162,6 +163,11 @@ func (p *Profile) Values(suite *Suite) Values {
 // Secrets returns the profile's passwords and keys.
 func (p *Profile) Secrets() netem.Secrets {
 	secrets := netem.Secrets{p.Credentials.Password.Text, p.TLS.PSK.Text, p.TLS.PSKHex.Text}
+	if p.Gateway != nil {
+		for _, name := range slices.Sorted(maps.Keys(p.Gateway.Endpoints)) {
+			secrets = append(secrets, p.Gateway.Endpoints[name].Password.Text)
+		}
+	}
 	for _, suite := range table {
 		for _, s := range suite.Settings {
 			if v := p.section(s.Section)[s.Key].Text; s.Secret && v != "" && !slices.Contains(secrets, v) {

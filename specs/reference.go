@@ -53,6 +53,10 @@ func (r *referencePeer) peers(s *Session) *sim.Reference {
 }
 
 func (r *referencePeer) startServer(s *Session) {
+	if s.Target.Suite.Span != nil {
+		r.startSpan(s)
+		return
+	}
 	r.server = r.peers(s).NewServer(r.env(s))
 	e := s.Target.Endpoint
 	if own, ok := r.server.(sim.Listener); ok {

@@ -63,6 +63,9 @@ type Suite struct {
 	Monitor func(*Watch) Monitor
 	Watched []string
 
+	// Span is set in a suite that has no wire format of its own. It then has no Schemes, Hello or Monitor.
+	Span *Span
+
 	specs []*Spec
 }
 
@@ -84,12 +87,16 @@ type Action struct {
 	Help string // it completes "waiting for the device to ..."
 }
 
-var table []*Suite
+var table, spans []*Suite
 
 // Register adds a suite to the protocol table. Call it while packages are initialised.
 func Register(s *Suite) *Suite {
-	if slices.ContainsFunc(table, func(t *Suite) bool { return t.Name == s.Name }) {
+	if slices.ContainsFunc(AllSuites(), func(t *Suite) bool { return t.Name == s.Name }) {
 		panic("specs: two suites are named " + s.Name)
+	}
+	if s.Span != nil {
+		spans = append(spans, s)
+		return s
 	}
 	for i := range s.Schemes {
 		if s.Schemes[i].Format == nil {
@@ -104,10 +111,22 @@ func Register(s *Suite) *Suite {
 // Suites returns the protocol table, by name.
 func Suites() []*Suite { return table }
 
-// Lookup returns the suite of that name.
+// AllSuites returns the protocol table, and then the suites that have a [Span].
+func AllSuites() []*Suite { return slices.Concat(table, spans) }
+
+// Lookup returns the protocol's suite of that name.
 func Lookup(name string) (*Suite, error) {
+	s, err := LookupAny(name)
+	if err == nil && s.Span != nil {
+		return nil, fmt.Errorf("the suite %s has no wire format of its own; name a protocol's suite", name)
+	}
+	return s, err
+}
+
+// LookupAny is [Lookup] among [AllSuites].
+func LookupAny(name string) (*Suite, error) {
 	var names []string
-	for _, s := range table {
+	for _, s := range AllSuites() {
 		if s.Name == name {
 			return s, nil
 		}
@@ -125,8 +144,11 @@ func (s *Suite) Scheme(name string) (Scheme, bool) {
 	return s.Schemes[i], true
 }
 
-// Specs returns the suite's specs, in the order of the standard's sections.
+// Specs returns the suite's specs, in the order of the standard's sections. Those of a [Span] are its reference's.
 func (s *Suite) Specs() []*Spec {
+	if s.Span != nil {
+		return s.Span.reference(s).Specs()
+	}
 	sorted := slices.Clone(s.specs)
 	slices.SortStableFunc(sorted, func(a, b *Spec) int {
 		return cmp.Or(cmp.Compare(b.Side, a.Side), slices.Compare(a.order, b.order))

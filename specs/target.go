@@ -44,6 +44,10 @@ type Target struct {
 	Values             Values
 	Secrets            netem.Secrets
 
+	// Ends are the servers that the target of a [Span] is made of. It has no scheme or endpoint of its own.
+	Ends    []*Target
+	planned []*Spec
+
 	// Reference is set when the target is our own peer, in virtual time.
 	Reference bool
 	// Exec starts a client for each spec that the profile has no action for.
@@ -198,6 +202,10 @@ var referenceProfiles sync.Map // by *Suite
 // ReferenceTarget returns the built-in peer that a spec applies to.
 func ReferenceTarget(spec *Spec) *Target {
 	suite := spec.Suite
+	if suite.Span != nil {
+		t := *suite.Span.reference(suite)
+		return &t
+	}
 	profile, ok := referenceProfiles.Load(suite)
 	if !ok {
 		p, err := ParseProfile(suite.ReferenceProfile)
@@ -219,6 +227,14 @@ func ReferenceTarget(spec *Spec) *Target {
 	}
 	t.URL, t.RTT = ReferenceURL, 2*netem.Latency
 	return t
+}
+
+// Specs returns the specs that are meant for the target.
+func (t *Target) Specs() []*Spec {
+	if t.Suite.Span != nil {
+		return slices.Clone(t.planned)
+	}
+	return slices.DeleteFunc(t.Suite.Specs(), func(s *Spec) bool { return !t.Selects(s) })
 }
 
 // Selects reports whether a spec is meant for the target's side, dialect and role.

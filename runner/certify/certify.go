@@ -195,7 +195,7 @@ func (r *run) gather() {
 	}
 	slices.Sort(r.report.Unmet)
 	r.report.Unmet = slices.Compact(r.report.Unmet)
-	for _, suite := range specs.Suites() {
+	for _, suite := range specs.AllSuites() {
 		if v, ran := verdicts[suite.Name]; ran {
 			r.report.Requirements = append(r.report.Requirements, suite.Requirements(v)...)
 		}

@@ -49,7 +49,7 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 		} else if o = t.Reach(ctx, prefix, time.Until(deadline)); o.Trouble == specs.Busy {
 			o = t.Reach(ctx, prefix, patienceAtLimit)
 		}
-		greetings[i], troubles[i] = Greeting{Target: t, Err: explain(t, o), Unspoken: o.Trouble == specs.Unspoken}, o.Trouble
+		greetings[i], troubles[i] = Greeting{Target: t, Err: explain(o.Target, o), Unspoken: o.Trouble == specs.Unspoken}, o.Trouble
 		if greetings[i].Err == nil {
 			t.Meet(o)
 		}

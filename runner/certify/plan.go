@@ -94,10 +94,8 @@ func (o *Options) plan() (tasks []*task, filtered bool, err error) {
 		}
 	}
 	for _, target := range o.Targets {
-		for _, spec := range target.Suite.Specs() {
-			if target.Selects(spec) {
-				tasks = append(tasks, &task{spec: spec, target: target})
-			}
+		for _, spec := range target.Specs() {
+			tasks = append(tasks, &task{spec: spec, target: target})
 		}
 	}
 	only, err := matching("--only", o.Only, tasks)

@@ -85,8 +85,10 @@ func (c Config) options(suites []*specs.Suite) (o certify.Options, err error) {
 	urls := profile.URLs()
 	if url := cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET")); url != "" {
 		urls = []string{url}
+	} else if o.Targets, err = profile.Spanning(); err != nil {
+		return o, err
 	}
-	if len(urls) == 0 {
+	if len(urls)+len(o.Targets) == 0 {
 		o.Reference = suites
 	}
 	for _, url := range urls {
@@ -94,14 +96,19 @@ func (c Config) options(suites []*specs.Suite) (o certify.Options, err error) {
 		if err != nil {
 			return o, err
 		}
-		o.Targets = append(o.Targets, slices.DeleteFunc(targets, func(t *specs.Target) bool { return !slices.Contains(suites, t.Suite) })...)
+		o.Targets = append(o.Targets, targets...)
 	}
+	o.Targets = slices.DeleteFunc(o.Targets, func(t *specs.Target) bool { return !slices.Contains(suites, t.Suite) })
 	return o, nil
 }
 
 func describe(suite *specs.Suite, o certify.Options, run func(id string) (*reports.Report, error)) {
 	ginkgo.Describe(suite.Standard, ginkgo.Label(suite.Name), func() {
-		for _, spec := range suite.Specs() {
+		all := suite.Specs()
+		if i := slices.IndexFunc(o.Targets, func(t *specs.Target) bool { return t.Suite == suite }); i >= 0 && suite.Span != nil {
+			all = o.Targets[i].Specs()
+		}
+		for _, spec := range all {
 			if o.Reference == nil && !slices.ContainsFunc(o.Targets, func(t *specs.Target) bool { return t.Suite == suite && t.Selects(spec) }) {
 				continue
 			}
