@@ -55,6 +55,9 @@ func fill(template string, login sim.Login) (string, bool) {
 	return filled.String(), true
 }
 
+// Mount returns a client's mountpoint, and whether its names can stand in one.
+func Mount(mountpoint string, login sim.Login) (string, bool) { return fill(mountpoint, login) }
+
 // CheckMountpoint says what is wrong with a mountpoint.
 func CheckMountpoint(mountpoint string) error {
 	sample, err := checkTemplate(mountpoint)
