@@ -12,7 +12,7 @@ import (
 // mountpoint keeps the topics of one client apart from those of the others.
 const mountpoint = "lwm2m/${endpoint_name}/"
 
-var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "confirmable"}, Sleeps: true, Bridge: &sim.Bridge{
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "confirmable"}, Sleeps: true, ClientIDs: true, Bridge: &sim.Bridge{
 	Topics: func(env *sim.Env) (up, down string) {
 		own := strings.Replace(mountpoint, "${endpoint_name}", (&client{env: env}).name(), 1)
 		down = strings.NewReplacer("#", "write", "+", "write").Replace(cmp.Or(env.Settings[DownlinkKey], DefaultDownlink))
