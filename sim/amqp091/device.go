@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -81,6 +82,11 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	d.connect()
 	return d
 }
+
+// ExchangeKey is the key of the setting that names a device's topic exchange.
+const ExchangeKey = "amqp_topic_exchange"
+
+func (d *device) exchange() string { return cmp.Or(d.env.Settings[ExchangeKey], TopicExchange) }
 
 func (d *device) connect() {
 	login := loginOf(d.env)
@@ -189,7 +195,7 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 func (d *device) send(p publication) {
 	cmd := Command{
 		Channel: channelFor(p.QoS), Body: p.Payload,
-		Method: &wire.BasicPublish{Exchange: TopicExchange, RoutingKey: separators.Replace(p.Topic)},
+		Method: &wire.BasicPublish{Exchange: d.exchange(), RoutingKey: separators.Replace(p.Topic)},
 	}
 	switch {
 	case d.closed:
@@ -255,7 +261,7 @@ func (d *device) subscribe(f *filter) {
 		d.client.Call(channel, &wire.BasicConsume{NoAck: channel == plainChannel})
 	}
 	d.binding[channel] = append(d.binding[channel], f)
-	d.client.Call(channel, &wire.QueueBind{Exchange: TopicExchange, RoutingKey: patternOf(f.text)})
+	d.client.Call(channel, &wire.QueueBind{Exchange: d.exchange(), RoutingKey: patternOf(f.text)})
 }
 
 // Close implements [sim.Device].

@@ -35,6 +35,8 @@ var (
 
 	secondHost = specs.Fixture("second_vhost", "", "another virtual host that our user may use")
 	deniedHost = specs.Fixture(peers.DeniedHostKey, "", "a virtual host that exists and that our user may not use")
+
+	deviceExchange = specs.Fixture(peers.ExchangeKey, peers.TopicExchange, "the exchange whose routing keys are a simulated device's topics")
 )
 
 // Suite is AMQP 0-9-1's row of the protocol table.
@@ -51,6 +53,7 @@ features: {authentication: true, dead_lettering: true, message_ttl: true, priori
 fixtures: {second_vhost: second, denied_vhost: denied}`,
 	Settings: []*specs.Setting{
 		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
+		deviceExchange,
 	},
 	Actions: []specs.Action{
 		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},
