@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -94,6 +95,13 @@ func (c *client) subscribe(topic string) {
 
 // mountpoint returns what the profile says that the broker puts before the client's topics.
 func (c *client) mountpoint() string { return c.mount(c.env.Login.ClientID) }
+
+// bridged returns the uplink and the downlink of a client without topics, with the profile's mountpoint in place of the usual one.
+func (c *client) bridged() (up, down string) {
+	usual, _ := peers.Mount(c.target.Suite.Reference.Mountpoint, c.env.Login)
+	up, down = c.Bridge.Topics(c.env)
+	return c.mountpoint() + strings.TrimPrefix(up, usual), c.mountpoint() + strings.TrimPrefix(down, usual)
+}
 
 // ownTopic returns a topic that is this spec's alone. Its last level is in mixed case, which must survive too.
 func ownTopic(s *specs.Session) string {

@@ -81,11 +81,18 @@ func (e *endpoint) locate(p *specs.Profile) error {
 	} else if e.Password.Text != "" {
 		return errors.New("a password needs a username")
 	}
-	if t.Suite.Reference == nil || t.Suite.Reference.NewDevice == nil {
-		return fmt.Errorf("%s has no client that publishes and subscribes", t.Suite.Standard)
+	if !Fits(t.Suite) {
+		return fmt.Errorf("%s cannot be an endpoint, as its clients cannot send and receive a payload of our choosing", t.Suite.Standard)
 	}
 	e.target, e.DeviceTraits = t, t.Suite.Reference.Device
+	e.Mountpoint = cmp.Or(e.Mountpoint, t.Suite.Reference.Mountpoint)
 	return specs.Override(targets[:1], e.Settings)
+}
+
+// Fits reports whether a protocol can be an endpoint. One that rides on another fixes its own topics and payloads, so it needs a bridge.
+func Fits(protocol *specs.Suite) bool {
+	r := protocol.Reference
+	return r != nil && r.NewDevice != nil && (len(protocol.Carriers) == 0 || r.Device.Bridge != nil)
 }
 
 // check refuses claims that cannot be tested.

@@ -30,11 +30,9 @@ func newRoute(s *specs.Session, from, to *endpoint) *route {
 	var topic string
 	switch {
 	case from.Bridge != nil:
-		up, _ := from.Bridge.Topics(r.from.env)
-		topic = near + up
+		topic, _ = r.from.bridged()
 	case to.Bridge != nil:
-		_, down := to.Bridge.Topics(r.to.env)
-		topic = far + down
+		_, topic = r.to.bridged()
 	default:
 		topic = max(near, far) + ownTopic(s) // one starts with the other
 	}

@@ -48,7 +48,7 @@ func run(t *testing.T, profile string, quirks ...string) map[string]*specs.Outco
 
 func TestEveryProtocolOfTheTableCrosses(t *testing.T) {
 	for _, suite := range specs.Suites() {
-		if suite.Reference.NewDevice == nil || len(suite.Carriers) > 0 && suite.Reference.Device.Bridge == nil {
+		if !gateway.Fits(suite) {
 			continue
 		}
 		t.Run(suite.Name, func(t *testing.T) {
@@ -56,12 +56,16 @@ func TestEveryProtocolOfTheTableCrosses(t *testing.T) {
 			if suite.Version != "" {
 				url += "?version=" + suite.Version
 			}
+			traits, mountpoint := suite.Reference.Device, "it/"
+			if traits.ClientIDs {
+				mountpoint += "${clientid}/"
+			}
 			outcomes := run(t, fmt.Sprintf(`gateway:
-  endpoints: {hub: {url: "mqtt://127.0.0.1", qos: [0, 1]}, it: {url: %q, mountpoint: it/}}
+  endpoints: {hub: {url: "mqtt://127.0.0.1", qos: [0, 1]}, it: {url: %q, mountpoint: %q}}
   binary_payloads: true
   empty_payloads: true
   max_payload: 1000
-  separate_client_ids: %t`, url, suite.Reference.Device.ClientIDs && suite.Reference.Device.Bridge == nil))
+  separate_client_ids: %t`, url, mountpoint, traits.ClientIDs && traits.Bridge == nil))
 			if len(outcomes) < 6 {
 				t.Errorf("only %d specs", len(outcomes))
 			}
