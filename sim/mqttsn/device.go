@@ -23,6 +23,7 @@ type task struct {
 
 var deviceTraits = sim.DeviceTraits{
 	Modes: [3]string{"at most once", "at least once", "exactly once"}, Wills: true, Retains: true, Sleeps: true, KeepsSessions: true,
+	ClientIDs: true, ShowsQoS: true,
 }
 
 // NewDevice starts a client for fleets and benchmarks. A sleepy one becomes
