@@ -32,6 +32,7 @@ type device struct {
 
 	client        *client // nil while it is not connected
 	connecting    *client
+	management    *management // nil until this connection needs it
 	senders       map[route]*link
 	pending       []*publication // not yet done, oldest first
 	finished      int            // how many of those are done, and wait to be swept out
@@ -81,7 +82,7 @@ func (d *device) connect() {
 }
 
 func (d *device) onOpen() {
-	d.client, d.senders, d.backOff = d.connecting, map[route]*link{}, minBackOff
+	d.client, d.management, d.senders, d.backOff = d.connecting, nil, map[route]*link{}, minBackOff
 	for _, s := range d.subscriptions {
 		d.subscribe(s)
 	}
@@ -179,10 +180,18 @@ func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
 }
 
 func (d *device) subscribe(s *subscription) {
+	if needsOwnQueue(d.client.conn.remote) {
+		d.subscribeByOwnQueue(s)
+		return
+	}
 	s.link = d.client.receiver(d.linkName(), d.node(s.topic), s.mode())
 }
 
-func (d *device) onAttached(l *link) { d.answerSubscription(l, nil) }
+func (d *device) onAttached(l *link) {
+	if d.management == nil || l != d.management.requests {
+		d.answerSubscription(l, nil)
+	}
+}
 
 func (d *device) answerSubscription(l *link, err error) {
 	for _, s := range d.subscriptions {
@@ -208,6 +217,10 @@ func (d *device) onDetached(l *link) {
 }
 
 func (d *device) onMessage(l *link, m *wire.Message) {
+	if d.management != nil && l == d.management.replies {
+		d.management.reply(m)
+		return
+	}
 	i := slices.IndexFunc(d.subscriptions, func(s *subscription) bool { return s.link == l })
 	if i < 0 || d.config.OnMessage == nil {
 		return
