@@ -92,7 +92,7 @@ func (e *endpoint) locate(p *specs.Profile) error {
 // Fits reports whether a protocol can be an endpoint. One that rides on another fixes its own topics and payloads, so it needs a bridge.
 func Fits(protocol *specs.Suite) bool {
 	r := protocol.Reference
-	return r != nil && r.NewDevice != nil && (len(protocol.Carriers) == 0 || r.Device.Bridge != nil)
+	return r != nil && r.NewDevice != nil && r.Device.Outside == nil && (len(protocol.Carriers) == 0 || r.Device.Bridge != nil)
 }
 
 // check refuses claims that cannot be tested.
