@@ -2,7 +2,10 @@ package specs
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -18,9 +21,17 @@ func (s *Session) Impair(link netem.Link) { s.link = link }
 func (s *Session) Dial(label string, h netem.Handler, faults ...*netem.Fault) *netem.Conn {
 	c, err := s.DialEndpoint(s.Target.Endpoint, label, h, faults...)
 	if err != nil {
-		s.end(reports.Inconclusive, Unreachable, "%v", []any{err})
+		s.unconnected(err)
 	}
 	return c
+}
+
+// unconnected ends a spec whose connection never opened. A target that took it and then dropped it is there, and may be at a limit.
+func (s *Session) unconnected(err error) {
+	if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF) {
+		s.Busy("%v", err)
+	}
+	s.end(reports.Inconclusive, Unreachable, "%v", []any{err})
 }
 
 // DialEndpoint is [Session.Dial] with a changed copy of the target's endpoint, which the target may refuse.

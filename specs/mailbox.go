@@ -9,7 +9,6 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // Mailbox is a connection whose decoded packets wait for a spec to take them.
@@ -113,7 +112,7 @@ func (m *Mailbox[P]) Within(d time.Duration, match func(P) bool) (p P, ok bool) 
 	case m.illegal != nil:
 		m.s.Inconclusive("the target sent what %s cannot read: %v", m.s.Target.Suite.Standard, m.illegal)
 	case errors.Is(m.Why, netem.ErrUnreachable):
-		m.s.end(reports.Inconclusive, Unreachable, "%v", []any{m.Why})
+		m.s.unconnected(m.Why)
 	case errors.Is(m.Why, codec.ErrLimit):
 		m.s.Inconclusive("%v", m.Why)
 	}

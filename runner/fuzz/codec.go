@@ -94,7 +94,22 @@ func (c *codecCampaign) batch(ctx context.Context) error {
 	})
 }
 
-var allocated = []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+// bounded is [vectors.Exercise] within an allowance of memory. The count is the whole process's, so an excess must repeat.
+func (c *codecCampaign) bounded(in Input) error {
+	const tries = 8
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var used uint64
+	for range tries {
+		metrics.Read(allocated)
+		before := allocated[0].Value.Uint64()
+		err := vectors.Exercise(c.scheme.Format, in.From, in.Packet)
+		metrics.Read(allocated)
+		if used = allocated[0].Value.Uint64() - before; err != nil || used <= uint64(baseAllowance+byteAllowance*len(in.Packet)) {
+			return err
+		}
+	}
+	return fmt.Errorf("%d bytes were allocated for %d", used, len(in.Packet))
+}
 
 // exercise holds our own codec to its contract, and reports whether it kept it.
 func (c *codecCampaign) exercise(in Input) (sound bool) {
@@ -105,13 +120,7 @@ func (c *codecCampaign) exercise(in Input) (sound bool) {
 			c.note(variable.ReplaceAllString(how, ""), codecFinding{in, crash, "", how})
 		}
 	}()
-	metrics.Read(allocated)
-	before := allocated[0].Value.Uint64()
-	err := vectors.Exercise(format, in.From, in.Packet)
-	metrics.Read(allocated)
-	if used := allocated[0].Value.Uint64() - before; err == nil && used > uint64(baseAllowance+byteAllowance*len(in.Packet)) {
-		err = fmt.Errorf("%d bytes were allocated for %d", used, len(in.Packet))
-	}
+	err := c.bounded(in)
 	state := in.From.String() + format.Type(in.From, in.Packet)
 	if err != nil {
 		c.note(state, codecFinding{in, difference, "", "mqdrill's own codec: " + err.Error()})
