@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 func amqp091Must(t *testing.T, err error) {
@@ -125,6 +127,8 @@ func TestAMQP091GoDevice(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	// The library answers channel.flow, and leaves pausing to the application.
+	flow := ch.NotifyFlow(make(chan bool, 8))
 	_, err := ch.QueueDeclare("readings", false, false, false, false, nil)
 	step(err)
 	if os.Getenv("AMQP091_ACTION") == "amqp_consume" {
@@ -134,6 +138,12 @@ func TestAMQP091GoDevice(t *testing.T) {
 			step(d.Ack(false))
 		}
 		return
+	}
+	for active := true; !active || len(flow) > 0; {
+		var open bool
+		if active, open = <-flow; !open {
+			break
+		}
 	}
 	step(ch.Publish("", "readings", false, false, amqp.Publishing{Body: make([]byte, 10_000)}))
 	step(ch.Close())
@@ -147,7 +157,7 @@ func TestAMQP091GoClient(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
 	amqp091Must(t, err)
-	certify(t, "amqp091-go", 20, "-p", writeFile(t, "profile.yaml", amqp091Patience), "--listen", "amqp://127.0.0.1:0"+amqp091Only,
+	certify(t, "amqp091-go", 22, "-p", writeFile(t, "profile.yaml", amqp091Patience), "--listen", "amqp://127.0.0.1:0"+amqp091Only,
 		"--exec", "env AMQP091_URL={url} AMQP091_ACTION={action} '"+self+"' -test.run '^TestAMQP091GoDevice$'")
 }
 
@@ -158,5 +168,22 @@ func TestAMQP091Tools(t *testing.T) {
   amqp_publish: amqp-declare-queue --url {url} -q readings && amqp-publish --url {url} -r readings -b 21.5
   amqp_consume: amqp-consume --url {url} --heartbeat 1 -q readings cat
 `)
-	certify(t, "amqp091-tools", 17, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp091Only)
+	certify(t, "amqp091-tools", 18, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp091Only)
+}
+
+// An illegal queue name shows in every run of the client, and fails only the spec that is about names.
+func TestAMQP091HabitFailsOneSpec(t *testing.T) {
+	t.Parallel()
+	r := mqdrill(t, "run", "--listen", "amqp://127.0.0.1:0"+amqp091Only, "--only", "*/client/queue-names", "--only", "*/client/requests",
+		"--exec", need(t, "amqp-declare-queue")+" --url {url} -q plant/readings")
+	if r.Report == nil {
+		t.Fatal(r.Output)
+	}
+	got := map[string]reports.Verdict{}
+	for _, s := range r.Report.Specs {
+		got[s.ID] = s.Verdict
+	}
+	if got["amqp091/client/queue-names"] != reports.Fail || got["amqp091/client/requests"] != reports.Pass {
+		t.Errorf("want only queue-names to fail:\n%s", r.Output)
+	}
 }

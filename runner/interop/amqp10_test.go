@@ -11,10 +11,13 @@ import (
 const amqp10Only = "?version=1.0"
 
 func TestAMQP10RabbitMQ(t *testing.T) {
-	for name, minPass := range map[string]int{"rabbitmq3": 111, "rabbitmq4": 136} {
-		t.Run(name, func(t *testing.T) {
-			p := peer(t, name)
-			r := certify(t, "amqp10-"+name, minPass, "amqp://guest:guest@"+p.Addr("amqp")+amqp10Only)
+	for _, c := range []struct {
+		name, user string
+		minPass    int
+	}{{"rabbitmq3", "", 111}, {"rabbitmq4", "guest:guest@", 137}} {
+		t.Run(c.name, func(t *testing.T) {
+			p := peer(t, c.name)
+			r := certify(t, "amqp10-"+c.name, c.minPass, "amqp://"+c.user+p.Addr("amqp")+amqp10Only)
 
 			// Other tests use the same broker, so only this run's prefix counts.
 			var prefix string

@@ -183,6 +183,14 @@ func init() {
 	defect("redeclares-nothing", "raises 406 for any declare of what exists", equivalent, all(
 		refuses(wire.PreconditionFailed, func(c *call, m *wire.QueueDeclare) bool { return !m.Passive && c.host.queues[m.Queue] != nil }),
 		refuses(wire.PreconditionFailed, func(c *call, m *wire.ExchangeDeclare) bool { return !m.Passive && c.host.exchanges[m.Exchange] != nil })))
+	defect("redeclare-unlocks", "makes an exclusive queue shared, though it refuses the declare that asks for that", "queue.declare.passive.equivalent",
+		on(func(c *call, m *wire.QueueDeclare) *Exception {
+			e := c.proceed()
+			if e != nil && e.Reason == inequivalent && !m.Exclusive {
+				c.host.queues[m.Queue].owner = nil
+			}
+			return e
+		}))
 	defect("redeclare-draws-403", "raises 403 for a declare with other attributes", "practice.queue.redeclare practice.exchange.redeclare",
 		raisesAs(Channel, wire.AccessRefused, inequivalent))
 	defect("redeclare-overwrites", "takes a queue's new auto-delete flag", "queue.declare.auto-delete.pre-existence", before(func(c *call, m *wire.QueueDeclare) {

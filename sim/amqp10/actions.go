@@ -16,6 +16,14 @@ func startClient(env *sim.Env, dial sim.Dialer, action string) {
 		Data:       [][]byte{bytes.Repeat([]byte("21.5 "), 300)},
 	}
 	ignore := func(wire.State) {}
+	// A link that is forced off comes back by resuming (2.6.5).
+	c.onDetached = func(l *link) {
+		if l.why.Is(wire.DetachForced) {
+			again := *l.local
+			again.Unsettled = []wire.UnsettledDelivery{}
+			c.session.attach(&again)
+		}
+	}
 	c.onOpen = func() {
 		switch action {
 		case "subscribe":

@@ -82,6 +82,16 @@ func init() {
 		})(p)
 	})
 	ofBroker.defect("ignores-errant-links", "lets input for a link that it detached with an error go", "2.6.5-2 2.6.5-4", ignores(wire.ErrantLink))
+	ofClient.defect("reattaches-errant", "brings a link back after an error without an unsettled map", "2.6.5-3", writes(func(a *wire.Attach) { a.Unsettled = nil }))
+	ofBoth.defect("ends-over-message-size", "ends the session over a message that is too large", "2.6.5-1", tapped(func(t *tap) {
+		onSend(t, func(d *wire.Detach) bool {
+			if d.Error.Is(wire.MessageSizeExceeded) {
+				t.emit(&wire.End{Error: d.Error})
+				return false
+			}
+			return true
+		})
+	}))
 	ofBoth.defect("never-says-closed", "answers a closing detach with a plain one", "2.6.6-1", writes(func(d *wire.Detach) { d.Closed = false }))
 	ofBoth.defect("ignores-message-size", "takes messages over its max-message-size", "2.7.3-12", ignores(wire.MessageSizeExceeded))
 }
@@ -143,6 +153,7 @@ func init() {
 		p.assemble = func(_ []byte, t *wire.Transfer) []byte { return t.Payload }
 	})
 	ofBoth.defect("ignores-aborted", "takes an aborted message for complete", "2.6.14-2 2.7.5-16", reads(func(t *wire.Transfer) { t.Aborted = false }))
+	ofBoth.defect("more-outweighs-aborted", "reads aborted only on a last frame", "2.7.5-17", reads(func(t *wire.Transfer) { t.Aborted = t.Aborted && !t.More }))
 	ofBoth.defect("keeps-aborted-data", "puts what came of an aborted message before the next", "2.6.14-2", func(p *parts) {
 		var left []byte
 		p.assemble = func(message []byte, t *wire.Transfer) []byte {

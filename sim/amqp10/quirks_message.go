@@ -11,6 +11,11 @@ import (
 // delivers is a quirk that changes each message on its way out.
 func delivers(change func(*wire.Message)) func(*parts) { return writes(onMessages(change)) }
 
+// annotatesRejected is a quirk that gives each message the delivery annotation "rejected".
+func annotatesRejected(v wire.Value) func(*parts) {
+	return delivers(func(m *wire.Message) { m.DeliveryAnnotations = wire.Map{{Key: wire.Symbol("rejected"), Value: v}} })
+}
+
 // replaces is a quirk that replaces some bytes in each message on its way out.
 func replaces(old, with []byte) func(*parts) {
 	return writes(func(t *wire.Transfer) { t.Payload = bytes.ReplaceAll(t.Payload, old, with) })
@@ -85,6 +90,7 @@ func init() {
 		m, _ := wire.DecodeMessage(t.Payload)
 		return m.Footer != nil
 	}))
+	ofClient.defect("rejected-as-text", "puts text under the delivery annotation rejected", "3.2.2-1", annotatesRejected(wire.String("too warm")))
 	ofClient.defect("typed-value", "sends its text as a value, with a content-type", "3.2.4-2", delivers(func(m *wire.Message) { m.Data, m.Value = nil, wire.String("21.5") }))
 	ofBroker.defect("encoded-value", "turns data into a value, and keeps its content-encoding", "3.2.4-3", delivers(func(m *wire.Message) {
 		if m.Properties != nil {

@@ -51,6 +51,15 @@ func init() {
 		writes(func(d *wire.Detach) { d.Closed = true })(p)
 	})
 	ofBroker.variant("suspends-on-error", "does not set closed in a detach with an error", func(p *parts) { p.closesOnError = false })
+	ofBroker.variant("forgets-errant-links", "takes the handle of a link that it detached with an error for unattached", tapped(func(t *tap) {
+		var flow bool
+		onReceive(t, always(func(body wire.Composite) { _, flow = body.(*wire.Flow) }))
+		onSend(t, always(func(e *wire.End) {
+			if flow && e.Error.Is(wire.ErrantLink) {
+				e.Error.Condition = wire.UnattachedHandle
+			}
+		}))
+	}))
 	ofBroker.variant("sends-settled", "sends every message settled", lacks(unsettledSending))
 	ofBroker.variant("three-priorities", "has three priority levels", func(p *parts) {
 		level := p.level
@@ -60,6 +69,8 @@ func init() {
 	ofClient.variant("names-a-filter", "asks for a filter that is null, and so lets everything pass", writes(onSource(func(s *wire.Source) {
 		s.Filter = wire.Map{{Key: wire.Symbol("selector")}}
 	})))
+	ofClient.variant("forwards-rejected", "sends messages that say why they were rejected elsewhere",
+		annotatesRejected(wire.Encode(&wire.Error{Condition: wire.DecodeError})))
 	ofClient.variant("settles-second", "receives in mode second", func(p *parts) { p.receiveMode = wire.Second })
 	ofClient.variant("sends-settled", "sends and receives every message settled", func(p *parts) { p.sendMode = wire.Settled })
 }

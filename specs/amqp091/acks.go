@@ -150,12 +150,13 @@ var _ = Describe("3.1.8 Acknowledgements", func() {
 		}
 		resent(c, "basic.recover-async.01")
 	})
-	Spec("recover/original", "resends to the original consumer when requeue is not set", cites("AMQP091-basic.recover-1"), func(s *Session) {
+	Spec("recover/original", "resends to the original consumer when requeue is not set", cites("AMQP091-basic.recover-1").Also("basic.recover.01"), func(s *Session) {
 		ch := s.Channel()
 		queue, c, _ := ch.delivered(2)
 		other := ch.Consume(queue)
 		c.Grants(&wire.BasicRecover{})
 		s.Are("for another consumer", nil, bodies(other.Stragglers()))
+		resent(c, "basic.recover.01")
 	})
 })
 

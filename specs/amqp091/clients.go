@@ -79,6 +79,21 @@ var _ = Describe("2.2.5 The channel class", func() {
 		d.FinishAll()
 		s.Witness(ruleChannelOpen)
 	})
+	for _, c := range []struct {
+		slug, title, kind string
+		ids               []string
+	}{
+		{"queue-names", "gives its queues legal names", "queue", []string{ruleQueueName}},
+		{"exchange-names", "gives its exchanges legal names and types", "exchange", []string{ruleExchangeName, ruleTypePrefix}},
+	} {
+		ClientSpec("client/"+c.slug, c.title, cites(c.ids...), func(s *Session) {
+			d := s.Device().Connect()
+			d.Does("opened a channel", is[*wire.ChannelOpen])
+			if d.FinishAll(); !s.Witnessed(c.ids[0]) {
+				s.NA("the device declares no %s", c.kind)
+			}
+		})
+	}
 	ClientSpec("client/field-names", "keeps to the rule for field names", cites(ruleFieldName).When(dialect, letter), func(s *Session) {
 		d := s.Device().Connect()
 		d.Does("logged in", is[*wire.ConnectionStartOk])

@@ -10,6 +10,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // Device is the client under test. The reference broker serves it, and a spec steps in where it likes.
@@ -65,6 +66,23 @@ func (d *Device) accept(limit time.Duration, faults ...*netem.Fault) bool {
 		d.socket, d.handler, d.why = c, d.Broker.Accept(c), nil
 		return d
 	}, faults...) != nil
+}
+
+// greet serves a device's login and first requests, so that a habit in them is charged only to the specs that cite it.
+func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
+	if m.Ended() {
+		return
+	}
+	d := newSession(base).Device()
+	d.socket, d.handler = m.Conn, d.Broker.Accept(m.Conn)
+	m.Handle(d)
+	d.Receive(first)
+	for _, l := range m.Waiting {
+		d.Receive(l.Packet)
+	}
+	if _, opened := d.Within(base.Patience(), is[*wire.ConnectionOpen]); opened {
+		base.Wait(base.Quiet(), d.ended)
+	}
 }
 
 // Receive implements [netem.Handler].

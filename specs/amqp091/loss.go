@@ -134,11 +134,11 @@ var _ = Describe("7 Across a restart", func() {
 	Spec("restart/durability", "keeps what is durable or persistent across a restart, and drops transient entities",
 		cites(queueKept, exchanges).Also(queueDropped, bindingKept, "basic.01").Alone(), func(s *Session) {
 			s.CanRestart()
-			ch, durable, transientQueue := s.Channel(), s.NewName(), s.NewName()
+			ch, durable, fleeting := s.Channel(), s.NewName(), s.NewName()
 			queue, transient := ch.SharedQueue(), ch.Exchange("direct")
 			ch.Do(&wire.ExchangeDeclare{Exchange: durable, Type: "direct", Durable: true})
 			ch.Bind(queue, durable, "k")
-			hasTransient := s.Channel().Try(&wire.QueueDeclare{Queue: transientQueue}).ok()
+			hasTransient := s.Channel().Try(&wire.QueueDeclare{Queue: fleeting}).ok()
 			// Only a commit makes a broker answer for a message.
 			tx := s.Channel()
 			committed := tx.Try(&wire.TxSelect{}).ok()
@@ -151,7 +151,7 @@ var _ = Describe("7 Across a restart", func() {
 
 			ch = s.Channel()
 			if hasTransient {
-				s.Check(queueDropped, !ch.Exists(transientQueue), "the transient queue to be gone", "it exists")
+				s.Check(queueDropped, !ch.Exists(fleeting), "the transient queue to be gone", "it exists")
 			}
 			s.Check(exchanges, !ch.Channel().Try(passiveExchange(transient)).ok(), "the transient exchange to be gone", "it exists")
 			s.Judging(queueKept)

@@ -59,7 +59,7 @@ fixtures: {second_vhost: second, denied_vhost: denied}`,
 		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},
 		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected"},
 	},
-	Hello: hello, Probe: probe, Monitor: newMonitor, Watched: watched,
+	Hello: hello, Greet: greet, Probe: probe, Monitor: newMonitor, Watched: watched,
 })
 
 var (

@@ -87,7 +87,7 @@ var _ = Describe("2.4.3 Closing a connection", func() {
 
 var _ = Describe("2.4.5 Idle timeout of a connection", func() {
 	Both("idle/keeps-alive", "sends a frame within each of our idle timeouts, and no empty one after close",
-		cites("2.4.5-2 2.4.5-8").Takes(3*asked).CleanLink(), func(s *Session) {
+		cites("2.4.5-2 2.4.5-8").Takes(4*asked).CleanLink(), func(s *Session) {
 			p := s.Connect(idling(asked))
 			start := s.Now()
 			p.Wait(5*asked/2, func() bool { return false })
@@ -101,7 +101,7 @@ var _ = Describe("2.4.5 Idle timeout of a connection", func() {
 				last = max(last, at)
 			}
 			p.sendClose(nil)
-			s.Wait(asked, p.Ended)
+			s.Wait(2*asked, p.Ended) // a timer that is left running may take a whole timeout to fall due
 		})
 
 	Spec("idle/too-short", "serves an idle timeout of 1 ms, or closes with an error", cites("2.4.5-4").CleanLink(), func(s *Session) {

@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"fmt"
+	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 )
@@ -114,7 +115,24 @@ var _ = Describe("2.6.5 Link errors", func() {
 	Spec("link/errant-flow", "ends the session with errant-link on a flow for a link that it detached with an error", cites("2.6.5-2"), func(s *Session) {
 		l := s.errant()
 		l.Credit(1)
-		l.MustEnd(wire.ErrantLink)
+		// The link is no longer attached, so the rule of 2.7.4 for a flow's handle applies as well, and names another error.
+		l.MustEnd(wire.ErrantLink, wire.UnattachedHandle)
+	})
+
+	ClientSpec("client/link/after-an-error", "resumes a link that we detached with an error, if it brings it back", cites("2.6.5-3"), func(s *Session) {
+		l := s.Receiver()
+		l.detachSent = true
+		l.Say(&wire.Detach{Handle: l.Local.Handle, Error: &wire.Error{Condition: wire.DetachForced, Description: "a drill"}})
+		back := func() int {
+			return slices.IndexFunc(l.links, func(other *Link) bool {
+				return other != l && other.Local.Name == l.Local.Name && other.Local.Role == l.Local.Role
+			})
+		}
+		// After a closing detach the name is free for a new link.
+		if !l.Channel.Wait(4*s.Quiet(), func() bool { return back() >= 0 }) || l.Detaching == nil || l.Detaching.Closed {
+			s.NA("the client does not bring the link back")
+		}
+		s.Require(l.links[back()].Remote.Unsettled != nil, "an attach whose unsettled field is not null", "it is null")
 	})
 
 	Spec("link/errant-attach", "ends the session with errant-link when such a link is reattached and not resumed", cites("2.6.5-4").Against("suspends-on-error"), func(s *Session) {
@@ -154,7 +172,7 @@ var _ = Describe("2.7.3 Attach", func() {
 		s.Require(l.Remote.Handle == 0, "handle 0", "handle %d", l.Remote.Handle)
 	})
 
-	Both("link/message-too-large", "detaches with message-size-exceeded on a message over its max-message-size", cites("2.7.3-12").Does(subscribe), func(s *Session) {
+	Both("link/message-too-large", "detaches with message-size-exceeded on a message over its max-message-size", cites("2.7.3-12").Also(id("2.6.5-1")).Does(subscribe), func(s *Session) {
 		l := s.Sender()
 		limit := l.Remote.MaxMessageSize
 		if limit == 0 || limit > 16<<20 {
@@ -164,6 +182,11 @@ var _ = Describe("2.7.3 Attach", func() {
 		d := l.Deliver((&wire.Message{Data: [][]byte{make([]byte, limit)}}).Bytes())
 		l.Until(func() bool { return d.State != nil })
 		s.Require(wire.KindOf(d.State) != wire.DescAccepted, "detach with "+string(wire.MessageSizeExceeded), "%s", showState(d.State))
+		enforced := l.Ending != nil && l.Ending.Error.Is(wire.MessageSizeExceeded) || l.Closing != nil && l.Closing.Error.Is(wire.MessageSizeExceeded)
+		if l.Detaching == nil && enforced { // the limit is enforced, and only the frame that says so is wrong
+			s.Check(id("2.6.5-1"), false, "the link error in a detach", "%s", l.trouble())
+			return
+		}
 		l.MustDetach(wire.MessageSizeExceeded)
 	})
 })

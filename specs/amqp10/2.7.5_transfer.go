@@ -121,7 +121,7 @@ var _ = Describe("2.6.14 Transferring large messages", func() {
 		{"aborted", "discards a message that is aborted half way", "2.6.14-2", func([]byte) *wire.Transfer { return &wire.Transfer{Aborted: true} }},
 		{"aborted-with-payload", "ignores the payload of the transfer that aborts", "2.7.5-16 2.6.14-2",
 			func(rest []byte) *wire.Transfer { return &wire.Transfer{Aborted: true, Payload: rest} }},
-		{"aborted-with-more", "lets aborted outweigh more", "2.7.5-16", func([]byte) *wire.Transfer { return &wire.Transfer{Aborted: true, More: true} }},
+		{"aborted-with-more", "lets aborted outweigh more", "2.7.5-17", func([]byte) *wire.Transfer { return &wire.Transfer{Aborted: true, More: true} }},
 	} {
 		Both("large/"+abort.slug, abort.title, cites(abort.cited).Does(subscribe), func(s *Session) {
 			l := s.Ready("the aborted message discarded, and the next one accepted")
@@ -229,6 +229,9 @@ var _ = Describe("2.7.6 Disposition", func() {
 		d := l.Hold()
 		if l.Suspend(); d.Settled {
 			s.NA("the target settles a link's deliveries when it is detached")
+		}
+		if l.Detaching.Error != nil || wire.NodeOf(l.Remote.Source).ExpiryPolicy == wire.ExpireOnLinkDetach {
+			s.NA("the target's source ends with the detach, and its deliveries with it")
 		}
 		d.Accept()
 		l.Goodbye()

@@ -92,6 +92,11 @@ var _ = Describe("3.2 Message format", func() {
 		s.Saw("3.2-4")
 	})
 
+	ClientSpec("client/message/rejected-annotation", "puts only an error under the delivery annotation rejected", cites("3.2.2-1").Against("forwards-rejected"), func(s *Session) {
+		s.Receiver().Take().Accept()
+		s.Saw("3.2.2-1")
+	})
+
 	ClientSpec("client/message/every-section", "accepts a message that has every section", cites("3.2-4").Does(subscribe), func(s *Session) {
 		s.Ready("the message accepted").Put(textWith(wire.Message{
 			Header: &wire.Header{Durable: true}, DeliveryAnnotations: note("x-opt-hop", nil), MessageAnnotations: note("x-opt-way", nil),

@@ -78,7 +78,7 @@ var _ = Describe("5.3 SASL", func() {
 
 	ClientSpec("client/sasl/dialogue", "chooses a mechanism of ours, and sends a new header after the outcome", cites("5.3.2-2 5.3.3.5-1"), func(s *Session) {
 		p := s.saslClient()
-		p.acceptLogin()
+		p.mustLogIn()
 		s.On("5.3.3.5-1")
 		s.Require(p.Header() != nil, "a protocol header", "%s", p.Silence())
 	})

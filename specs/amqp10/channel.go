@@ -143,8 +143,8 @@ func (ch *Channel) MustClose(condition wire.Symbol) {
 	ch.s.Require(closed() && ch.Closing.Error.Is(condition), "close with "+string(condition), "%s", ch.trouble())
 }
 
-// MustEnd fails the spec unless the target ends the session with an error condition.
-func (ch *Channel) MustEnd(condition wire.Symbol) {
+// MustEnd fails the spec unless the target ends the session with one of these error conditions.
+func (ch *Channel) MustEnd(conditions ...wire.Symbol) {
 	ch.Soon(func() bool { return ch.Ending != nil })
 	seen := "the session went on"
 	if ch.Ending != nil {
@@ -152,7 +152,7 @@ func (ch *Channel) MustEnd(condition wire.Symbol) {
 	} else if ch.over() {
 		seen = ch.trouble()
 	}
-	ch.s.Require(ch.Ending != nil && ch.Ending.Error.Is(condition), "end with "+string(condition), "%s", seen)
+	ch.s.Require(ch.Ending != nil && slices.ContainsFunc(conditions, ch.Ending.Error.Is), "end with "+string(conditions[0]), "%s", seen)
 }
 
 // attachFor returns the attach with which we start a link to the spec's queue.

@@ -158,6 +158,7 @@ func (f *flow) onMessage(d *sending, payload []byte) {
 	f.pass(validMessage)
 	f.passIf(len(m.ApplicationProperties) > 0, validProperties)
 	f.passIf(len(m.DeliveryAnnotations)+len(m.MessageAnnotations)+len(m.Footer) > 0, validAnnotation)
+	f.passIf(m.DeliveryAnnotations.Get(wire.Symbol("rejected")) != nil, validRejection)
 	if p := m.Properties; p != nil {
 		f.passIf(p.ContentEncoding != "", validEncoding)
 		if p.ContentType != "" && f.side == codec.Client {

@@ -81,6 +81,7 @@ var (
 	validEncoding   = decoded("3.2.4-3 3.2.4-4")
 	validProperties = decoded("3.2.5-1")
 	validAnnotation = decoded("3.2.10-1")
+	validRejection  = decoded("3.2.2-1")
 
 	headerFirst    = grave("2.2-1", "a protocol header before any frame")
 	sameLayer      = grave("2.2-2", "frames of the protocol that the header named")

@@ -258,7 +258,7 @@ func (p *Peer) offer(mechanisms ...wire.Symbol) *wire.SASLInit {
 // admit lets a client in, whoever it says that it is.
 func (p *Peer) admit() {
 	if p.clientHeader().Protocol == wire.ProtocolSASL {
-		p.acceptLogin()
+		p.mustLogIn()
 		p.clientHeader()
 	}
 	p.Send(0, wire.HeaderFor(wire.ProtocolAMQP))
@@ -266,16 +266,24 @@ func (p *Peer) admit() {
 
 var usualMechanisms = []wire.Symbol{wire.Plain, wire.Anonymous, wire.External}
 
-func (p *Peer) acceptLogin() {
+func (p *Peer) mustLogIn() {
+	if !p.acceptLogin() {
+		p.s.stuck(p, "chose PLAIN, ANONYMOUS or EXTERNAL")
+	}
+}
+
+// acceptLogin reports whether a client chose a mechanism, and so was let in.
+func (p *Peer) acceptLogin() bool {
 	init := p.offer(usualMechanisms...)
 	if init == nil {
-		p.s.stuck(p, "chose PLAIN, ANONYMOUS or EXTERNAL")
+		return false
 	}
 	if init.Mechanism == wire.Plain && init.InitialResponse == nil {
 		p.Send(0, &wire.SASLChallenge{Challenge: []byte{}})
 		p.take()
 	}
 	p.Send(0, &wire.SASLOutcome{Code: wire.SASLOK})
+	return true
 }
 
 func (p *Peer) intercept(packet wire.Packet) bool {

@@ -5,11 +5,14 @@
 package amqp10
 
 import (
+	"cmp"
 	_ "embed"
 	"strconv"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -48,18 +51,23 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
 	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{
+		{Name: subscribe, Help: "subscribe and take a message"}, // first, so that greet sees a receiver's first flow
 		{Name: publish, Help: "publish a message"},
-		{Name: subscribe, Help: "subscribe and take a message"},
 		{Name: dynamicNode, Help: "ask for a dynamic source or target"},
 		{Name: transaction, Help: "publish a message in a transaction"},
 	},
-	Hello: hello, Probe: probe, Monitor: newMonitor, Watched: watched(),
+	Hello: hello, Greet: greet, Probe: probe, Monitor: newMonitor, Watched: watched(),
 })
 
 var (
-	dsl                        = specs.NewDSL(Suite, newSession)
-	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
+	dsl            = specs.NewDSL(Suite, newSession)
+	Describe, Spec = dsl.Describe, dsl.Spec
 )
+
+// ClientSpec adds a spec of a client, which publishes unless the traits name another action.
+func ClientSpec(slug, title string, traits specs.Traits, body func(*Session)) {
+	dsl.ClientSpec(slug, title, traits.Does(cmp.Or(traits.Action, publish)), body)
+}
 
 // Both adds a spec for brokers and, under client/, for clients.
 func Both(slug, title string, traits specs.Traits, body func(*Session)) {
@@ -105,6 +113,35 @@ func hello(base *specs.Session) {
 	l := ch.Attach(&wire.Attach{Name: s.Name("hello"), Source: &wire.Source{}, Target: &wire.Target{Node: wire.Node{Address: s.fill(scratchAddress, "hello")}}})
 	l.Wait(s.Quiet()/2, func() bool { return len(l.Flows) > 0 })
 	p.Goodbye()
+}
+
+// greet serves a client as far as its first link, so that a habit on the way is charged only to the specs that cite it.
+// It leaves a client that gets no further to the specs.
+func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
+	if m.Ended() {
+		return
+	}
+	s := newSession(base)
+	p := s.newPeer(nil)
+	p.Conn = m.Conn
+	m.Handle(p.Mailbox)
+	p.Receive(first)
+	for _, l := range m.Waiting {
+		p.Receive(l.Packet)
+	}
+	// A flow that does not wait for our attach then shows as such.
+	p.Aim(netem.Hold(netem.From(codec.Server, "attach"), s.Quiet()/4).Optional())
+	h := p.Header()
+	if h != nil && *h == *wire.HeaderFor(wire.ProtocolSASL) && p.acceptLogin() {
+		h = p.Header()
+	}
+	if h == nil || *h != *wire.HeaderFor(wire.ProtocolAMQP) {
+		return
+	}
+	p.Send(0, h)
+	p.SendOpen()
+	p.Wait(2*s.Quiet(), func() bool { return len(p.channels) > 0 && len(p.channels[0].links) > 0 })
+	p.Wait(s.Quiet()/2, func() bool { return false })
 }
 
 // probe tries the optional features.

@@ -1,12 +1,12 @@
 package amqp10
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/amqp091"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	peers091 "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -63,17 +63,18 @@ func (s *Session) deleteQueues() {
 		m.Send(format.Encode(channel, payloads...))
 		answer, ok := m.Await(nil)
 		if _, refused := answer.Payload.(*amqp091.ConnectionClose); !ok || refused {
-			s.Inconclusive("cannot delete %s over AMQP 0-9-1", strings.Join(s.addresses, ", "))
+			s.Inconclusive("cannot delete %s over AMQP 0-9-1; give a user who may in the URL", strings.Join(s.addresses, ", "))
 		}
 		return answer.Payload
 	}
-	login := &amqp091.ConnectionStartOk{Mechanism: "PLAIN", Locale: "en_US", Response: amqp091.Plain(s.Target.Username, s.Target.Password)}
-	if s.Target.Username == "" {
-		login.Mechanism, login.Response = string(wire.Anonymous), ""
-	}
 	header := amqp091.Version
-	if start, ok := call(0, &header).(*amqp091.ConnectionStart); !ok || !slices.Contains(strings.Fields(string(start.Mechanisms)), login.Mechanism) {
-		s.Inconclusive("%s is left on the broker: deleting it takes a user and password in the URL", strings.Join(s.addresses, ", "))
+	var login *amqp091.ConnectionStartOk
+	if start, ok := call(0, &header).(*amqp091.ConnectionStart); ok {
+		// With no user this logs in as guest, which is who RabbitMQ 3 takes an anonymous 1.0 client for.
+		login = peers091.Login{Username: s.Target.Username, Password: s.Target.Password}.StartOk(start)
+	}
+	if login == nil {
+		s.Inconclusive("cannot delete %s: we have no way to log in over AMQP 0-9-1", strings.Join(s.addresses, ", "))
 	}
 	tune, _ := call(0, login).(*amqp091.ConnectionTune)
 	if tune == nil {
