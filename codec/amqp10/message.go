@@ -88,29 +88,36 @@ type Message struct {
 
 // Bytes returns the message's encoding.
 func (m *Message) Bytes() []byte {
-	size := 128 // what the other sections usually take
+	const dataHead, others = 8, 120 // the most that a data section adds, and what the other sections usually take
+	var size int
 	for _, data := range m.Data {
-		size += len(data)
+		size += dataHead + len(data)
+	}
+	if size == 0 || m.Header != nil || m.Properties != nil || len(m.DeliveryAnnotations)+len(m.MessageAnnotations)+len(m.ApplicationProperties)+len(m.Footer) > 0 {
+		size += others
 	}
 	return m.Append(make([]byte, 0, size))
 }
 
 // Append appends the message's encoding, legal or not.
 func (m *Message) Append(b []byte) []byte {
-	w := walker{mode: writing, out: b}
 	if m.Header != nil {
+		w := walker{mode: writing, out: b}
 		start := w.beginWrite(DescHeader)
 		m.Header.fields(&w)
 		w.endWrite(start)
+		b = w.out
 	}
-	w.out = appendMapSection(w.out, DescDeliveryAnnotations, m.DeliveryAnnotations)
-	w.out = appendMapSection(w.out, DescMessageAnnotations, m.MessageAnnotations)
+	b = appendMapSection(b, DescDeliveryAnnotations, m.DeliveryAnnotations)
+	b = appendMapSection(b, DescMessageAnnotations, m.MessageAnnotations)
 	if m.Properties != nil {
+		w := walker{mode: writing, out: b}
 		start := w.beginWrite(DescProperties)
 		m.Properties.fields(&w)
 		w.endWrite(start)
+		b = w.out
 	}
-	b = appendMapSection(w.out, DescApplicationProperties, m.ApplicationProperties)
+	b = appendMapSection(b, DescApplicationProperties, m.ApplicationProperties)
 	for _, data := range m.Data {
 		b = appendVariable(appendDescriptor(b, DescData), CodeVbin8, data)
 	}
@@ -157,6 +164,9 @@ func (m *Message) Decode(payload []byte) error {
 		last = d
 		m.readSection(&w, d, &old)
 	}
+	if len(m.Data) == 0 && old.Data == nil {
+		m.Data = nil // and not the room that was reserved
+	}
 	w.refuse(body == 0, "AMQP10-3.2-5", "message", "has no body")
 	if p := m.Properties; p != nil && p.ContentEncoding != "" {
 		w.refuse(body != DescData, "AMQP10-3.2.4-3", "content-encoding", "is set, and the body is not data")
@@ -192,7 +202,11 @@ func (m *Message) readSection(w *walker, d Descriptor, old *Message) {
 		m.Header.fields(w)
 		w.endRead(c, after)
 	case DescProperties:
-		m.Properties = renew(old.Properties)
+		if old.Properties == nil {
+			m.reserve(old)
+		} else {
+			m.Properties = renew(old.Properties)
+		}
 		c, after := w.beginRead(d)
 		m.Properties.fields(w)
 		w.endRead(c, after)
@@ -222,6 +236,22 @@ func (m *Message) readSection(w *walker, d Descriptor, old *Message) {
 		}
 	case DescValue:
 		m.Value = w.value()
+	}
+}
+
+// reserve makes room, in one allocation, for the properties and for what usually follows them.
+func (m *Message) reserve(old *Message) {
+	room := new(struct {
+		properties Properties
+		pairs      [1]Pair
+		data       [1][]byte
+	})
+	m.Properties = &room.properties
+	if old.ApplicationProperties == nil {
+		old.ApplicationProperties = room.pairs[:0]
+	}
+	if m.Data == nil {
+		m.Data = room.data[:0]
 	}
 }
 

@@ -300,7 +300,7 @@ func (d *decoder) enterMap(c Code) (pairs int, after []byte) {
 // pairs reads a map, into the storage of m if there is any.
 func (d *decoder) pairs(c Code, m Map) Map {
 	count, after := d.enterMap(c)
-	if m = m[:0]; m == nil {
+	if m = m[:0]; m == nil || cap(m) < room(count) {
 		m = make(Map, 0, room(count))
 	}
 	for len(m) < count && !d.lost {
