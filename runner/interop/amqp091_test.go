@@ -47,9 +47,9 @@ func TestAMQP091RabbitMQ(t *testing.T) {
 		name, peer, query string
 		minPass           int
 	}{
-		{"rabbitmq3", "rabbitmq3", amqp091Only, 236},
-		{"rabbitmq4", "rabbitmq4", amqp091Only, 234},
-		{"rabbitmq4-strict", "rabbitmq4", "?dialect=strict", 212},
+		{"rabbitmq3", "rabbitmq3", amqp091Only, 243},
+		{"rabbitmq4", "rabbitmq4", amqp091Only, 241},
+		{"rabbitmq4-strict", "rabbitmq4", "?dialect=strict", 217},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p := peer(t, c.peer)
@@ -61,7 +61,7 @@ func TestAMQP091RabbitMQ(t *testing.T) {
 func TestAMQP091RabbitMQOverTLS(t *testing.T) {
 	p := peer(t, "rabbitmq4")
 	profile := writeFile(t, "profile.yaml", "tls: {ca: %s}\n", p.Path("ca.crt"))
-	certify(t, "amqp091-rabbitmq4", 234, "-p", profile, "amqps://guest:guest@"+p.Addr("amqps")+amqp091Only)
+	certify(t, "amqp091-rabbitmq4", 241, "-p", profile, "amqps://guest:guest@"+p.Addr("amqps")+amqp091Only)
 }
 
 // The specs that a URL alone cannot run: virtual hosts, and a restart.
@@ -88,7 +88,7 @@ func TestAMQP091Serve(t *testing.T) {
 	for _, query := range []string{amqp091Only, "?dialect=strict"} {
 		url := serve(t, "amqp://127.0.0.1:0"+query)[0]
 		address, _, _ := strings.Cut(url, "?")
-		amqp091AllPass(t, mqdrill(t, "run", "--strict", address+query), 240)
+		amqp091AllPass(t, mqdrill(t, "run", "--strict", address+query), 245)
 	}
 }
 

@@ -133,5 +133,5 @@ func TestAMQP10GoClient(t *testing.T) {
 
 func TestAMQP10ProtonClient(t *testing.T) {
 	t.Parallel()
-	amqp10Client(t, "amqp10-proton-python", 39, strings.Join(amqp10Python(t), " ")+" {url} {action}")
+	amqp10Client(t, "amqp10-proton-python", 49, strings.Join(amqp10Python(t), " ")+" {url} {action}")
 }

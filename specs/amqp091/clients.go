@@ -258,10 +258,10 @@ var _ = Describe("4.2.6 Content framing", func() {
 	}
 })
 
-// idling proposes a heartbeat of one second, and returns the interval that the device, by now a consumer, has agreed.
-func (d *Device) idling() time.Duration {
+// idling proposes a heartbeat, in seconds, and returns the interval that the device, by now a consumer, has agreed.
+func (d *Device) idling(proposed uint16) time.Duration {
 	const longest = 30
-	d.Broker.Tune.Heartbeat = 1
+	d.Broker.Tune.Heartbeat = proposed
 	seconds := d.Connect().Does("logged in", is[*wire.ConnectionTuneOk]).Method.(*wire.ConnectionTuneOk).Heartbeat
 	if seconds == 0 {
 		d.s.NA("the device wants no heartbeat")
@@ -296,13 +296,13 @@ var _ = Describe("4.2.7 Heartbeat frames", func() {
 				}
 				return ok
 			}
-			interval := d.idling()
+			interval := d.idling(1)
 			s.beats(codec.Client, d.socket, interval, d.ended)
 		})
 	ClientSpec("client/heartbeat-timeout", "drops a silent broker after two intervals or more",
-		cites("AMQP091-4.2.7-5").Does(peers.Consume).CleanLink().Takes(4*time.Second), func(s *Session) {
+		cites("AMQP091-4.2.7-5").Does(peers.Consume).CleanLink().Takes(6*time.Second), func(s *Session) {
 			d := s.Device()
-			interval := d.idling()
+			interval := d.idling(2) // long enough for load not to hide a close that comes half an interval early
 			d.Sending = func(command) bool { return true }
 			since := s.Now()
 			d.Send(0, &wire.Heartbeat{})

@@ -7,6 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 var _ = Describe("4.2.7 Heartbeat frames", func() {
@@ -77,6 +78,11 @@ func (s *Session) beats(side codec.Side, conn *netem.Conn, interval time.Duratio
 
 func (s *Session) timedOut(after, interval time.Duration) {
 	after = after.Round(time.Millisecond)
-	s.Require(after >= 2*interval-s.Slack(), fmt.Sprintf("a close after %v or more", 2*interval), "a close after %v", after)
+	// A busy machine only makes a close look later, unless it kept our last frame back for a whole interval.
+	early := after < 2*interval-s.Values.Duration(specs.Tolerance)
+	if early && s.Slack() > interval {
+		s.Inconclusive("this machine was too busy to time the close")
+	}
+	s.Require(!early, fmt.Sprintf("a close after %v or more", 2*interval), "a close after %v", after)
 	s.Note("closed after %v of silence", after)
 }
