@@ -1,11 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,11 +35,18 @@ if a packet is illegal or incomplete.`,
 		ValidArgsFunction: completeSuites,
 	}
 	from := cmd.Flags().String("from", "", "the `SIDE` that sent it, client or server; by default, whichever may")
+	dialect := cmd.Flags().String("dialect", "", "read by the dialect `NAME`, such as strict for amqp091")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		suite, scheme, err := lookupFormat(args[0])
 		if err != nil {
 			return err
+		}
+		if known := suite.Params[specs.Dialect]; *dialect != "" && !slices.Contains(known, *dialect) {
+			return fmt.Errorf("%s has no dialect %q; it has %s", suite.Name, *dialect, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+		if format, ok := suite.Dialects[*dialect]; ok {
+			scheme.Format = format
 		}
 		sides, ok := map[string][]codec.Side{"": {codec.Client, codec.Server}, "client": {codec.Client}, "server": {codec.Server}}[*from]
 		if !ok {

@@ -20,6 +20,10 @@ func TestDecode(t *testing.T) {
 	wantCommand(t, nil, 1, "in the middle of a packet", "decode", "mqtt311", "3208")
 	wantCommand(t, nil, 2, "pairs of hex digits", "decode", "mqtt311", "c0 0")
 	wantCommand(t, nil, 2, "the suites are", "decode", "mqtt4", "c000")
+	const shortString = "02000100000018003c00000000000000000000200000000006016173026869ce"
+	wantCommand(t, nil, 1, "AMQP091-4.2.6.1-4", "decode", "amqp091", shortString)
+	wantCommand(t, nil, 0, `a: "hi"`, "decode", "amqp091", "--dialect", "strict", shortString)
+	wantCommand(t, nil, 2, "it has errata, strict", "decode", "amqp091", "--dialect", "letter", shortString)
 }
 
 func TestList(t *testing.T) {

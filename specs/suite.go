@@ -27,6 +27,8 @@ type Suite struct {
 	Version string
 	// Params are the other URL parameters and their values, the default first.
 	Params map[string][]string
+	// Dialects are the formats that the values of the parameter [Dialect] stand for, where they are not Format.
+	Dialects map[string]codec.Format
 	// Subprotocols and WebSocketPath are the defaults for WebSocket URLs.
 	Subprotocols  []string
 	WebSocketPath string
@@ -68,6 +70,9 @@ type Suite struct {
 
 	specs []*Spec
 }
+
+// Dialect is the URL parameter that picks a reading of a standard.
+const Dialect = "dialect"
 
 // Scheme is a URL scheme and the transport that it means.
 type Scheme struct {

@@ -161,7 +161,14 @@ func (t *Target) setParams(query url.Values) error {
 			t.Params[name] = value
 		}
 	}
+	t.setDialect()
 	return nil
+}
+
+func (t *Target) setDialect() {
+	if format, ok := t.Suite.Dialects[t.Params[Dialect]]; ok {
+		t.Scheme.Format = format
+	}
 }
 
 func (t *Target) setAddress(u *url.URL) error {
@@ -222,6 +229,7 @@ func ReferenceTarget(spec *Spec) *Target {
 	_ = t.setParams(nil)
 	_ = t.setAddress(&url.URL{Scheme: t.Scheme.Name, Host: "127.0.0.1"})
 	maps.Copy(t.Params, spec.Params)
+	t.setDialect()
 	if suite.Version != "" {
 		t.Params["version"] = suite.Version
 	}

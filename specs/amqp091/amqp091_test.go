@@ -4,8 +4,10 @@ import (
 	"slices"
 	"testing"
 
+	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
@@ -38,5 +40,13 @@ func TestStrictDialect(t *testing.T) {
 		if o := spectest.Run(&strict); o.Verdict != reports.Pass {
 			t.Error(spectest.Explain(o))
 		}
+	}
+}
+
+func TestTranscriptFollowsTheDialect(t *testing.T) {
+	all := Suite.Specs()
+	o := spectest.Run(all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "amqp091/table/shortstr" })])
+	if o.Trace.Format != (wire.Format{Strict: true}) {
+		t.Errorf("a strict run's trace is read as %#v", o.Trace.Format)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	_ "embed" // for the catalogue
 	"strconv"
 
+	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
@@ -18,7 +19,7 @@ var catalogue string
 
 // The values of ?dialect=.
 const (
-	dialect = "dialect"
+	dialect = specs.Dialect
 	amended = "errata"
 	letter  = "strict"
 )
@@ -42,9 +43,10 @@ var (
 // Suite is AMQP 0-9-1's row of the protocol table.
 var Suite = specs.Register(&specs.Suite{
 	Name: "amqp091", Standard: "AMQP 0-9-1", Version: "0-9-1", Catalogue: specs.MustParseCatalogue(catalogue),
-	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
-	Params:  map[string][]string{dialect: {amended, letter}},
-	Filler:  wire.TypeHeartbeat, Replay: Replay,
+	Schemes:  []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
+	Params:   map[string][]string{dialect: {amended, letter}},
+	Dialects: map[string]codec.Format{letter: wire.Format{Strict: true}},
+	Filler:   wire.TypeHeartbeat, Replay: Replay,
 	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `
