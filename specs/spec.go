@@ -33,6 +33,7 @@ type Traits struct {
 	Duration  time.Duration
 	Exclusive bool
 	Resource  string
+	Shared    func(*Target) bool
 	Params    map[string]string
 	Schemes   []string
 	Action    string
@@ -63,6 +64,12 @@ func (t Traits) Alone() Traits { t.Exclusive = true; return t }
 
 // Holds names something on the target that only one spec at a time may use, such as a writable fixture.
 func (t Traits) Holds(resource string) Traits { t.Resource = resource; return t }
+
+// HoldsIf is [Traits.Holds] for something that specs share on only some targets.
+func (t Traits) HoldsIf(resource string, shared func(*Target) bool) Traits {
+	t.Resource, t.Shared = resource, shared
+	return t
+}
 
 // When limits a spec to targets with this URL parameter, such as a dialect or a role.
 func (t Traits) When(param, value string) Traits {

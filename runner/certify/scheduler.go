@@ -142,7 +142,9 @@ func (s *scheduler) next() int {
 		if t.alone {
 			return -1
 		}
-		held[t.spec.Resource] = t.spec.Resource != "" && !t.target.Reference
+		if t.spec.Resource != "" && !t.target.Reference && (t.spec.Shared == nil || t.spec.Shared(t.target)) {
+			held[t.spec.Resource] = true
+		}
 	}
 	if len(s.running) >= s.width {
 		return -1

@@ -115,6 +115,22 @@ func named(id string) *specs.Spec {
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "jt808/"+id })]
 }
 
+func TestSpecsTakeTurnsOnlyWhenTheyShareATerminal(t *testing.T) {
+	spec := named("2019/heartbeat/answered")
+	for given, want := range map[string]bool{"": false, "user": true, "plate": true, "terminal_id": true, "platform_commands": true} {
+		target := specs.ReferenceTarget(spec)
+		target.Values["platform_commands"] = ""
+		if given == "user" {
+			target.Username = "13800138000"
+		} else if given != "" {
+			target.Values[given] = "true"
+		}
+		if got := spec.Shared(target); got != want {
+			t.Errorf("given %q: %t", given, got)
+		}
+	}
+}
+
 func TestAHabitOfATerminalFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 	for defect, want := range map[string]string{"short-mileage": "location/extras", "version-0": "header/version"} {
 		suite := *jt808.Suite

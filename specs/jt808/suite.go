@@ -81,14 +81,18 @@ func ids(short string) []string {
 
 func cites(short string) specs.Traits { return specs.Cites(ids(short)...) }
 
+// oneTerminal reports whether specs must take turns: they share an identity that the user lends, or an operator at the console.
+func oneTerminal(t *specs.Target) bool {
+	return t.Username != "" || t.Values.Text(terminalID) != "" || t.Values.Text(plate) != "" || t.Values.On(commands)
+}
+
 // Spec adds a spec of a platform for each edition, or for those given.
 func Spec(slug, title string, traits specs.Traits, body func(*Session), only ...jt808.Edition) {
 	if only == nil {
 		only = editions
 	}
 	for _, e := range only {
-		// A platform that lists its terminals lends us one identity, which two specs cannot share.
-		dsl.Spec(fmt.Sprintf("%d/%s", e, slug), title, traits.Holds("jt808 terminal"), func(s *Session) {
+		dsl.Spec(fmt.Sprintf("%d/%s", e, slug), title, traits.HoldsIf("jt808 terminal", oneTerminal), func(s *Session) {
 			s.use(e)
 			body(s)
 		})
