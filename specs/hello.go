@@ -40,6 +40,12 @@ func greetDevice(s *Session) {
 		s.end(reports.Inconclusive, Unreachable, "%s", []any{why})
 	}
 	first, ok := m.Await(nil)
+	// Some clients first open a connection only to see the certificate, or whether the port is open.
+	for deadline := s.Now() + s.Initiative(); !ok && m.HungUp() && s.Now() < deadline; {
+		if m = NewMailbox(s, m.decode); m.Accept("device", deadline-s.Now()) {
+			first, ok = m.Await(nil)
+		}
+	}
 	if !ok {
 		s.Unspoken("the device sent no packet of %s", s.Target.Suite.Standard)
 	}
