@@ -115,6 +115,26 @@ func TestObserverEndsWithTheLatestWholeState(t *testing.T) {
 	}
 }
 
+func TestCancelOutlastsACrossingNotification(t *testing.T) {
+	for seed := range uint64(40) {
+		var resources *Resources
+		var w *world
+		w = newWorld(t, []netem.Transport{netem.UDP, netem.TCP}[seed%2], "lossy", seed, func(port netem.Port) netem.Handler {
+			return NewEndpoint(w, port, Config{Rand: w.env(sim.Login{}).Rand, Handler: resources.Serve})
+		})
+		resources = NewResources(w)
+		resources.store("/r", coap.Message{Payload: []byte("old")})
+		o := Dial(w, w.dial, Config{Rand: w.env(sim.Login{}).Rand}).Observe(coap.Request(coap.GET, "/r"), func(coap.Message, error) {})
+		w.pass(time.Minute)
+		resources.store("/r", coap.Message{Payload: []byte("new")})
+		var got coap.Message
+		o.Cancel(func(m coap.Message, _ error) { got = m })
+		if w.pass(time.Hour); got.Code != coap.Content || got.Options.Has(coap.Observe) || len(resources.byPath["/r"].observers) > 0 {
+			t.Errorf("seed %d: got %s, and %d observers are left", seed, coap.UDP.Summary(got), len(resources.byPath["/r"].observers))
+		}
+	}
+}
+
 func gateway(t *testing.T, transport netem.Transport, net string) *world {
 	var server sim.Server
 	w := newWorld(t, transport, net, 1, func(port netem.Port) netem.Handler { return server.Accept(port) })

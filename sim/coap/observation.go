@@ -83,15 +83,7 @@ func (o *Observation) Forget() {
 // Cancel deregisters, and calls done with the response.
 func (o *Observation) Cancel(done func(coap.Message, error)) {
 	o.Forget()
-	var p *pending
-	p = o.e.ask(o.request.With(coap.Observe.Uint(coap.Deregister)), func(m coap.Message, err error) {
-		if err == nil && m.Options.Has(coap.Observe) && o.e.pending[p.token] == p && m.Type != coap.ACK {
-			return // a notification that crossed our request
-		}
-		o.e.forget(p)
-		done(m, err)
-	})
-	p.observe = o.e.format.Stream
+	o.e.ask(o.request.With(coap.Observe.Uint(coap.Deregister)), done)
 }
 
 // maxAge returns for how long a response is fresh.

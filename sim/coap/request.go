@@ -17,6 +17,7 @@ type pending struct {
 	timer   *netem.Timer
 	done    func(coap.Message, error)
 	observe bool // notifications keep it alive
+	cancels bool // it deregisters, so notifications may cross it
 }
 
 // ask sends one request message. Without a token of its own, it gets a new one.
@@ -26,6 +27,7 @@ func (e *Endpoint) ask(m coap.Message, done func(coap.Message, error)) *pending 
 	}
 	e.forget(e.pending[string(m.Token)])
 	p := &pending{token: string(m.Token), done: done, observe: m.Options.Is(coap.Observe, coap.Register)}
+	p.cancels = m.Options.Is(coap.Observe, coap.Deregister)
 	e.pending[p.token] = p
 	p.sent = &transmission{message: m, done: func(err error) {
 		if err != nil {
@@ -56,9 +58,12 @@ func (e *Endpoint) resolve(p *pending, m coap.Message, err error) {
 	if e.pending[p.token] != p {
 		return
 	}
-	if p.observe && err == nil && m.Code.IsSuccess() && m.Options.Has(coap.Observe) {
+	switch notification := err == nil && m.Code.IsSuccess() && m.Options.Has(coap.Observe); {
+	case notification && p.observe:
 		e.settle(p)
-	} else {
+	case notification && p.cancels && m.Type != coap.ACK:
+		return // it is no sign that the request has arrived
+	default:
 		e.forget(p)
 	}
 	p.done(m, err)
