@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +40,10 @@ func (a *goCoAPApplication) ServeCOAP(w mux.ResponseWriter, r *mux.Message) {
 	switch {
 	case r.Code() == codes.Empty || r.Code() > 31:
 		return
+	case r.HasOption(message.ProxyURI) || r.HasOption(message.ProxyScheme):
+		code = codes.ProxyingNotSupported
+	case !goCoAPConditionsHold(r, body, found):
+		code = codes.PreconditionFailed
 	case r.Code() == codes.GET && path == "/obs":
 		a.observe(w, r)
 		return
@@ -47,7 +53,7 @@ func (a *goCoAPApplication) ServeCOAP(w mux.ResponseWriter, r *mux.Message) {
 			format = message.AppLinkFormat
 		}
 		if accept, err := r.Accept(); err != nil || accept == format {
-			_ = w.SetResponse(code, format, bytes.NewReader(body))
+			_ = w.SetResponse(code, format, bytes.NewReader(body), message.Option{ID: message.ETag, Value: goCoAPTag(body)})
 			return
 		}
 		code = codes.NotAcceptable
@@ -63,6 +69,16 @@ func (a *goCoAPApplication) ServeCOAP(w mux.ResponseWriter, r *mux.Message) {
 		code = codes.MethodNotAllowed
 	}
 	w.Message().SetCode(code)
+}
+
+func goCoAPTag(body []byte) []byte { return fmt.Appendf(nil, "%08x", crc32.ChecksumIEEE(body)) }
+
+// goCoAPConditionsHold evaluates If-Match and If-None-Match, which the library leaves to the application.
+func goCoAPConditionsHold(r *mux.Message, body []byte, found bool) bool {
+	matches := slices.ContainsFunc(r.Options(), func(o message.Option) bool {
+		return o.ID == message.IfMatch && found && (len(o.Value) == 0 || bytes.Equal(o.Value, goCoAPTag(body)))
+	})
+	return (matches || !r.HasOption(message.IfMatch)) && (!found || !r.HasOption(message.IfNoneMatch))
 }
 
 func (a *goCoAPApplication) observe(w mux.ResponseWriter, r *mux.Message) {

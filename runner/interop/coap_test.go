@@ -63,6 +63,7 @@ func TestCoAP(t *testing.T) {
 		},
 		"go-coap-server": coapCertifyGoServer,
 		"go-coap-client": coapCertifyGoClient,
+		"bad-backoff":    coapFailsBadBackoff,
 	} {
 		wg.Go(func() { t.Run(name, run) })
 	}

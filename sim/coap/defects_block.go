@@ -119,7 +119,7 @@ func init() {
 	})))
 	ofClient.defect("keeps-block-size", "sends its own size of block, whatever the server prefers", "RFC7959-2.3-4",
 		in(inResponse(coap.Block1, func(_ *wire, _ *coap.Message, b *coap.Block) { b.SZX = coap.MaxSZX })))
-	ofClient.defect("unscaled-numbers", "does not scale the block number when the size shrinks", "RFC7959-2.3-7",
+	ofClient.defect("unscaled-numbers", "does not scale the block number when the size shrinks", "RFC7959-2.3-7 RFC7959-3.2-1",
 		laterBlocks(coap.Block1, func(_ *wire, _ *coap.Message, b *coap.Block) { b.Num-- }))
 	ofClient.defect("numbers-from-one", "numbers the blocks of a request from 1", "RFC7959-2.5-2", out(inRequest(coap.Block1, func(_ *wire, m *coap.Message, b *coap.Block) {
 		b.Num++

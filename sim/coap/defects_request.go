@@ -227,5 +227,19 @@ func init() {
 		listening(func(e *netem.Endpoint) { e.CipherSuite = tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 }))
 	ofServer.defect("admits-strangers", "asks a DTLS client for no proof of who it is", "RFC7252-9.1.3.1-1 RFC7252-9.1.3.3-5",
 		listening(func(e *netem.Endpoint) { e.PSK, e.TLS.ClientAuth = nil, tls.NoClientCert }))
+	ofServer.defect("follows-newest-session", "knows a client by its identity, and sends Confirmable messages in its newest DTLS session",
+		"RFC7252-9.1.1-3 RFC7641-7-2", func(p *parts) {
+			var newest *wire
+			inOut(func(w *wire, _ *coap.Message) {
+				if w.count++; w.count == 1 {
+					newest = w
+				}
+			}, func(w *wire, m *coap.Message) {
+				if m.Type == coap.CON && w.Port.Info().Secure && newest != w {
+					w.drop()
+					newest.send(*m)
+				}
+			})(p)
+		})
 	ofServer.defect("no-alpn", "does not negotiate ALPN", "RFC8323-8.2-1", listening(func(e *netem.Endpoint) { e.TLS.NextProtos = nil }))
 }

@@ -72,6 +72,7 @@ func (s *Session) uploading() (*Peer, coap.Message) {
 func (p *Peer) collect(request coap.Message, szx uint8, judged bool) coap.Message {
 	s := p.s
 	var body []byte
+	first, _ := request.Options.Block(coap.Block1)
 	for len(body) < 64<<10 {
 		next := len(body)
 		b, _ := request.Options.Block(coap.Block1)
@@ -79,7 +80,10 @@ func (p *Peer) collect(request coap.Message, szx uint8, judged bool) coap.Messag
 			s.Check("RFC7959-2.5-2", b.Offset() <= next, fmt.Sprintf("the block at byte %d", next), "%s", s.show(request))
 			// A client that is asked for smaller blocks may send a part again, which must then be the same bytes.
 			again := body[min(b.Offset(), next):min(b.Offset()+len(request.Payload), next)]
-			s.Check("RFC7959-2.3-7", bytes.HasPrefix(request.Payload, again), fmt.Sprintf("a number that puts the block at byte %d", next), "%s", s.show(request))
+			placed, acceptable := bytes.HasPrefix(request.Payload, again), fmt.Sprintf("a number that puts the block at byte %d", next)
+			if s.Check("RFC7959-2.3-7", placed, acceptable, "%s", s.show(request)); b.SZX < first.SZX {
+				s.Check("RFC7959-3.2-1", placed, acceptable, "%s", s.show(request))
+			}
 		}
 		if !b.More {
 			return request
@@ -138,7 +142,7 @@ var _ = Describe("RFC 7959, 2.4 Using the Block2 Option", func() {
 var _ = Describe("RFC 7959, 2.5 Using the Block1 Option", func() {
 	ClientSpec("client/block1/smaller", "sends its blocks in order, at the smaller size that the server prefers",
 		cites("RFC7959-2.3-1", "RFC7959-2.3-7", "RFC7959-2.3-4", "RFC7959-2.5-2", "RFC7959-2.5-3", "RFC7959-7.1-2").
-			Also("RFC7959-2.3-5", "RFC7959-2.10-1").Does(peers.PutBlocks).Covers(etsi("BLOCK_03", "BLOCK_04")...), func(s *Session) {
+			Also("RFC7959-3.2-1", "RFC7959-2.3-5", "RFC7959-2.10-1").Does(peers.PutBlocks).Covers(etsi("BLOCK_03", "BLOCK_04")...), func(s *Session) {
 			p, first := s.uploading()
 			b, _ := first.Options.Block(coap.Block1)
 			if b.SZX == 0 {

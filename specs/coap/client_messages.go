@@ -144,7 +144,7 @@ var _ = Describe("RFC 7252, 5.2 Responses", func() {
 })
 
 var _ = Describe("RFC 7252, 5.3 Request/Response Matching", func() {
-	ClientSpec("client/token/random", "uses a token that cannot be guessed", cites("RFC7252-5.3.1-3").Over("coap"), func(s *Session) {
+	ClientSpec("client/token/random", "uses a token that is not trivial", cites("RFC7252-5.3.1-3").Over("coap"), func(s *Session) {
 		_, request := s.anyRequest()
 		s.Require(len(bytes.TrimLeft(request.Token, "\x00")) > 1, "a random token, of two bytes at the very least", "%s", s.show(request))
 	})

@@ -79,6 +79,7 @@ var _ = Describe("RFC 7641, 3 Client-Side Requirements", func() {
 			}
 			s.Step("as if that Acknowledgement were lost")
 			s.Sleep(s.parameters.ACKTimeout)
+			o.Waiting = nil
 			o.Write(m)
 			got, ok := o.Within(s.prompt(), o.replyTo(m))
 			o.notify(o.state(3))

@@ -67,7 +67,7 @@ func TestEveryPlugtestCaseIsCovered(t *testing.T) {
 }
 
 // runWith runs a spec against the reference under another scheme or profile.
-func runWith(t *testing.T, spec *specs.Spec, scheme, profile string) *specs.Outcome {
+func runWith(t *testing.T, spec *specs.Spec, scheme, profile string, quirks ...string) *specs.Outcome {
 	changed := *spec
 	if changed.Schemes == nil {
 		changed.Schemes = []string{scheme}
@@ -78,7 +78,7 @@ func runWith(t *testing.T, spec *specs.Spec, scheme, profile string) *specs.Outc
 		t.Fatal(err)
 	}
 	target.Values = p.Values(Suite)
-	return specs.Job{Spec: &changed, Target: target, Seed: 1}.Run(t.Context())
+	return specs.Job{Spec: &changed, Target: target, Seed: 1, Quirks: quirks}.Run(t.Context())
 }
 
 func TestSharedSpecsPassOverTCP(t *testing.T) {
@@ -104,7 +104,8 @@ func TestOnlyNamedResourcesAreWritten(t *testing.T) {
 			}
 			for _, e := range o.Trace.Events {
 				m, _ := o.Trace.Format.(coap.Format).Parse(e.Data)
-				if m.Code >= coap.POST && m.Code <= coap.IPATCH && m.Options.Path() != writable && !m.Options.Has(coap.ProxyURI) {
+				writes, unknown := m.Code >= coap.POST && m.Code <= coap.IPATCH, m.Code > coap.IPATCH && !m.Code.IsResponse() && !m.Code.IsSignal()
+				if path := m.Options.Path(); (writes || unknown && path != coap.WellKnownCore) && path != writable && !m.Options.Has(coap.ProxyURI) {
 					t.Errorf("%q: %s sends %s", profile, spec.ID, coap.UDP.Summary(m))
 				}
 			}
@@ -115,9 +116,21 @@ func TestOnlyNamedResourcesAreWritten(t *testing.T) {
 	}
 }
 
-func TestBackoffFailuresGiveTheTimes(t *testing.T) {
+func specNamed(id string) *specs.Spec {
 	all := Suite.Specs()
-	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "coap/client/backoff/request" })]
+	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
+}
+
+func TestDuplicatesDoNotPassWhereEveryRunLooksAlike(t *testing.T) {
+	for id, want := range map[string]reports.Verdict{"coap/duplicates/confirmable": reports.Skip, "coap/duplicates/non-confirmable": reports.Warn} {
+		if o := runWith(t, specNamed(id), "coap", "fixtures: {post_paths: /location-query}", "no-deduplication"); o.Verdict != want {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestBackoffFailuresGiveTheTimes(t *testing.T) {
+	spec := specNamed("coap/client/backoff/request")
 	for defect, want := range map[string]string{
 		"no-backoff":        `^fail .*grow.* 3\.00, 6\.00, 9\.00`,
 		"resends-early":     `^fail .*at least ACK_TIMEOUT.* 0\.50`,

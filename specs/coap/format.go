@@ -52,6 +52,9 @@ var malformations = []malformation{
 		return [][]byte{append(coap.UDP.Encode(empty), 0xff, 'x'), coap.UDP.Encode(coap.Message{Type: m.Type, Token: []byte("t")})}
 	}},
 	{"reserved-class", "a code of class 1, 6 or 7", datagrams("RFC7252-4.2-2"), func(m coap.Message) (all [][]byte) {
+		if m.Code.IsRequest() {
+			m.Options = coap.URI(coap.WellKnownCore) // a device that runs it anyway must not take it for a write
+		}
 		for _, class := range []coap.Code{1, 6, 7} {
 			m.Code = class<<5 | 30
 			all = append(all, coap.UDP.Encode(m))

@@ -49,8 +49,12 @@ var _ = Describe("RFC 7252, 5.3 Request/Response Matching", func() {
 })
 
 var _ = Describe("RFC 7252, 5.8 Method Definitions", func() {
-	Spec("methods/unknown", "answers an unknown method with 4.05", cites("RFC7252-5.8-1"), func(s *Session) {
-		path, _ := s.readable()
+	Spec("methods/unknown", "answers an unknown method with 4.05", writes(cites("RFC7252-5.8-1")), func(s *Session) {
+		// A device may take any method but GET for a write, so this one goes only where that can do no harm.
+		path := coap.WellKnownCore
+		if s.setup().Prepare(get(path)).Code != coap.Content {
+			path = s.scratch("kept")
+		}
 		const unassigned = 30
 		s.Client().Expect(coap.Request(unassigned, path), "4.05", coap.MethodNotAllowed)
 	})

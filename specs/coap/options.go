@@ -126,7 +126,10 @@ var _ = Describe("RFC 7252, 5.6 Caching", func() {
 		s.Require(got.Options.Is(coap.MaxAge, 0), "Max-Age 0", "%s", s.show(got))
 	})
 
-	tagged := func(m coap.Message) bool { return m.Options.Has(coap.ETag) }
+	tagged := func(m coap.Message) bool {
+		tag, _ := m.Options.Get(coap.ETag)
+		return len(tag) > 0
+	}
 	Spec("caching/validation", "validates only the current ETag", cites("RFC7252-5.9.1.3-1").Covers(etsi("CORE_21")...), func(s *Session) {
 		path, first := s.readable()
 		if !tagged(first) {

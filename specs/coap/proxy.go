@@ -116,10 +116,11 @@ var _ = Describe("RFC 7252, 5.7 Proxying", func() {
 		s.Require(got.Code == coap.ProxyingNotSupported, "5.05", "%s", s.show(got))
 	})
 
-	Spec("proxy/no-host", "does not serve a URI that has no host", cites("RFC7252-6.1-1"), func(s *Session) {
+	Spec("proxy/no-host", "does not serve a URI that has no host", viaProxy("RFC7252-6.1-1"), func(s *Session) {
+		o := s.behindProxy() // any other server refuses every Proxy-Uri, which shows nothing
 		path, _ := s.readable()
-		got, ok := s.setup().Exchange(s.setup().Stamp(get("", coap.ProxyURI.Text("coap://"+path))))
-		s.Require(ok && !got.Code.IsSuccess(), "an error", "%s", s.setup().outcome(got, ok))
+		got, ok := o.Exchange(o.Stamp(get("", coap.ProxyURI.Text("coap://"+path))))
+		s.Require(ok && !got.Code.IsSuccess(), "an error", "%s", o.outcome(got, ok))
 	})
 
 	Spec("proxy/translation", "turns Proxy-Uri and Proxy-Scheme into Uri-* options", viaProxy("RFC7252-5.7.2-3"), func(s *Session) {

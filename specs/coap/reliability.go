@@ -26,28 +26,51 @@ func (s *Session) answersLater(path string, answer coap.Message) {
 	}
 }
 
-// postTwice sends one POST twice, and returns the different responses that it drew.
-func (s *Session) postTwice(kind coap.Type) (p *Peer, request coap.Message, responses []coap.Message) {
-	path := s.postable()[0]
-	p = s.Client()
-	request = p.Stamp(as(kind, carrying(coap.POST, path, []byte("once"))))
-	first, ok := p.Exchange(request)
-	if !ok || !first.Code.IsResponse() {
-		s.Inconclusive("POST %s: %s", path, p.outcome(first, ok))
+// repost is a POST that was sent twice under one Message ID.
+type repost struct {
+	*Peer
+	path           string
+	request, first coap.Message
+	// later are the responses that came after the second copy.
+	later []coap.Message
+}
+
+// post sends a stamped POST that is not on trial.
+func (p *Peer) post(path string, request coap.Message) coap.Message {
+	got, ok := p.Exchange(request)
+	if !ok || !got.Code.IsResponse() {
+		p.s.Inconclusive("POST %s: %s", path, p.outcome(got, ok))
 	}
-	s.posted(path, first)
-	took := s.Now() - p.log[0].At
-	p.Write(request)
+	p.s.posted(path, got)
+	return got
+}
+
+func (s *Session) postTwice(kind coap.Type) repost {
+	r := repost{path: s.postable()[0], Peer: s.Client()}
+	r.request = r.Stamp(as(kind, carrying(coap.POST, r.path, []byte("once"))))
+	began := s.Now()
+	r.first = r.post(r.path, r.request)
+	took, before := s.Now()-began, len(r.log)
+	r.Write(r.request)
 	s.Sleep(s.Quiet() + took)
-	responses = []coap.Message{first}
-	for _, l := range p.logged(0, responseTo(request)) {
-		if digest(&l.Packet) != digest(&first) {
-			if responses = append(responses, l.Packet); l.Packet.Code == coap.Created {
-				s.posted(path, l.Packet)
+	for _, l := range r.log[before:] {
+		if m := l.Packet; responseTo(r.request)(m) {
+			if r.later = append(r.later, m); m.Code == coap.Created && digest(&m) != digest(&r.first) {
+				s.posted(r.path, m)
 			}
 		}
 	}
-	return p, request, responses
+	return r
+}
+
+// showsEachRun posts once more, as a new request, and reports whether the response tells that run from the first.
+func (r repost) showsEachRun() bool {
+	r.Waiting = nil
+	got := r.post(r.path, r.Stamp(r.request))
+	if got.Type == coap.ACK {
+		got.ID = r.request.ID
+	}
+	return digest(&got) != digest(&r.first)
 }
 
 var _ = Describe("RFC 7252, 4.2 Messages Transmitted Reliably", func() {
@@ -97,15 +120,22 @@ var _ = Describe("RFC 7252, 4.2 Messages Transmitted Reliably", func() {
 var _ = Describe("RFC 7252, 4.5 Message Deduplication", func() {
 	Spec("duplicates/confirmable", "runs a duplicated Confirmable POST once, and acknowledges each copy alike",
 		datagrams("RFC7252-4.5-2", "RFC7252-4.5-1"), func(s *Session) {
-			p, request, responses := s.postTwice(coap.CON)
-			s.Require(len(responses) == 1, "one execution, and the same reply to both copies", "%s, and then %s",
-				s.show(responses[0]), s.show(responses[len(responses)-1]))
-			s.Check("RFC7252-4.5-1", len(p.logged(0, p.replyTo(request))) > 1, "an Acknowledgement of each copy", "only one")
+			r := s.postTwice(coap.CON)
+			for _, m := range r.later {
+				s.Require(digest(&m) == digest(&r.first), "one execution, and the same reply to both copies", "%s, and then %s", s.show(r.first), s.show(m))
+			}
+			acknowledged := len(r.logged(0, r.replyTo(r.request))) > 1
+			if s.Check("RFC7252-4.5-1", acknowledged, "an Acknowledgement of each copy", "only one") && !r.showsEachRun() {
+				s.Skip("%s answers every POST alike, so a second run would not show: start fixtures.%s with a resource that does not", r.path, postPaths.Key)
+			}
 		})
 
 	Spec("duplicates/non-confirmable", "runs a duplicated Non-confirmable POST once", datagrams("RFC7252-4.5-3"), func(s *Session) {
-		_, _, responses := s.postTwice(coap.NON)
-		s.Require(len(responses) == 1, "silence for the second copy", "%s", s.show(responses[len(responses)-1]))
+		r := s.postTwice(coap.NON)
+		for _, m := range r.later {
+			resent := m.Type == coap.CON && m.ID == r.first.ID // our Acknowledgement may have been lost
+			s.Require(resent, "silence for the second copy", "%s", s.show(m))
+		}
 	})
 })
 

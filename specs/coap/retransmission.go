@@ -119,6 +119,9 @@ func (r series) measure() {
 // stopsOn answers the first resend, and fails the spec if the sender goes on after two such answers.
 func (r series) stopsOn(reply coap.Message) {
 	s := r.s
+	if s.parameters.MaxRetransmit < 3 {
+		s.NA("with a MAX_RETRANSMIT of %d, too few resends are left to show that it stops early", s.parameters.MaxRetransmit)
+	}
 	r.resends()
 	all := r.transmissions()
 	m, answered := all[len(all)-1].Packet, s.Now()
@@ -192,24 +195,30 @@ var _ = Describe("RFC 7252, 4.2 Retransmission", func() {
 		s.Require(ok && got.Type == coap.ACK, "an Acknowledgement of the response that follows", "%s", r.outcome(got, ok))
 	})
 
-	ClientSpec("client/backoff/random", "varies its first timeout", datagrams("RFC7252-4.8.1-4").Takes(15*time.Second).CleanLink(), func(s *Session) {
+	ClientSpec("client/backoff/random", "varies its first timeout", datagrams("RFC7252-4.8.1-4").Takes(25*time.Second).CleanLink(), func(s *Session) {
 		if s.parameters.ACKRandomFactor == 1 {
 			s.Fail("an ACK_RANDOM_FACTOR above 1", "the profile gives 1")
 		}
 		p, request := s.downloading()
 		var timeouts []time.Duration
-		for n := uint32(2); len(timeouts) < 5; n++ {
+		// Timeouts that differ by no more than the error of measuring them may all be the same.
+		earliest, latest := s.parameters.Window(1)
+		noise := func() time.Duration { return (latest-earliest)/50 + s.Slack() }
+		for n := uint32(2); len(timeouts) < 8; n++ {
 			if request.Type != coap.CON {
 				s.Idle("asked for blocks in Confirmable requests")
 			}
 			r := p.seriesOf("a request", request)
 			r.resends()
 			timeouts = append(timeouts, (r.transmissions()[1].At - r.start).Round(time.Millisecond))
-			if earliest, latest := s.parameters.Window(1); slices.Max(timeouts)-slices.Min(timeouts) > (latest-earliest)/25 {
+			if slices.Max(timeouts)-slices.Min(timeouts) > noise() {
 				return
 			}
 			p.Respond(request, nextBlock(request))
 			request = p.continues(n)
+		}
+		if noise() > (latest-earliest)/3 {
+			s.Skip("times are known only to %v, too roughly for a window of %v: lower timing.tolerance, or use a quieter machine", noise().Round(time.Millisecond), latest-earliest)
 		}
 		s.Fail("first timeouts that differ from one message to the next", "%v", timeouts)
 	})

@@ -11,7 +11,9 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // handshake connects with a changed copy of the target's endpoint.
@@ -65,6 +67,13 @@ func (s *Session) turnsAway(e netem.Endpoint) {
 	}
 }
 
+// secondSession returns another session that the target has served.
+func (s *Session) secondSession() *Peer {
+	p := s.connect("second session")
+	p.Prepare(get(s.anyPath()))
+	return p
+}
+
 // forwarder passes datagrams on, and loses one of them.
 type forwarder struct {
 	to     func() netem.Port
@@ -107,6 +116,33 @@ var _ = Describe("RFC 7252, 9 Securing CoAP", func() {
 		e.PSK = []byte(s.Name("wrong"))
 		s.turnsAway(e)
 	})
+
+	// Both specs open a second session under the same identity, to which a server that knows its peers by identity would move.
+	Spec("dtls/resends-stay", "resends a response only in the session in which it was first sent",
+		cites("RFC7252-9.1.1-3").Over("coaps").Takes(10*time.Second).CleanLink(), func(s *Session) {
+			r := s.unacknowledgedResponse()
+			r.resends()
+			other := s.secondSession()
+			seen := len(r.transmissions())
+			stray := func() []specs.Letter[coap.Message] { return other.logged(0, responseTo(r.first)) }
+			if !s.Wait(r.start+s.timeout(seen+1)-s.Now(), func() bool { return len(r.transmissions()) > seen || len(stray()) > 0 }) {
+				s.NA("it gave the response up, as it may")
+			}
+			s.Sleep(s.Quiet() / 2)
+			s.Require(len(stray()) == 0, "no resend in another session", "%s in the second", reports.Count(len(stray()), "resend"))
+		})
+
+	Spec("dtls/notifications-stay", "notifies only in the session of the registration",
+		cites("RFC7641-7-2").Over("coaps").Takes(10*time.Second), func(s *Session) {
+			o := s.changing(observablePath)
+			other := s.secondSession()
+			since := s.Now()
+			came := func(p *Peer) int { return len(p.logged(since, o.notifies)) }
+			if !s.Await(func() bool { return came(o.Peer) > 1 || came(other) > 0 }) {
+				s.NA("the observation ended when a second session began")
+			}
+			s.Require(came(other) == 0, "no notification in another session", "%s in the second", reports.Count(came(other), "notification"))
+		})
 
 	// ETSI's cases 4 to 7 use raw public keys, which no Go library offers. These use certificates on the same cipher suite.
 	Spec("dtls/certificate", "agrees on TLS_ECDHE_ECDSA_WITH_AES_128_CCM_8, also after a client has refused its certificate",
