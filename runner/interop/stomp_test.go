@@ -6,11 +6,13 @@ import (
 	"net"
 	"net/url"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/netem/certs"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -81,6 +83,9 @@ func stompQueues(t *testing.T, r *reports.Report, pattern string) map[string]boo
 
 const stompClient = "testdata/stomp_client.py"
 
+// stompSlowStart leaves time for some 30 interpreters to start at once on a busy machine.
+const stompSlowStart = "timing: {device_wait: 30s}\n"
+
 func stompPython(t *testing.T) string {
 	python := need(t, "/usr/bin/python3")
 	need(t, "stomp") // the package's own command
@@ -106,17 +111,36 @@ func TestSTOMPPythonClient(t *testing.T) {
 	for version, minPass := range map[string]int{"1.0": 11, "1.1": 27, "1.2": 29} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			certify(t, "stomp-python", minPass, "--listen", "stomp://127.0.0.1:0?version="+version,
+			certify(t, "stomp-python", minPass, "-p", writeFile(t, "p.yaml", stompSlowStart), "--listen", "stomp://127.0.0.1:0?version="+version,
 				"--exec", fmt.Sprint(python, " ", stompClient, " ", version, " {host} {port} {action}"))
 		})
 	}
 }
 
-// TestSTOMPServe runs the broker specs against the reference over real sockets.
+// stompKeys returns a certificate authority's file, and profiles for the side that listens and the side that connects.
+func stompKeys(t *testing.T) (ca, listening, connecting string) {
+	dir := t.TempDir()
+	if err := certs.Write(dir); err != nil {
+		t.Fatal(err)
+	}
+	ca = filepath.Join(dir, "ca.crt")
+	return ca, writeFile(t, "listening.yaml", stompSlowStart+"tls: {cert: %q, key: %q}\n", filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key")),
+		writeFile(t, "connecting.yaml", "tls: {ca: %q}\n", ca)
+}
+
+func TestSTOMPPythonClientOverTLS(t *testing.T) {
+	t.Parallel()
+	ca, listening, _ := stompKeys(t)
+	certify(t, "stomp-python", 29, "-p", listening, "--listen", "stomps://127.0.0.1:0?version=1.2",
+		"--exec", fmt.Sprint(stompPython(t), " ", stompClient, " 1.2 {host} {port} {action} ", ca))
+}
+
+// TestSTOMPServe runs the broker specs against the reference over real sockets, in each scheme.
 func TestSTOMPServe(t *testing.T) {
 	t.Parallel()
-	for _, u := range serve(t, "stomp://127.0.0.1:0", "stomp+ws://127.0.0.1:0") {
-		if r := mqdrill(t, "run", "--strict", u); r.Code != 0 || r.Report.Result != reports.Conformant {
+	_, listening, connecting := stompKeys(t)
+	for _, u := range serve(t, "-p", listening, "stomp://127.0.0.1:0", "stomp+ws://127.0.0.1:0", "stomps://127.0.0.1:0", "stomp+wss://127.0.0.1:0") {
+		if r := mqdrill(t, "run", "--strict", "-p", connecting, u); r.Code != 0 || r.Report.Result != reports.Conformant {
 			t.Errorf("exit code %d:\n%s", r.Code, r.Output)
 		}
 	}

@@ -60,6 +60,7 @@ func init() {
 		f.CRLF = true
 		return f
 	}), "stomp12")
+	v("refuses-bare-colons", "ends the connection on a colon that is not escaped", clientDecodes(refuseBareColon), "stomp11", "stomp12")
 	v("acks-cumulatively", "subscribes in client mode", clientWrites(replace(stomp.Subscribe, stomp.HeaderAck, stomp.AckClient)))
 	v("asks-for-receipts", "asks for a receipt for each SEND", clientWrites(on(stomp.Send, func(f stomp.Frame) stomp.Frame { return f.With(stomp.HeaderReceipt, "sent") })))
 	v("just-closes", "leaves by closing its socket", func(p *clientParts) { p.leave = func(c *client) { c.end(netem.ErrClosed) } })
@@ -77,6 +78,10 @@ func clientReadingDefects() {
 	})
 	d("decodes-no-escapes", "leaves escapes in the headers that it reads", since11("STOMP-value-encoding-1"), func(p *clientParts) {
 		p.decode = func(_ *client, packet []byte) (stomp.Frame, error) { return stomp.V10.Parse(packet) }
+	})
+	d("treats-escapes-as-text", "neither reads nor writes escapes", since11("STOMP-value-encoding-1"), func(p *clientParts) {
+		p.decode = func(_ *client, packet []byte) (stomp.Frame, error) { return stomp.V10.Parse(packet) }
+		p.encode = func(_ *client, f stomp.Frame) []byte { return stomp.V10.Encode(f) }
 	})
 	d("accepts-unknown-escapes", "keeps an undefined escape as it stands", since11("STOMP-value-encoding-2"), clientDecodes(tolerate(stomp.RuleUnknownEscape)))
 	d("trims-headers", "drops the spaces around a header's value", since11("STOMP-value-encoding-4"), clientReads(eachValue(strings.TrimSpace)))

@@ -54,6 +54,7 @@ func init() {
 			return f, err
 		})(p)
 	})
+	v("refuses-bare-colons", "sends an ERROR for a colon that is not escaped", decodes(refuseBareColon), "stomp11", "stomp12")
 	v("goes-on-after-error", "closes after an ERROR only where a SEND, SUBSCRIBE or escape caused it", func(p *parts) {
 		p.refuse = func(c *session, cause stomp.Frame, why error) {
 			p.emit(c, c.complaint(cause, why))
@@ -79,6 +80,14 @@ func init() {
 		return next(c, f)
 	}))
 	v("one-at-a-time", "sends a subscription's next message only when the last is settled", func(p *parts) { p.prefetch = 1 })
+}
+
+// refuseBareColon makes a fault that the peers let pass one that they do not.
+func refuseBareColon(f stomp.Frame, err error) (stomp.Frame, error) {
+	if codec.RuleOf(err) == stomp.RuleUnescaped {
+		err = errors.New("a colon in a header is not escaped")
+	}
+	return f, err
 }
 
 func holdsReceipts(p *parts) {

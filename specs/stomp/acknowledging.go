@@ -3,6 +3,7 @@ package stomp
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
@@ -66,13 +67,19 @@ func (h *holding) answer(command stomp.Command, i int) stomp.Frame {
 }
 
 // redelivered returns what came again of a message whose subscriber was lost. If nothing did, the spec is na.
+// Many brokers never do it, so only one of which the profile claims it is given the whole patience.
 func (s *Session) redelivered(heir *Conn) stomp.Frame {
-	m, ok := heir.Await(is(stomp.Message))
+	wait := s.Patience()
+	if !s.Values.On(redelivery) {
+		heir.Ping() // so that a busy broker's backlog does not count
+		wait = min(wait, 5*s.Quiet())
+	}
+	m, ok := heir.Within(wait, is(stomp.Message))
 	if heir.Ended() {
 		s.Inconclusive("the second subscriber could not listen: %s", heir.Silence())
 	}
 	if !ok {
-		s.Lacks(redelivery, "an unacknowledged message did not reach another subscriber")
+		s.Lacks(redelivery, "an unacknowledged message did not reach another subscriber in %v; claiming the feature waits for timing.patience", wait.Round(time.Second))
 	}
 	return m
 }

@@ -22,18 +22,24 @@ type Device struct {
 }
 
 // Arrival waits for the device's first frame, and does not answer it.
+// A connection that closes in silence is passed over: some clients open one first, to look at the certificate.
 func (s *Session) Arrival() *Device {
-	d := &Device{Conn: s.newConn(stomp.V12)}
-	d.Intercept = d.confirm
-	if !d.Accept("device", s.Initiative()) {
-		s.Idle("connected")
+	deadline := s.Now() + s.Initiative()
+	for missing := "connected"; ; missing = "sent a frame" {
+		d := &Device{Conn: s.newConn(stomp.V12)}
+		d.Intercept = d.confirm
+		if !d.Accept("device", deadline-s.Now()) {
+			s.Idle("%s", missing)
+		}
+		var ok bool
+		if d.Connect, ok = d.Within(s.Initiative(), nil); ok {
+			d.v = s.V
+			return d
+		}
+		if !d.HungUp() {
+			s.Idle("sent a frame")
+		}
 	}
-	var ok bool
-	if d.Connect, ok = d.Within(s.Initiative(), nil); !ok {
-		s.Idle("sent a frame")
-	}
-	d.v = s.V
-	return d
 }
 
 func (d *Device) confirm(f stomp.Frame) bool {

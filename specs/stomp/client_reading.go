@@ -50,12 +50,20 @@ func clientReadingSpecs() {
 
 	for _, c := range []struct{ slug, title, id, handle string }{
 		{"frames/no-escapes", "takes backslashes and colons in a header's value as they stand", "STOMP-frames-6", `a:b\cd`},
-		{"escapes/round-trip", "decodes a header's escapes, and writes them again", "STOMP-value-encoding-1", "a:b\nc\\n"},
 		{"headers/spaces", "does not trim a header", "STOMP-value-encoding-4", " a b "},
 		{"headers/utf-8", "reads and writes a header in UTF-8", "STOMP-content-type-6", "é€😀"},
 	} {
 		reads(c.slug, c.title, c.id, func(d *Device) { d.Reads(c.handle, unchanged) })
 	}
+
+	reads("escapes/round-trip", "decodes a header's escapes, and writes them again", "STOMP-value-encoding-1", func(d *Device) {
+		d.Reads("a:b\nc\\n", unchanged)
+		d.Send(withBareColon(d.v.Encode(d.Delivery(bareColon))))
+		if got, _ := d.Acknowledged(5 * d.s.Quiet()); got != bareColon {
+			d.s.NA("it repeats escapes rightly, and does not take a bare colon, so the wire cannot show that it decodes them")
+		}
+		d.copiesNoEscapes()
+	})
 
 	reads("escapes/undefined", `ends the connection on the header value a\tb`, "STOMP-value-encoding-2", func(d *Device) {
 		d.Send(bytes.Replace(d.v.Encode(d.Delivery("bad").With("k", "VALUE")), []byte("k:VALUE"), []byte(`k:a\tb`), 1))

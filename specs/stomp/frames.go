@@ -126,6 +126,24 @@ func (c *Conn) echoes(value string) {
 
 func (r Route) carryHeaders(pairs ...string) stomp.Frame { return r.Carry(r.Send("text", pairs...)) }
 
+// bareColon is a header value that we send with its colon unescaped. A peer that copies headers as they
+// stand passes any round trip of escapes, and only such a value tells it from one that decodes and encodes.
+const bareColon = "bare:colon"
+
+func withBareColon(frame []byte) []byte {
+	return bytes.Replace(frame, []byte(`bare\ccolon`), []byte(bareColon), 1)
+}
+
+// copiesNoEscapes judges a peer that has repeated an escaped a:b and then [bareColon].
+// One that escaped neither does decode, and the monitor charges it for its encoding.
+func (c *Conn) copiesNoEscapes() {
+	wrote := func(text string) bool {
+		return c.sent(func(data []byte) bool { return bytes.Contains(data, []byte(text)) })
+	}
+	c.s.Require(!wrote(`a\cb`) || !wrote(bareColon), "escapes decoded on reading and encoded on writing",
+		"it wrote an escaped colon back escaped and a bare one back bare, so it does neither")
+}
+
 func valueEncodingSpecs() {
 	for _, c := range []struct {
 		in                      writer
@@ -142,7 +160,20 @@ func valueEncodingSpecs() {
 		})
 	}
 
-	// Within one version, a broker that never decodes looks the same as one that decodes and encodes again.
+	every.Spec("escapes/not-copied", "decodes escapes, and does not just copy them", specs.Cites("STOMP-value-encoding-1"), func(s *Session) {
+		r := s.ProvenRoute()
+		s.sameHeader(r.carryHeaders("k", "a:b"), "k", "a:b")
+		r.From.Send(withBareColon(s.V.Encode(r.Send("text", "k", bareColon, stomp.HeaderReceipt, "bare"))))
+		if answer, _ := r.From.Within(5*s.Quiet(), answers("bare")); answer.Command != stomp.Receipt {
+			s.NA("the broker does not take a bare colon, and need not")
+		}
+		if m, _ := r.To.Within(5*s.Quiet(), is(stomp.Message)); m.Get("k") != bareColon {
+			s.NA("the broker does not pass on a header with a bare colon, and need not")
+		}
+		r.To.copiesNoEscapes()
+	})
+
+	// A broker that refuses a bare colon may still show its decoding to a subscriber of 1.0.
 	every.Spec("escapes/decoded", "decodes escapes, as a 1.0 subscriber can see", specs.Cites("STOMP-value-encoding-1").Against(peers.EveryVersion), func(s *Session) {
 		r := Route{Queue: s.Queue(), From: s.Login("sender")}
 		var answer stomp.Frame

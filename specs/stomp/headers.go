@@ -93,9 +93,14 @@ func repeatedEntries(s *Session) {
 // followedBy reports whether the target has sent these bytes on a connection as if they began a frame.
 func (s *Session) followedBy(c *Conn, start string) bool {
 	return s.Wait(s.Quiet(), func() bool {
-		return slices.ContainsFunc(s.Events(), func(e netem.Event) bool {
-			return e.Flow != nil && e.Flow.Info == c.Info() && e.From == server && bytes.HasPrefix(e.Data, []byte(start))
-		})
+		return c.sent(func(data []byte) bool { return bytes.HasPrefix(data, []byte(start)) })
+	})
+}
+
+// sent reports whether the target has sent bytes that match on this connection.
+func (c *Conn) sent(match func(data []byte) bool) bool {
+	return slices.ContainsFunc(c.s.Events(), func(e netem.Event) bool {
+		return e.Flow != nil && e.Flow.Info == c.Info() && e.From == c.s.Target.Side && match(e.Data)
 	})
 }
 

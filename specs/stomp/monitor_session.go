@@ -268,7 +268,7 @@ func (c *flow) noteHandles(f stomp.Frame, subscription, rule string) {
 	default:
 	}
 	s := c.subscriptions[subscription]
-	if rule != "" && rule != stomp.RuleUnescaped || s != nil && s.explicit && !f.Has(name) || len(c.handles) >= maxTracked/2 {
+	if rule != "" || s != nil && s.explicit && !f.Has(name) || len(c.handles) >= maxTracked/2 {
 		c.handles = nil
 	}
 	for _, entry := range f.Headers {

@@ -1,14 +1,19 @@
-"""python3-stomp as a client under test: stomp_client.py VERSION HOST PORT ACTION"""
+"""python3-stomp as a client under test: stomp_client.py VERSION HOST PORT ACTION [CA_FILE]"""
 import queue
+import ssl
 import sys
 import threading
 
 import stomp
 
-version, host, port, action = sys.argv[1:]
+version, host, port, action, *ca = sys.argv[1:]
 kind = {"1.0": stomp.Connection10, "1.1": stomp.Connection11, "1.2": stomp.Connection12}[version]
 options = {} if version == "1.0" else {"heartbeats": (1000, 1000)}
 conn = kind([(host, int(port))], auto_decode=False, **options)
+if ca:
+    # The library reads and writes one socket from two threads, which races with the session tickets of TLS 1.3.
+    stomp.transport.DEFAULT_SSL_VERSION = ssl.PROTOCOL_TLSv1_2
+    conn.set_ssl([(host, int(port))], ca_certs=ca[0])
 inbox, ended = queue.Queue(), threading.Event()
 mode = "client" if version == "1.0" else "client-individual"
 
