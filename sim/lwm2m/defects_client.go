@@ -176,7 +176,7 @@ func init() {
 		d.Links = append(d.Links, lwm2m.LinkTo("", lwm2m.At(lwm2m.AccessControlObject, 1)))
 	})))
 	defect("numbered-alternate-path", "has a number in its alternate path", "LWM2M10-8.2.2-1", func(c *client) { c.root = "/v/1" })
-	defect("registers-unconfirmed", "sends a Non-confirmable Register", "LWM2M10-8.2-1", asks(register, unconfirmed))
+	defect("registers-unconfirmed", "sends a Non-confirmable Register", "LWM2M10-8.2-1 LWM2MTR-mapping-1", asks(register, unconfirmed))
 	defect("renews-late", "sends its Update after the lifetime", "LWM2M10-5.3-3", func(c *client) {
 		c.renewal = func(lifetime time.Duration) time.Duration { return 2 * lifetime }
 	})

@@ -119,7 +119,7 @@ func init() {
 		c.intercept(is(lwm2m.PartialUpdate), func(q *call, next handler) coap.Message { q.Op = lwm2m.Write; return next(q) })
 	})
 	defect("update-refuses-unknown", "refuses a Partial Update with a Resource that it does not know", "LWM2M12-6.3.3-1", refusesUnknown(lwm2m.PartialUpdate))
-	defect("takes-any-value", "confirms a Write of a value of the wrong type", "LWM2M10-8.5-16", replies(is(lwm2m.Write), recode(coap.BadRequest, coap.Changed)))
+	defect("takes-any-value", "confirms a Write of a value of the wrong type", "LWM2M10-8.5-16 LWM2M12-6.3.3-3", replies(is(lwm2m.Write), recode(coap.BadRequest, coap.Changed)))
 	defect("short-tlv-only", "reads only the shortest form of a TLV", "LWM2M10-6.4.3-4", shrugs(func(q *call) bool {
 		rs, _ := model.Decode(lwm2m.TLV, q.Path, q.m.Payload)
 		shortest, _ := lwm2m.Encode(lwm2m.TLV, q.Path, rs)

@@ -163,7 +163,7 @@ func init() {
 	defect("drops-malformed", "sends no Reset for a malformed message", "LWM2M10-8.1-5", func(s *server) { s.Wrap(dropsMalformed) })
 	defect("forgets-replies", "carries out a repeated request again", "LWM2M10-8.6.1-2", func(s *server) { s.Wrap(forgetsReplies) })
 	defect("never-retransmits", "sends each request once", "LWM2M10-8.6.1-1", func(s *server) { s.config.Backoff = once })
-	defect("asks-unconfirmed", "sends Non-confirmable requests", "LWM2M10-8.2-1", func(s *server) {
+	defect("asks-unconfirmed", "sends Non-confirmable requests", "LWM2M10-8.2-1 LWM2MTR-mapping-1", func(s *server) {
 		s.rewriteObserve(unconfirmed)
 	})
 	defect("ignores-alternate-path", "asks at the root whatever the client registered", "LWM2M10-8.2.2-2", func(s *server) {

@@ -17,10 +17,11 @@ var (
 	clientQuirks sim.Quirks[client]
 )
 
-// The variants of the client that speak the earlier versions.
+// The variants of the client that speak the earlier versions. AlternatePath speaks 1.0.
 const (
-	Version10 = "version-1.0"
-	Version11 = "version-1.1"
+	Version10     = "version-1.0"
+	Version11     = "version-1.1"
+	AlternatePath = "alternate-path"
 )
 
 // edit changes a message.
@@ -157,6 +158,9 @@ func init() {
 	})
 
 	clientQuirks.Variant(Version10, "speaks LwM2M 1.0", func(c *client) { c.version, c.preferred = lwm2m.V10, lwm2m.TLV })
+	clientQuirks.Variant(AlternatePath, "speaks LwM2M 1.0, under an alternate path", func(c *client) {
+		c.version, c.root, c.preferred = lwm2m.V10, "/lwm2m", lwm2m.TLV
+	})
 	clientQuirks.Variant(Version11, "speaks LwM2M 1.1, under an alternate path, with SenML JSON and no TLV", func(c *client) {
 		c.version, c.root, c.preferred = lwm2m.V11, "/lwm2m", lwm2m.SenMLJSON
 		c.speaks = func(t lwm2m.MediaType) bool { return t == c.preferred || t == lwm2m.Text || t == lwm2m.Octets }

@@ -70,6 +70,7 @@ func (d *Device) clear() (a account) {
 	s.given(d.Do(lwm2m.Delete, securityObject), "delete the credentials")
 	s.given(d.Do(lwm2m.Delete, serverObject), "delete the servers")
 	listing, _ := lwm2m.ParseDirectory(d.Do(lwm2m.Discover, securityObject).Payload)
+	s.spoken = cmp.Or(listing.Enabler, s.spoken)
 	for a.security = securityObject.Child(1); listing.Has(a.security); {
 		a.security.IDs[1]++
 	}

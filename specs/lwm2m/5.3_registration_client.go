@@ -80,7 +80,7 @@ var _ = Describe("5.3 Client Registration Interface", func() {
 		s.Require(d.Endpoint != "", "the parameter ep", "a Register without it")
 	})
 
-	DeviceSpec("register/alternate-path", "has no number in its alternate path", cites(lwm2m.RuleAlternatePath).Against(peers.Version11), func(s *Session, d *Device) {
+	DeviceSpec("register/alternate-path", "has no number in its alternate path", cites(lwm2m.RuleAlternatePath).Against(peers.AlternatePath), func(s *Session, d *Device) {
 		if d.listed().Root == "" {
 			s.NA("the client has no alternate path")
 		}

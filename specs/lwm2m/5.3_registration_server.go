@@ -74,10 +74,11 @@ var _ = Describe("5.3 Client Registration Interface", func() {
 			if c.since != "" {
 				s.serverSince(c.since)
 			}
+			client := s.Joined()
 			if c.slug == "no-name" && s.Target.Endpoint.Secure && s.version() > lwm2m.V10 {
 				s.NA("DTLS can name the client")
 			}
-			s.want(s.Joined().Register(c.change), c.code)
+			s.want(client.Register(c.change), c.code)
 		})
 	}
 
@@ -125,7 +126,7 @@ var _ = Describe("5.3 Client Registration Interface", func() {
 				s.serverSince(v)
 			}
 			c := s.Client("client")
-			if c.Register(func(r *lwm2m.Registration) { r.Version = v }).is(coap.PreconditionFailed) {
+			if s.tentative = false; c.Register(func(r *lwm2m.Registration) { r.Version = v }).is(coap.PreconditionFailed) {
 				s.NA("the server does not speak %s", v)
 			} else if c.location == "" {
 				s.Inconclusive("could not register")
@@ -151,12 +152,13 @@ var _ = Describe("5.3 Client Registration Interface", func() {
 
 	ServerSpec("deregister", "removes a registration on request", cites("LWM2M10-5.3.3-1", "LWM2M10-8.2.4-5").Covers(oma(103)...), func(s *Session) {
 		c := s.Joined()
-		s.Judging("LWM2M10-8.2.4-5")
-		s.want(c.Deregister(), coap.Deleted)
+		answer := c.Deregister()
 		s.Judging("LWM2M10-5.3.3-1")
 		s.Sleep(s.Quiet() / 4)
 		r := c.Update()
 		s.Require(r.refused(), "an error for an Update afterwards", "%v", r)
+		s.Judging("LWM2M10-8.2.4-5")
+		s.want(answer, coap.Deleted)
 	})
 
 	ServerSpec("lifetime/expires", "removes a registration whose lifetime is over", cites("LWM2M10-5.3-1").Takes(5*time.Second), func(s *Session) {

@@ -46,6 +46,12 @@ func (d *Device) shows(p lwm2m.Path, attributes string) {
 	}
 }
 
+// lacks fails the spec if an Instance can be read. Which error says so is another requirement's.
+func (d *Device) lacks(instance lwm2m.Path) {
+	r := d.Do(lwm2m.Read, instance)
+	d.s.Require(r.refused(), "an error for the Read of "+instance.String(), "%v", r)
+}
+
 // Vacancy returns the Resource of the Instance that we may create. Whatever is then there is deleted after the spec.
 func (d *Device) Vacancy() lwm2m.Path {
 	p := d.s.fixturePath(creatable)
@@ -210,7 +216,16 @@ var _ = Describe("5.4.3 Write", func() {
 	})
 
 	DeviceSpec("write/wrong-type", "refuses a value of another type", cites("LWM2M10-8.5-16"), func(s *Session, d *Device) {
-		s.want(d.Integer().Write(lwm2m.Str("forty")), coap.BadRequest)
+		r := d.Integer().Write(lwm2m.Str("forty"))
+		s.want(r, coap.BadRequest)
+	})
+
+	DeviceSpec("write/wrong-type-kept", "keeps its value when it is written one of another type", cites("LWM2M12-6.3.3-3"), func(s *Session, d *Device) {
+		d.Since(lwm2m.V12)
+		v := d.Integer()
+		r := v.Write(lwm2m.Str("forty"))
+		s.Require(r.refused(), "an error", "%v", r)
+		d.Holds(v.Path, 10)
 	})
 
 	DeviceSpec("write/replace", "replaces an Instance", cites("LWM2M10-5.4.3-3").Covers(oma(215, 220)...), func(s *Session, d *Device) {
@@ -276,6 +291,7 @@ var _ = Describe("5.4.4 Write-Attributes", func() {
 
 var _ = Describe("5.4.5 Execute", func() {
 	DeviceSpec("execute/instance", "refuses to execute an Instance", cites("LWM2M10-5.4.5-2"), func(s *Session, d *Device) {
+		s.Need(mayWrite)
 		r := d.Do(lwm2m.Execute, lwm2m.Device)
 		s.Require(r.refused(), "an error", "%v", r)
 	})
@@ -289,7 +305,7 @@ var _ = Describe("5.4.6 Create", func() {
 		s.Require(v == lwm2m.Int(42), "the value 42", "%v", v)
 	})
 
-	DeviceSpec("create/no-id", "chooses the ID of an Instance, and returns it", cites("LWM2M10-5.4.6-2").Covers(oma(270)...), func(s *Session, d *Device) {
+	DeviceSpec("create/no-id", "chooses the ID of an Instance, and returns it", cites("LWM2M10-5.4.6-2").Also("LWM2M10-5.4.6-1").Covers(oma(270)...), func(s *Session, d *Device) {
 		p := d.Vacancy()
 		object, before := p.Up(lwm2m.ObjectLevel), *d.listed()
 		p.IDs[1] = lwm2m.MaxID
@@ -298,6 +314,7 @@ var _ = Describe("5.4.6 Create", func() {
 		if i < 0 {
 			s.NA("the client has no format in which a Create can leave out the ID")
 		}
+		s.Judging("LWM2M10-5.4.6-1")
 		r := s.want(d.Put(lwm2m.Create, object, formats[i], record(p, lwm2m.Int(42))), coap.Created)
 		made, err := lwm2m.ParsePath(strings.TrimPrefix(r.Options.Location(), d.listed().Root))
 		named := err == nil && made.Level == lwm2m.InstanceLevel && object.Contains(made) && !before.Has(made)
@@ -308,7 +325,9 @@ var _ = Describe("5.4.6 Create", func() {
 			}
 			d.Do(lwm2m.Delete, made)
 		})
+		s.Judging("LWM2M10-5.4.6-2")
 		s.Require(named, "the path of a new Instance as the location", "%q", r.Options.Location())
+		s.Judging("LWM2M10-5.4.6-1")
 		d.Holds(made.Child(p.Resource()), 42)
 	})
 
@@ -319,7 +338,7 @@ var _ = Describe("5.4.6 Create", func() {
 		} else if r.err != nil {
 			s.Inconclusive("%v", r)
 		}
-		s.want(d.Do(lwm2m.Read, p.Up(lwm2m.InstanceLevel)), coap.NotFound, coap.Unauthorized)
+		d.lacks(p.Up(lwm2m.InstanceLevel))
 	})
 
 	DeviceSpec("create/unknown-resource", "ignores a Resource that it does not know", cites("LWM2M10-5.4.6-4"), func(s *Session, d *Device) {
@@ -340,7 +359,7 @@ var _ = Describe("5.4.7 Delete", func() {
 	DeviceSpec("delete", "deletes an Instance", cites("LWM2M10-5.4.7-1").Covers(oma(290)...), func(s *Session, d *Device) {
 		instance := d.Created().Up(lwm2m.InstanceLevel)
 		s.want(d.Do(lwm2m.Delete, instance), coap.Deleted)
-		s.want(d.Do(lwm2m.Read, instance), coap.NotFound, coap.Unauthorized)
+		d.lacks(instance)
 	})
 
 	DeviceSpec("delete/device", "keeps its Device Object", cites("LWM2M12-6.3.7-1").Covers(oma(685)...), func(s *Session, d *Device) {
@@ -368,7 +387,7 @@ var _ = Describe("Core 6.3.8 Composite operations", func() {
 				r = d.Ask(d.composite(lwm2m.ReadComposite, slices.Concat(paths, c.also)...))
 			}
 			rs := d.values(r, root)
-			s.Require(slices.Equal(rs.Paths(lwm2m.ResourceLevel), paths), "the values of "+paths[0].String()+" and /3/0/16", "%v", rs)
+			s.Require(len(rs.Paths(lwm2m.ResourceLevel)) == 2 && rs.Has(paths[0]) && rs.Has(paths[1]), "the values of "+paths[0].String()+" and /3/0/16", "%v", rs)
 		})
 	}
 

@@ -48,11 +48,16 @@ var _ = Describe("7.3.2 Authorization", func() {
 			return d.Do(lwm2m.Read, lwm2m.Reboot)
 		}},
 		{"write-read-only", "refuses to write a read-only Resource", "LWM2M10-7.3.2.2-2", func(d *Device) reply {
+			d.s.Need(mayWrite)
 			_, t := d.Get(lwm2m.Bindings)
 			return d.Put(lwm2m.Write, lwm2m.Bindings, t, same(d))
 		}},
-		{"execute-value", "refuses to execute a Resource that holds a value", "LWM2M10-7.3.2.2-3", func(d *Device) reply { return d.Do(lwm2m.Execute, lwm2m.Bindings) }},
+		{"execute-value", "refuses to execute a Resource that holds a value", "LWM2M10-7.3.2.2-3", func(d *Device) reply {
+			d.s.Need(mayWrite)
+			return d.Do(lwm2m.Execute, lwm2m.Bindings)
+		}},
 		{"update-read-only", "refuses a Partial Update with a read-only Resource", "LWM2M10-7.3.2.3-1", func(d *Device) reply {
+			d.s.Need(mayWrite)
 			return d.Put(lwm2m.PartialUpdate, lwm2m.Device, d.Structured(), same(d))
 		}},
 		{"write-object", "refuses a Write to an Object", "LWM2M10-7.3.2.4-1", func(d *Device) reply {

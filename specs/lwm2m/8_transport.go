@@ -175,6 +175,9 @@ var _ = Describe("8.5 Response codes", func() {
 		{"create", "LWM2M10-8.5-15", func(d *Device) reply { return d.Create(record(resource, lwm2m.Int(1))) }},
 	} {
 		DeviceSpec("not-found/"+c.slug, "answers 4.04 for what it does not have", cites(c.id), func(s *Session, d *Device) {
+			if slices.Contains([]string{"write", "execute", "delete", "create"}, c.slug) {
+				s.Need(mayWrite)
+			}
 			// No server has a right to an Instance that does not exist, so 4.01 is a fair answer too.
 			s.want(c.try(d), coap.NotFound, coap.Unauthorized)
 		})

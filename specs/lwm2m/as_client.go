@@ -110,13 +110,16 @@ func (c *Client) Ask(m coap.Message) reply {
 }
 
 // version is the one in which we talk to the server.
-func (s *Session) version() lwm2m.Version {
+func (s *Session) version() lwm2m.Version { return cmp.Or(s.spoken, s.newest()) }
+
+// newest is the latest version that the server is known to have.
+func (s *Session) newest() lwm2m.Version {
 	return lwm2m.Version(cmp.Or(s.Values.Text(version), s.Fact(oldestKey), string(lwm2m.V10)))
 }
 
 // serverSince makes the spec na for an older server.
 func (s *Session) serverSince(v lwm2m.Version) {
-	if s.Need(version); s.version() < v {
+	if s.Need(version); s.newest() < v {
 		s.NA("the server's version is before %s", v)
 	}
 }
@@ -160,7 +163,12 @@ func (c *Client) Register(changes ...change) reply {
 	for _, change := range changes {
 		change(&r)
 	}
-	return c.Ask(r.Request("/rd"))
+	answer, tentative := c.Ask(r.Request("/rd")), s.tentative
+	if s.tentative = false; tentative && answer.refused() {
+		s.spoken = s.newest()
+		return c.Register(changes...)
+	}
+	return answer
 }
 
 // Join registers, as a step that only prepares.

@@ -113,6 +113,7 @@ func (d *Device) Answer(q *request) {
 	case q.Op == lwm2m.Register:
 		id := d.s.Name(fmt.Sprint(len(d.heard)))
 		d.Registration, d.location, d.bootstrapping = r, "/rd/"+id, false
+		d.s.spoken = r.Version
 		m = coap.Message{Code: coap.Created, Options: coap.LocationPath.Each("rd", id)}
 	case q.Op == lwm2m.BootstrapRequest && d.s.Values.On(mayBootstrap):
 		d.location, d.bootstrapping = "", true
@@ -346,6 +347,7 @@ func (d *Device) Holds(p lwm2m.Path, n int64) {
 
 // WriteAttributes asks for attributes such as "pmin=1&pmax=2". They are unset after the spec.
 func (d *Device) WriteAttributes(p lwm2m.Path, query string) reply {
+	d.s.Need(mayWrite)
 	var names []string
 	arguments := strings.Split(query, "&")
 	for _, argument := range arguments {

@@ -21,7 +21,6 @@ const (
 	ruleReadable    = "LWM2M10-7.3.2.3-2"
 	ruleLocation    = "LWM2M10-8.2.4-1"
 	ruleCodes       = "LWM2M10-8.5-1"
-	ruleDraftCodes  = "LWM2MTR-codes-1"
 )
 
 var watched = []string{
@@ -30,7 +29,7 @@ var watched = []string{
 	lwm2m.RulePreferred, lwm2m.RuleSendFormat, lwm2m.RuleSingular, lwm2m.RuleTLV, lwm2m.RuleMultipleTLV, lwm2m.RuleJSON, lwm2m.RuleCBOR,
 	lwm2m.RuleLwM2MCBOR, lwm2m.RuleSenMLJSON, lwm2m.RuleSenMLCBOR, lwm2m.RuleString, lwm2m.RuleInteger, lwm2m.RuleFloat,
 	lwm2m.RuleBoolean, lwm2m.RuleOpaque, lwm2m.RuleObjlnk,
-	ruleNamed, ruleInstanceTLV, ruleTimes, ruleOldJSON, ruleReadable, ruleLocation, ruleCodes, ruleDraftCodes,
+	ruleNamed, ruleInstanceTLV, ruleTimes, ruleOldJSON, ruleReadable, ruleLocation, ruleCodes, ruleDraftCodes, ruleDraftMapping,
 }
 
 // listedCodes are the codes of 8.5 and of the tables of methods, where 4.00 is listed for everything.
@@ -108,6 +107,14 @@ func (f *flow) pass(ids ...string) {
 	}
 }
 
+// mapping returns the requirement under which a rule of 1.0's CoAP mapping is judged: itself only if the flow is known to be of 1.0.
+func (f *flow) mapping(id string) string {
+	if f.version == lwm2m.V10 {
+		return id
+	}
+	return ruleDraftMapping
+}
+
 func (f *flow) broken(id string, ok bool) bool { return f.w.Broken(f.e.From, id, ok) }
 
 func (f *flow) fail(id, acceptable, seen string, args ...any) {
@@ -142,10 +149,12 @@ func (f *flow) request() {
 	case q.Op == lwm2m.Send && rs != nil && err == nil:
 		f.pass(lwm2m.RuleSendFormat)
 	}
-	if err != nil {
+	if e, ok := errors.AsType[*codec.Error](err); ok && draftOf(e.Rule) != "" {
+		f.fail(f.mapping(e.Rule), "a well-formed packet", "%s: %s", e.Field, e.Reason)
+	} else if err != nil {
 		f.w.Illegal(f.e, err)
 	} else if q.Op != lwm2m.Unknown {
-		f.pass(lwm2m.RuleConfirmable)
+		f.pass(f.mapping(lwm2m.RuleConfirmable))
 		f.values(rs)
 	}
 }
@@ -170,7 +179,7 @@ func (f *flow) registration(op lwm2m.Operation, sound bool) {
 	premise(lwm2m.RuleNoSecurity, lists && register)
 	premise(lwm2m.RuleMandatory, lists && register && r.Profiles == nil)
 	premise(lwm2m.RuleUpdateSecurity, lists && !register)
-	premise(lwm2m.RuleAlternatePath, lists && r.Objects.Root != "")
+	premise(f.mapping(lwm2m.RuleAlternatePath), lists && r.Objects.Root != "")
 	if op == lwm2m.BootstrapRequest && !f.secure && f.broken(ruleNamed, r.Endpoint != "") {
 		f.fail(ruleNamed, "the parameter ep", "a Bootstrap-Request without it")
 	}
@@ -213,8 +222,8 @@ func (f *flow) response() {
 	}
 	switch {
 	case q.Op == lwm2m.Register && m.Code == coap.Created:
-		if location := m.Options.Location(); f.broken(ruleLocation, strings.HasPrefix(location, "/rd/")) {
-			f.fail(ruleLocation, "a location under /rd", "%s", codec.Brief(location))
+		if location := m.Options.Location(); f.broken(f.mapping(ruleLocation), strings.HasPrefix(location, "/rd/")) {
+			f.fail(f.mapping(ruleLocation), "a location under /rd", "%s", codec.Brief(location))
 		}
 	case q.Op == lwm2m.Discover && m.Code == coap.Content && len(m.Payload) > 0 && lwm2m.Legible(m):
 		if f.broken(lwm2m.RuleContentFormat, m.Options.Is(coap.ContentFormat, coap.LinkFormat)) {

@@ -4,6 +4,7 @@
 // Files named for a section of the 1.0 text hold its specs, with those of the
 // later versions beside them. as_server.go has the verbs with which we drive a
 // client, as_client.go those for a server, and monitor.go the rules that traffic alone can show.
+// draft.go turns a failure into a warning where, after 1.0, only a draft supports it.
 package lwm2m
 
 import (
@@ -45,6 +46,7 @@ var (
 	uplink    = specs.Fixture(peers.UplinkKey, peers.DefaultUplink, "the topic beneath which the LwM2M gateway publishes")
 	downlink  = specs.Fixture(peers.DownlinkKey, peers.DefaultDownlink, "the topic filter from which the LwM2M gateway takes commands")
 
+	mayWrite     = specs.Permission("lwm2m_allow_writes", "true to let us set attributes on the device, and try Writes, Executes, Creates and Deletes that it must refuse")
 	mayChange    = specs.Permission("lwm2m_allow_changes", "true to let us change the device's server settings and statistics, and try to delete its core objects")
 	mayReboot    = specs.Permission("lwm2m_allow_reboot", "true to let us reboot the device")
 	mayReset     = specs.Permission("lwm2m_allow_factory_reset", "true to let us reset the device to its factory settings")
@@ -85,6 +87,7 @@ fixtures:
   lwm2m_observed: /3/0/9 /3/0/0
   lwm2m_integer: /32769/0/1
   lwm2m_creatable: /32769/20/1
+  lwm2m_allow_writes: true
   lwm2m_allow_changes: true
   lwm2m_allow_reboot: true
   lwm2m_allow_factory_reset: true
@@ -105,7 +108,7 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: Replay,
 	Settings: append([]*specs.Setting{
 		hasSend, hasBootstrap, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
-		mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
+		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
 	}, coapsuite.TransmissionSettings...),
 	Actions: []specs.Action{
 		{Name: peers.Register, Help: "register, and stay"},
@@ -120,19 +123,19 @@ var Suite = specs.Register(&specs.Suite{
 })
 
 var (
-	dsl                  = specs.NewDSL(Suite, newSession)
-	Describe, ClientSpec = dsl.Describe, dsl.ClientSpec
-	cites                = specs.Cites
+	dsl      = specs.NewDSL(Suite, newSession)
+	Describe = dsl.Describe
+	cites    = specs.Cites
 )
 
-// ServerSpec adds a spec of a server. They run one at a time, as a server may know us by one name only.
+// ServerSpec adds a spec of a server.
 func ServerSpec(slug, title string, traits specs.Traits, body func(*Session)) {
-	dsl.Spec("server/"+slug, title, traits.When("role", "server").Holds(peers.EndpointKey), body)
+	asClient("server", "server/"+slug, title, traits, body)
 }
 
 // BootstrapSpec adds a spec of a Bootstrap-Server.
 func BootstrapSpec(slug, title string, traits specs.Traits, body func(*Session)) {
-	dsl.Spec("bootstrap-server/"+slug, title, traits.When("role", "bootstrap").Holds(peers.EndpointKey), body)
+	asClient("bootstrap", "bootstrap-server/"+slug, title, traits, body)
 }
 
 // DeviceSpec adds a spec of a client that starts once the client has registered.
@@ -158,6 +161,11 @@ type Session struct {
 	parameters coap.Parameters
 	model      lwm2m.Model
 	ids        *rand.Rand // of messages and tokens
+
+	focus []string // the requirements being judged
+	// spoken is the version of the exchange. It is tentative while a later server has yet to accept 1.0.
+	spoken    lwm2m.Version
+	tentative bool
 }
 
 func newSession(s *specs.Session) *Session {
@@ -211,8 +219,13 @@ func (s *Session) exchange(e *carrier.Endpoint, m coap.Message, wait func(time.D
 	return *r
 }
 
-// want fails the spec unless a reply has one of the codes.
+// want fails the spec unless a reply has one of the codes. Core asks only for a success,
+// so after 1.0 which one it is is left to the monitor's warning.
 func (s *Session) want(r reply, codes ...coap.Code) reply {
+	if s.spoken > lwm2m.V10 && r.err == nil && r.Code.IsSuccess() && codes[0].IsSuccess() &&
+		!slices.ContainsFunc(s.focus, func(id string) bool { return draftOf(id) != "" || id == ruleDraftCodes }) {
+		return r
+	}
 	var names []string
 	for _, c := range codes {
 		names = append(names, c.String())
