@@ -41,6 +41,8 @@ type Device struct {
 
 // NodeSteps are the steps of an edge node's work.
 type NodeSteps struct {
+	// FirstBdSeq is that of the first CONNECT.
+	FirstBdSeq uint64
 	// NextBdSeq and NextSeq return the number that follows one.
 	NextBdSeq, NextSeq func(uint64) uint64
 	// Made is called once, when the node has its MQTT client.
@@ -103,6 +105,8 @@ func NewNode(env *sim.Env, dial sim.Dialer, config NodeConfig) *Node {
 	}, func() Message {
 		if n.session > 1 {
 			n.bdSeq = n.Node.NextBdSeq(n.bdSeq)
+		} else {
+			n.bdSeq = n.Node.FirstBdSeq
 		}
 		death := n.death()
 		death.QoS = mqtt.QoS1

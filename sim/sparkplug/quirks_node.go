@@ -20,6 +20,7 @@ func init() {
 	defect("will-without-bdseq", "registers an NDEATH with no bdSeq", will(removing(sp.BdSeq)), sp.WillBdSeq, sp.DeathBdSeq)
 	defect("bdseq-unsigned", "gives bdSeq the datatype UInt64", onMetric(sp.BdSeq, func(m *sp.Metric) { m.Type.V = sp.UInt64 }), sp.WillBdSeq, sp.BirthBdSeqType)
 	defect("bdseq-stuck", "keeps bdSeq at 0", func(p *Parts) { p.Node.NextBdSeq = func(n uint64) uint64 { return n } }, sp.NextBdSeq)
+	quirks.Defect("bdseq-starts-at-one", "has bdSeq 1 in its first CONNECT", sp.NextBdSeq.IDs[0], func(p *Parts) { p.Node.FirstBdSeq = 1 })
 	defect("bdseq-wraps-early", "goes from bdSeq 254 to 0", func(p *Parts) { p.Node.NextBdSeq = func(n uint64) uint64 { return (n + 1) % sp.MaxSeq } }, sp.NextBdSeq)
 	defect("bdseq-ahead", "raises bdSeq between its will and its NBIRTH", onFirst(sp.NBIRTH, func(m *sp.Metric) { m.Value.Bits++ }), sp.BirthMatches)
 	defect("ndeath-next-bdseq", "publishes its NDEATH with the next bdSeq", onFirst(sp.NDEATH, func(m *sp.Metric) { m.Value.Bits++ }), sp.DeathBdSeq)
@@ -28,6 +29,9 @@ func init() {
 
 // The defects of an edge node's births and seq.
 func init() {
+	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA} {
+		defect(kind.Slug()+"-time-in-seconds", "stamps "+kind.String()+" in seconds", on(kind, func(m *Message) { m.Payload.Timestamp.V /= 1000 }), sp.Of[kind].Timestamp)
+	}
 	atQoS0 := func(s *mqtt.Subscription) { s.QoS = mqtt.QoS0 }
 	defect("ncmd-subscription-qos0", "subscribes to NCMD at QoS 0", onFilter("/NCMD/", atQoS0), sp.NodeSubscribes)
 	defect("dcmd-subscription-qos0", "subscribes to DCMD at QoS 0", onFilter("/DCMD/", atQoS0), sp.DeviceSubscribes)

@@ -66,6 +66,28 @@ var _ = clients.Describe("6.4.5 Payload", func() {
 		}
 	})
 
+	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA} {
+		rule, action := sp.Of[kind].Timestamp, actReport
+		if kind == sp.DBIRTH {
+			action = actConnect
+		}
+		edgeSpec("time/"+kind.Slug(), "stamps "+kind.String()+" with the time at which it is sent", cites(rule).Does(action), func(s *session) {
+			n := s.node()
+			if kind.OfDevice() {
+				n.device()
+			}
+			n.next = 0
+			h := n.did("published "+kind.String(), is(kind))
+			if !h.payload.Timestamp.Set || !n.birth.payload.Timestamp.Set {
+				s.Idle("gave both its NBIRTH and its %v a timestamp", kind)
+			}
+			// By the node's own clock, which time/utc judges.
+			sent := time.UnixMilli(int64(n.birth.payload.Timestamp.V)).Add(h.at - n.birth.at)
+			t := h.payload.Timestamp.V
+			s.Require(!skewed(s.Session, t, sent) || !skewed(s.Session, t, h.when), "the time of sending", "it says %s", offset(t, h.when))
+		})
+	}
+
 	edgeSpec("seq/wrap", "goes from seq 255 to 0", specs.Cites("tck-id-payloads-sequence-num-incrementing").Does(actStream).Takes(5*time.Second), func(s *session) {
 		n, counted := s.node(), func(h *heard) bool { return h.payload.Seq.Set }
 		// The monitor judges each step. A node that never gets to 255 in twice the count has failed one, or keeps being reborn.

@@ -64,6 +64,14 @@ var _ = clients.Describe("5.4 Edge node session establishment", func() {
 		})
 	}
 
+	edgeSpec("bdseq/starts-at-zero", "has bdSeq 0 in its first CONNECT", specs.Cites(sp.NextBdSeq.IDs[0]), func(s *session) {
+		first := s.client().willBdSeq()
+		if first != 0 && !s.Values.On(startsFresh) {
+			s.NA("its bdSeq is %d, and it may have connected before; if it starts as new, set fixtures.%s in a profile", first, startsFresh.Key)
+		}
+		s.Require(first == 0, "bdSeq 0", "bdSeq %d", first)
+	})
+
 	edgeSpec("bdseq/wrap", "goes from bdSeq 255 to 0", cites(sp.NextBdSeq).Takes(10*time.Second), func(s *session) {
 		s.Need(bdSeqWrap)
 		for c, last := s.client(), uint64(0); last != sp.MaxSeq; {

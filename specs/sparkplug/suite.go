@@ -31,6 +31,7 @@ var (
 	deviceMetric = specs.Fixture("device_metric", "", "the same of one of its devices, as device/metric")
 	groupID      = specs.Fixture("group_id", "mqdrill", "the group of the edge nodes that we play")
 	bdSeqWrap    = specs.Permission("bdseq_wrap", "we may cut the edge node's connection up to 256 times, to see bdSeq wrap")
+	startsFresh  = specs.Permission("starts_fresh", "the edge node starts each spec as new, and remembers no bdSeq")
 	fuzzBirths   = specs.Permission(vecsparkplug.Births, "the fuzzer may publish births, which an aware broker keeps")
 
 	clockSkew      = specs.Interval("clock_skew", time.Minute, "how far the target's clock may be from ours")
@@ -61,11 +62,11 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: simsparkplug.Reference,
 	ReferenceProfile: `
 features: {aware: true, devices: true, writes: true}
-fixtures: {primary_host: scada, node_metric: Setpoint, device_metric: press/Enabled, bdseq_wrap: true}
+fixtures: {primary_host: scada, node_metric: Setpoint, device_metric: press/Enabled, bdseq_wrap: true, starts_fresh: true}
 timing: {reorder_timeout: 3s}
 `,
 	Settings: []*specs.Setting{
-		featureAware, featureDevices, featureWrites, primaryHost, nodeMetric, deviceMetric, groupID, bdSeqWrap, fuzzBirths, clockSkew, reorderTimeout,
+		featureAware, featureDevices, featureWrites, primaryHost, nodeMetric, deviceMetric, groupID, bdSeqWrap, startsFresh, fuzzBirths, clockSkew, reorderTimeout,
 		specmqtt.FeatureQoS1, specmqtt.FeatureQoS2, specmqtt.FeatureRetain, specmqtt.FeatureWildcards, specs.TopicPrefix,
 	},
 	Actions: []specs.Action{
