@@ -56,16 +56,18 @@ func TestLwM2MNodeServer(t *testing.T) {
 func TestLwM2MNodeClient(t *testing.T) {
 	t.Parallel()
 	node := lwm2mNode(t)
-	profile := writeFile(t, "client.yaml", "product: {name: lwm2m-node-lib client}\ntiming: {patience: 10s, device_wait: 30s}\nfixtures: {lwm2m_integer: /32769/0/1}")
+	profile := writeFile(t, "client.yaml", "product: {name: lwm2m-node-lib client}\ntiming: {patience: 6s, device_wait: 30s}\nfixtures: {lwm2m_integer: /32769/0/1, lwm2m_allow_writes: true}")
 	args := []string{"--listen", "lwm2m://127.0.0.1:0", "-p", profile, "-j", "12", "--exec", strings.Join(node, " ") + " client {host} {port} {action}"}
 	// The library lacks what these need, and each would start Node.js to find that out.
 	for _, glob := range strings.Fields(`bootstrap* composite* create* delete* firmware* queue* send* types* disable reboot factory-reset
 		formats/*cbor formats/*json formats/tlv formats/tlv-object formats/tlv-long* formats/tlv-multiple
 		loss/*twice loss/firmware* loss/update* notify/default* objects/access* objects/conn* objects/firmware objects/location objects/stat*
-		notify/below* read/multiple read/*instance-* discover/d* write/partial write/replace`) {
+		notify/below* read/multiple read/*instance-* discover/d* write/partial write/replace write/wrong-type-kept
+		write/unknown-resource update/lifetime update/objects observe/attributes notify/confirmable register/alternate-path read/resource-instance
+		discover/instance-links attributes/lt* attributes/step* formats/text-supported formats/senml* formats/opaque* authorization/write-object authorization/delete-object`) {
 		args = append(args, "--skip", "lwm2m/client/"+glob)
 	}
-	certify(t, "lwm2m-node-client", 30, args...)
+	certify(t, "lwm2m-node-client", 38, args...)
 }
 
 // TestLwM2MServe runs the specs of servers against the reference over real sockets.

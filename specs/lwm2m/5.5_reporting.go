@@ -222,9 +222,12 @@ var _ = Describe("5.5 Information Reporting Interface", func() {
 	DeviceSpec("cancel/get", "stops notifying after a GET with Observe=1", timed("LWM2M10-8.2.6-2").Covers(oma(303)...), func(s *Session, d *Device) {
 		o := d.ticking()
 		r := s.want(o.Stop(), coap.Content)
-		// A response that is not piggybacked may be a notification that crossed our request.
-		s.Require(r.Type != coap.ACK || !r.Options.Has(coap.Observe), "a response without the Observe option", "one with it")
 		o.ended(r.at, 2*time.Second+tick+s.Quiet())
+		// Only a piggybacked response can be told from a notification that crossed our request.
+		for _, get := range s.seen(codec.Server, is(codec.Server, lwm2m.CancelObservation)) {
+			renewed := s.seen(codec.Client, func(m *coap.Message) bool { return m.Type == coap.ACK && m.ID == get.ID && m.Options.Has(coap.Observe) })
+			s.Require(renewed == nil, "a response without the Observe option", "one with it")
+		}
 	})
 
 	watchBoth := func(s *Session, d *Device) (Variable, *Observation) {

@@ -1,5 +1,4 @@
 // Runs lwm2m-node-lib as a peer: `client HOST PORT ACTION` or `server PORT`.
-const lwm2m = require('lwm2m-node-lib');
 const [role, ...args] = process.argv.slice(2);
 const common = { logLevel: 'FATAL', ipProtocol: 'udp4', serverProtocol: 'udp4', writeFormat: 'text/plain' };
 
@@ -11,7 +10,7 @@ function check(error) {
 }
 
 function client(host, port, action) {
-  const { client } = lwm2m;
+  const client = require('lwm2m-node-lib/lib/lwm2m-client'); // the server's half is slow to load
   client.init({ client: { ...common, lifetime: '300', version: '1.0', observe: { period: 3000 } } });
   // The library has no objects of its own. These are the mandatory values, and one to write to.
   const objects = { '/1/0': { 0: '1', 1: '300', 6: '0', 7: 'U' }, '/3/0': { 4: 'reboot', 9: '100', 11: '0', 16: 'U' }, '/32769/0': { 1: '1' } };
@@ -23,11 +22,18 @@ function client(host, port, action) {
   }
   const register = () => client.register(host, Number(port), '', 'node-' + process.pid, (error, device) => {
     check(error);
-    client.setHandler(device.serverInfo, 'execute', (object, instance, resource, payload, done) => {
-      done();
-      if (`${object}/${instance}/${resource}` === '1/0/8') {
+    // The library leaves it to its user to say which operations a Resource has, and of what type it is.
+    const on = (operation, decide) => client.setHandler(device.serverInfo, operation, (object, instance, resource, value, done) => {
+      const code = decide(`${object}/${instance}/${resource}`, String(value));
+      done(code && { code });
+    });
+    on('read', (path) => (path === '3/0/4' ? '4.05' : null));
+    on('write', (path, value) => (path !== '32769/0/1' ? '4.05' : /^\d+$/.test(value) ? null : '4.00'));
+    on('execute', (path) => {
+      if (path === '1/0/8') {
         setTimeout(() => client.update(device, (refused) => refused && register()), 50);
       }
+      return path === '1/0/8' || path === '3/0/4' ? null : '4.05';
     });
     if (action === 'lwm2m_deregister') {
       setTimeout(() => client.unregister(device, () => process.exit(0)), 1000);
@@ -37,7 +43,7 @@ function client(host, port, action) {
 }
 
 function server(port) {
-  const { server } = lwm2m;
+  const { server } = require('lwm2m-node-lib');
   const config = { ...common, port: Number(port), lifetimeCheckInterval: 500, udpWindow: 100, defaultType: 'Device', defaultAcceptFormat: 'text/plain' };
   server.start(config, (error, info) => {
     check(error);

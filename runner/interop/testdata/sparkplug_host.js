@@ -1,6 +1,7 @@
 // A sound host application on npm's mqtt and sparkplug-payload: node sparkplug_host.js HOST PORT ACTION
 const [host, port, action] = process.argv.slice(2);
 const codec = require("sparkplug-payload").get("spBv1.0");
+const { Payload } = require("sparkplug-payload/lib/sparkplugPayloadProto").org.eclipse.tahu.protobuf;
 const topic = "spBv1.0/STATE/scada", reorderTimeout = 3000, kept = { qos: 1, retain: true };
 const state = (online, timestamp) => JSON.stringify({ online, timestamp });
 
@@ -9,7 +10,8 @@ function session() {
   const client = require("mqtt").connect(`tcp://${host}:${port}`, {
     protocolVersion: 5, reconnectPeriod: 0, will: { topic, payload: state(false, since), ...kept },
   });
-  const command = (to, metric) => client.publish(to, Buffer.from(codec.encodePayload({ timestamp: Date.now(), metrics: [metric] })));
+  // The generated encoder, as encodePayload writes a datatype, which a command should leave out.
+  const command = (to, metric) => client.publish(to, Buffer.from(Payload.encode({ timestamp: Date.now(), metrics: [metric] }).finish()));
   const leave = () => client.publish(topic, state(false, Date.now()), kept, () => client.end());
 
   client.on("error", () => {});
@@ -25,10 +27,10 @@ function session() {
     if (type === "NBIRTH") Object.assign(node, { expected: Number(payload.seq), early: new Set() });
     for (node.early.add(Number(payload.seq)); node.early.delete(node.expected); ) node.expected = (node.expected + 1) % 256;
     if (node.early.size === 0) node.timer = clearTimeout(node.timer);
-    else node.timer ??= setTimeout(() => command(`spBv1.0/${group}/NCMD/${id}`, { name: "Node Control/Rebirth", type: "Boolean", value: true }), reorderTimeout);
+    else node.timer ??= setTimeout(() => command(`spBv1.0/${group}/NCMD/${id}`, { name: "Node Control/Rebirth", booleanValue: true }), reorderTimeout);
 
     const setpoint = action === "command" && payload.metrics.find((m) => m.name === "Setpoint");
-    if (setpoint) command(name.replace("BIRTH", "CMD"), { ...(setpoint.alias ? { alias: setpoint.alias } : { name: "Setpoint" }), type: "Int32", value: 21 });
+    if (setpoint) command(name.replace("BIRTH", "CMD"), { ...(setpoint.alias ? { alias: setpoint.alias } : { name: "Setpoint" }), intValue: 21 });
   });
 }
 session();
