@@ -97,7 +97,9 @@ func (r *Report) missing() []string {
 	add(r.Interrupted || len(r.Problems) > 0, "a run that reaches its end")
 	add(r.Filtered, "a run without --only and --skip")
 	add(r.Shard.Count > 1, "the other shards, merged with `mqdrill report`")
-	add(len(r.Specs) == 0 && r.Simulation == nil, "a run of the suite's specs: traffic alone shows only some of the rules")
+	add(len(r.Specs) == 0 && r.Stats.Cases > 0 && r.Simulation == nil, "a run of the suite's specs: traffic alone shows only some of the rules")
+
+	add(len(missing) == 0 && !r.judgedSomething() && r.Simulation == nil, "a run in which something is judged")
 
 	var reasons []string
 	count := map[string]int{}

@@ -59,7 +59,7 @@ func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
 // Patience is how long a duty with no deadline may take. Only a failing target uses it up.
 func (s *Session) Patience() time.Duration {
 	if s.settled || s.job.Spec.Cited == nil {
-		return min(s.Values.Duration(Patience), briefPatience+4*s.Target.RTT)
+		return min(s.Values.Duration(Patience), briefPatience+(4*s.Target.RTT).Round(time.Second))
 	}
 	return s.Values.Duration(Patience)
 }

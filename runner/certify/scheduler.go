@@ -34,7 +34,8 @@ type scheduler struct {
 	running map[*task]bool
 	results chan attempt
 
-	limited   bool // the target has turned us away
+	limited   bool            // the target has turned us away
+	gone      map[string]bool // the URLs that were lost for good
 	fruitless time.Duration
 }
 
@@ -48,7 +49,7 @@ type attempt struct {
 }
 
 func newScheduler(r *run, width int) *scheduler {
-	s := &scheduler{run: r, width: width, queue: slices.Clone(r.tasks), running: map[*task]bool{}, results: make(chan attempt)}
+	s := &scheduler{run: r, width: width, queue: slices.Clone(r.tasks), running: map[*task]bool{}, results: make(chan attempt), gone: map[string]bool{}}
 	for _, t := range s.queue {
 		t.alone = t.spec.Exclusive && !t.target.Reference
 	}
@@ -61,7 +62,7 @@ func (s *scheduler) runAll(ctx context.Context) {
 	if s.limited {
 		// A close without a word may have been the limit's doing.
 		for _, t := range s.tasks {
-			if t.snubbed && t.result != nil && !t.alone && t.target.Side == codec.Server {
+			if t.snubbed && t.result != nil && !t.alone && !s.gone[t.target.URL] && t.target.Side == codec.Server {
 				t.alone = true
 				s.queue = append(s.queue, t)
 			}
@@ -265,7 +266,9 @@ func (s *scheduler) retry(a attempt) {
 func (s *scheduler) recover(ctx context.Context, lost attempt, suspects []*task) {
 	t := lost.target
 	began := time.Now()
-	hello := t.Hello(ctx, s.prefix, nil)
+	brief, cancel := context.WithTimeout(ctx, recovery+8*t.RTT)
+	defer cancel()
+	hello := t.Hello(brief, s.prefix, nil)
 	if hello.Err() == nil && s.width > 1 && len(suspects) > 1 && time.Since(began) < time.Second {
 		// It answers as soon as we let go, which is how some limits look.
 		s.limited, s.width = true, max(min(s.width, len(suspects))/2, 1)
@@ -293,6 +296,7 @@ func (s *scheduler) recover(ctx context.Context, lost attempt, suspects []*task)
 		task.alone = true
 	}
 	if s.queue = append(s.queue, suspects...); hello.Err() != nil {
+		s.gone[t.URL] = true
 		s.queue = slices.DeleteFunc(s.queue, func(task *task) bool { return task.target.URL == t.URL })
 	}
 }
