@@ -113,8 +113,10 @@ type connection struct {
 	event *netem.Event // the one being judged
 
 	// blind is set when state cannot be followed: some traffic is unknown, or was illegal.
-	blind  bool
-	passed [2][len(wellFormed)]bool
+	blind bool
+	// foreign is set once the client has asked for another protocol, which the server may speak too (4.2.2).
+	foreign bool
+	passed  [2][len(wellFormed)]bool
 	handshake
 	channels map[uint16]*channelState
 	offence  *offence
@@ -146,16 +148,17 @@ func (c *connection) observe(e *netem.Event) {
 	if e.Kind == netem.Gap {
 		c.blind, c.offence = true, nil
 	}
-	if e.Kind != netem.Packet || len(e.Data) == 0 {
+	if e.Kind != netem.Packet || len(e.Data) == 0 || c.foreign {
 		return
 	}
 	c.event = e
 	frame, err := c.format.Decode(e.From, e.Data)
-	_, header := frame.Payload.(*wire.ProtocolHeader)
-	if !c.blind && e.From == codec.Client && c.step[codec.Client] == 0 &&
-		!c.judge(wire.RuleProtocolHeader, header, "the protocol header first", frame) {
-		c.blind = true
-		return
+	asked, header := frame.Payload.(*wire.ProtocolHeader)
+	if !c.blind && e.From == codec.Client && c.step[codec.Client] == 0 {
+		c.foreign = !c.judge(wire.RuleProtocolHeader, header, "the protocol header first", frame) || err == nil && *asked != wire.Version
+		if c.foreign {
+			return
+		}
 	}
 	if err != nil {
 		c.Illegal(e, err)

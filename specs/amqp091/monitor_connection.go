@@ -61,8 +61,6 @@ func (c *connection) sequence(frame wire.Frame, info *wire.Info) {
 
 func (c *connection) negotiate(frame wire.Frame) {
 	switch m := frame.Payload.(type) {
-	case *wire.ProtocolHeader:
-		c.blind = *m != wire.Version
 	case *wire.ConnectionStart:
 		c.start = &wire.ConnectionStart{Mechanisms: m.Mechanisms, Locales: m.Locales}
 		c.judge(ruleServerVersion, m.VersionMajor == 0 && m.VersionMinor <= 9, "a version up to 0-9", frame)

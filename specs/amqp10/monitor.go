@@ -30,7 +30,7 @@ type flow struct {
 	ends [2]end
 	// lost is set when the state is unknown, or a side has gravely broken a rule. Only a packet's own form is judged then.
 	lost     bool
-	opaque   bool // TLS has begun
+	opaque   bool // TLS, or another version, has begun
 	mechs    []wire.Symbol
 	saslLast wire.Descriptor
 	tracked  int
@@ -136,7 +136,10 @@ func (f *flow) onPacket(data []byte) {
 	header, _ := p.Body.(*wire.ProtocolHeader)
 	f.packet = p
 	f.collect()
-	switch {
+	switch asked := f.ends[codec.Client].header; {
+	case f.side == codec.Server && me.layers == 0 && header == nil && asked != nil && !asked.Current():
+		f.opaque = true // it speaks that other version too, and 0-9-1 sends no header back
+		return
 	case me.closed:
 		if p.Body == nil && err == nil {
 			f.fail(noEmptyAfter)

@@ -52,6 +52,8 @@ func TestMonitor(t *testing.T) {
 		{"one SASL layer within another", slices.Concat(authenticated, authenticated), nil},
 		{"a client that pipelines its whole login", []said{{c, secure}, {c, login}, {c, plain}, {c, &wire.Open{}},
 			{s, secure}, {s, offer}, {s, &wire.SASLOutcome{}}, {s, plain}, {s, &wire.Open{}}}, nil},
+		{"a broker that serves a client of 0-9-1", []said{{c, &wire.ProtocolHeader{Minor: 9, Revision: 1}}, {s, nil}}, nil},
+		{"a broker that sends no header back", []said{{c, plain}, {s, nil}}, []string{"server AMQP10-2.2-1"}},
 		{"messages that cross the taking back of credit", slices.Concat(linked, []said{credit(2), credit(0), message(0, text("")), message(1, text(""))}), nil},
 		{"a message past all credit, across the wrap", slices.Concat(linked, []said{credit(1), message(0, text("")), message(1, text(""))}),
 			[]string{"server AMQP10-2.6.7-6"}},
