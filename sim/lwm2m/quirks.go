@@ -24,6 +24,9 @@ const (
 	AlternatePath = "alternate-path"
 )
 
+// Without10 is the variant of the server that speaks only the later versions.
+const Without10 = "without-1.0"
+
 // edit changes a message.
 type edit func(coap.Message) coap.Message
 
@@ -151,6 +154,11 @@ func init() {
 	})
 	serverQuirks.Variant("grants-grace", "keeps a registration for 15 s past its lifetime", func(s *server) {
 		s.keep = func(r *registration, d time.Duration) { s.expireIn(r, d+15*time.Second) }
+	})
+	serverQuirks.Variant(Without10, "takes no client of 1.0", func(s *server) {
+		s.refuse(lwm2m.Register, coap.PreconditionFailed, func(_ *peer, q *call) bool {
+			return slices.Contains(q.m.Options.Strings(coap.URIQuery), "lwm2m=1.0")
+		})
 	})
 	serverQuirks.Variant("binds-addresses", "makes a client with a new address register again", func(s *server) {
 		s.follow = func(*connection, *registration) {}

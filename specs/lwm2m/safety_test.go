@@ -74,17 +74,18 @@ func TestPermissionsAreSeparate(t *testing.T) {
 }
 
 func TestDraftOnlyWarns(t *testing.T) {
+	variant := map[codec.Side]string{codec.Client: peers.Version11, codec.Server: peers.Without10}
 	var warned int
 	for _, spec := range Suite.Specs() {
 		for _, q := range Suite.Quirks(spec.Side) {
-			if spec.Side != codec.Client || !slices.ContainsFunc(q.Breaks(Suite.Name), func(id string) bool { return draftOf(id) != "" && slices.Contains(spec.Cited, id) }) {
+			if spec.Params["role"] == "bootstrap" || !slices.ContainsFunc(q.Breaks(Suite.Name), func(id string) bool { return draftOf(id) != "" && slices.Contains(spec.Cited, id) }) {
 				continue
 			}
 			later := *spec
 			later.Variants = nil
-			for _, f := range spectest.Run(&later, peers.Version11, q.Name).Failures {
+			for _, f := range spectest.Run(&later, q.Name, variant[spec.Side]).Failures {
 				if draftOf(f.Requirement) != "" {
-					t.Errorf("%s fails a client of 1.1 with the defect %s on %s", spec.ID, q.Name, f.Requirement)
+					t.Errorf("%s fails a later peer with the defect %s on %s", spec.ID, q.Name, f.Requirement)
 				} else if strings.HasPrefix(f.Requirement, "LWM2MTR-") {
 					warned++
 				}
