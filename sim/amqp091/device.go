@@ -8,19 +8,14 @@ import (
 	"hash/fnv"
 	"math"
 	"slices"
-	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
-const maxOutbox = 1000
-
-var (
-	errOutboxFull = errors.New("too many messages are waiting for the connection")
-	errNacked     = errors.New("the broker did not take the message")
-)
+var errNacked = errors.New("the broker did not take the message")
 
 // A device has a channel, and a queue, for QoS 0 and for anything higher.
 const (
@@ -37,11 +32,11 @@ type device struct {
 	sim.DeviceConfig
 	env     *sim.Env
 	dial    sim.Dialer
-	backOff time.Duration
+	backoff devices.Backoff
 	retry   *netem.Timer
 	closed  bool
-	filters []*filter
-	outbox  []publication
+	filters devices.Filters
+	outbox  devices.Outbox[publication]
 
 	*visit
 }
@@ -52,27 +47,15 @@ type visit struct {
 	up          bool
 	why         error
 	consuming   [sureChannel + 1]bool
-	binding     [sureChannel + 1][]*filter // those that await their bind-ok
+	binding     [sureChannel + 1][]*devices.Filter // those that await their bind-ok
 	unconfirmed []publication
 	published   uint64
-}
-
-type filter struct {
-	text string
-	qos  uint8
-	done func(error)
 }
 
 type publication struct {
 	sim.Message
 	done func(error)
 	tag  uint64
-}
-
-func report(done func(error), err error) {
-	if done != nil {
-		done(err)
-	}
 }
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"transient, no acks", "persistent, confirms and acks"}, KeepsSessions: true, Passwords: true}
@@ -90,7 +73,7 @@ func (d *device) exchange() string { return cmp.Or(d.env.Settings[ExchangeKey], 
 
 func (d *device) connect() {
 	login := loginOf(d.env)
-	login.Tune.Heartbeat = uint16(min(math.Ceil(d.KeepAlive.Seconds()), math.MaxUint16))
+	login.Tune.Heartbeat = devices.Seconds(d.KeepAlive)
 	d.visit = &visit{client: connect(d.env, d.dial, login)}
 	d.client.OnCommand, d.client.OnClosed = d.react, d.down
 	d.client.Start()
@@ -107,9 +90,7 @@ func (d *device) react(cmd Command) {
 		}
 	case *wire.QueueBindOk:
 		if f := d.nextBinding(cmd.Channel); f != nil {
-			done := f.done
-			f.done = nil
-			report(done, nil)
+			f.Answer(nil)
 		}
 	case *wire.BasicDeliver:
 		if d.OnMessage != nil {
@@ -130,18 +111,15 @@ func (d *device) react(cmd Command) {
 }
 
 func (d *device) ready() {
-	d.up, d.backOff = true, 0
+	d.up = true
+	d.backoff.Reset()
 	for _, f := range d.filters {
 		d.subscribe(f)
 	}
-	waiting := d.outbox
-	d.outbox = nil
-	for _, p := range waiting {
+	for _, p := range d.outbox.Take() {
 		d.send(p)
 	}
-	if d.OnState != nil {
-		d.OnState(nil)
-	}
+	devices.Tell(d.OnState, nil)
 }
 
 // refused gives up on what drew a channel exception, as it would draw another, and reconnects for the rest.
@@ -154,11 +132,11 @@ func (d *device) refused(channel uint16, m *wire.ChannelClose) {
 		}
 	} else if f := d.nextBinding(channel); f != nil && m.ReplyCode == wire.AccessRefused {
 		d.filters = without(d.filters, f)
-		report(f.done, d.why)
+		f.Answer(d.why)
 	}
 }
 
-func (v *visit) nextBinding(channel uint16) (f *filter) {
+func (v *visit) nextBinding(channel uint16) (f *devices.Filter) {
 	if channel <= sureChannel && len(v.binding[channel]) > 0 {
 		f, v.binding[channel] = v.binding[channel][0], v.binding[channel][1:]
 	}
@@ -169,19 +147,15 @@ func (d *device) down(why error) {
 	if d.up = false; d.why != nil {
 		why = d.why
 	}
-	d.outbox, d.unconfirmed = slices.Concat(d.unconfirmed, d.outbox), nil
+	d.outbox, d.unconfirmed = slices.Concat(d.unconfirmed, d.outbox.Take()), nil
 	if d.closed {
-		for _, p := range d.outbox {
-			report(p.done, netem.ErrClosed)
+		for _, p := range d.outbox.Take() {
+			devices.Tell(p.done, netem.ErrClosed)
 		}
-		d.outbox = nil
 	} else {
-		d.backOff = min(max(2*d.backOff, time.Second), time.Minute)
-		d.retry = d.env.After(d.backOff/2+time.Duration(d.env.Rand.Int64N(int64(d.backOff/2))), d.connect)
+		d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	if d.OnState != nil {
-		d.OnState(why)
-	}
+	devices.Tell(d.OnState, why)
 }
 
 // Publish implements [sim.Device].
@@ -199,16 +173,16 @@ func (d *device) send(p publication) {
 	}
 	switch {
 	case d.closed:
-		report(p.done, netem.ErrClosed)
+		devices.Tell(p.done, netem.ErrClosed)
 	case len(p.Topic) > math.MaxUint8:
-		report(p.done, errors.New("a routing key has at most 255 bytes"))
-	case !d.up && len(d.outbox) >= maxOutbox:
-		report(p.done, errOutboxFull)
+		devices.Tell(p.done, errors.New("a routing key has at most 255 bytes"))
 	case !d.up:
-		d.outbox = append(d.outbox, p)
+		if !d.outbox.Hold(p) {
+			devices.Tell(p.done, devices.ErrOutboxFull)
+		}
 	case p.QoS == 0:
 		d.client.Send(cmd)
-		report(p.done, nil)
+		devices.Tell(p.done, nil)
 	default:
 		if d.published++; d.published == 1 {
 			d.client.Call(sureChannel, &wire.ConfirmSelect{NoWait: true})
@@ -230,14 +204,13 @@ func (v *visit) confirmed(tag uint64, multiple bool, err error) {
 		done := v.unconfirmed[i].done
 		copy(v.unconfirmed[1:], v.unconfirmed[:i]) // it is nearly always the first
 		v.unconfirmed = v.unconfirmed[1:]
-		report(done, err)
+		devices.Tell(done, err)
 	}
 }
 
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(text string, qos uint8, done func(error)) {
-	f := &filter{text, qos, done}
-	if d.filters = append(d.filters, f); d.up {
+	if f := d.filters.Add(text, qos, done); d.up {
 		d.subscribe(f)
 	}
 }
@@ -249,8 +222,8 @@ func (d *device) keptQueue() string {
 	return fmt.Sprintf("mqdrill.%x", h.Sum64())
 }
 
-func (d *device) subscribe(f *filter) {
-	channel := channelFor(f.qos)
+func (d *device) subscribe(f *devices.Filter) {
+	channel := channelFor(f.QoS)
 	if !d.consuming[channel] {
 		d.consuming[channel] = true
 		declare := &wire.QueueDeclare{Exclusive: true}
@@ -261,7 +234,7 @@ func (d *device) subscribe(f *filter) {
 		d.client.Call(channel, &wire.BasicConsume{NoAck: channel == plainChannel})
 	}
 	d.binding[channel] = append(d.binding[channel], f)
-	d.client.Call(channel, &wire.QueueBind{Exchange: d.exchange(), RoutingKey: patternOf(f.text)})
+	d.client.Call(channel, &wire.QueueBind{Exchange: d.exchange(), RoutingKey: patternOf(f.Text)})
 }
 
 // Close implements [sim.Device].

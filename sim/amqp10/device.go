@@ -6,17 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
-const (
-	maxPending             = 10_000
-	minBackOff, maxBackOff = time.Second, time.Minute
-)
+const maxPending = 10_000
 
 var (
 	errFull        = errors.New("too many messages are waiting")
@@ -38,7 +35,7 @@ type device struct {
 	finished      int            // how many of those are done, and wait to be swept out
 	subscriptions []*subscription
 	links         int
-	backOff       time.Duration
+	backoff       devices.Backoff
 	retry         *netem.Timer
 	closed        bool
 }
@@ -64,12 +61,9 @@ type subscription struct {
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, ClientIDs: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
-	d := &device{env: env, parts: newParts(env, &clientQuirks), dial: dial, config: config, backOff: minBackOff}
+	d := &device{env: env, parts: newParts(env, &clientQuirks), dial: dial, config: config}
 	if config.KeepAlive > 0 {
 		d.parts.idleTimeOut = config.KeepAlive
-	}
-	if config.OnState == nil {
-		d.config.OnState = func(error) {}
 	}
 	d.connect()
 	return d
@@ -82,7 +76,8 @@ func (d *device) connect() {
 }
 
 func (d *device) onOpen() {
-	d.client, d.management, d.senders, d.backOff = d.connecting, nil, map[route]*link{}, minBackOff
+	d.client, d.management, d.senders = d.connecting, nil, map[route]*link{}
+	d.backoff.Reset()
 	for _, s := range d.subscriptions {
 		d.subscribe(s)
 	}
@@ -91,16 +86,15 @@ func (d *device) onOpen() {
 			d.send(p)
 		}
 	}
-	d.config.OnState(nil)
+	devices.Tell(d.config.OnState, nil)
 }
 
 func (d *device) onClosed(why error) {
 	if d.client = nil; d.closed {
 		return
 	}
-	d.retry = d.env.After(d.backOff/2+time.Duration(d.env.Rand.Int64N(int64(d.backOff/2))), d.connect)
-	d.backOff = min(2*d.backOff, maxBackOff)
-	d.config.OnState(why)
+	d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
+	devices.Tell(d.config.OnState, why)
 }
 
 var toRoutingKey = strings.NewReplacer("/", ".", "+", "*")

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // device is the client of fleets and benchmarks, for a gateway that has topics below /ps.
@@ -23,16 +22,10 @@ type device struct {
 	endpoint  *Endpoint // nil between connections
 	connected bool
 	closed    bool
-	backOff   time.Duration
+	backoff   devices.Backoff
 	timer     *netem.Timer // for the next attempt to connect, or the next ping
-	filters   []*filter
-	outbox    []outgoing
-}
-
-type filter struct {
-	text string
-	qos  uint8
-	done func(error)
+	filters   devices.Filters
+	outbox    devices.Outbox[outgoing]
 }
 
 type outgoing struct {
@@ -40,20 +33,12 @@ type outgoing struct {
 	done    func(error)
 }
 
-const maxOutbox = 1000
-
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"Non-confirmable", "Confirmable"}, Retains: true, ClientIDs: true, Passwords: true}
 
 func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d
-}
-
-func report(done func(error), err error) {
-	if done != nil {
-		done(err)
-	}
 }
 
 // outcome turns a response that is no success into an error.
@@ -97,17 +82,16 @@ func (d *device) connect() {
 }
 
 func (d *device) up(e *Endpoint) {
-	d.connected, d.backOff = true, 0
+	d.connected = true
+	d.backoff.Reset()
 	for _, f := range d.filters {
 		d.subscribe(f)
 	}
-	waiting := d.outbox
-	d.outbox = nil
-	for _, o := range waiting {
+	for _, o := range d.outbox.Take() {
 		d.send(o)
 	}
 	d.keepAlive(e)
-	report(d.OnState, nil)
+	devices.Tell(d.OnState, nil)
 }
 
 // keepAlive pings, which keeps a NAT binding open and shows when the gateway has gone.
@@ -132,10 +116,9 @@ func (d *device) down(e *Endpoint, why error) {
 	d.timer.Stop()
 	e.Close()
 	if !d.closed {
-		d.backOff = min(max(2*d.backOff, time.Second), time.Minute)
-		d.timer = d.env.After(between(d.env.Rand, d.backOff/2, d.backOff), d.connect)
+		d.timer = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	report(d.OnState, why)
+	devices.Tell(d.OnState, why)
 }
 
 // Publish implements [sim.Device].
@@ -158,11 +141,11 @@ func (d *device) send(o outgoing) {
 	e := d.endpoint
 	switch {
 	case d.closed:
-		report(o.done, netem.ErrClosed)
-	case !d.connected && len(d.outbox) >= maxOutbox:
-		report(o.done, ErrBusy)
+		devices.Tell(o.done, netem.ErrClosed)
 	case !d.connected:
-		d.outbox = append(d.outbox, o)
+		if !d.outbox.Hold(o) {
+			devices.Tell(o.done, ErrBusy)
+		}
 	case o.request.Type == coap.NON:
 		answered := func(m coap.Message) {
 			if m.Code == coap.Unauthorized {
@@ -174,11 +157,11 @@ func (d *device) send(o outgoing) {
 		} else { // each block waits for its response
 			e.Request(o.request, func(m coap.Message, _ error) { answered(m) })
 		}
-		report(o.done, nil)
+		devices.Tell(o.done, nil)
 	default:
 		e.Request(o.request, func(m coap.Message, err error) {
 			if err == nil && m.Code != coap.Unauthorized || errors.Is(err, ErrBusy) {
-				report(o.done, outcome(m, err))
+				devices.Tell(o.done, outcome(m, err))
 				return
 			}
 			d.down(e, outcome(m, err))
@@ -189,19 +172,18 @@ func (d *device) send(o outgoing) {
 
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(text string, qos uint8, done func(error)) {
-	if slices.ContainsFunc(d.filters, func(f *filter) bool { return f.text == text }) {
-		report(done, nil)
+	if d.filters.Has(text) {
+		devices.Tell(done, nil)
 		return
 	}
-	f := &filter{text, qos, done}
-	if d.filters = append(d.filters, f); d.connected {
+	if f := d.filters.Add(text, qos, done); d.connected {
 		d.subscribe(f)
 	}
 }
 
-func (d *device) subscribe(f *filter) {
+func (d *device) subscribe(f *devices.Filter) {
 	e := d.endpoint
-	e.Observe(d.request(coap.GET, f.text, fmt.Sprint("qos=", f.qos)), func(m coap.Message, err error) {
+	e.Observe(d.request(coap.GET, f.Text, fmt.Sprint("qos=", f.QoS)), func(m coap.Message, err error) {
 		if errors.Is(err, ErrBadResponse) { // a message in blocks was overtaken by the next
 			return
 		}
@@ -209,11 +191,9 @@ func (d *device) subscribe(f *filter) {
 			d.down(e, outcome(m, err))
 			return
 		}
-		done := f.done
-		f.done = nil
-		report(done, outcome(m, nil))
+		f.Answer(outcome(m, nil))
 		if path := m.Options.Strings(coap.LocationPath); len(path) > 1 && d.OnMessage != nil {
-			qos := min(f.qos, 1)
+			qos := min(f.QoS, 1)
 			if m.Type == coap.NON {
 				qos = 0
 			}
@@ -224,11 +204,11 @@ func (d *device) subscribe(f *filter) {
 
 // Close implements [sim.Device].
 func (d *device) Close() {
-	e, waiting := d.endpoint, d.outbox
-	d.closed, d.outbox = true, nil
+	e := d.endpoint
+	d.closed = true
 	d.timer.Stop()
-	for _, o := range waiting {
-		report(o.done, netem.ErrClosed)
+	for _, o := range d.outbox.Take() {
+		devices.Tell(o.done, netem.ErrClosed)
 	}
 	if e != nil {
 		e.Request(d.request(coap.DELETE, ""), func(coap.Message, error) { d.down(e, netem.ErrClosed) })

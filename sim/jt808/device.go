@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // The pass-through message of the platform (8.60), and the first type that users may define (table 83).
@@ -58,9 +59,7 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	}
 	d.onState = func(down error) {
 		d.flush()
-		if config.OnState != nil {
-			config.OnState(down)
-		}
+		devices.Tell(config.OnState, down)
 	}
 	d.onCommand = func(m jt808.Message, isNew bool) bool {
 		raw, ok := m.Body.(*jt808.Raw)
@@ -74,16 +73,13 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 }
 
 func (d *device) Publish(m sim.Message, done func(error)) {
-	if done == nil {
-		done = func(error) {}
-	}
 	switch {
 	case d.stopped:
-		done(errDown)
+		devices.Tell(done, errDown)
 	case len(d.waiting) >= maxStored:
-		done(errFull)
+		devices.Tell(done, errFull)
 	case len(m.Payload) >= maxPackages*jt808.MaxBody:
-		done(errTooLong)
+		devices.Tell(done, errTooLong)
 	default:
 		d.waiting = append(d.waiting, outgoing{&jt808.UplinkData{Type: userData, Data: bytes.Clone(m.Payload)}, done})
 		d.flush()
@@ -98,7 +94,7 @@ func (d *device) flush() {
 		d.long = long
 		d.ask(o.body, func(m jt808.Message, err error) {
 			d.long = d.long && !long
-			o.done(verdict(m, err))
+			devices.Tell(o.done, verdict(m, err))
 			d.flush()
 		})
 	}
@@ -106,15 +102,14 @@ func (d *device) flush() {
 
 // Subscribe names the topic under which pass-through data from the platform is handed over.
 func (d *device) Subscribe(filter string, _ uint8, done func(error)) {
-	if d.filter = filter; done != nil {
-		done(nil)
-	}
+	d.filter = filter
+	devices.Tell(done, nil)
 }
 
 func (d *device) Close() {
 	d.stop()
 	for _, o := range d.waiting {
-		o.done(errDown)
+		devices.Tell(o.done, errDown)
 	}
 	d.waiting = nil
 }

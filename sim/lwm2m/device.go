@@ -1,11 +1,15 @@
 package lwm2m
 
 import (
+	"cmp"
+	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // The data container's Instances, as its users have it: 0 goes up, and 1 comes down.
@@ -30,6 +34,36 @@ type outgoing struct {
 	records lwm2m.Records
 	done    func(error)
 }
+
+// mountpoint keeps the topics of one client apart from those of the others.
+const mountpoint = "lwm2m/${endpoint_name}/"
+
+var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "confirmable"}, Sleeps: true, ClientIDs: true, Bridge: &sim.Bridge{
+	Topics: func(env *sim.Env) (up, down string) {
+		own := strings.Replace(mountpoint, "${endpoint_name}", (&client{env: env}).name(), 1)
+		down = strings.NewReplacer("#", "write", "+", "write").Replace(cmp.Or(env.Settings[DownlinkKey], DefaultDownlink))
+		return own + cmp.Or(env.Settings[UplinkKey], DefaultUplink) + "/send", own + down
+	},
+	Unwrap: func(message []byte) []byte {
+		var r report
+		if json.Unmarshal(message, &r) != nil {
+			return nil
+		}
+		rs, _ := model.Decode(lwm2m.SenMLJSON, lwm2m.Path{}, r.Values)
+		for _, path := range []lwm2m.Path{uplinkData, downlinkData} {
+			if v, ok := rs.Get(path); ok {
+				return []byte(v.Text)
+			}
+		}
+		return nil
+	},
+	Wrap: func(payload []byte) []byte {
+		// Neither can fail: the path is legal, and bytes have a form in SenML.
+		values, _ := lwm2m.Encode(lwm2m.SenMLJSON, lwm2m.Path{}, lwm2m.Records{{Path: downlinkData, Value: lwm2m.Bytes(payload)}})
+		message, _ := json.Marshal(order{Type: "write", Path: downlinkData.Up(lwm2m.ResourceLevel), Values: values})
+		return message
+	},
+}}
 
 // NewDevice starts a client for fleets and benchmarks. With a time to sleep, it uses Queue Mode.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
@@ -69,14 +103,11 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 }
 
 func (d *device) Publish(m sim.Message, done func(error)) {
-	if done == nil {
-		done = func(error) {}
-	}
 	switch {
 	case d.phase == stopped:
-		done(errAway)
+		devices.Tell(done, errAway)
 	case len(d.waiting) >= maxWaiting:
-		done(errTooMany)
+		devices.Tell(done, errTooMany)
 	default:
 		rs := lwm2m.Records{{Path: uplinkData, Value: lwm2m.Bytes(m.Payload)}, {Path: uplinkTopic, Value: lwm2m.Str(m.Topic)}}
 		d.waiting = append(d.waiting, outgoing{rs, done})
@@ -93,7 +124,8 @@ func (d *device) flush() {
 	d.waiting, d.sending = d.waiting[1:], true
 	d.send(o.records, func(err error) {
 		d.sending = false
-		if o.done(err); err != nil {
+		devices.Tell(o.done, err)
+		if err != nil {
 			d.update() // if the server has forgotten us, its answer makes us register
 		}
 		d.flush()
@@ -102,9 +134,8 @@ func (d *device) flush() {
 
 // Subscribe names the topic under which the server's writes to the container are handed over.
 func (d *device) Subscribe(filter string, _ uint8, done func(error)) {
-	if d.filter = filter; done != nil {
-		done(nil)
-	}
+	d.filter = filter
+	devices.Tell(done, nil)
 }
 
 func (d *device) Close() {
@@ -112,6 +143,6 @@ func (d *device) Close() {
 	d.waiting = nil
 	d.stop()
 	for _, o := range waiting {
-		o.done(errAway)
+		devices.Tell(o.done, errAway)
 	}
 }

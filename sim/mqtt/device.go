@@ -1,13 +1,12 @@
 package mqtt
 
 import (
-	"math"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // device is a [Client] as a [sim.Device].
@@ -29,8 +28,7 @@ var deviceTraits = sim.DeviceTraits{
 // NewDevice starts a client for fleets and benchmarks.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{persistent: config.Persistent}
-	keepAlive := min((config.KeepAlive+time.Second-1)/time.Second, math.MaxUint16)
-	c := ClientConfig{Connect: mqtt.Connect{CleanStart: !config.Persistent, KeepAlive: uint16(keepAlive)}, OnDown: config.OnState}
+	c := ClientConfig{Connect: mqtt.Connect{CleanStart: !config.Persistent, KeepAlive: devices.Seconds(config.KeepAlive)}, OnDown: config.OnState}
 	if config.Persistent {
 		c.Connect.Props = mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, deviceSessionExpiry)}
 	}
@@ -42,9 +40,7 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 		if !ack.SessionPresent && len(d.granted) > 0 {
 			d.client.Subscribe(&mqtt.Subscribe{Filters: d.granted}, nil)
 		}
-		if onState != nil {
-			onState(nil)
-		}
+		devices.Tell(onState, nil)
 	}
 	if onMessage := config.OnMessage; onMessage != nil {
 		c.OnMessage = func(p *mqtt.Publish) {
@@ -73,9 +69,7 @@ func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
 		if err == nil {
 			d.granted = append(d.granted, sub)
 		}
-		if done != nil {
-			done(err)
-		}
+		devices.Tell(done, err)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // linger is how long a sleepy client stays active after its last task.
@@ -73,11 +74,7 @@ func (c *client) add(t task) {
 	}
 }
 
-func (t task) finish(err error) {
-	if t.done != nil {
-		t.done(err)
-	}
-}
+func (t task) finish(err error) { devices.Tell(t.done, err) }
 
 func (c *client) finish(err error) {
 	t := c.tasks[0]

@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/codec/sparkplug"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -33,11 +32,11 @@ var (
 type fleetNode struct {
 	*Node
 	filters []string
-	queue   []queued
+	queue   []outgoing
 	closed  bool
 }
 
-type queued struct {
+type outgoing struct {
 	sim.Message
 	done func(error)
 }
@@ -53,20 +52,18 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	f := &fleetNode{}
 	c := NodeConfig{
 		Group: groupOf(env), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
-		PrimaryHost: env.Settings["primary_host"], KeepAlive: uint16(min((config.KeepAlive+time.Second-1)/time.Second, math.MaxUint16)),
+		PrimaryHost: env.Settings["primary_host"], KeepAlive: devices.Seconds(config.KeepAlive),
 	}
 	up := false
 	c.OnDown = func(why error) {
-		if up = false; config.OnState != nil {
-			config.OnState(why)
-		}
+		up = false
+		devices.Tell(config.OnState, why)
 	}
 	c.OnBorn = func() {
 		if !up {
 			up = true
-			if f.flush(); config.OnState != nil {
-				config.OnState(nil)
-			}
+			f.flush()
+			devices.Tell(config.OnState, nil)
 		}
 	}
 	c.OnMessage = func(_ sparkplug.Topic, p *sparkplug.Payload) {
@@ -83,31 +80,25 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 // level makes any text one level of a topic.
 func level(text string) string { return strings.ReplaceAll(url.PathEscape(text), "+", "%2B") }
 
-func finish(done func(error), err error) {
-	if done != nil {
-		done(err)
-	}
-}
-
 func (f *fleetNode) Publish(m sim.Message, done func(error)) {
 	i := slices.IndexFunc(f.Devices, func(d Device) bool { return d.Metrics[0].Name.V == m.Topic })
 	if i < 0 {
 		if err := f.declare(m.Topic); err != nil {
-			finish(done, err)
+			devices.Tell(done, err)
 			return
 		}
 		i = len(f.Devices) - 1
 	}
 	switch {
 	case f.closed:
-		finish(done, simmqtt.ErrClosed)
+		devices.Tell(done, simmqtt.ErrClosed)
 	case f.Born:
 		f.change(&f.Devices[i], &f.Devices[i].Metrics[0], sparkplug.Blob(m.Payload), done)
 	case len(f.queue) >= maxQueued:
-		finish(done, errQueue)
+		devices.Tell(done, errQueue)
 	default:
 		m.Payload = bytes.Clone(m.Payload)
-		f.queue = append(f.queue, queued{m, done})
+		f.queue = append(f.queue, outgoing{m, done})
 	}
 }
 
@@ -133,7 +124,7 @@ func (f *fleetNode) flush() {
 
 func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
 	if err := mqtt.V311.CheckFilter(filter); err != nil {
-		finish(done, err)
+		devices.Tell(done, err)
 		return
 	}
 	data := sparkplug.Topic{Type: sparkplug.DDATA, Group: f.Group, Node: "+", Device: "+"}
@@ -141,7 +132,7 @@ func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
 		data.Device = level(filter)
 	}
 	f.filters, f.Filters = append(f.filters, filter), append(f.Filters, data.String())
-	f.Client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: data.String()}}}, func(_ []mqtt.Code, err error) { finish(done, err) })
+	f.Client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: data.String()}}}, func(_ []mqtt.Code, err error) { devices.Tell(done, err) })
 }
 
 func (f *fleetNode) Close() {

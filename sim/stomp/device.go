@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // SettingTopic is the key of the setting that says which destination stands for a device's topic.
@@ -26,11 +25,11 @@ type device struct {
 	dial sim.Dialer
 	naming
 	client  *client
-	backOff time.Duration
+	backoff devices.Backoff
 	retry   *netem.Timer
 	closed  bool
-	filters []*filter
-	outbox  []outgoing
+	filters devices.Filters
+	outbox  devices.Outbox[outgoing]
 }
 
 // naming turns topics into a broker's destinations.
@@ -58,20 +57,10 @@ func namingOf(server, prefix string) naming {
 
 func (n naming) destination(topic string) string { return n.prefix + n.out.Replace(topic) }
 
-type filter struct {
-	text string
-	qos  uint8
-	done func(error)
-}
-
 type outgoing struct {
 	sim.Message
 	done func(error)
 }
-
-const maxOutbox = 1000
-
-var errOutboxFull = errors.New("too many messages are waiting for the connection")
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}, ClientIDs: true, Passwords: true}
 
@@ -86,28 +75,22 @@ func (d *device) connect() {
 }
 
 func (d *device) up() {
-	d.backOff, d.naming = 0, namingOf(d.client.server, d.env.Settings[SettingTopic])
+	d.backoff.Reset()
+	d.naming = namingOf(d.client.server, d.env.Settings[SettingTopic])
 	for i := range d.filters {
 		d.subscribe(i)
 	}
-	waiting := d.outbox
-	d.outbox = nil
-	for _, o := range waiting {
+	for _, o := range d.outbox.Take() {
 		d.send(o)
 	}
-	if d.OnState != nil {
-		d.OnState(nil)
-	}
+	devices.Tell(d.OnState, nil)
 }
 
 func (d *device) down(why error) {
 	if !d.closed {
-		d.backOff = min(max(2*d.backOff, time.Second), time.Minute)
-		d.retry = d.env.After(d.backOff/2+time.Duration(d.env.Rand.Int64N(int64(d.backOff/2))), d.connect)
+		d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	if d.OnState != nil {
-		d.OnState(why)
-	}
+	devices.Tell(d.OnState, why)
 }
 
 func (d *device) receive(m stomp.Frame) {
@@ -115,7 +98,7 @@ func (d *device) receive(m stomp.Frame) {
 	if err != nil || i < 0 || i >= len(d.filters) {
 		return
 	}
-	qos := min(d.filters[i].qos, 1)
+	qos := min(d.filters[i].QoS, 1)
 	if qos > 0 {
 		d.client.emit(d.client, d.client.version.Acknowledge(stomp.Ack, m))
 	}
@@ -142,18 +125,18 @@ func (d *device) frame(m sim.Message) stomp.Frame {
 func (d *device) send(o outgoing) {
 	switch {
 	case d.closed:
-		report(o.done, netem.ErrClosed)
-	case !d.client.connected && len(d.outbox) >= maxOutbox:
-		report(o.done, errOutboxFull)
+		devices.Tell(o.done, netem.ErrClosed)
 	case !d.client.connected:
-		d.outbox = append(d.outbox, o)
+		if !d.outbox.Hold(o) {
+			devices.Tell(o.done, devices.ErrOutboxFull)
+		}
 	case o.QoS == 0:
 		d.client.request(d.frame(o.Message), nil)
-		report(o.done, nil)
+		devices.Tell(o.done, nil)
 	default:
 		d.client.request(d.frame(o.Message), func(err error) {
 			if err == nil || errors.Is(err, errRefused) { // sending a refused message again would be refused again
-				report(o.done, err)
+				devices.Tell(o.done, err)
 				return
 			}
 			d.send(o)
@@ -163,25 +146,24 @@ func (d *device) send(o outgoing) {
 
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(text string, qos uint8, done func(error)) {
-	if slices.ContainsFunc(d.filters, func(f *filter) bool { return f.text == text }) {
-		report(done, nil)
+	if d.filters.Has(text) {
+		devices.Tell(done, nil)
 		return
 	}
-	if d.filters = append(d.filters, &filter{text, qos, done}); d.client.connected {
+	if d.filters.Add(text, qos, done); d.client.connected {
 		d.subscribe(len(d.filters) - 1)
 	}
 }
 
 func (d *device) subscribe(i int) {
 	f, mode := d.filters[i], stomp.AckAuto
-	if f.qos > 0 {
+	if f.QoS > 0 {
 		mode = stomp.AckClient
 	}
-	frame := stomp.New(stomp.Subscribe, stomp.HeaderID, strconv.Itoa(i), stomp.HeaderDestination, d.destination(f.text), stomp.HeaderAck, mode)
+	frame := stomp.New(stomp.Subscribe, stomp.HeaderID, strconv.Itoa(i), stomp.HeaderDestination, d.destination(f.Text), stomp.HeaderAck, mode)
 	d.client.request(frame, func(err error) {
-		if done := f.done; err == nil || errors.Is(err, errRefused) {
-			f.done = nil
-			report(done, err)
+		if err == nil || errors.Is(err, errRefused) {
+			f.Answer(err)
 		}
 	})
 }
@@ -193,18 +175,12 @@ func (d *device) Close() {
 	}
 	d.closed = true
 	d.retry.Stop()
-	for _, o := range d.outbox {
-		report(o.done, netem.ErrClosed)
+	for _, o := range d.outbox.Take() {
+		devices.Tell(o.done, netem.ErrClosed)
 	}
-	if d.outbox = nil; d.client.connected {
+	if d.client.connected {
 		d.client.leave(d.client)
 	} else {
 		d.client.end(netem.ErrClosed)
-	}
-}
-
-func report(done func(error), err error) {
-	if done != nil {
-		done(err)
 	}
 }
