@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 func init() { register(checkCommand) }
@@ -41,17 +42,16 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(profile)
 		if err != nil {
 			return err
 		}
-		report.Product = reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text}
 		if err := audit.Check(ctx, in, profile, report); err != nil {
 			return err
 		}
 		printFlows(cmd.OutOrStdout(), report.Flows)
 		for i := range report.Findings {
-			report.Findings[i].Rerun = source.rerun(args[0], "", profile.Path)
+			report.Findings[i].Rerun = source.rerun(args[0], nil, profile.Path)
 		}
 		return gate.end(ctx, report)
 	}
@@ -118,19 +118,16 @@ func (s *captureSource) open(ctx context.Context, path string) (audit.Source, er
 	return source, nil
 }
 
-// rerun returns the command again, with what decides its findings. url is a shell word, or "".
-func (s *captureSource) rerun(path, url, profile string, more ...string) string {
-	words := []string{"mqdrill", s.cmd.Name(), shellQuote(path)}
-	if url != "" {
-		words = append(words, url)
+// rerun returns the command again, with what decides its findings. Only a replay has a target.
+func (s *captureSource) rerun(path string, target *specs.Target, profile string, more ...string) string {
+	line := commandLine{"mqdrill", s.cmd.Name()}
+	line.add(path)
+	if target != nil {
+		line.addURL(target)
 	}
-	for _, flag := range [][2]string{{"-p", profile}, {"--keylog", s.keyLog}, {"--as", strings.Join(s.as, ",")}} {
-		if flag[1] != "" {
-			words = append(words, flag[0], shellQuote(flag[1]))
-		}
-	}
-	for _, word := range more {
-		words = append(words, shellQuote(word))
-	}
-	return strings.Join(words, " ")
+	line.addFlag("-p", profile)
+	line.addFlag("--keylog", s.keyLog)
+	line.addFlag("--as", strings.Join(s.as, ","))
+	line.add(more...)
+	return line.String()
 }

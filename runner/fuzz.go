@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -100,11 +99,11 @@ Use a test instance: a broken packet can crash a broker, or leave a session or a
 				return fmt.Errorf("%s holds no client packet of %s", *capture, targets[0].Suite.Standard)
 			}
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(profile)
 		if err != nil {
 			return err
 		}
-		report.Seed, report.Net, report.Product = *seed, link.Spec, productOf(profile)
+		report.Seed, report.Net = *seed, link.Spec
 		if shard.Count > 1 {
 			report.Shard = *shard
 			report.Shard.Plan = fmt.Sprint("fuzz ", *format, " ", *seed, " ", o.Cases, " ", o.Time)
@@ -124,15 +123,18 @@ Use a test instance: a broken packet can crash a broker, or leave a session or a
 		}
 		status.end()
 		for i, f := range report.Findings {
-			file := shellQuote(filepath.Join(gate.out, f.File))
-			switch t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]; {
-			case f.File == "":
-			case *command != "":
-				report.Findings[i].Rerun = *command + " < " + file
-			case *format == "" && profile.Path != "":
-				report.Findings[i].Rerun = "mqdrill replay " + file + " " + shellURL(t) + " -p " + shellQuote(profile.Path)
-			case *format == "":
-				report.Findings[i].Rerun = "mqdrill replay " + file + " " + shellURL(t)
+			if f.File != "" {
+				t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
+				switch file := filepath.Join(gate.out, f.File); {
+				case *command != "":
+					report.Findings[i].Rerun = *command + " < " + shellQuote(file)
+				case *format == "":
+					line := commandLine{"mqdrill", "replay"}
+					line.add(file)
+					line.addURL(t)
+					line.addFlag("-p", profile.Path)
+					report.Findings[i].Rerun = line.String()
+				}
 			}
 		}
 		return gate.end(ctx, report)
@@ -151,42 +153,4 @@ func meet(ctx context.Context, targets []*specs.Target, wait time.Duration, repo
 		report.Problems = append(report.Problems, err.Error())
 	}
 	return spoken
-}
-
-// statusLine rewrites one line on a terminal, and elsewhere prints one now and then.
-type statusLine struct {
-	out     io.Writer
-	last    fuzz.Status
-	printed time.Duration
-}
-
-func (s *statusLine) show(status fuzz.Status) {
-	const interval = 10 * time.Second
-	if s.last = status; isTerminal(s.out) {
-		fmt.Fprintf(s.out, "\r\x1b[K%s", status)
-	} else if status.Elapsed >= s.printed+interval {
-		fmt.Fprintln(s.out, status)
-		s.printed = status.Elapsed
-	}
-}
-
-func (s *statusLine) end() {
-	if isTerminal(s.out) {
-		fmt.Fprint(s.out, "\r\x1b[K")
-	}
-	if s.last.Cases > 0 {
-		fmt.Fprintln(s.out, s.last)
-	}
-}
-
-// replayFinding plays a finding that was saved, and adds what it draws to the report.
-func replayFinding(ctx context.Context, file *fuzz.File, p audit.Replay, report *reports.Report) error {
-	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.Suite })
-	if len(targets) == 0 {
-		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.Suite)
-	}
-	if spoken := meet(ctx, targets, p.Wait, report); len(spoken) > 0 {
-		return file.Replay(ctx, spoken[0], p.Job.Link, report)
-	}
-	return nil
 }

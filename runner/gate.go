@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // gate is what every command that judges has in common: the report's folder, the known failures and the exit code.
@@ -33,21 +34,30 @@ func gateFlags(cmd *cobra.Command) *gate {
 	return g
 }
 
-// begin checks, before any work is done, that its results can be kept, and returns the report to fill in.
-func (g *gate) begin() (report *reports.Report, err error) {
+// prepare reads the known failures and checks, before any work is done, that its results can be kept.
+func (g *gate) prepare() (err error) {
 	if g.known, err = certify.LoadKnown(g.knownPath); err != nil {
-		return nil, err
+		return err
 	}
 	if err := writable(g.out, true); err != nil {
-		return nil, fmt.Errorf("cannot write the report to %q: %w; choose a folder with --out", g.out, err)
+		return fmt.Errorf("cannot write the report to %q: %w; choose a folder with --out", g.out, err)
 	}
 	if g.writeKnown != "" {
 		if err := writable(filepath.Dir(g.writeKnown), false); err != nil {
-			return nil, fmt.Errorf("cannot write %q: %w", g.writeKnown, err)
+			return fmt.Errorf("cannot write %q: %w", g.writeKnown, err)
 		}
+	}
+	return nil
+}
+
+// begin prepares the gate, and returns the report to fill in.
+func (g *gate) begin(profile *specs.Profile) (*reports.Report, error) {
+	if err := g.prepare(); err != nil {
+		return nil, err
 	}
 	return &reports.Report{
 		Format: reports.FormatVersion, Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict,
+		Product: reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
 	}, nil
 }
 

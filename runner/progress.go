@@ -10,6 +10,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/fuzz"
 )
 
 // longRun is the expected duration above which a run says so before it starts.
@@ -64,5 +65,31 @@ func (p *progress) stop() {
 	if p.bar != nil {
 		p.bar.Abort(true)
 		p.bars.Wait()
+	}
+}
+
+// statusLine shows a fuzz campaign: it rewrites one line on a terminal, and elsewhere prints one now and then.
+type statusLine struct {
+	out     io.Writer
+	last    fuzz.Status
+	printed time.Duration
+}
+
+func (s *statusLine) show(status fuzz.Status) {
+	const interval = 10 * time.Second
+	if s.last = status; isTerminal(s.out) {
+		fmt.Fprintf(s.out, "\r\x1b[K%s", status)
+	} else if status.Elapsed >= s.printed+interval {
+		fmt.Fprintln(s.out, status)
+		s.printed = status.Elapsed
+	}
+}
+
+func (s *statusLine) end() {
+	if isTerminal(s.out) {
+		fmt.Fprint(s.out, "\r\x1b[K")
+	}
+	if s.last.Cases > 0 {
+		fmt.Fprintln(s.out, s.last)
 	}
 }

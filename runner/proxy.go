@@ -70,11 +70,11 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 		if p.Raw {
 			return p.Run(ctx, nil)
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(profile)
 		if err != nil {
 			return err
 		}
-		report.Seed, report.Net, report.Product = *seed, link.Spec, productOf(profile)
+		report.Seed, report.Net = *seed, link.Spec
 		if err := p.Run(ctx, report); err != nil {
 			return err
 		}

@@ -2,10 +2,12 @@ package runner
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,12 +63,11 @@ func replayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(profile)
 		if err != nil {
 			return err
 		}
 		report.Seed, report.Net = *seed, link.Spec
-		report.Product = productOf(profile)
 
 		var live bytes.Buffer
 		p.Job, p.Wait, p.Capture = specs.Job{Seed: *seed, Link: link.Link}, *wait, &live
@@ -81,7 +82,7 @@ func replayCommand() *cobra.Command {
 		saved := saveReplay(&live, gate.out, report)
 		for i := range report.Findings {
 			f := &report.Findings[i]
-			if f.Rerun = source.rerun(args[0], shellURL(p.Targets[0]), profile.Path, replayChoices(cmd)...); saved {
+			if f.Rerun = source.rerun(args[0], p.Targets[0], profile.Path, replayChoices(cmd)...); saved {
 				f.File = replayCaptureFile
 			}
 		}
@@ -89,6 +90,18 @@ func replayCommand() *cobra.Command {
 		return gate.end(ctx, report)
 	}
 	return cmd
+}
+
+// replayFinding plays a finding that was saved, and adds what it draws to the report.
+func replayFinding(ctx context.Context, file *fuzz.File, p audit.Replay, report *reports.Report) error {
+	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.Suite })
+	if len(targets) == 0 {
+		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.Suite)
+	}
+	if spoken := meet(ctx, targets, p.Wait, report); len(spoken) > 0 {
+		return file.Replay(ctx, spoken[0], p.Job.Link, report)
+	}
+	return nil
 }
 
 func saveReplay(live *bytes.Buffer, dir string, r *reports.Report) bool {

@@ -76,7 +76,7 @@ func (g *gate) render(all []*reports.Report, paths []string, sharded bool) error
 	if _, err := merge(); err != nil { // before anything is written
 		return err
 	}
-	if _, err := g.begin(); err != nil {
+	if err := g.prepare(); err != nil {
 		return err
 	}
 	taken := map[string]bool{}
@@ -156,7 +156,7 @@ func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error
 	if i := slices.IndexFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 }); i >= 0 {
 		return fmt.Errorf("%s is one shard; merge the shards first, and compare the result", paths[i])
 	}
-	if _, err := g.begin(); err != nil {
+	if err := g.prepare(); err != nil {
 		return err
 	}
 	comparison := reports.Matrix(all, paths)

@@ -3,9 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -59,12 +57,11 @@ func runCommand() *cobra.Command {
 		if err := a.resolve(&o); err != nil {
 			return err
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(a.profile)
 		if err != nil {
 			return err
 		}
 		report.Seed, report.Net = *seed, link.Spec
-		report.Product = productOf(a.profile)
 		progress := newProgress(cmd.OutOrStdout(), *verbose)
 		o.Seed, o.Link, o.Wait, o.Shard, o.Parallel, o.Captures, o.Progress = *seed, link.Link, *wait, *shard, *parallel, gate.out, progress
 
@@ -83,10 +80,6 @@ func runCommand() *cobra.Command {
 		return gate.end(ctx, report)
 	}
 	return cmd
-}
-
-func productOf(p *specs.Profile) reports.Product {
-	return reports.Product{Name: p.Product.Name.Text, Version: p.Product.Version.Text}
 }
 
 // resolve turns the words into targets.
@@ -133,38 +126,22 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 
 // rerun returns the command that runs one spec alone.
 func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Target) string {
-	words := []string{"mqdrill", "run"}
-	add := func(flag, value string) {
-		if value != "" {
-			words = append(words, flag, shellQuote(value))
-		}
-	}
+	line := commandLine{"mqdrill", "run"}
 	if i := slices.IndexFunc(targets, func(t *specs.Target) bool { return t.URL == s.Target }); i < 0 {
-		words = append(words, "--reference")
+		line.add("--reference")
 	} else if a.listen != "" {
-		words = append(words, "--listen", shellURL(targets[i]))
-		add("--exec", targets[i].Secrets.Scrub(a.exec))
+		line.add("--listen")
+		line.addURL(targets[i])
+		line.addFlag("--exec", targets[i].Secrets.Scrub(a.exec))
 	} else if targets[i].Ends == nil { // or else the profile alone names it
-		words = append(words, shellURL(targets[i]))
+		line.addURL(targets[i])
 	}
 	for _, name := range a.defects {
-		add("--defect", name)
+		line.addFlag("--defect", name)
 	}
-	add("-p", a.profile.Path)
-	add("--only", s.ID)
-	add("--net", r.Net)
-	add("--seed", fmt.Sprint(r.Seed))
-	return strings.Join(words, " ")
-}
-
-// shellURL returns a target's URL as a shell word. A password from the URL becomes $PASSWORD.
-func shellURL(t *specs.Target) string {
-	scheme, rest, _ := strings.Cut(t.URL, "://")
-	switch credentials := t.Profile.Credentials; {
-	case t.Password != credentials.Password.Text:
-		return shellQuote(scheme+"://"+url.User(t.Username).String()+":") + `"$PASSWORD"` + shellQuote("@"+rest)
-	case t.Username != credentials.Username.Text:
-		return shellQuote(scheme + "://" + url.User(t.Username).String() + "@" + rest)
-	}
-	return shellQuote(t.URL)
+	line.addFlag("-p", a.profile.Path)
+	line.addFlag("--only", s.ID)
+	line.addFlag("--net", r.Net)
+	line.addFlag("--seed", fmt.Sprint(r.Seed))
+	return line.String()
 }

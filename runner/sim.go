@@ -62,11 +62,11 @@ func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
 		if len(urls) == 0 {
 			urls = profile.URLs()
 		}
-		report, err := gate.begin()
+		report, err := gate.begin(profile)
 		if err != nil {
 			return err
 		}
-		report.Seed, report.Net, report.Product = *seed, link.Spec, productOf(profile)
+		report.Seed, report.Net = *seed, link.Spec
 		ctx, cancel := limit()
 		defer cancel()
 		announce := func(text string) { fmt.Fprintln(cmd.OutOrStdout(), text) }

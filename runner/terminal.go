@@ -30,13 +30,3 @@ func printableLines(text string) string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellQuote makes one word of text for a POSIX shell.
-func shellQuote(text string) string {
-	if shellSafe.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
