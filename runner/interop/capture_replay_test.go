@@ -3,7 +3,6 @@ package interop
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os/exec"
@@ -36,13 +35,6 @@ func replaysAlike(t *testing.T, file, url string, leastPackets int) {
 	}
 }
 
-func mustReplay(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestReplayMosquitto(t *testing.T) {
 	t.Parallel()
 	p := ownPeer(t, recipes["mosquitto"])
@@ -60,7 +52,7 @@ func TestReplayMosquitto(t *testing.T) {
 		"sub -V 5 -i dashboard -c -x 600 -q 2 -t plant/pressure -C 2 -W 20",
 		"sub -V 311 -i late -q 1 -t plant/+ -C 1 -W 20",
 	} {
-		mustReplay(t, command(rec.Addr, line).Run())
+		must(t, command(rec.Addr, line).Run())
 	}
 	replaysAlike(t, rec.save(t, "mosquitto"), p.URL("mqtt"), 30)
 
@@ -76,7 +68,7 @@ func TestReplayLibcoap(t *testing.T) {
 	rec := recordUDP(t, p.Addr("coap"), "127.0.0.1:5683")
 	client := func(addr, path string, flags ...string) string {
 		out, err := exec.Command(need(t, "coap-client-openssl"), append(append(flags, "-B", "20"), "coap://"+addr+path)...).Output()
-		mustReplay(t, err)
+		must(t, err)
 		return string(out)
 	}
 	client(rec.Addr, "/example_data", "-b", "256")
@@ -103,30 +95,30 @@ func TestReplayAMQP091(t *testing.T) {
 	p := peer(t, "rabbitmq3")
 	rec := recordTCP(t, p.Addr("amqp"), "127.0.0.1:5672")
 	conn, err := amqp091.Dial("amqp://guest:guest@" + rec.Addr)
-	mustReplay(t, err)
+	must(t, err)
 	ch, err := conn.Channel()
-	mustReplay(t, err)
+	must(t, err)
 	generated, errGenerated := ch.QueueDeclare("", false, true, true, false, nil)
 	_, errNamed := ch.QueueDeclare("orders", false, false, false, false, nil)
-	mustReplay(t, errGenerated, errNamed, ch.QueueBind(generated.Name, "plant.#", "amq.topic", false, nil), ch.Confirm(false))
+	must(t, errGenerated, errNamed, ch.QueueBind(generated.Name, "plant.#", "amq.topic", false, nil), ch.Confirm(false))
 	deliveries, err := ch.Consume(generated.Name, "", false, false, false, false, nil)
-	mustReplay(t, err)
+	must(t, err)
 	for i := range 3 {
 		confirmation, err := ch.PublishWithDeferredConfirm("amq.topic", "plant.a", true, false,
 			amqp091.Publishing{ReplyTo: generated.Name, Headers: amqp091.Table{"n": int32(i)}, Body: fmt.Append(nil, "reading ", i)})
-		mustReplay(t, err)
+		must(t, err)
 		confirmation.Wait()
-		mustReplay(t, (<-deliveries).Ack(false))
+		must(t, (<-deliveries).Ack(false))
 	}
 	confirmation, err := ch.PublishWithDeferredConfirm("", "orders", false, false, amqp091.Publishing{Body: []byte("order")})
-	mustReplay(t, err)
+	must(t, err)
 	confirmation.Wait()
 	got, _, err := ch.Get("orders", false)
-	mustReplay(t, err, got.Ack(false))
+	must(t, err, got.Ack(false))
 	if _, err := ch.QueueDeclarePassive("absent", false, false, false, false, nil); err == nil {
 		t.Fatal("the queue exists")
 	}
-	mustReplay(t, conn.Close())
+	must(t, conn.Close())
 	replaysAlike(t, rec.save(t, "rabbitmq-amqp091"), p.URL("amqp"), 50)
 }
 
@@ -139,21 +131,21 @@ func TestReplayAMQP10(t *testing.T) {
 			defer cancel()
 			rec := recordTCP(t, p.Addr("amqp"), "127.0.0.1:5672")
 			conn, err := amqp10.Dial(ctx, "amqp://"+rec.Addr, &amqp10.ConnOptions{SASLType: login})
-			mustReplay(t, err)
+			must(t, err)
 			session, err := conn.NewSession(ctx, nil)
-			mustReplay(t, err)
+			must(t, err)
 			sender, errSender := session.NewSender(ctx, "/queue/readings", nil)
 			receiver, errReceiver := session.NewReceiver(ctx, "/queue/readings", nil)
-			mustReplay(t, errSender, errReceiver)
+			must(t, errSender, errReceiver)
 			for i := range 3 {
 				m := amqp10.NewMessage(fmt.Append(nil, "reading ", i))
 				m.Properties, m.ApplicationProperties = &amqp10.MessageProperties{ReplyTo: new("/queue/answers")}, map[string]any{"n": int32(i)}
-				mustReplay(t, sender.Send(ctx, m, nil))
+				must(t, sender.Send(ctx, m, nil))
 				got, err := receiver.Receive(ctx, nil)
-				mustReplay(t, err)
-				mustReplay(t, receiver.AcceptMessage(ctx, got))
+				must(t, err)
+				must(t, receiver.AcceptMessage(ctx, got))
 			}
-			mustReplay(t, conn.Close()) // RabbitMQ 3 does not always answer the end of a session
+			must(t, conn.Close()) // RabbitMQ 3 does not always answer the end of a session
 			replaysAlike(t, rec.save(t, name+"-amqp10"), p.URL("amqp"), 20)
 		})
 	}
@@ -166,13 +158,13 @@ func TestReplaySTOMP(t *testing.T) {
 			p := peer(t, name)
 			rec := recordTCP(t, p.Addr("stomp"), "127.0.0.1:61613")
 			conn, err := net.Dial("tcp", rec.Addr)
-			mustReplay(t, err)
-			mustReplay(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+			must(t, err)
+			must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 			in := bufio.NewReader(conn)
 			call := func(format string, args ...any) string {
 				_, errSend := fmt.Fprintf(conn, format+"\x00", args...)
 				answer, errRead := in.ReadString(0)
-				mustReplay(t, errSend, errRead)
+				must(t, errSend, errRead)
 				return answer
 			}
 			call("CONNECT\naccept-version:1.1,1.2\nhost:/\nlogin:guest\npasscode:guest\n\n")
@@ -182,7 +174,7 @@ func TestReplaySTOMP(t *testing.T) {
 				call("ACK\nid:%s\nreceipt:%d\n\n", regexp.MustCompile(`\nack:(.*)`).FindStringSubmatch(message)[1], i)
 			}
 			call("DISCONNECT\nreceipt:bye\n\n")
-			mustReplay(t, conn.Close())
+			must(t, conn.Close())
 			replaysAlike(t, rec.save(t, name+"-stomp"), p.URL("stomp"), 18)
 		})
 	}

@@ -48,12 +48,47 @@ func need(t testing.TB, program string) string {
 	return path
 }
 
+// must ends the test if anything went wrong.
+func must(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // result is how a command of ours ended.
 type result struct {
 	Code   int
 	Output string
 	Dir    string          // its --out
 	Report *reports.Report // nil if it wrote none
+}
+
+// verdicts counts the specs of each verdict, and ends the test if there is no report.
+func (r result) verdicts(t testing.TB) map[reports.Verdict]int {
+	t.Helper()
+	if r.Report == nil {
+		t.Fatalf("exit code %d and no report:\n%s", r.Code, r.Output)
+	}
+	count := map[reports.Verdict]int{}
+	for _, s := range r.Report.Specs {
+		count[s.Verdict]++
+	}
+	return count
+}
+
+// wantPasses requires that the gate passed, and at least minPass specs.
+func (r result) wantPasses(t testing.TB, minPass int) {
+	t.Helper()
+	if passed := r.verdicts(t)[reports.Pass]; r.Code != 0 || passed < minPass {
+		var unexpected strings.Builder
+		for line := range strings.Lines(r.Output) {
+			if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), "pass") {
+				unexpected.WriteString(line)
+			}
+		}
+		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, &unexpected)
+	}
 }
 
 // mqdrill runs a command that writes a report.
@@ -78,23 +113,9 @@ func mqdrill(t testing.TB, args ...string) result {
 func certify(t *testing.T, name string, minPass int, args ...string) result {
 	t.Helper()
 	r := mqdrill(t, append([]string{"run", "--strict", "--known", filepath.Join("expected", name+".known")}, args...)...)
-	if r.Report == nil {
-		t.Fatalf("exit code %d and no report:\n%s", r.Code, r.Output)
-	}
-	count := map[reports.Verdict]int{}
-	for _, s := range r.Report.Specs {
-		count[s.Verdict]++
-	}
+	count := r.verdicts(t)
 	t.Logf("%s: %v in %.1f s", name, count, r.Report.Stats.Seconds)
-	if r.Code != 0 || count[reports.Pass] < minPass {
-		var unexpected strings.Builder
-		for line := range strings.Lines(r.Output) {
-			if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), "pass") {
-				unexpected.WriteString(line)
-			}
-		}
-		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, count[reports.Pass], minPass, &unexpected)
-	}
+	r.wantPasses(t, minPass)
 	if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
 		if err := r.Report.Save(filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))); err != nil {
 			t.Error(err)

@@ -25,13 +25,7 @@ import (
 // servePasses runs suites against a listener of ours. Each spec must pass, not apply, or be skipped for what it needs.
 func servePasses(t *testing.T, args ...string) {
 	r := mqdrill(t, append([]string{"run", "--strict"}, args...)...)
-	if r.Report == nil {
-		t.Fatalf("exit code %d and no report:\n%s", r.Code, r.Output)
-	}
-	count := map[reports.Verdict]int{}
-	for _, s := range r.Report.Specs {
-		count[s.Verdict]++
-	}
+	count := r.verdicts(t)
 	t.Logf("%v in %.1f s", count, r.Report.Stats.Seconds)
 	if r.Code != 0 || count[reports.Pass] == 0 || count[reports.Pass]+count[reports.NA]+count[reports.Skip] != len(r.Report.Specs) {
 		t.Errorf("exit code %d:\n%s", r.Code, regexp.MustCompile(`(?m)^(pass|na) .*\n`).ReplaceAllString(r.Output, ""))
