@@ -115,6 +115,27 @@ func cross(t *testing.T, from, to end) {
 	}
 }
 
+// A member of a shared group that drops its share loses those messages for the whole group.
+func TestASharedSubscriptionIsServedOrRefused(t *testing.T) {
+	for _, to := range ends {
+		if to.Bridge != nil {
+			continue
+		}
+		t.Run(to.Name, func(t *testing.T) {
+			w := pair(t, mqttURL, to.url)
+			worker, other := w.device("to", named("worker")), w.device("from", named("other"))
+			if granted := worker.subscribe("$share/g/jobs/+"); granted == (to.Name == "amqp091") {
+				t.Errorf("granted is %v", granted)
+			}
+			other.subscribe("$share/g/jobs/+")
+			w.device("from", named("source")).publish("jobs/1", "jobs/2", "jobs/3", "jobs/4")
+			if len(worker.got)+len(other.got) != 4 {
+				t.Errorf("of 4 messages, the group got %d and %d", len(worker.got), len(other.got))
+			}
+		})
+	}
+}
+
 func TestLwM2MHasAMountpointByDefault(t *testing.T) {
 	w := pair(t, "lwm2m://127.0.0.1:0", mqttURL)
 	application := w.device("to", named("application"))

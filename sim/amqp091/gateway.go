@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -145,6 +146,9 @@ func (c *Conn) bind(b *binding, bound bool) *Exception {
 		return nil
 	}
 	filter := filterOf(b.key)
+	if strings.HasPrefix(filter, mqtt.SharePrefix) { // it would be dealt a share of messages that its pattern does not match
+		return refuse(wire.AccessRefused, notAuthorised, "a binding cannot join a shared subscription; let the consumers share a queue")
+	}
 	if g.filters[filter] == 0 {
 		if err := g.Subscribe(filter, 1); err != nil {
 			return refuse(wire.AccessRefused, notAuthorised, err.Error())

@@ -57,7 +57,7 @@ func topicMessage(m sim.Message) *wire.Message {
 func (v *visitor) Deliver(m sim.Message) {
 	var payload []byte
 	for _, t := range v.subscriptions {
-		if mqtt.Match(t.node.Address, m.Topic) {
+		if _, filter, _ := mqtt.SplitShared(t.node.Address); mqtt.Match(filter, m.Topic) {
 			if payload == nil {
 				payload = topicMessage(m).Bytes()
 			}

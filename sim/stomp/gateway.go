@@ -49,7 +49,7 @@ func (c *session) Deliver(in sim.Message) {
 	}
 	m := &message{id: c.broker.nextID(), destination: in.Topic, body: bytes.Clone(in.Payload), size: len(in.Topic) + weight(nil, in.Payload)}
 	for _, s := range c.subscriptions {
-		if mqtt.Match(s.destination, in.Topic) {
+		if _, filter, _ := mqtt.SplitShared(s.destination); mqtt.Match(filter, in.Topic) {
 			s.queue.offer(m)
 		}
 	}
