@@ -34,7 +34,7 @@ var pages = sync.OnceValue(func() *template.Template {
 		"style":    func() template.CSS { return template.CSS(pageStyle) },
 		"script":   func() template.JS { return template.JS(pageScript) },
 		"digest":   func() string { return base64.StdEncoding.EncodeToString(digest[:]) },
-		"text":     printableText,
+		"text":     PrintableText,
 		"duration": duration,
 		"count":    Count,
 		"local":    filepath.IsLocal,

@@ -110,7 +110,7 @@ func (r *Report) junitGate(others junitCounts) junitCase {
 	var reasons []string
 	for _, m := range r.remarks() {
 		if m.Verdict != "" {
-			reasons = append(reasons, m.Title+":\n"+printableText(strings.Join(m.Items, "\n")))
+			reasons = append(reasons, m.Title+":\n"+PrintableText(strings.Join(m.Items, "\n")))
 		}
 	}
 	outcome := &junitOutcome{Message: r.gate(), Text: strings.Join(reasons, "\n")}

@@ -48,8 +48,8 @@ func printableLines(s string) []string {
 	return lines
 }
 
-// printableText is [printableLines], joined again.
-func printableText(s string) string { return strings.Join(printableLines(s), "\n") }
+// PrintableText is [Printable] for a message that keeps its line breaks.
+func PrintableText(s string) string { return strings.Join(printableLines(s), "\n") }
 
 // firstLine gives the start of a message, where there is room for one line.
 func firstLine(s string) string { return clip(printableLines(s)[0], textLineBytes) }

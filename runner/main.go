@@ -103,7 +103,7 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		exit = exitError{reports.ExitInterrupted, errInterrupted}
 	}
 	if exit.err != nil {
-		fmt.Fprintln(stderr, "mqdrill:", printableLines(exit.err.Error()))
+		fmt.Fprintln(stderr, "mqdrill:", printableError(exit.err))
 	}
 	return exit.code
 }

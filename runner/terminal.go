@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"strings"
 
 	"golang.org/x/term"
 
@@ -22,11 +21,7 @@ func useColor(w io.Writer) bool { return isTerminal(w) && os.Getenv("NO_COLOR") 
 
 var urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
 
-// printableLines makes a message harmless, and keeps its line breaks. Messages of the flag parser may quote a whole URL.
-func printableLines(text string) string {
-	lines := strings.Split(urlPassword.ReplaceAllString(text, "${1}***@"), "\n")
-	for i, line := range lines {
-		lines[i] = reports.Printable(strings.ReplaceAll(line, "\t", "  "))
-	}
-	return strings.Join(lines, "\n")
+// printableError makes an error harmless, and keeps its line breaks. Those of the flag parser may quote a whole URL.
+func printableError(err error) string {
+	return reports.PrintableText(urlPassword.ReplaceAllString(err.Error(), "${1}***@"))
 }

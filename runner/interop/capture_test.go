@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -35,10 +36,7 @@ func packetsListed(total, byType string) int {
 // its SOURCES.tsv says, and their findings must be those in expected/captures.tsv.
 func TestOtherPeoplesCaptures(t *testing.T) {
 	t.Parallel()
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("$MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	expected := map[string][]string{}
 	for _, row := range tableRows(t, filepath.Join("expected", "captures.tsv")) {
 		expected[row[0]] = append(expected[row[0]], strings.Join(row[1:4], " "))
