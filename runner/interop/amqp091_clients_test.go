@@ -15,13 +15,6 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-func amqp091Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func amqp091Served(t *testing.T) string {
 	url, _, _ := strings.Cut(serve(t, "amqp://127.0.0.1:0")[0], "?")
 	return url
@@ -30,20 +23,20 @@ func amqp091Served(t *testing.T) string {
 func amqp091Channel(t *testing.T, url string) (*amqp.Connection, *amqp.Channel) {
 	t.Helper()
 	conn, err := amqp.DialConfig(url, amqp.Config{})
-	amqp091Must(t, err)
+	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	ch, err := conn.Channel()
-	amqp091Must(t, err)
+	must(t, err)
 	return conn, ch
 }
 
 func TestAMQP091GoClientUsesServe(t *testing.T) {
 	conn, ch := amqp091Channel(t, amqp091Served(t))
-	amqp091Must(t, ch.ExchangeDeclare("plant", "topic", false, false, false, false, nil))
+	must(t, ch.ExchangeDeclare("plant", "topic", false, false, false, false, nil))
 	queue, err := ch.QueueDeclare("", false, false, true, false, nil)
-	amqp091Must(t, errors.Join(err, ch.QueueBind(queue.Name, "line.#", "plant", false, nil), ch.Confirm(false)))
+	must(t, errors.Join(err, ch.QueueBind(queue.Name, "line.#", "plant", false, nil), ch.Confirm(false)))
 	deliveries, err := ch.Consume(queue.Name, "", false, false, false, false, nil)
-	amqp091Must(t, err)
+	must(t, err)
 
 	sent := amqp.Publishing{
 		Body: bytes.Repeat([]byte("\x00body\xce"), 100_000), ContentType: "application/octet-stream",
@@ -54,7 +47,7 @@ func TestAMQP091GoClientUsesServe(t *testing.T) {
 		},
 	}
 	confirm, err := ch.PublishWithDeferredConfirm("plant", "line.4", true, false, sent)
-	amqp091Must(t, err)
+	must(t, err)
 	if acked, err := confirm.WaitContext(t.Context()); !acked {
 		t.Fatalf("no confirm: %v", err)
 	}
@@ -64,7 +57,7 @@ func TestAMQP091GoClientUsesServe(t *testing.T) {
 			if diff := cmp.Diff(sent.Headers, got.Headers); diff != "" || !bytes.Equal(sent.Body, got.Body) || got.Redelivered != redelivered {
 				t.Errorf("got %d bytes, redelivered %t, headers:\n%s", len(got.Body), got.Redelivered, diff)
 			}
-			amqp091Must(t, got.Nack(false, !redelivered))
+			must(t, got.Nack(false, !redelivered))
 		case <-time.After(30 * time.Second):
 			t.Fatal("no delivery")
 		}
@@ -74,7 +67,7 @@ func TestAMQP091GoClientUsesServe(t *testing.T) {
 	if e, ok := errors.AsType[*amqp.Error](err); !ok || e.Code != amqp.PreconditionFailed {
 		t.Errorf("declaring again with another type: got %v, want 406", err)
 	}
-	amqp091Must(t, conn.Close())
+	must(t, conn.Close())
 }
 
 func TestAMQP091ServeChecksLogins(t *testing.T) {
@@ -88,7 +81,7 @@ func TestAMQP091ServeChecksLogins(t *testing.T) {
 				t.Errorf("%s with the password %q: got %v", login.Mechanism(), password, err)
 			}
 			if err == nil {
-				amqp091Must(t, conn.Close())
+				must(t, conn.Close())
 			}
 		}
 	}
@@ -156,7 +149,7 @@ const amqp091Patience = "timing: {patience: 8s}\n"
 func TestAMQP091GoClient(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
-	amqp091Must(t, err)
+	must(t, err)
 	certify(t, "amqp091-go", 22, "-p", writeFile(t, "profile.yaml", amqp091Patience), "--listen", "amqp://127.0.0.1:0"+amqp091Only,
 		"--exec", "env AMQP091_URL={url} AMQP091_ACTION={action} '"+self+"' -test.run '^TestAMQP091GoDevice$'")
 }

@@ -88,21 +88,6 @@ func TestAMQP091Serve(t *testing.T) {
 	for _, query := range []string{amqp091Only, "?dialect=strict"} {
 		url := serve(t, "amqp://127.0.0.1:0"+query)[0]
 		address, _, _ := strings.Cut(url, "?")
-		amqp091AllPass(t, mqdrill(t, "run", "--strict", address+query), 245)
-	}
-}
-
-func amqp091AllPass(t *testing.T, r result, minPass int) {
-	t.Helper()
-	var passed int
-	if r.Report != nil {
-		for _, s := range r.Report.Specs {
-			if s.Verdict == reports.Pass {
-				passed++
-			}
-		}
-	}
-	if r.Code != 0 || passed < minPass {
-		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, r.Output)
+		mqdrill(t, "run", "--strict", address+query).wantPasses(t, 245)
 	}
 }

@@ -19,13 +19,6 @@ func amqp10Served(t *testing.T, credentials string) string {
 	return url
 }
 
-func amqp10Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestAMQP10GoClientUsesServe(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -34,37 +27,37 @@ func TestAMQP10GoClientUsesServe(t *testing.T) {
 		t.Error("a wrong password was let in")
 	}
 	conn, err := azure.Dial(ctx, url, &azure.ConnOptions{SASLType: azure.SASLTypePlain("ada", "lovelace"), MaxFrameSize: 512})
-	amqp10Must(t, err)
+	must(t, err)
 	session, err := conn.NewSession(ctx, nil)
-	amqp10Must(t, err)
+	must(t, err)
 	sender, err := session.NewSender(ctx, "jobs", nil)
-	amqp10Must(t, err)
+	must(t, err)
 	receiver, err := session.NewReceiver(ctx, "jobs", &azure.ReceiverOptions{Credit: -1, SettlementMode: azure.ReceiverSettleModeSecond.Ptr()})
-	amqp10Must(t, err)
+	must(t, err)
 
 	sent := azure.NewMessage(bytes.Repeat([]byte("\x00body"), 20_000))
 	sent.ApplicationProperties = map[string]any{"int": int32(-3), "text": "é", "id": azure.UUID{1}}
-	amqp10Must(t, errors.Join(sender.Send(ctx, sent, nil), receiver.IssueCredit(5)))
+	must(t, errors.Join(sender.Send(ctx, sent, nil), receiver.IssueCredit(5)))
 	for attempt := range uint32(2) {
 		got, err := receiver.Receive(ctx, nil)
-		amqp10Must(t, err)
+		must(t, err)
 		diff := cmp.Diff(sent.ApplicationProperties, got.ApplicationProperties)
 		if diff != "" || !bytes.Equal(got.GetData(), sent.GetData()) || got.Header.DeliveryCount != attempt {
 			t.Errorf("attempt %d: got %d bytes, delivery-count %d, properties:\n%s", attempt, len(got.GetData()), got.Header.DeliveryCount, diff)
 		}
 		if attempt == 0 {
-			amqp10Must(t, receiver.ModifyMessage(ctx, got, &azure.ModifyMessageOptions{DeliveryFailed: true}))
+			must(t, receiver.ModifyMessage(ctx, got, &azure.ModifyMessageOptions{DeliveryFailed: true}))
 		} else {
-			amqp10Must(t, receiver.AcceptMessage(ctx, got))
+			must(t, receiver.AcceptMessage(ctx, got))
 		}
 	}
-	amqp10Must(t, receiver.DrainCredit(ctx, nil))
+	must(t, receiver.DrainCredit(ctx, nil))
 
 	// More than one grant of credit and one session window.
 	for range 3000 {
-		amqp10Must(t, sender.Send(ctx, azure.NewMessage([]byte("x")), nil))
+		must(t, sender.Send(ctx, azure.NewMessage([]byte("x")), nil))
 	}
-	amqp10Must(t, errors.Join(sender.Close(ctx), receiver.Close(ctx), session.Close(ctx), conn.Close()))
+	must(t, errors.Join(sender.Close(ctx), receiver.Close(ctx), session.Close(ctx), conn.Close()))
 }
 
 // amqp10Python is the command that runs the client on python3-qpid-proton.
@@ -92,29 +85,29 @@ func TestAMQP10GoDevice(t *testing.T) {
 		t.Skip("it is started by another test, and go-amqp has no transactions")
 	}
 	conn, err := azure.Dial(ctx, url, &azure.ConnOptions{SASLType: azure.SASLTypeAnonymous(), IdleTimeout: 4 * time.Second})
-	amqp10Must(t, err)
+	must(t, err)
 	// The library answers in the background, so a failed step leaves it time for that before the connection is closed.
 	defer func() {
 		time.Sleep(300 * time.Millisecond)
 		conn.Close()
 	}()
 	session, err := conn.NewSession(ctx, nil)
-	amqp10Must(t, err)
+	must(t, err)
 	if action == "publish" {
 		sender, err := session.NewSender(ctx, "readings", nil)
-		amqp10Must(t, err)
+		must(t, err)
 		for range 3 {
-			amqp10Must(t, sender.Send(ctx, azure.NewMessage(make([]byte, 1500)), nil))
+			must(t, sender.Send(ctx, azure.NewMessage(make([]byte, 1500)), nil))
 		}
 		<-conn.Done()
 		return
 	}
 	receiver, err := session.NewReceiver(ctx, "readings", &azure.ReceiverOptions{DynamicAddress: action == "dynamic_node", Credit: 10, MaxMessageSize: 1 << 16})
-	amqp10Must(t, err)
+	must(t, err)
 	for {
 		m, err := receiver.Receive(ctx, nil)
-		amqp10Must(t, err)
-		amqp10Must(t, receiver.AcceptMessage(ctx, m))
+		must(t, err)
+		must(t, receiver.AcceptMessage(ctx, m))
 	}
 }
 
@@ -127,7 +120,7 @@ func amqp10Client(t *testing.T, name string, minPass int, command string) {
 func TestAMQP10GoClient(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
-	amqp10Must(t, err)
+	must(t, err)
 	amqp10Client(t, "amqp10-go-amqp", 44, "env AMQP10_URL={url} AMQP10_ACTION={action} '"+self+"' -test.run '^TestAMQP10GoDevice$'")
 }
 

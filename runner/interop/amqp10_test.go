@@ -4,8 +4,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 const amqp10Only = "?version=1.0"
@@ -39,7 +37,7 @@ func TestAMQP10RabbitMQKeepsDurableMessages(t *testing.T) {
 	p := ownPeer(t, recipes["rabbitmq4"])
 	control := "env '" + strings.Join(p.Env, "' '") + "' " + p.Control
 	profile := writeFile(t, "profile.yaml", "tls: {ca: %s}\nhooks:\n  restart: %q\n", p.Path("ca.crt"), control+" stop_app && "+control+" start_app")
-	amqp10AllPass(t, mqdrill(t, "run", "-p", profile, "--only", "amqp10/header/durable", "amqps://guest:guest@"+p.Addr("amqps")+amqp10Only), 1)
+	mqdrill(t, "run", "-p", profile, "--only", "amqp10/header/durable", "amqps://guest:guest@"+p.Addr("amqps")+amqp10Only).wantPasses(t, 1)
 }
 
 func TestAMQP10Proton(t *testing.T) {
@@ -49,20 +47,5 @@ func TestAMQP10Proton(t *testing.T) {
 
 func TestAMQP10Serve(t *testing.T) {
 	t.Parallel()
-	amqp10AllPass(t, mqdrill(t, "run", "--strict", amqp10Served(t, "")+amqp10Only), 188)
-}
-
-func amqp10AllPass(t *testing.T, r result, minPass int) {
-	t.Helper()
-	var passed int
-	if r.Report != nil {
-		for _, s := range r.Report.Specs {
-			if s.Verdict == reports.Pass {
-				passed++
-			}
-		}
-	}
-	if r.Code != 0 || passed < minPass {
-		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, r.Output)
-	}
+	mqdrill(t, "run", "--strict", amqp10Served(t, "")+amqp10Only).wantPasses(t, 188)
 }

@@ -22,6 +22,7 @@ import (
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
@@ -131,10 +132,7 @@ var mqttsnListedAs = map[string]sn.Type{
 // TestOtherPeoplesCaptures holds their findings.
 func TestMQTTSNOtherPeoplesCapturesDecode(t *testing.T) {
 	t.Parallel()
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("$MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	for _, row := range tableRows(t, filepath.Join(dir, "SOURCES.tsv")) {
 		if !strings.HasPrefix(row[0], "mqttsn-") {
 			continue
@@ -289,10 +287,7 @@ func mqttsnAllPass(t *testing.T, r result) {
 // Recorded clients get from our gateway what they got from Paho's and from RSMB, except where those fall short.
 func TestMQTTSNOurGatewayAnswersLikeOthers(t *testing.T) {
 	t.Parallel()
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("$MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	profile := writeFile(t, "p.yaml", "fixtures: {short_topic: ab, predefined_topics: 1=mqdrill/one}\n")
 	url := serve(t, "-p", profile, "mqttsn://127.0.0.1:0")[0]
 	for file, want := range map[string][]string{

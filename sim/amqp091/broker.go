@@ -23,7 +23,7 @@ const DeniedHostKey = "denied_vhost"
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
-	NewDevice:    newDevice,
+	NewDevice:    NewDevice,
 	Device:       deviceTraits,
 	ServerQuirks: &brokerQuirks,
 	ClientQuirks: &clientQuirks,

@@ -150,11 +150,11 @@ func TestDevicesMeetThroughTheGateway(t *testing.T) {
 		w := gateway(t, transport, "lossy")
 		var got, want []string
 		login := func(id string) *sim.Env { return w.env(sim.Login{ClientID: id, Username: "user", Password: "secret"}) }
-		subscriber := newDevice(login("sub"), w.dial, sim.DeviceConfig{KeepAlive: 30 * time.Second, OnMessage: func(m sim.Message) {
+		subscriber := NewDevice(login("sub"), w.dial, sim.DeviceConfig{KeepAlive: 30 * time.Second, OnMessage: func(m sim.Message) {
 			got = append(got, m.Topic+" "+string(m.Payload))
 		}})
 		subscriber.Subscribe("air/+", 1, nil)
-		publisher := newDevice(login("pub"), w.dial, sim.DeviceConfig{})
+		publisher := NewDevice(login("pub"), w.dial, sim.DeviceConfig{})
 		var acknowledged int
 		for round := range 2 {
 			w.pass(5 * time.Minute)
@@ -184,7 +184,7 @@ func TestDevicesMeetThroughTheGateway(t *testing.T) {
 func TestGatewayLeavesLoginsToTheHub(t *testing.T) {
 	w := gateway(t, netem.UDP, "")
 	var state error
-	newDevice(w.env(sim.Login{Username: "user", Password: "wrong"}), w.dial, sim.DeviceConfig{OnState: func(down error) { state = down }})
+	NewDevice(w.env(sim.Login{Username: "user", Password: "wrong"}), w.dial, sim.DeviceConfig{OnState: func(down error) { state = down }})
 	if w.pass(time.Second / 4); !errors.Is(state, sim.ErrDenied) {
 		t.Errorf("a wrong password led to %v", state)
 	}

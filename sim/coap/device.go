@@ -35,7 +35,8 @@ type outgoing struct {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"Non-confirmable", "Confirmable"}, Retains: true, ClientIDs: true, Passwords: true}
 
-func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// NewDevice starts a client for fleets and benchmarks.
+func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d

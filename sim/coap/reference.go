@@ -13,7 +13,7 @@ import (
 
 // Reference is CoAP's reference server and client.
 var Reference = &sim.Reference{
-	NewServer: newServer, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits,
+	NewServer: newServer, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits,
 	ServerQuirks: &serverQuirks, ClientQuirks: &clientQuirks,
 }
 

@@ -22,7 +22,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
-	NewDevice:    newDevice,
+	NewDevice:    NewDevice,
 	Device:       deviceTraits,
 	ServerQuirks: &quirks,
 	ClientQuirks: &clientQuirks,

@@ -13,8 +13,8 @@ import (
 	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
-// SettingTopic is the key of the setting that says which destination stands for a device's topic.
-const SettingTopic = "stomp_topic_prefix"
+// TopicPrefixKey is the key of the setting that says which destination stands for a device's topic.
+const TopicPrefixKey = "stomp_topic_prefix"
 
 // device is the client of fleets and benchmarks. A topic is a destination, after
 // the profile's prefix. Above QoS 0, a SEND asks for a receipt and is sent again
@@ -64,7 +64,8 @@ type outgoing struct {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}, ClientIDs: true, Passwords: true}
 
-func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// NewDevice starts a client for fleets and benchmarks.
+func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d
@@ -76,7 +77,7 @@ func (d *device) connect() {
 
 func (d *device) up() {
 	d.backoff.Reset()
-	d.naming = namingOf(d.client.server, d.env.Settings[SettingTopic])
+	d.naming = namingOf(d.client.server, d.env.Settings[TopicPrefixKey])
 	for i := range d.filters {
 		d.subscribe(i)
 	}

@@ -166,8 +166,8 @@ func TestADeviceSendsAgainAfterACut(t *testing.T) {
 			}
 		}
 	}
-	env.Settings = map[string]string{SettingTopic: "/queue/"}
-	d := newDevice(env, func(h netem.Handler) netem.Port {
+	env.Settings = map[string]string{TopicPrefixKey: "/queue/"}
+	d := NewDevice(env, func(h netem.Handler) netem.Port {
 		c := network.Dial(at, stomp.V12)
 		c.Handle(h)
 		c.Aim(cut)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
 	"github.com/mqdrill/mqdrill/sim"
@@ -189,10 +190,7 @@ func TestAFlowThatIsJoinedLateIsNotBlamed(t *testing.T) {
 }
 
 func TestOtherLibrariesFramesYieldNoFinding(t *testing.T) {
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	table, err := os.ReadFile(filepath.Join(dir, "jt808-frames.tsv"))
 	if err != nil {
 		t.Fatal(err)

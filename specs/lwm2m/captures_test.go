@@ -19,6 +19,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/audit"
 	"github.com/mqdrill/mqdrill/specs"
@@ -54,10 +55,7 @@ var captured = map[string]struct{ values, findings []string }{
 }
 
 func TestOtherPeoplesCaptures(t *testing.T) {
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	sources, err := os.ReadFile(filepath.Join(dir, "SOURCES.tsv"))
 	if err != nil {
 		t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/audit"
 	"github.com/mqdrill/mqdrill/specs"
@@ -88,10 +89,7 @@ func TestTopicAliases(t *testing.T) {
 
 // The capture is of npm's sparkplug-client 3.2.4, and of a script that sends it commands.
 func TestCapture(t *testing.T) {
-	dir := os.Getenv("MQDRILL_CAPTURES")
-	if dir == "" {
-		t.Skip("MQDRILL_CAPTURES is not set")
-	}
+	dir := capturetest.OthersDir(t)
 	file, err := os.Open(filepath.Join(dir, "sparkplug-node-session.pcap"))
 	if err != nil {
 		t.Fatal(err)

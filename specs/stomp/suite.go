@@ -39,7 +39,7 @@ var (
 		"name:value pairs, with commas between them, to add to each SEND and SUBSCRIBE; by default none, or on RabbitMQ those that make a queue delete itself")
 	scratch = specs.Fixture(material.FixtureScratch, "/topic/{name}",
 		"a STOMP destination for fuzzing, with {name} in it, that lasts no longer than its connection")
-	topicPrefix = specs.Fixture(peers.SettingTopic, "", "what a simulated device puts before a topic to make a STOMP destination, such as /topic/")
+	topicPrefix = specs.Fixture(peers.TopicPrefixKey, "", "what a simulated device puts before a topic to make a STOMP destination, such as /topic/")
 	heartBeats  = specs.Feature("stomp_heart_beats", "the STOMP broker agrees to heart-beats")
 	redelivery  = specs.Feature("stomp_redelivery", "the STOMP broker gives a lost subscriber's unacknowledged messages to another")
 )
