@@ -64,6 +64,8 @@ type DeviceConfig struct {
 	Sleep      time.Duration // if set, it sleeps this long between its activities
 	Persistent bool          // its session outlives a connection
 	Will       *Message
+	// Spelled says that its topics are already in the server's own spelling, so it must not guess one.
+	Spelled bool
 
 	// OnState is told nil when the device is connected, and why when it is not. It may be nil.
 	OnState func(down error)

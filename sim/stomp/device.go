@@ -77,7 +77,9 @@ func (d *device) connect() {
 
 func (d *device) up() {
 	d.backoff.Reset()
-	d.naming = namingOf(d.client.server, d.env.Settings[TopicPrefixKey])
+	if d.naming = namingOf(d.client.server, d.env.Settings[TopicPrefixKey]); d.Spelled {
+		d.naming = naming{"", asWritten, asWritten}
+	}
 	for i := range d.filters {
 		d.subscribe(i)
 	}

@@ -33,6 +33,7 @@ func start(s *specs.Session, e *endpoint, login sim.Login) *client {
 	c.env.Login = login
 	dial := s.EndDialer(e.target, e.name, func(conn *netem.Conn) { c.conns = append(c.conns, conn) })
 	c.device = e.target.Suite.Reference.NewDevice(c.env, dial, sim.DeviceConfig{
+		Spelled: e.Prefix.Text+e.Separator.Text != "",
 		OnState: func(down error) {
 			if c.up = c.up || down == nil; c.down == nil {
 				c.down = down
