@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -245,4 +246,19 @@ func TestDevices(t *testing.T) {
 	hook := strings.NewReplacer("{host}/{port}", strings.ReplaceAll(m.target.Endpoint.Address, ":", "/")).Replace(
 		say("SAY x") + "; sleep 0.5; bash -c 'exec 3<>/dev/tcp/{host}/{port}; echo LOGIN x >&3; cat <&3' &")
 	judge(t, "run", "--listen", m.URL, "-p", file(t, "p", "hooks:\n  reset: "+hook)).want(0, "for the device to log in", "conformant")
+}
+
+func TestASlowLoginLengthensTheQuietWindow(t *testing.T) {
+	t.Parallel()
+	// The hello is answered at once. After it the broker is slower than the window, also to close at a second CONNECT.
+	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", func(m *mock, s *sim.Shim) {
+		if len(m.conns) > 1 {
+			sim.Late(500 * time.Millisecond)(s)
+		}
+	})
+	e := judge(t, "run", m.URL, "--only", "*/will/on-second-connect", "-p", file(t, "p", "timing: {quiet: 100ms}")).want(0)
+	i := slices.IndexFunc(e.Specs[0].Transcript, func(l reports.Line) bool { return l.Kind == reports.LineClose })
+	if i < 0 || e.Specs[0].Transcript[i].From != "server" {
+		t.Errorf("the spec did not wait for the broker's close: %v", e.Specs[0].Transcript)
+	}
 }

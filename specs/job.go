@@ -85,7 +85,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 	s := &Session{
 		Target: t, Values: t.Values, Rand: rand.New(rand.NewPCG(j.seed(), 0)), job: j, ctx: ctx,
 		prefix: j.Prefix + base36(digest(fmt.Sprint(j.Spec.ID, t.URL, j.Try))),
-		focus:  slices.Concat(j.Spec.Cited, j.Spec.Enforced), heard: map[*netem.Flow]bool{},
+		focus:  slices.Concat(j.Spec.Cited, j.Spec.Enforced), heard: map[*netem.Flow]bool{}, asked: map[*netem.Flow]time.Duration{},
 	}
 	if j.Prefix == "" {
 		s.prefix = "mqdrill0" + s.prefix

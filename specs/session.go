@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -35,6 +36,8 @@ type Session struct {
 	conns     []*netem.Conn
 	listeners []netem.Listener
 	heard     map[*netem.Flow]bool
+	asked     map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
+	slowest   time.Duration                 // of the flows' first answers
 	foreign   func(*netem.Event) bool
 	deferred  []func()
 	device    device
@@ -67,8 +70,11 @@ func (s *Session) Patience() time.Duration {
 // briefPatience is for a hello and for the clean-up, which must end promptly when the target hangs.
 const briefPatience = 8 * time.Second
 
-// Quiet is how long to listen to show that nothing comes.
-func (s *Session) Quiet() time.Duration { return s.Values.Duration(Quiet) + 4*s.Target.RTT }
+// Quiet is how long to listen to show that nothing comes. It grows when a server has been slow to answer this spec's logins.
+func (s *Session) Quiet() time.Duration {
+	const mostAdded = 8 * time.Second
+	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.slowest, mostAdded))
+}
 
 // Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
 func (s *Session) Slack() time.Duration {
@@ -146,11 +152,16 @@ func (s *Session) observe(e *netem.Event) {
 	if e.From == s.Target.Side && e.Flow != nil {
 		switch e.Kind {
 		case netem.Packet:
+			if at, ok := s.asked[e.Flow]; ok && !s.heard[e.Flow] {
+				s.slowest = max(s.slowest, e.At-at)
+			}
 			s.heard[e.Flow] = true
 		case netem.Closed:
 			s.out.Dropped, s.out.Snubbed = true, s.out.Snubbed || !s.heard[e.Flow]
 		default:
 		}
+	} else if e.Kind == netem.Packet && e.From == codec.Client && !s.heard[e.Flow] && !s.Target.Reference {
+		s.asked[e.Flow] = e.At
 	}
 	kept := e
 	e.Frame = len(s.out.Trace.Events) + 1

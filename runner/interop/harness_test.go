@@ -81,12 +81,10 @@ func (r result) verdicts(t testing.TB) map[reports.Verdict]int {
 func (r result) wantPasses(t testing.TB, minPass int) {
 	t.Helper()
 	if passed := r.verdicts(t)[reports.Pass]; r.Code != 0 || passed < minPass {
+		news := *r.Report
+		news.Specs = slices.DeleteFunc(slices.Clone(news.Specs), func(s reports.Spec) bool { return s.Known != "" })
 		var unexpected strings.Builder
-		for line := range strings.Lines(r.Output) {
-			if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), "pass") {
-				unexpected.WriteString(line)
-			}
-		}
+		_ = news.WriteText(&unexpected, false)
 		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, &unexpected)
 	}
 }

@@ -1,0 +1,74 @@
+package interop
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	_ "github.com/mqdrill/mqdrill/specs/all"
+)
+
+// timeCommand times a command that writes a report, whatever its verdict, and returns the report's folder.
+func timeCommand(b *testing.B, name string, args ...string) string {
+	dir := b.TempDir()
+	b.Run(name, func(b *testing.B) {
+		var cases int
+		for range b.N {
+			cmd := exec.Command(binary, append(args, "--out", dir)...)
+			output, _ := cmd.CombinedOutput()
+			b.StopTimer()
+			r, err := reports.Load(dir)
+			if err != nil || len(r.Problems) > 0 {
+				b.Fatalf("%v: %s", err, output[max(len(output)-2000, 0):])
+			}
+			cases += r.Stats.Cases
+			b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "MiB")
+			b.StartTimer()
+		}
+		b.ReportMetric(float64(cases)/b.Elapsed().Seconds(), "cases/s")
+	})
+	return dir
+}
+
+// BenchmarkSuites times whole runs, and the fuzzer, against real brokers.
+func BenchmarkSuites(b *testing.B) {
+	timeCommand(b, "reference", "run", "--reference")
+	mosquitto, rabbit := peer(b, "mosquitto").URL("mqtt"), peer(b, "rabbitmq4")
+	timeCommand(b, "mosquitto/mqtt311", "run", mosquitto+"?version=3.1.1")
+	timeCommand(b, "mosquitto/mqtt5", "run", mosquitto+"?version=5")
+	timeCommand(b, "mosquitto/fuzz", "fuzz", mosquitto, "--seed", "1", "--time", "5s")
+	timeCommand(b, "rabbitmq4/amqp091", "run", "amqp://guest:guest@"+rabbit.Addr("amqp")+"?version=0-9-1")
+	timeCommand(b, "rabbitmq4/amqp10", "run", "amqp://guest:guest@"+rabbit.Addr("amqp")+"?version=1.0")
+	timeCommand(b, "rabbitmq4/stomp12", "run", "stomp://guest:guest@"+rabbit.Addr("stomp")+"?version=1.2")
+}
+
+// BenchmarkCommands times each protocol through the commands, on the traffic of its own specs: once, and ten times over.
+func BenchmarkCommands(b *testing.B) {
+	for _, suite := range specs.Suites() {
+		b.Run(suite.Name, func(b *testing.B) {
+			dir := timeCommand(b, "run", "run", "--reference", "--only", suite.Name+"/*", "--captures")
+			files, _ := filepath.Glob(filepath.Join(dir, "captures", "*"))
+			var sections []byte
+			for _, file := range files {
+				section, err := os.ReadFile(file)
+				if err != nil {
+					b.Fatal(err)
+				}
+				sections = append(sections, section...)
+			}
+			timeCommand(b, "check", "check", writeFile(b, "once.pcapng", "%s", sections))
+			timeCommand(b, "check-x10", "check", writeFile(b, "ten.pcapng", "%s", bytes.Repeat(sections, 10)))
+			timeCommand(b, "fuzz-codec", "fuzz", "--codec", suite.Name, "--seed", "1", "--time", "1s")
+			url := suite.Schemes[0].Name + "://127.0.0.1:0"
+			if suite.Version != "" {
+				url += "?version=" + suite.Version
+			}
+			timeCommand(b, "fuzz-live", "fuzz", serve(b, url)[0], "--seed", "1", "--time", "2s")
+		})
+	}
+}
