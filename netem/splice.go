@@ -23,6 +23,8 @@ func Splice(listen, target string, failed func(error)) (Listener, error) {
 			return
 		}
 		defer far.raw.Close()
+		keepInCache(near.raw)
+		keepInCache(far.raw)
 		var wg sync.WaitGroup
 		for _, ends := range [][2]*wire{{near, far}, {far, near}} {
 			wg.Go(func() {
@@ -36,4 +38,13 @@ func Splice(listen, target string, failed func(error)) (Listener, error) {
 		wg.Wait()
 	})
 	return netListener{l}, nil
+}
+
+// keepInCache keeps a loopback socket's buffers small. The megabytes that the kernel
+// would grow them to only push the data out of the CPU's cache; a distant peer needs them.
+func keepInCache(c net.Conn) {
+	const size = 256 << 10
+	if tcp, ok := c.(*net.TCPConn); ok && addrOf(c.RemoteAddr()).Addr().IsLoopback() {
+		_, _ = tcp.SetReadBuffer(size), tcp.SetWriteBuffer(size) // only speed depends on them
+	}
 }

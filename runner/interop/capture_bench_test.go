@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
@@ -59,12 +57,13 @@ func writeBusyCapture(b *testing.B, path string, connections, atOnce, publishes 
 
 // measureProgram returns a program's output, its wall time, and its peak memory in MiB.
 func measureProgram(b *testing.B, program string, args ...string) ([]byte, time.Duration, float64) {
-	cmd, start := exec.Command(program, args...), time.Now()
+	cmd, peak := withPeak(b, program, args...)
+	start := time.Now()
 	output, err := cmd.Output()
 	if err != nil {
 		b.Fatalf("%v\n%.2000s", err, output)
 	}
-	return output, time.Since(start), float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	return output, time.Since(start), peak()
 }
 
 // BenchmarkCheck times the whole command, judging and reports included.

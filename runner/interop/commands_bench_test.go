@@ -5,7 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
+	"strconv"
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
@@ -13,13 +13,27 @@ import (
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
 
+// withPeak returns a command, and what gives its peak memory in MiB once it has run. It goes
+// through GNU time, because a child of this large process would inherit our own peak.
+func withPeak(b *testing.B, program string, args ...string) (*exec.Cmd, func() float64) {
+	file := filepath.Join(b.TempDir(), "peak")
+	return exec.Command(need(b, "time"), append([]string{"-q", "-f", "%M", "-o", file, program}, args...)...), func() float64 {
+		text, _ := os.ReadFile(file)
+		kib, err := strconv.ParseFloat(string(bytes.TrimSpace(text)), 64)
+		if err != nil {
+			b.Fatal(err)
+		}
+		return kib / 1024
+	}
+}
+
 // timeCommand times a command that writes a report, whatever its verdict, and returns the report's folder.
 func timeCommand(b *testing.B, name string, args ...string) string {
 	dir := b.TempDir()
 	b.Run(name, func(b *testing.B) {
 		var cases int
 		for range b.N {
-			cmd := exec.Command(binary, append(args, "--out", dir)...)
+			cmd, peak := withPeak(b, binary, append(args, "--out", dir)...)
 			output, _ := cmd.CombinedOutput()
 			b.StopTimer()
 			r, err := reports.Load(dir)
@@ -27,7 +41,7 @@ func timeCommand(b *testing.B, name string, args ...string) string {
 				b.Fatalf("%v: %s", err, output[max(len(output)-2000, 0):])
 			}
 			cases += r.Stats.Cases
-			b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "MiB")
+			b.ReportMetric(peak(), "MiB")
 			b.StartTimer()
 		}
 		b.ReportMetric(float64(cases)/b.Elapsed().Seconds(), "cases/s")
