@@ -11,9 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/reports"
@@ -74,7 +76,8 @@ warnings, with what the transcript shows against the clause. The readings are mo
 | Peer | Suite | Side | Over | Pass | Fail | Warn | Not applicable | Skipped |
 |---|---|---|---|--:|--:|--:|--:|--:|
 `)
-	written := map[string]bool{}
+	// Of several runs of one kind, the one with the most specs stands for them.
+	rows, sizes := map[string]string{}, map[string]int{}
 	for _, entry := range kept {
 		r, err := reports.Load(filepath.Join(dir, entry.Name()))
 		if err != nil {
@@ -84,19 +87,22 @@ warnings, with what the transcript shows against the clause. The readings are mo
 		for _, t := range r.Targets {
 			scheme, _, _ := strings.Cut(t.URL, "://")
 			lead := fmt.Sprintf("| [%s](../runner/interop/expected/%[1]s.known) | `%s` | %s | `%s` |", name, t.Suite, t.Side, scheme)
-			if t.Unspoken != "" || r.Net != "" || written[lead] {
+			if t.Unspoken != "" || r.Net != "" || len(r.Specs) <= sizes[lead] {
 				continue
 			}
-			written[lead] = true
+			sizes[lead] = len(r.Specs)
 			count := map[reports.Verdict]int{}
 			for _, s := range r.Specs {
 				if s.Suite == t.Suite && s.Target == t.URL {
 					count[s.Verdict]++
 				}
 			}
-			fmt.Fprintf(b, "%s %d | %d | %d | %d | %d |\n", lead, count[reports.Pass], count[reports.Fail], count[reports.Warn],
+			rows[lead] = fmt.Sprintf("%s %d | %d | %d | %d | %d |\n", lead, count[reports.Pass], count[reports.Fail], count[reports.Warn],
 				count[reports.NA], count[reports.Skip]+count[reports.Inconclusive])
 		}
+	}
+	for _, lead := range slices.Sorted(maps.Keys(rows)) {
+		b.WriteString(rows[lead])
 	}
 	return b.Bytes(), nil
 }
