@@ -45,7 +45,7 @@ tables:
 fuzz:
 	@set -e; $(GO) test -list '^Fuzz' ./... | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { while (n) print $$2, t[--n] }' | \
 	grep -E '$(RUN)' | while read -r package target; do \
-		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package </dev/null; done
+		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$package </dev/null; done
 
 # Static archives and their checksums. Windows gets a zip, which git can write.
 dist:

@@ -79,6 +79,9 @@ warnings, with what the transcript shows against the clause. The readings are mo
 	// Of several runs of one kind, the one with the most specs stands for them.
 	rows, sizes := map[string]string{}, map[string]int{}
 	for _, entry := range kept {
+		if !entry.IsDir() { // a capture that a test kept
+			continue
+		}
 		r, err := reports.Load(filepath.Join(dir, entry.Name()))
 		if err != nil {
 			return nil, err
@@ -86,8 +89,11 @@ warnings, with what the transcript shows against the clause. The readings are mo
 		name, _, _ := strings.Cut(entry.Name(), "+")
 		for _, t := range r.Targets {
 			scheme, _, _ := strings.Cut(t.URL, "://")
-			lead := fmt.Sprintf("| [%s](../runner/interop/expected/%[1]s.known) | `%s` | %s | `%s` |", name, t.Suite, t.Side, scheme)
-			if t.Unspoken != "" || r.Net != "" || len(r.Specs) <= sizes[lead] {
+			if t.Suite == "gateway" { // it spans the endpoints of a profile
+				scheme = "several"
+			}
+			lead := fmt.Sprintf("| [%s](../runner/interop/expected/%[1]s.known) | `%s` | %s | %s |", name, t.Suite, t.Side, scheme)
+			if t.Unspoken != "" || strings.HasSuffix(name, "-serve") || r.Net != "" || len(r.Specs) <= sizes[lead] {
 				continue
 			}
 			sizes[lead] = len(r.Specs)
