@@ -45,10 +45,16 @@ func init() {
 		c.CleanStart, c.Props = true, c.Props.Without(mqtt.SessionExpiry)
 		return true
 	}))
-	variant("one-in-flight", "publishes one message at a time", clientReceives(func(_ *Client, a *mqtt.Connack) bool {
+	oneInFlight := clientReceives(func(_ *Client, a *mqtt.Connack) bool {
 		a.Props = a.Props.With(mqtt.Num(mqtt.ReceiveMaximum, 1))
 		return true
-	}))
+	})
+	variant("one-in-flight", "publishes one message at a time", oneInFlight)
+	variant("repeats-itself", "publishes the same payload each time, one message after another, under the identifier 1", func(p *ClientParts) {
+		p.NextID = func(*Client) uint16 { return 1 }
+		oneInFlight(p)
+		OnClientSend(p, func(_ *Client, m *mqtt.Publish) bool { m.Payload = []byte("0"); return true })
+	})
 	variant("leaves-after-a-message", "disconnects once it has acknowledged a message at QoS 1", clientSends(func(c *Client, a *mqtt.Ack) bool {
 		if a.Kind == mqtt.PUBACK {
 			c.After(0, c.Close)

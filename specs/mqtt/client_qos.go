@@ -70,6 +70,15 @@ func (b *Book) clientSends(qos mqtt.QoS) {
 	}
 }
 
+// excuseTwin skips the spec if the device gives new messages the identifier and the payload of m.
+// What looks like m again may then be its successor, whose first transmission the cut swallowed.
+func (p *Peer) excuseTwin(m *mqtt.Publish) {
+	next, came := p.Within(p.s.Initiative(), func(in mqtt.Packet) bool { return AtQoS(m.QoS)(in) && !in.(*mqtt.Publish).Dup })
+	if came && mqtt.IDOf(next) == m.ID && Carries(string(m.Payload))(next) {
+		p.s.Idle("sent messages that differ in their identifier or their payload")
+	}
+}
+
 // clientReceives adds the specs of a handshake in which the device receives, whole and upset.
 func (b *Book) clientReceives(qos mqtt.QoS) {
 	traits := b.Cites(atLeastOnce).Does(ActSubscribe)

@@ -222,6 +222,9 @@ func (p *Peer) expectResumption(m *mqtt.Publish, d disturbance) {
 	s.Wait(wait, func() bool { return came() || p.Ended() })
 	publishes := resent(mqtt.PUBLISH)
 	if d.step >= mqtt.PUBREL && len(publishes) > 0 {
+		if owed == nil && s.Target.Side == codec.Client {
+			p.excuseTwin(m)
+		}
 		s.Charge(neverBackToPublish)
 		s.Fail("only the PUBREL to be resent once it has been sent", "%s", p.V.Summary(publishes[0]))
 	}
