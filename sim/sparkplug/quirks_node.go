@@ -29,7 +29,7 @@ func init() {
 
 // The defects of an edge node's births and seq.
 func init() {
-	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA} {
+	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA, sp.DDEATH, sp.NCMD, sp.DCMD} {
 		defect(kind.Slug()+"-time-in-seconds", "stamps "+kind.String()+" in seconds", on(kind, func(m *Message) { m.Payload.Timestamp.V /= 1000 }), sp.Of[kind].Timestamp)
 	}
 	atQoS0 := func(s *mqtt.Subscription) { s.QoS = mqtt.QoS0 }

@@ -1,6 +1,7 @@
 package sparkplug
 
 import (
+	"cmp"
 	"time"
 
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
@@ -66,11 +67,9 @@ var _ = clients.Describe("6.4.5 Payload", func() {
 		}
 	})
 
-	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA} {
-		rule, action := sp.Of[kind].Timestamp, actReport
-		if kind == sp.DBIRTH {
-			action = actConnect
-		}
+	for _, kind := range []sp.Type{sp.DBIRTH, sp.NDATA, sp.DDATA, sp.DDEATH} {
+		rule := sp.Of[kind].Timestamp
+		action := cmp.Or(map[sp.Type]string{sp.DBIRTH: actConnect, sp.DDEATH: actLoseDevice}[kind], actReport)
 		edgeSpec("time/"+kind.Slug(), "stamps "+kind.String()+" with the time at which it is sent", cites(rule).Does(action), func(s *session) {
 			n := s.node()
 			if kind.OfDevice() {
@@ -78,13 +77,10 @@ var _ = clients.Describe("6.4.5 Payload", func() {
 			}
 			n.next = 0
 			h := n.did("published "+kind.String(), is(kind))
-			if !h.payload.Timestamp.Set || !n.birth.payload.Timestamp.Set {
-				s.Idle("gave both its NBIRTH and its %v a timestamp", kind)
+			if !n.birth.payload.Timestamp.Set {
+				s.Idle("gave its NBIRTH a timestamp")
 			}
-			// By the node's own clock, which time/utc judges.
-			sent := time.UnixMilli(int64(n.birth.payload.Timestamp.V)).Add(h.at - n.birth.at)
-			t := h.payload.Timestamp.V
-			s.Require(!skewed(s.Session, t, sent) || !skewed(s.Session, t, h.when), "the time of sending", "it says %s", offset(t, h.when))
+			s.stampedWhenSent(h, n.birth.payload.Timestamp.V, n.birth.at)
 		})
 	}
 

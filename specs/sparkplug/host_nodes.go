@@ -202,12 +202,12 @@ var _ = clients.Describe("5.17 Commands", func() {
 	}
 
 	// writes has our node born, and waits for the host to write to it or to its device.
-	writes := func(s *session, aliases, toDevice bool) {
+	writes := func(s *session, aliases, toDevice bool) (*puppet, *heard) {
 		s.Uses(featureWrites)
 		p := s.puppet()
 		p.aliases = aliases
 		p.births()
-		p.did(`wrote to the metric "Setpoint"`, func(h *heard) bool {
+		return p, p.did(`wrote to the metric "Setpoint"`, func(h *heard) bool {
 			if p.asks(h) {
 				p.births()
 				return false
@@ -224,6 +224,10 @@ var _ = clients.Describe("5.17 Commands", func() {
 		hostSpec("write/"+kind.Slug(), "sends "+kind.String()+" with metrics that suit the birth", cites(rules...).Does(actCommand), func(s *session) {
 			writes(s, false, kind.OfDevice())
 			s.judged("sent a command that could be matched with its birth", rules...)
+		})
+		hostSpec("time/"+kind.Slug(), "stamps "+kind.String()+" with the time at which it is sent", cites(r.Timestamp).Does(actCommand), func(s *session) {
+			p, command := writes(s, false, kind.OfDevice())
+			s.stampedWhenSent(command, p.birth.state.Timestamp, p.birth.at)
 		})
 	}
 	hostSpec("write/by-alias", "writes by alias to a metric that has one", cites(sp.AliasAlone).Does(actCommand), func(s *session) {

@@ -247,6 +247,17 @@ func (s *session) judged(what string, rules ...*sp.Rule) {
 	}
 }
 
+// stampedWhenSent judges a payload's timestamp by our clock or by the sender's own, which read clock at the time at.
+// Other specs judge whether that clock is right.
+func (s *session) stampedWhenSent(h *heard, clock uint64, at time.Duration) {
+	t := h.payload.Timestamp
+	if !t.Set {
+		s.Idle("gave its %v a timestamp", h.Type)
+	}
+	sent := time.UnixMilli(int64(clock)).Add(h.at - at)
+	s.Require(!skewed(s.Session, t.V, sent) || !skewed(s.Session, t.V, h.when), "the time of sending", "it says %s", offset(t.V, h.when))
+}
+
 // greet carries a client's login on through its births, so that what is wrong in each of them is charged to one spec.
 func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
 	c := newSession(base).newCaller(m.Conn)
