@@ -8,6 +8,7 @@
 package sim
 
 import (
+	"io"
 	"math/rand/v2"
 	"time"
 
@@ -38,6 +39,8 @@ type Env struct {
 	// Reach lets a peer open a connection of its own, as a proxy or a
 	// bootstrapped client does. It is nil where that is not allowed.
 	Reach func(url string) (Dialer, error)
+	// Out is where a reference client prints what it has fetched, as a command would.
+	Out io.Writer
 }
 
 // Duration returns a timing setting, or otherwise if the Env has none by that key.

@@ -25,6 +25,7 @@ type device struct {
 	started bool
 	waiting []*arrival
 	next    []*netem.Fault // for the connection that a spec is waiting for
+	launch  func()         // starts the client, unless it is a physical device
 	process *process
 	// resetting is set while the reset hook runs.
 	resetting bool
@@ -71,10 +72,14 @@ func (s *Session) Initiative() time.Duration {
 // Exited reports whether the client is a command that has ended. It will do nothing more.
 func (s *Session) Exited() bool { return s.device.process != nil && s.device.process.exited() }
 
-// Output returns the end of what the client has printed, if it is a command. No verdict should rest on it alone.
+// Errored reports whether the client is a command that has ended with an error.
+func (s *Session) Errored() bool { return s.device.describe() != "" }
+
+// Output returns the end of what a command or the reference has printed, with each run of white space as one blank.
+// No verdict should rest on it alone.
 func (s *Session) Output() string {
 	if s.device.process == nil {
-		return ""
+		return s.reference.output.String()
 	}
 	return s.device.process.output.String()
 }
@@ -149,11 +154,13 @@ func (s *Session) startDevice() {
 	})
 	switch {
 	case t.Reference:
-		s.reference.startClient(s, action.Name)
+		dev.launch = func() { s.reference.startClient(s, action.Name) }
 	case command != "":
-		var err error
-		if dev.process, err = startProcess(command, s.placeholders(l.Addr()), func() { s.loop.Do(func() {}) }); err != nil {
-			s.Inconclusive("cannot start the client: %v", err)
+		dev.launch = func() {
+			var err error
+			if dev.process, err = startProcess(command, s.placeholders(l.Addr()), func() { s.loop.Do(func() {}) }); err != nil {
+				s.Inconclusive("cannot start the client: %v", err)
+			}
 		}
 	default:
 		if s.job.Announce != nil {
@@ -162,7 +169,25 @@ func (s *Session) startDevice() {
 		if reset := t.Profile.Hooks.Reset; reset.Text != "" {
 			s.resetDevice(reset)
 		}
+		return
 	}
+	dev.launch()
+}
+
+// Relaunch starts the client afresh, and reports whether it could: a physical device is left alone.
+func (s *Session) Relaunch() bool {
+	dev := &s.device
+	if dev.launch == nil {
+		return false
+	}
+	if dev.process != nil {
+		dev.process.stop()
+	}
+	s.Sleep(time.Second) // its last packets arrive, and a client that seeds from the clock gets another second
+	s.Step("the client is started again")
+	dev.waiting = nil
+	dev.launch()
+	return true
 }
 
 // bootOverlap is how long before its reset hook ends a device may already be up again.

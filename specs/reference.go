@@ -15,12 +15,14 @@ import (
 type referencePeer struct {
 	server sim.Server
 	conns  []*netem.Conn
+	starts uint64 // of the client, which draws other random numbers each time
+	output Tail
 }
 
 func (r *referencePeer) env(s *Session) *sim.Env {
-	env := s.Target.Env(s.loop, rand.New(rand.NewPCG(s.job.seed(), 1)))
+	env := s.Target.Env(s.loop, rand.New(rand.NewPCG(s.job.seed(), 1+r.starts)))
 	env.Quirks = slices.Concat(s.job.Spec.Variants, s.job.Quirks)
-	env.Login.ClientID = "device"
+	env.Login.ClientID, env.Out = "device", &r.output
 	env.Reach = func(raw string) (sim.Dialer, error) {
 		u, err := url.Parse(raw)
 		if err != nil {
@@ -70,6 +72,7 @@ func (r *referencePeer) startServer(s *Session) {
 
 func (r *referencePeer) startClient(s *Session, action string) {
 	r.peers(s).StartClient(r.env(s), r.dialer(s, s.Target.Endpoint, s.Target.Scheme), action)
+	r.starts++
 }
 
 func (r *referencePeer) restart(s *Session) {

@@ -3,6 +3,8 @@ package coap
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/binary"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -50,6 +52,10 @@ func init() {
 	ofClient.defect("counts-tokens", "numbers its tokens from 1", "RFC7252-5.3.1-3", func(p *parts) {
 		var n byte
 		p.Token = func() []byte { n++; return []byte{n} }
+	})
+	ofClient.defect("unseeded-tokens", "draws the same tokens after each start", "RFC7252-5.3.1-3", func(p *parts) {
+		r := rand.New(rand.NewPCG(1, 1))
+		p.Token = func() []byte { return binary.BigEndian.AppendUint32(nil, r.Uint32()) }
 	})
 	ofClient.defect("one-token", "gives every request the same token", "RFC7252-5.3.1-2", out(when(isRequest, func(_ *wire, m *coap.Message) { m.Token = []byte("same") })))
 	ofClient.defect("ignores-token", "takes a response whatever its token", "RFC7252-5.3.2-2 RFC7641-3.5-1 RFC7641-3.5-2",

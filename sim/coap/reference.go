@@ -68,6 +68,8 @@ type parts struct {
 
 	// Of a client: act makes one request of an action.
 	act func(e *Endpoint, m coap.Message)
+	// use takes a whole response.
+	use func(coap.Message, error)
 }
 
 func newParts(env *sim.Env) *parts {
@@ -136,12 +138,12 @@ func Dial(clock netem.Clock, dial sim.Dialer, cfg Config) *Endpoint {
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
 	p := newParts(env)
 	p.Reregister, p.BlockSize = true, 64
+	p.use = func(m coap.Message, _ error) { _, _ = env.Out.Write(m.Payload) } // nobody to tell
 	p.act = func(e *Endpoint, m coap.Message) {
-		ignore := func(coap.Message, error) {}
 		if !m.Options.Has(coap.Observe) {
-			e.Request(m, ignore)
-		} else if o := e.Observe(m, ignore); action == ObserveBriefly {
-			env.After(3*time.Second, func() { o.Cancel(ignore) })
+			e.Request(m, p.use)
+		} else if o := e.Observe(m, p.use); action == ObserveBriefly {
+			env.After(3*time.Second, func() { o.Cancel(p.use) })
 		}
 	}
 	clientQuirks.Apply(env, p)

@@ -123,6 +123,20 @@ func init() {
 	}))
 
 	ofClient.variant("never-renews", "does not register again when Max-Age runs out", func(p *parts) { p.Reregister = false })
+	ofClient.variant("compares-etags-last", "fetches every block, and then discards a body whose ETags differ", func(p *parts) {
+		tags, use := map[string]bool{}, p.use
+		in(when(has(coap.Block2), func(_ *wire, m *coap.Message) {
+			tag, _ := m.Options.Get(coap.ETag)
+			tags[string(tag)] = true
+			*m = m.Without(coap.ETag)
+		}))(p)
+		p.use = func(m coap.Message, err error) {
+			if len(tags) < 2 {
+				use(m, err)
+			}
+			clear(tags)
+		}
+	})
 	ofClient.variant("two-byte-tokens", "uses tokens of two random bytes", func(p *parts) {
 		p.Token = func() []byte { return []byte{byte(1 + p.Rand.IntN(255)), byte(p.Rand.Uint32())} }
 	})

@@ -3,6 +3,7 @@ package coap
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
@@ -41,6 +42,7 @@ func (p *Peer) serveBlocks(request coap.Message, n int, szx uint8, ids ...string
 }
 
 // comparesTags changes the representation after its first block. The client may stop, or go back to that block.
+// It may also fetch the rest and compare only then, so the wire alone cannot convict it.
 func (p *Peer) comparesTags(request coap.Message) {
 	const size = 60
 	for range maxBlocks {
@@ -52,9 +54,13 @@ func (p *Peer) comparesTags(request coap.Message) {
 		p.Respond(request, m)
 		var ok bool
 		if request, ok = p.NextRequest(p.s.prompt(), asksForAnyBlock); !ok {
-			b, _ := m.Options.Block(coap.Block2)
-			p.s.Require(b.More, "the transfer given up or begun again when the ETag changed", "it fetched every later block, and never block 0 again")
-			return
+			if b, _ := m.Options.Block(coap.Block2); b.More {
+				return
+			}
+			joined := strings.Contains(p.s.Output(), strings.Join(strings.Fields(string(document[:size])), " "))
+			p.s.Require(!joined || p.s.Errored(), "the transfer given up or begun again when the ETag changed",
+				"it fetched every later block, never block 0 again, and printed them as one body")
+			p.s.Skip("it fetched every block after the ETag had changed, and the wire does not show whether it joined them: use a command that prints the body")
 		}
 	}
 }

@@ -144,9 +144,25 @@ var _ = Describe("RFC 7252, 5.2 Responses", func() {
 })
 
 var _ = Describe("RFC 7252, 5.3 Request/Response Matching", func() {
-	ClientSpec("client/token/random", "uses a token that is not trivial", cites("RFC7252-5.3.1-3").Over("coap"), func(s *Session) {
-		_, request := s.anyRequest()
-		s.Require(len(bytes.TrimLeft(request.Token, "\x00")) > 1, "a random token, of two bytes at the very least", "%s", s.show(request))
+	ClientSpec("client/token/random", "uses a token that is random and not trivial", cites("RFC7252-5.3.1-3").Over("coap").Takes(2*time.Second), func(s *Session) {
+		p, first := s.anyRequest()
+		s.Require(len(bytes.TrimLeft(first.Token, "\x00")) > 1, "a random token, of two bytes at the very least", "%s", s.show(first))
+		p.Respond(first, plausible(first))
+		differs := func(m coap.Message) bool { return !bytes.Equal(m.Token, first.Token) }
+		for range 2 { // two random bytes can come twice by chance
+			if !s.Relaunch() {
+				// A token that was drawn at the start may be kept, so only a change shows anything.
+				if !second(p.NextRequest(s.Initiative(), differs)) {
+					s.Idle("used a second token")
+				}
+				return
+			}
+			p, again := s.anyRequest()
+			if p.Respond(again, plausible(again)); differs(again) {
+				return
+			}
+		}
+		s.Fail("a random token", "the token %#x after each of three starts", first.Token)
 	})
 
 	ClientSpec("client/token/unique", "gives requests that are open together different tokens", cites("RFC7252-5.3.1-2").Does(peers.GetTwo), func(s *Session) {
