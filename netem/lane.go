@@ -125,6 +125,7 @@ func (l *lane) carry(data []byte) {
 func (l *lane) impair(data []byte) {
 	c, now := l.conn, l.conn.loop.Now()
 	deliver := func(at time.Duration, data []byte) {
+		l.disturbed = l.disturbed || at < l.horizon && c.datagram() // jitter lets it overtake
 		l.horizon = max(l.horizon, at)
 		l.schedule(at, data)
 	}

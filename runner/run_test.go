@@ -185,6 +185,43 @@ func TestLimitsChangeNoVerdict(t *testing.T) {
 	}
 }
 
+func TestAFullListenQueueChangesNoVerdict(t *testing.T) {
+	t.Parallel()
+	// Only one connection is reset, and so every hello finds the target well.
+	sound := startMock(t, "coap+tcp://127.0.0.1:0", func(m *mock, s *sim.Shim) {
+		if len(m.conns) == 2 {
+			s.OnSend, s.OnReceive = func([]byte) {}, func([]byte) { s.Port.Reset() }
+		}
+	})
+	if e := judge(t, "run", sound.URL, "--only", "coap/links/well-known").want(0); e.Specs[0].Verdict != reports.Pass || len(e.Specs[0].Attempts) != 1 {
+		t.Errorf("%s after %d earlier tries, want a pass after one", e.Specs[0].Verdict, len(e.Specs[0].Attempts))
+	}
+	// Here the reset is just what the spec asks for, and the broker would have served the packet.
+	var reset bool
+	lax := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", func(_ *mock, s *sim.Shim) {
+		s.OnReceive = func(packet []byte) {
+			const connect, flags = 0x10, 9
+			if packet[0] == connect && packet[flags]&1 != 0 {
+				if packet[flags]--; !reset {
+					reset = true
+					s.Port.Reset()
+					return
+				}
+			}
+			s.Peer.Receive(packet)
+		}
+	})
+	judge(t, "run", lax.URL, "--only", "*/connect/reserved-flag").want(1, "MQTT-3.1.2-3")
+}
+
+func TestAViolationInAnEarlierTryComesWithItsEvidence(t *testing.T) {
+	t.Parallel()
+	profile := file(t, "p", "fixtures: {post_paths: /test}")
+	url := serve(t, "coap://127.0.0.1:0", "--defect", "no-deduplication")
+	e := judge(t, "run", url, "-p", profile, "--only", "coap/methods/post", "--net", "up.dup=100%,delay=20ms")
+	e.want(0, "run again on a clean one", "[breaks RFC7252-4.5-1]")
+}
+
 func TestAnInterruptKeepsTheResultsSoFar(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -160,7 +160,9 @@ func (s *Session) settle(end ending) {
 		end = closing
 	}
 	s.settled, s.out.Duration = true, s.Now()
-	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !s.job.Spec.Tolerates
+	// Even a spec that resends waits in vain if the link loses every try.
+	tolerated := s.job.Spec.Tolerates && (end.verdict == reports.Pass || s.Now() < s.Values.Duration(Patience))
+	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !tolerated
 	if note := s.device.describe(); note != "" && end.verdict != reports.Pass {
 		s.Note("%s", note)
 	}

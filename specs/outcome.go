@@ -29,10 +29,10 @@ type Outcome struct {
 	Trace    netem.Trace
 
 	Trouble Trouble
-	// Dropped is set if the target closed a connection, and Snubbed if it did so
-	// without a word. A crash or a limit looks the same, so the scheduler checks.
-	Dropped, Snubbed bool
-	// Disturbed is set if --net upset a datagram spec that is not Tolerant. Only the monitor's findings hold.
+	// Dropped is set if the target closed a connection, Snubbed if it did so without a word, and
+	// Rebuffed if that was a reset. A crash or a limit looks the same, so the scheduler checks.
+	Dropped, Snubbed, Rebuffed bool
+	// Disturbed is set if --net upset a datagram spec more than it tolerates. Only the monitor's findings hold.
 	Disturbed bool
 	// Litter says why the clean-up failed.
 	Litter error
@@ -98,8 +98,17 @@ func (o *Outcome) weigh() {
 }
 
 // Inherit keeps the violations that the monitor saw in an earlier try, so that a retry erases none.
+// If this try has no failure of its own to show, it takes the earlier trace with them.
 func (o *Outcome) Inherit(earlier *Outcome) {
-	for _, f := range earlier.Failures {
+	blameless := len(o.Failures) == 0
+	if o.keepMonitors(earlier.Failures); blameless && len(o.Failures) > 0 {
+		o.Trace, o.Epoch, o.breaks = earlier.Trace, earlier.Epoch, earlier.breaks
+		o.Notes = append(o.Notes, "the transcript is that of the earlier try, in which the rule was broken")
+	}
+}
+
+func (o *Outcome) keepMonitors(failures []reports.Failure) {
+	for _, f := range failures {
 		if f.Monitor {
 			o.fail(f)
 		}
@@ -114,7 +123,7 @@ func (o *Outcome) Doubt(why string) {
 	for _, id := range o.Spec.Cited {
 		o.judge(id, reports.Inconclusive)
 	}
-	o.Inherit(&Outcome{Failures: failures})
+	o.keepMonitors(failures)
 }
 
 // The length of a transcript, in lines.

@@ -206,6 +206,12 @@ func (s *scheduler) weigh(a attempt) {
 		}
 		o.Doubt("the target turned us away, also with the spec alone and its connections spaced out: " + why +
 			"; if that is a limit, raise it for this run, or set limits.connect_rate in a profile")
+	case o.Rebuffed && a.health != nil && a.width > 1 && !t.alone:
+		// A kernel does that when its queue of new connections is full, and is well again at once.
+		o.Doubt("the target reset a connection before its first word, so the spec was run again alone")
+		t.alone = true
+		s.retry(a)
+		return
 	case o.Verdict != reports.Inconclusive || t.target.Reference:
 	case !t.alone && s.fruitless < fruitlessRetries:
 		t.alone = true

@@ -52,6 +52,7 @@ func (o observer) fetches(sequence uint32, wait time.Duration) bool {
 	request, ok := o.NextRequest(wait, asksForBlock(1))
 	if ok {
 		o.Respond(request, blockFor(request, 20, 0, tag))
+		o.s.Sleep(o.s.Quiet() / 4) // so that the next notification does not overtake it
 	}
 	return ok
 }

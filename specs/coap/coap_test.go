@@ -44,6 +44,12 @@ func TestLossSpecsHoldOverSeeds(t *testing.T) {
 	}
 }
 
+func TestALinkThatLosesEveryTryIsNotTheTargetsFault(t *testing.T) {
+	for _, part := range []string{"/block2/", "/reliability/"} {
+		spectest.Seeds(t, Suite, part, "loss=50%", 20)
+	}
+}
+
 func TestEveryPlugtestCaseIsCovered(t *testing.T) {
 	want := etsi("CORE_31")
 	for group, last := range map[string]int{"CORE": 23, "BLOCK": 6, "OBS": 14, "LINK": 9, "DTLS": 7} {
