@@ -2,11 +2,12 @@ GO ?= go
 # RUN picks tests or benchmarks by name: make interop RUN=Mosquitto
 RUN ?= .
 FUZZTIME ?= 1m
+ROUNDS ?= 20
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test race lint interop bench fuzz tables dist
+.PHONY: build test race lint interop soak bench fuzz tables dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
@@ -33,6 +34,12 @@ bin/interop.test: build
 
 interop: bin/interop.test
 	cd runner/interop && $(ISOLATE) ../../$< -test.v -test.timeout 15m -test.parallel 4 -test.run '$(RUN)'
+
+# The same tests again and again, on a lossy link and with the cores busy. The report of a run that differs stays in bin/_artifacts.
+soak: bin/interop.test
+	for core in $$(seq $$(getconf _NPROCESSORS_ONLN)); do yes >/dev/null & busy="$$busy $$!"; done; trap "kill $$busy" EXIT; trap exit INT TERM; \
+	cd runner/interop && MQDRILL_NET=lossy $(ISOLATE) ../../$< -test.v -test.timeout 12h -test.parallel 4 -test.run '$(RUN)' \
+		-test.count $(ROUNDS) -test.artifacts -test.outputdir $(CURDIR)/bin
 
 bench: bin/interop.test
 	cd runner/interop && $(ISOLATE) ../../$< -test.timeout 30m -test.run '^$$' -test.benchmem -test.bench '$(RUN)'

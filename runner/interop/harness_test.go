@@ -108,16 +108,20 @@ func mqdrill(t testing.TB, args ...string) result {
 
 // certify runs `mqdrill run` and holds its verdicts to expected/NAME.known: every
 // failure and warning is listed there, every line still applies, and at least minPass specs pass.
+// MQDRILL_NET sets the link of the runs that name none.
 func certify(t *testing.T, name string, minPass int, args ...string) result {
 	t.Helper()
+	if link := os.Getenv("MQDRILL_NET"); link != "" && !slices.Contains(args, "--net") {
+		args = append([]string{"--net", link}, args...)
+	}
 	r := mqdrill(t, append([]string{"run", "--strict", "--known", filepath.Join("expected", name+".known")}, args...)...)
 	count := r.verdicts(t)
 	t.Logf("%s: %v in %.1f s", name, count, r.Report.Stats.Seconds)
 	r.wantPasses(t, minPass)
-	if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
-		if err := r.Report.Save(filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))); err != nil {
-			t.Error(err)
-		}
+	if t.Failed() {
+		must(t, r.Report.Save(filepath.Join(t.ArtifactDir(), name)))
+	} else if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
+		must(t, r.Report.Save(filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))))
 	}
 	return r
 }
