@@ -56,6 +56,10 @@ func (s *Session) Name(label string) string {
 	return s.prefix + label
 }
 
+// Fresh returns a random source that differs, as names do, between runs and tries with one seed. It is
+// for numbers by which a target tells duplicates, and remembers for a port that we may be given again.
+func (s *Session) Fresh() *rand.Rand { return rand.New(rand.NewPCG(s.Rand.Uint64(), digest(s.prefix))) }
+
 // Env returns the surroundings for a reference peer of our own to run in.
 func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
 

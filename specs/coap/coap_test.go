@@ -127,6 +127,19 @@ func specNamed(id string) *specs.Spec {
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
 }
 
+func TestTwoRunsWithOneSeedUseOtherMessageIDs(t *testing.T) {
+	first := func(prefix string) uint16 {
+		spec := specNamed("coap/links/well-known")
+		o := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Prefix: prefix}.Run(t.Context())
+		sent := o.Trace.Events[slices.IndexFunc(o.Trace.Events, func(e netem.Event) bool { return e.Kind == netem.Packet })]
+		m, _ := coap.UDP.Parse(sent.Data)
+		return m.ID
+	}
+	if a, b := first("mqdaaaaa"), first("mqdbbbbb"); a == b {
+		t.Errorf("both begin with %d, which a server would take for a duplicate if the port came up again", a)
+	}
+}
+
 func TestDuplicatesDoNotPassWhereEveryRunLooksAlike(t *testing.T) {
 	for id, want := range map[string]reports.Verdict{"coap/duplicates/confirmable": reports.Skip, "coap/duplicates/non-confirmable": reports.Warn} {
 		if o := runWith(t, specNamed(id), "coap", "fixtures: {post_paths: /location-query}", "no-deduplication"); o.Verdict != want {

@@ -29,7 +29,7 @@ type Peer struct {
 }
 
 func (s *Session) newPeer() *Peer {
-	p := &Peer{Mailbox: specs.NewMailbox(s.Session, s.format.Parse), s: s, lastID: uint16(s.Rand.Uint32()), replies: map[uint32][]byte{}}
+	p := &Peer{Mailbox: specs.NewMailbox(s.Session, s.format.Parse), s: s, lastID: uint16(s.Fresh().Uint32()), replies: map[uint32][]byte{}}
 	p.stamped = map[uint16]bool{}
 	p.Intercept = p.intercept
 	return p

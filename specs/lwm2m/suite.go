@@ -11,7 +11,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -169,9 +168,7 @@ type Session struct {
 }
 
 func newSession(s *specs.Session) *Session {
-	// Each try has IDs of its own, or a target that remembers the last try would take ours for duplicates.
-	ids := rand.New(rand.NewPCG(s.Rand.Uint64(), uint64(crc32.ChecksumIEEE([]byte(s.Name(""))))))
-	return &Session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core, ids: ids}
+	return &Session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core, ids: s.Fresh()}
 }
 
 func (s *Session) config(h carrier.Handler) carrier.Config {
