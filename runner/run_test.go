@@ -285,6 +285,15 @@ func TestDevices(t *testing.T) {
 	judge(t, "run", "--listen", m.URL, "-p", file(t, "p", "hooks:\n  reset: "+hook)).want(0, "for the device to log in", "conformant")
 }
 
+func TestADevicesLastPacketCountsThoughItHasExited(t *testing.T) {
+	t.Parallel()
+	// The resends come far too early, the second of them just after the command has ended.
+	const get = `printf "\x42\x01\x12\x34\xc7\x5e\xb4test" >&3`
+	device := "bash -c 'exec 3>/dev/udp/{host}/{port}; " + get + "; sleep 0.2; " + get + "; (sleep 0.1; " + get + ") >/dev/null 2>&1 &'"
+	judge(t, "run", "--listen", "coap://127.0.0.1:0", "--only", "coap/client/backoff/request", "--exec", device,
+		"-p", file(t, "p", "timing: {quiet: 8s}")).want(1, "RFC7252-4.2-9", "2 resends")
+}
+
 func TestASlowLoginLengthensTheQuietWindow(t *testing.T) {
 	t.Parallel()
 	// The hello is answered at once. After it the broker is slower than the window, also to close at a second CONNECT.

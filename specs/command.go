@@ -64,7 +64,7 @@ type process struct {
 // startProcess starts a command whose placeholders, such as {url}, are filled in
 // from vars. Their values hold nothing that a shell would act on. They are in
 // the environment too, as MQDRILL_URL and so on.
-func startProcess(line string, vars map[string]string, exited func()) (*process, error) {
+func startProcess(line string, vars map[string]string, exited func(*process)) (*process, error) {
 	env := os.Environ()
 	for name, value := range vars {
 		line = strings.ReplaceAll(line, "{"+name+"}", value)
@@ -82,7 +82,7 @@ func startProcess(line string, vars map[string]string, exited func()) (*process,
 	go func() {
 		_ = p.cmd.Wait() // the state is kept in the command
 		close(p.done)
-		exited()
+		exited(p)
 	}()
 	return p, nil
 }

@@ -27,6 +27,9 @@ type device struct {
 	next    []*netem.Fault // for the connection that a spec is waiting for
 	launch  func()         // starts the client, unless it is a physical device
 	process *process
+	ended   *process // the last one that the loop has been told has ended
+	// draining is set for a moment after that, as its last packets may reach us later than the news.
+	draining bool
 	// resetting is set while the reset hook runs.
 	resetting bool
 }
@@ -70,7 +73,16 @@ func (s *Session) Initiative() time.Duration {
 }
 
 // Exited reports whether the client is a command that has ended. It will do nothing more.
-func (s *Session) Exited() bool { return s.device.process != nil && s.device.process.exited() }
+func (s *Session) Exited() bool { return s.device.process != nil && s.device.process == s.device.ended }
+
+func (s *Session) noteExit(p *process) {
+	s.loop.Do(func() {
+		if dev := &s.device; p == dev.process {
+			dev.ended, dev.draining = p, true
+			s.loop.After(s.Quiet()/8, func() { dev.draining = false })
+		}
+	})
+}
 
 // Errored reports whether the client is a command that has ended with an error.
 func (s *Session) Errored() bool { return s.device.describe() != "" }
@@ -158,7 +170,7 @@ func (s *Session) startDevice() {
 	case command != "":
 		dev.launch = func() {
 			var err error
-			if dev.process, err = startProcess(command, s.placeholders(l.Addr()), func() { s.loop.Do(func() {}) }); err != nil {
+			if dev.process, err = startProcess(command, s.placeholders(l.Addr()), s.noteExit); err != nil {
 				s.Inconclusive("cannot start the client: %v", err)
 			}
 		}

@@ -114,8 +114,13 @@ func (s *Session) Wait(d time.Duration, done func() bool) bool {
 // Await is [Session.Wait] for as long as [Session.Patience].
 func (s *Session) Await(done func() bool) bool { return s.Wait(s.Patience(), done) }
 
+// run does not ask done while the last packets of a client that has exited may be on their way.
 func (s *Session) run(deadline time.Duration, done func() bool) bool {
-	ok := s.loop.Run(deadline, done)
+	dev := &s.device
+	ok := s.loop.Run(deadline, func() bool { return done != nil && !dev.draining && done() })
+	if done != nil && dev.draining {
+		ok = s.loop.Run(netem.Forever, func() bool { return !dev.draining }) && done()
+	}
 	if err := s.loop.Err(); err != nil {
 		trouble := Cancelled
 		if s.ctx.Err() == nil {
