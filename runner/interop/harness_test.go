@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -108,11 +109,11 @@ func mqdrill(t testing.TB, args ...string) result {
 
 // certify runs `mqdrill run` and holds its verdicts to expected/NAME.known: every
 // failure and warning is listed there, every line still applies, and at least minPass specs pass.
-// MQDRILL_NET sets the link of the runs that name none.
+// MQDRILL_NET sets the link of the runs that name none, and gives each a new seed.
 func certify(t *testing.T, name string, minPass int, args ...string) result {
 	t.Helper()
 	if link := os.Getenv("MQDRILL_NET"); link != "" && !slices.Contains(args, "--net") {
-		args = append([]string{"--net", link}, args...)
+		args = append([]string{"--net", link, "--seed", fmt.Sprint(rand.Uint32())}, args...)
 	}
 	r := mqdrill(t, append([]string{"run", "--strict", "--known", filepath.Join("expected", name+".known")}, args...)...)
 	count := r.verdicts(t)
