@@ -175,7 +175,7 @@ func (s *Session) observe(e *netem.Event) {
 	}
 	kept := e
 	e.Frame = len(s.out.Trace.Events) + 1
-	if s.foreign != nil && (e.Kind == netem.Fragment || e.Kind == netem.Packet && s.foreign(e)) {
+	if s.foreign != nil && (e.Kind == netem.Fragment && e.From == s.Target.Side || e.Kind == netem.Packet && s.foreign(e)) {
 		kept = &netem.Event{Flow: e.Flow, Kind: netem.Gap, At: e.At, From: e.From, Frame: e.Frame, Note: "another client's message, not recorded"}
 	}
 	if err := s.out.Trace.Add(kept); err != nil {

@@ -167,6 +167,23 @@ func (b *Book) segments(prefix string, rules Rules, schemes ...string) {
 			sub.ExpectMessage(payload)
 		})
 	}
+	b.Spec(prefix+"/disconnect-bytewise", "reads a DISCONNECT that comes a byte at a time", traits, func(s *Session) {
+		watcher := s.Subscriber("watcher", s.Topic(), mqtt.QoS0)
+		leaveBy := func(label string, faults ...*netem.Fault) {
+			c := s.Client(label, Will(&mqtt.Will{Topic: s.Topic(), Payload: []byte(label)}), Faults(faults...))
+			c.Send(&mqtt.Disconnect{Props: mqtt.Properties{mqtt.Text(mqtt.ReasonString, "goodbye")}})
+			c.Close()
+			c.AwaitEnd()
+		}
+		leaveBy("whole")
+		leaveBy("bytewise", netem.Split(netem.From(codec.Client, mqtt.DISCONNECT.String()), 0))
+		watcher.hearsControlWill()
+		_, heard := watcher.Within(s.Quiet(), Carries("bytewise"))
+		if _, also := watcher.Take(Carries("whole")); also {
+			s.Inconclusive("the will is published after a DISCONNECT in one piece too")
+		}
+		s.Require(!heard, "no will, as after a DISCONNECT in one piece", "the will was published")
+	})
 	b.Spec(prefix+"/merged", "reads several packets that come in one piece", traits, func(s *Session) {
 		c := s.Client("client")
 		c.Send(&mqtt.Pingreq{}, subscribeTo(s.Topic()), &mqtt.Unsubscribe{ID: 2, Filters: []string{s.Topic("other")}}, &mqtt.Pingreq{})
