@@ -1,6 +1,7 @@
 package fuzz_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -68,4 +69,23 @@ func TestASeedGivesTheSameInputs(t *testing.T) {
 			t.Error("want the same inputs for one seed, and others for another")
 		}
 	})
+}
+
+func TestADecoderMayRefuseWhatNoLegalConversationHolds(t *testing.T) {
+	for _, c := range []struct {
+		suite, packet string
+		mayRefuse     bool
+	}{
+		{"mqtt311", "\x40\x02\x00\x00", true}, // PUBACK for the identifier 0
+		{"mqtt311", "\x40\x02\x00\x01", false},
+		{"mqttsn", "\x07\x0a\x00\x05\x00\x01a", true}, // a client's REGISTER with a topic id
+		{"mqttsn", "\x07\x0a\x00\x00\x00\x01a", false},
+	} {
+		suite, _ := specs.Lookup(c.suite)
+		inputs, in := fuzz.NewInputs(suite, suite.Schemes[0]), fuzz.Input{From: codec.Client, Packet: []byte(c.packet)}
+		refused, _ := inputs.Disagreement(in, errors.New("no"))
+		if accepted, _ := inputs.Disagreement(in, nil); (refused == "") != c.mayRefuse || accepted != "" {
+			t.Errorf("%x: refusing gives %q, and accepting %q", c.packet, refused, accepted)
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )
@@ -95,8 +96,23 @@ func (s *Inputs) Disagreement(in Input, theirs error) (how, rule string) {
 	switch {
 	case errors.Is(ours, codec.ErrLimit), errors.Is(theirs, errors.ErrUnsupported), (ours == nil) == (theirs == nil):
 		return "", ""
+	case ours == nil && s.outOfPlace(in):
+		return "", ""
 	case ours == nil:
 		return fmt.Sprintf("it rejects a legal %s from the %s: %v", d.Summary, in.From, theirs), ""
 	}
 	return fmt.Sprintf("it accepts an illegal %s from the %s: %v", s.scheme.Format.Type(in.From, in.Packet), in.From, ours), codec.RuleOf(ours)
+}
+
+// outOfPlace reports whether a well-formed packet has a place in no legal conversation. A decoder may refuse it, or leave that to its caller.
+func (s *Inputs) outOfPlace(in Input) (broken bool) {
+	if s.suite.Stray != nil && s.suite.Stray(in.From, in.Packet) {
+		return true
+	}
+	w := specs.NewWatch(s.suite, s.env.Fixtures, func(v specs.Violation) { broken = broken || v.Level == reports.Must })
+	w.Captured = true
+	flow := &netem.Flow{ID: 1, Info: &netem.Info{Transport: s.scheme.Transport}, Midstream: true}
+	w.Observe(&netem.Event{Flow: flow, Kind: netem.Opened})
+	w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, From: in.From, Data: in.Packet})
+	return broken
 }

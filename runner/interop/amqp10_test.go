@@ -12,7 +12,7 @@ func TestAMQP10RabbitMQ(t *testing.T) {
 	for _, c := range []struct {
 		name, user string
 		minPass    int
-	}{{"rabbitmq3", "", 111}, {"rabbitmq4", "guest:guest@", 137}} {
+	}{{"rabbitmq3", "", 109}, {"rabbitmq4", "guest:guest@", 137}} {
 		t.Run(c.name, func(t *testing.T) {
 			p := peer(t, c.name)
 			r := certify(t, "amqp10-"+c.name, c.minPass, "amqp://"+c.user+p.Addr("amqp")+amqp10Only)

@@ -238,3 +238,9 @@ func (f *Flow) unenforced(e *netem.Event, side codec.Side, b *breach) {
 		f.Unenforced(proof, side, b.duty, b.id, "a close after an illegal "+b.what, "it went on serving, and sent %s", b.served)
 	}
 }
+
+// answersNothing reports whether a packet acknowledges the identifier 0, which no legal request has.
+func answersNothing(_ codec.Side, packet []byte) bool {
+	t, r := mqtt.TypeOf(packet), codec.Reader{Data: mqtt.Body(packet)}
+	return (t >= mqtt.PUBACK && t <= mqtt.PUBCOMP || t == mqtt.SUBACK || t == mqtt.UNSUBACK) && r.Uint16("Packet Identifier") == 0
+}
