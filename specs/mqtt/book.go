@@ -118,7 +118,7 @@ func NewBook(v mqtt.Version, catalogue string, ext Extension) *Book {
 		Name: "mqtt311", Version: "3.1.1", Standard: "MQTT " + v.String(), Catalogue: specs.MustParseCatalogue(catalogue),
 		Schemes: slices.Clone(Schemes), Subprotocols: []string{subprotocol}, WebSocketPath: "/mqtt",
 		Format: v, Vectors: vectors.Plain(vecmqtt.Golden(v)), Generator: vecmqtt.Generator{Version: v},
-		Stray: answersNothing,
+		Stray:     answersNothing,
 		Reference: simmqtt.Reference, ReferenceProfile: referenceProfile + ext.Profile,
 		Settings: append([]*specs.Setting{
 			FeatureQoS1, FeatureQoS2, FeatureRetain, FeatureWildcards, FeatureDurable, FeatureAccess,
