@@ -214,6 +214,19 @@ func TestAFullListenQueueChangesNoVerdict(t *testing.T) {
 	judge(t, "run", lax.URL, "--only", "*/connect/reserved-flag").want(1, "MQTT-3.1.2-3")
 }
 
+func TestABurstOfLossIsNoCrash(t *testing.T) {
+	t.Parallel()
+	// The hello, the spec, and then the hello that checks on the target, of which nothing arrives.
+	m := startMock(t, "coap://127.0.0.1:0", func(m *mock, s *sim.Shim) {
+		if len(m.conns) == 3 {
+			s.OnReceive = func([]byte) {}
+		}
+	})
+	if e := judge(t, "run", m.URL, "--only", "coap/links/well-known").want(0); e.Specs[0].Verdict != reports.Pass || len(e.Specs[0].Attempts) > 0 {
+		t.Errorf("%s after %d earlier tries", e.Specs[0].Verdict, len(e.Specs[0].Attempts))
+	}
+}
+
 func TestAViolationInAnEarlierTryComesWithItsEvidence(t *testing.T) {
 	t.Parallel()
 	profile := file(t, "p", "fixtures: {post_paths: /test}")

@@ -66,7 +66,37 @@ func (t *Target) Hello(ctx context.Context, prefix string, announce func(string)
 	if t.Suite.Span != nil {
 		return t.helloEnds(ctx, prefix)
 	}
-	return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
+	ask := func(ctx context.Context) *Outcome {
+		return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
+	}
+	if t.Reference || t.Side == codec.Client || !t.Datagram() {
+		return ask(ctx)
+	}
+	return hedged(ctx, hedgeAfter+4*t.RTT, ask)
+}
+
+// hedgeAfter is how long a hello over datagrams goes unanswered before a second is sent. One burst of loss can take all of its few tries.
+const hedgeAfter = 3 * time.Second
+
+// hedged asks, and asks again beside that if it takes longer than wait. A pass of either counts.
+func hedged(ctx context.Context, wait time.Duration, ask func(context.Context) *Outcome) *Outcome {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outcomes := make(chan *Outcome, 2)
+	start := func() { outcomes <- ask(ctx) }
+	second := time.AfterFunc(wait, start)
+	go start()
+	first := <-outcomes
+	if second.Stop() {
+		return first
+	}
+	if first.Verdict == reports.Pass {
+		cancel()
+	}
+	if other := <-outcomes; first.Verdict != reports.Pass && other.Verdict == reports.Pass {
+		return other
+	}
+	return first
 }
 
 // Probe runs the suite's probe, if it has one.
