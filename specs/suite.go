@@ -43,7 +43,7 @@ type Suite struct {
 	Generator vectors.Generator
 	Replay    Replay
 	// Stray, if set, reports whether a well-formed packet could only be the answer to an illegal one.
-	Stray func(from codec.Side, packet []byte) bool
+	Stray func(packet []byte) bool
 
 	Reference *sim.Reference
 	// ReferenceProfile is the profile, in YAML, of the reference: it gives every fixture that the specs need.

@@ -106,7 +106,7 @@ func (s *Inputs) Disagreement(in Input, theirs error) (how, rule string) {
 
 // outOfPlace reports whether a well-formed packet has a place in no legal conversation. A decoder may refuse it, or leave that to its caller.
 func (s *Inputs) outOfPlace(in Input) (broken bool) {
-	if s.suite.Stray != nil && s.suite.Stray(in.From, in.Packet) {
+	if s.suite.Stray != nil && s.suite.Stray(in.Packet) {
 		return true
 	}
 	w := specs.NewWatch(s.suite, s.env.Fixtures, func(v specs.Violation) { broken = broken || v.Level == reports.Must })

@@ -171,9 +171,7 @@ func (b *Book) segments(prefix string, rules Rules, schemes ...string) {
 		watcher := s.Subscriber("watcher", s.Topic(), mqtt.QoS0)
 		leaveBy := func(label string, faults ...*netem.Fault) {
 			c := s.Client(label, Will(&mqtt.Will{Topic: s.Topic(), Payload: []byte(label)}), Faults(faults...))
-			c.Send(&mqtt.Disconnect{Props: mqtt.Properties{mqtt.Text(mqtt.ReasonString, "goodbye")}})
-			c.Close()
-			c.AwaitEnd()
+			c.Leave(&mqtt.Disconnect{Props: mqtt.Properties{mqtt.Text(mqtt.ReasonString, "goodbye")}})
 		}
 		leaveBy("whole")
 		leaveBy("bytewise", netem.Split(netem.From(codec.Client, mqtt.DISCONNECT.String()), 0))

@@ -172,8 +172,11 @@ func (p *Peer) ClientID() string {
 }
 
 // Disconnect leaves in good order, and waits until the broker has let go.
-func (p *Peer) Disconnect() {
-	p.Send(&mqtt.Disconnect{})
+func (p *Peer) Disconnect() { p.Leave(&mqtt.Disconnect{}) }
+
+// Leave is [Peer.Disconnect] with a DISCONNECT of the spec's own.
+func (p *Peer) Leave(goodbye *mqtt.Disconnect) {
+	p.Send(goodbye)
 	p.Close()
 	p.AwaitEnd()
 }

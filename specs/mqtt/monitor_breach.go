@@ -240,7 +240,7 @@ func (f *Flow) unenforced(e *netem.Event, side codec.Side, b *breach) {
 }
 
 // answersNothing reports whether a packet acknowledges the identifier 0, which no legal request has.
-func answersNothing(_ codec.Side, packet []byte) bool {
+func answersNothing(packet []byte) bool {
 	t, r := mqtt.TypeOf(packet), codec.Reader{Data: mqtt.Body(packet)}
 	return (t >= mqtt.PUBACK && t <= mqtt.PUBCOMP || t == mqtt.SUBACK || t == mqtt.UNSUBACK) && r.Uint16("Packet Identifier") == 0
 }

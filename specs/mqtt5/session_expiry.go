@@ -25,13 +25,6 @@ func furnished(s *session, c *peer) *peer {
 	return c
 }
 
-// leave sends a DISCONNECT and waits until the broker has let go.
-func leave(c *peer, p *mqtt.Disconnect) {
-	c.Send(p)
-	c.Close()
-	c.AwaitEnd()
-}
-
 func expiring(n uint32) *mqtt.Disconnect {
 	return &mqtt.Disconnect{Props: mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, n)}}
 }
@@ -40,7 +33,7 @@ func expiring(n uint32) *mqtt.Disconnect {
 // a look starts the interval afresh, so one that still has the session gets a second and long wait.
 func expectGone(s *session, c *peer, interval time.Duration, goodbye *mqtt.Disconnect) {
 	for _, grace := range []time.Duration{2 * tick, s.Patience()} {
-		leave(furnished(s, c), goodbye)
+		furnished(s, c).Leave(goodbye)
 		s.Sleep(interval + grace)
 		if c = c.Reconnect(resuming); !c.Connack.SessionPresent {
 			return
@@ -70,7 +63,7 @@ var _ = book.Describe("3.1.2.11.2 Session Expiry Interval", func() {
 		c := s.Client("client", shared.Persistent) // it does grant long intervals
 		c.Disconnect()
 		c = c.Reconnect(stating(mqtt.SessionExpiry, 1))
-		leave(furnished(s, c), expiring(60))
+		furnished(s, c).Leave(expiring(60))
 		s.Sleep(time.Second + 3*tick)
 		s.Require(c.Reconnect().Connack.SessionPresent, "Session Present 1 within the 60 s that DISCONNECT asked for", "Session Present 0")
 	})
@@ -79,7 +72,7 @@ var _ = book.Describe("3.1.2.11.2 Session Expiry Interval", func() {
 		sub := heir(s)
 		c := s.Client("testator", will(s, 0))
 		grantedExpiry(s, c, 0, 0)
-		leave(c, expiring(1))
+		c.Leave(expiring(1))
 		expectWillFirst(s, sub)
 	})
 

@@ -90,7 +90,7 @@ var _ = book.Describe("3.1.3.2 Will properties", func() {
 		book.Spec("will/disconnect-"+[]string{"with-will", "with-error"}[i], fmt.Sprint("publishes the will after a DISCONNECT with ", code),
 			cites("3.1.2-8"), func(s *session) {
 				sub := heir(s)
-				leave(s.Client("testator", will(s, 0)), &mqtt.Disconnect{Code: code})
+				s.Client("testator", will(s, 0)).Leave(&mqtt.Disconnect{Code: code})
 				expectWillFirst(s, sub)
 			})
 	}
