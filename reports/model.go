@@ -113,6 +113,7 @@ type Attempt struct {
 type Failure struct {
 	Requirement string `json:"requirement"`
 	Level       Level  `json:"level"`
+	Impact      Impact `json:"impact,omitempty"`
 	// Unenforced is set when the rule binds the sender, we broke it on purpose,
 	// and the target let that pass. People read it as "did not enforce".
 	Unenforced bool   `json:"unenforced,omitempty"`
@@ -172,6 +173,8 @@ type Requirement struct {
 	Summary string  `json:"summary"`
 	// Unobservable says why the wire cannot show it.
 	Unobservable string `json:"unobservable,omitempty"`
+	// Impact is that of breaking it, unless what was seen shows another.
+	Impact Impact `json:"-"`
 }
 
 // Flow is one connection, or one pair of datagram addresses.
