@@ -12,6 +12,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    staticcheck:
+      dot-import-whitelist: [github.com/onsi/gomega]
     misspell:
       ignore-rules: [mosquitto]
     nolintlint:

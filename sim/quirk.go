@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Quirk is a named departure from a reference peer. A defect breaks rules, and
@@ -46,6 +47,20 @@ type QuirkLister interface{ List() []Quirk }
 type Quirks[P any] struct {
 	list  []Quirk
 	apply map[string]func(*P)
+
+	groups []func(*Quirks[P])
+	once   sync.Once
+}
+
+// NewQuirks returns the quirks that the groups add. They do so when a quirk is first needed, so a sound peer does not pay for them.
+func NewQuirks[P any](groups ...func(*Quirks[P])) *Quirks[P] { return &Quirks[P]{groups: groups} }
+
+func (q *Quirks[P]) load() {
+	q.once.Do(func() {
+		for _, add := range q.groups {
+			add(q)
+		}
+	})
 }
 
 // Defect adds a defect. breaks holds requirement ids, separated by spaces; where
@@ -70,11 +85,15 @@ func (q *Quirks[P]) add(quirk Quirk, apply func(*P)) {
 }
 
 // List implements [QuirkLister].
-func (q *Quirks[P]) List() []Quirk { return q.list }
+func (q *Quirks[P]) List() []Quirk {
+	q.load()
+	return q.list
+}
 
 // Apply wraps parts in those of env's quirks that this peer has.
 func (q *Quirks[P]) Apply(env *Env, parts *P) {
 	for _, name := range env.Quirks {
+		q.load()
 		if apply := q.apply[name]; apply != nil {
 			apply(parts)
 		}

@@ -1,6 +1,7 @@
 package specs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,9 @@ type Catalogue struct {
 // one that starts with "# " is a comment. An entry has four or five fields,
 // separated by tabs:
 //
-//	id  level  binds  summary  [why the wire cannot show it]
+//	id  level[/impact]  binds  summary  [why the wire cannot show it]
+//
+// The impact, as in MUST/loss, is what breaking the rule usually does. Without one it is interop.
 func MustParseCatalogue(text string) *Catalogue {
 	c := &Catalogue{index: map[string]int{}}
 	var section string
@@ -33,13 +36,15 @@ func MustParseCatalogue(text string) *Catalogue {
 			continue
 		}
 		f := append(strings.Split(line, "\t"), "")
+		level, impact, _ := strings.Cut(f[1], "/")
+		impact = cmp.Or(impact, string(reports.Interop))
 		if _, twice := c.index[f[0]]; twice || len(f) < 5 || len(f) > 6 || section == "" ||
-			!slices.Contains(reports.Levels, reports.Level(f[1])) {
+			!slices.Contains(reports.Levels, reports.Level(level)) || !slices.Contains(reports.Impacts, reports.Impact(impact)) {
 			panic(fmt.Sprintf("specs: a wrong or repeated catalogue entry: %q", line))
 		}
 		c.index[f[0]] = len(c.Entries)
 		c.Entries = append(c.Entries, reports.Requirement{
-			ID: f[0], Level: reports.Level(f[1]), Binds: f[2], Summary: f[3], Unobservable: f[4],
+			ID: f[0], Level: reports.Level(level), Impact: reports.Impact(impact), Binds: f[2], Summary: f[3], Unobservable: f[4],
 			Section: section, Verdict: reports.Untested,
 		})
 	}

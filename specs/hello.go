@@ -133,7 +133,7 @@ func (t *Target) Meet(hello *Outcome) {
 	t.Facts, t.habits = hello.Facts, nil
 	for id, v := range hello.Judged {
 		// A habit is left to the specs that cite it only if one of them can run.
-		if v != reports.Pass && slices.ContainsFunc(t.Suite.specs, func(s *Spec) bool { return t.Selects(s) && t.acts(s) && slices.Contains(s.Cited, id) }) {
+		if v != reports.Pass && slices.ContainsFunc(t.Suite.declared(), func(s *Spec) bool { return t.Selects(s) && t.acts(s) && slices.Contains(s.Cited, id) }) {
 			t.habits = append(t.habits, id)
 		}
 	}

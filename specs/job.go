@@ -34,6 +34,8 @@ type Job struct {
 	// Quirks are applied to a reference target, and Peers, if set, stand in for the suite's own.
 	Quirks []string
 	Peers  *sim.Reference
+	// Asserted, if set, is told of each assertion that the spec makes, and whether it failed.
+	Asserted func(at Location, failed bool)
 }
 
 // NewPrefix returns the start of a run's names. It is random, and not from the

@@ -2,13 +2,6 @@ package specs
 
 import (
 	"fmt"
-	"slices"
-	"strings"
-
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/onsi/gomega"
-	"github.com/onsi/gomega/types"
 
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -34,94 +27,6 @@ type ending struct {
 	message string
 }
 
-// Judging charges the failures that follow to some of the cited requirements only.
-func (s *Session) Judging(ids ...string) {
-	for _, id := range ids {
-		s.mustCite(id)
-	}
-	s.focus = ids
-}
-
-// Fail ends the spec: the target broke the requirements being judged. It takes
-// every acceptable reaction, and then the one that was seen.
-func (s *Session) Fail(acceptable, seen string, args ...any) {
-	f := reports.Failure{Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)}
-	if s.settled || len(s.focus) == 0 {
-		s.Inconclusive("expected %s; %s", f.Acceptable, f.Seen)
-	}
-	level := reports.May
-	for _, id := range s.focus {
-		if !slices.Contains(s.job.Spec.Enforced, id) {
-			level = level.Stronger(s.Target.Suite.requirement(id).Level)
-		}
-	}
-	for _, id := range s.focus {
-		f.Requirement, f.Level = id, s.Target.Suite.requirement(id).Level
-		// A sender's rule weighs on the receiver only as much as its duty to refuse does.
-		if f.Unenforced = slices.Contains(s.job.Spec.Enforced, id); f.Unenforced {
-			f.Level = level
-			if level == reports.May {
-				f.Level = s.job.Spec.Level()
-			}
-		}
-		s.out.fail(f)
-	}
-	panic(ending{verdict: reports.Fail})
-}
-
-// Require is [Session.Fail] unless ok.
-func (s *Session) Require(ok bool, acceptable, seen string, args ...any) {
-	if !ok {
-		s.Fail(acceptable, seen, args...)
-	}
-}
-
-// Check judges one requirement and goes on, whatever the outcome. It returns ok.
-func (s *Session) Check(id string, ok bool, acceptable, seen string, args ...any) bool {
-	s.mustCite(id)
-	switch {
-	case s.settled:
-	case ok:
-		s.out.judge(id, reports.Pass)
-	default:
-		s.out.fail(reports.Failure{
-			Requirement: id, Level: s.Target.Suite.requirement(id).Level, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...),
-		})
-	}
-	return ok
-}
-
-func (s *Session) mustCite(id string) {
-	if !slices.Contains(s.job.Spec.Requirements(), id) {
-		panic(fmt.Sprintf("specs: %s judges %s without citing it", s.job.Spec.ID, id))
-	}
-}
-
-// Expect starts a Gomega assertion that fails the spec. Its description says what is acceptable:
-//
-//	s.Expect(codes).To(HaveLen(3), "a return code for each filter")
-func (s *Session) Expect(actual any) types.Assertion {
-	return gomega.NewGomega(func(message string, _ ...int) {
-		acceptable, seen, _ := strings.Cut(message, "\n")
-		if strings.HasPrefix(message, "Expected") {
-			acceptable, seen = s.job.Spec.Title, message
-		}
-		s.Fail(acceptable, "%s", strings.Join(strings.Fields(seen), " "))
-	}).Expect(actual)
-}
-
-// Same fails the spec unless got equals want, and shows how they differ.
-func Same[T any](s *Session, acceptable string, want, got T, opts ...cmp.Option) {
-	if diff := cmp.Diff(want, got, append(opts, cmpopts.EquateEmpty())...); diff != "" {
-		// go-cmp varies its spaces on purpose; a report must not.
-		s.Fail(acceptable, "a difference (-acceptable +seen):\n%s", strings.ReplaceAll(diff, "\u00a0", " "))
-	}
-}
-
-// Witnessed reports whether the monitor has judged a requirement yet. A spec
-// that only provokes, and leaves the judging to the monitor, must not pass before that.
-func (s *Session) Witnessed(id string) bool { return s.watch.Verdicts()[id].Judged() }
-
 // NA ends the spec: it is about something optional that the target does not have.
 func (s *Session) NA(format string, args ...any) { s.end(reports.NA, None, format, args) }
 
@@ -131,6 +36,13 @@ func (s *Session) Skip(format string, args ...any) { s.end(reports.Skip, None, f
 // Inconclusive ends the spec: its premise could not be set up, or the evidence cannot tell.
 func (s *Session) Inconclusive(format string, args ...any) {
 	s.end(reports.Inconclusive, None, format, args)
+}
+
+// Assume is [Session.Inconclusive] unless ok. It is for set-up what [Session.Require] is for the duty on trial.
+func (s *Session) Assume(ok bool, needed, seen string, args ...any) {
+	if !ok {
+		s.Inconclusive("the spec needed %s to go on; seen: %s", needed, fmt.Sprintf(seen, args...))
+	}
 }
 
 // Busy ends the spec because the target turned away a sound login, as it does at

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -21,7 +20,9 @@ type Spec struct {
 	Traits
 	Body func(*Session)
 
-	order []int
+	order   []int     // the numbers of its section
+	shared  bool      // it was written for several versions
+	callers []uintptr // the stack on which it was declared
 }
 
 // Traits are what a spec cites and how it is run. Start with [Cites], and chain the rest.
@@ -40,10 +41,14 @@ type Traits struct {
 	Variants  []string
 	Clean     bool
 	Tolerates bool
+	Versions  []string
 }
 
 // Cites names the requirements that a spec judges. They pass if its body reaches
 // its end, and fail together unless [Session.Judging] narrows them.
+//
+// Wherever a spec names requirements, one string may hold several, with spaces between them.
+// A spec of several versions writes "suite:id" for an id that means its rule in only one.
 func Cites(ids ...string) Traits { return Traits{Cited: ids} }
 
 // Enforces names the sender's rules that the spec breaks on purpose. They share
@@ -52,6 +57,9 @@ func (t Traits) Enforces(ids ...string) Traits { t.Enforced = slices.Concat(t.En
 
 // Also names requirements that are judged only if the body reaches a [Session.Check] of them.
 func (t Traits) Also(ids ...string) Traits { t.Secondary = slices.Concat(t.Secondary, ids); return t }
+
+// In limits a spec of a shared [DSL] to some versions, as URLs name them.
+func (t Traits) In(versions ...string) Traits { t.Versions = versions; return t }
 
 // Covers names public test cases, such as ETSI's or OMA's.
 func (t Traits) Covers(cases ...string) Traits { t.Cases = slices.Concat(t.Cases, cases); return t }
@@ -110,72 +118,7 @@ func (s *Spec) Level() reports.Level {
 	return level
 }
 
-// DSL writes specs whose bodies take a protocol's own session type S.
-type DSL[S any] struct {
-	suite   *Suite
-	session func(*Session) S
-	section string
-}
-
-// NewDSL returns the words with which to add specs to a suite.
-func NewDSL[S any](suite *Suite, session func(*Session) S) *DSL[S] {
-	return &DSL[S]{suite: suite, session: session}
-}
-
-// Describe groups the specs that body adds under a section of the standard. It
-// returns true, so that it can stand at the top of a file as `var _ = Describe(...)`.
-func (d *DSL[S]) Describe(section string, body func()) bool {
-	d.section = section
-	body()
-	return true
-}
-
-// Spec adds a spec of a server. The slug never changes, and the title says what a sound target does.
-func (d *DSL[S]) Spec(slug, title string, traits Traits, body func(S)) {
-	d.add(codec.Server, slug, title, traits, body)
-}
-
-// ClientSpec adds a spec of a device, or any client, that connects to us.
-func (d *DSL[S]) ClientSpec(slug, title string, traits Traits, body func(S)) {
-	d.add(codec.Client, slug, title, traits, body)
-}
-
-var (
-	slugPattern   = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
-	numberPattern = regexp.MustCompile(`\d+(\.\d+)*`)
-	digitsPattern = regexp.MustCompile(`\d+`)
-)
-
-func (d *DSL[S]) add(side codec.Side, slug, title string, traits Traits, body func(S)) {
-	spec := &Spec{
-		Suite: d.suite, ID: d.suite.Name + "/" + slug, Section: d.section, Title: title, Side: side, Traits: traits,
-		Body: func(s *Session) { body(d.session(s)) },
-	}
-	if n := len(d.suite.specs); n > 0 && d.suite.specs[n-1].Section == d.section {
-		spec.order = d.suite.specs[n-1].order
-	} else {
-		spec.order = sectionOrder(d.section)
-	}
-	if side == codec.Client && spec.Action == "" && len(d.suite.Actions) > 0 {
-		spec.Action = d.suite.Actions[0].Name
-	}
-	d.suite.specs = append(d.suite.specs, spec)
-}
-
-// sectionOrder reads the numbers of a heading such as "3.1.2 Flags" or "RFC 7252 4.2 Reliability".
-func sectionOrder(section string) []int {
-	var order []int
-	for _, number := range numberPattern.FindAllString(section, 2) {
-		for _, digits := range digitsPattern.FindAllString(number, -1) {
-			n, _ := strconv.Atoi(digits)
-			order = append(order, n)
-		}
-		if len(order) != 1 || order[0] < 1000 { // only a document's number is followed by a section's
-			break
-		}
-	}
-	return order
-}
+var slugPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
 
 // Validate reports a mistake in how the spec is declared.
 func (s *Spec) Validate() error {

@@ -70,7 +70,10 @@ type Suite struct {
 	// Span is set in a suite that has no wire format of its own. It then has no Schemes, Hello or Monitor.
 	Span *Span
 
-	specs []*Spec
+	// Headings are this version's own words for those sections of a shared [DSL] that its standard numbers or names differently.
+	Headings map[string]string
+
+	contents contents
 }
 
 // Dialect is the URL parameter that picks a reading of a standard.
@@ -156,11 +159,7 @@ func (s *Suite) Specs() []*Spec {
 	if s.Span != nil {
 		return s.Span.reference(s).Specs()
 	}
-	sorted := slices.Clone(s.specs)
-	slices.SortStableFunc(sorted, func(a, b *Spec) int {
-		return cmp.Or(cmp.Compare(b.Side, a.Side), slices.Compare(a.order, b.order))
-	})
-	return sorted
+	return slices.Clone(s.declared())
 }
 
 // Quirks returns the defects and variants of one side's reference peer.

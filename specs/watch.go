@@ -1,6 +1,7 @@
 package specs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -117,7 +118,7 @@ func (w *Watch) Fail(e *netem.Event, side codec.Side, id, acceptable, seen strin
 // Unenforced records that side went on as usual after the other had broken the
 // sender's rule id. duty is the requirement to refuse it.
 func (w *Watch) Unenforced(e *netem.Event, side codec.Side, duty, id, acceptable, seen string, args ...any) {
-	f := reports.Failure{Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)}
+	f := reports.Failure{Impact: reports.Leniency, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)}
 	w.fail(e, side, duty, f)
 	if id != duty {
 		f.Unenforced, f.Level = true, w.Suite.requirement(duty).Level
@@ -137,9 +138,8 @@ func (w *Watch) fail(e *netem.Event, side codec.Side, id string, f reports.Failu
 		return
 	}
 	f.Requirement, f.Monitor = id, true
-	if level := w.Suite.requirement(id).Level; f.Level == "" {
-		f.Level = level
-	}
+	requirement := w.Suite.requirement(id)
+	f.Level, f.Impact = cmp.Or(f.Level, requirement.Level), cmp.Or(f.Impact, requirement.Impact)
 	w.verdicts[id] = w.verdicts[id].Combine(f.Level.Broken())
 	w.Report(Violation{Failure: f, Side: side, Flow: e.Flow, Frame: e.Frame, At: e.At})
 }

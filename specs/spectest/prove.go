@@ -23,11 +23,32 @@ var sides = []codec.Side{codec.Server, codec.Client}
 //   - variants: no spec blames a legal variant.
 //   - idle: no spec passes a peer that says nothing, or that closes everything.
 //   - defects: every spec, cited requirement and monitor rule fails under a defect aimed at it.
+//   - assertions: every assertion fails under some defect, or against a peer that stops in mid-exchange.
 //
 // It returns the requirements that were both passed and seen to fail.
 func Prove(t *testing.T, suite *specs.Suite) (judged []string) {
 	t.Helper()
-	p := &proof{suite: suite, sound: map[*specs.Spec]map[string]reports.Verdict{}, failed: map[string]bool{}, caught: map[string]bool{}}
+	seen := newAssertions()
+	judged = prove(t, suite, seen)
+	t.Run("assertions", seen.report)
+	return judged
+}
+
+// ProveVersions is [Prove] for suites that share their specs. An assertion has to fail in only one of them.
+func ProveVersions(t *testing.T, suites ...*specs.Suite) (judged map[*specs.Suite][]string) {
+	t.Helper()
+	seen := newAssertions()
+	judged = map[*specs.Suite][]string{}
+	for _, suite := range suites {
+		t.Run(suite.Name, func(t *testing.T) { judged[suite] = prove(t, suite, seen) })
+	}
+	t.Run("assertions", seen.report)
+	return judged
+}
+
+func prove(t *testing.T, suite *specs.Suite, seen *assertions) (judged []string) {
+	t.Helper()
+	p := &proof{suite: suite, assertions: seen, sound: map[*specs.Spec]map[string]reports.Verdict{}, failed: map[string]bool{}, caught: map[string]bool{}}
 	if !t.Run("declared", p.declared) {
 		return nil
 	}
@@ -51,7 +72,8 @@ func Prove(t *testing.T, suite *specs.Suite) (judged []string) {
 }
 
 type proof struct {
-	suite *specs.Suite
+	suite      *specs.Suite
+	assertions *assertions
 
 	mu      sync.Mutex
 	sound   map[*specs.Spec]map[string]reports.Verdict
@@ -88,7 +110,7 @@ func (p *proof) declared(t *testing.T) {
 }
 
 func (p *proof) runSound(spec *specs.Spec) {
-	o, again := Run(spec), Run(spec)
+	o, again := p.assertions.run(job(spec)), Run(spec)
 	same := slices.EqualFunc(o.Trace.Events, again.Trace.Events, func(a, b netem.Event) bool {
 		return a.At == b.At && a.From == b.From && bytes.Equal(a.Data, b.Data)
 	})
@@ -168,7 +190,7 @@ func (p *proof) idle(t *testing.T) {
 				NewServer:   func(*sim.Env) sim.Server { return peer },
 				StartClient: func(_ *sim.Env, dial sim.Dialer, _ string) { peer.Accept(dial(peer)) },
 			}
-			if o := j.Run(t.Context()); o.Verdict == reports.Pass || o.Verdict == reports.Error {
+			if o := p.assertions.run(j); o.Verdict == reports.Pass || o.Verdict == reports.Error {
 				t.Errorf("against a peer that says nothing (and closes: %t): %s", peer.closes, Explain(o))
 			}
 		}
@@ -207,7 +229,7 @@ func (p *proof) defect(t *testing.T, q sim.Quirk, candidates []*specs.Spec) {
 	breaks := q.Breaks(p.suite.Name)
 	found, caught := map[string]bool{}, map[string]bool{}
 	try := func(spec *specs.Spec) {
-		o := Run(spec, q.Name)
+		o := p.assertions.run(job(spec, q.Name))
 		if o.Verdict == reports.Error {
 			t.Errorf("under the defect %s: %s", q.Name, Explain(o))
 		}

@@ -1,0 +1,30 @@
+package spectest
+
+// pending lists the suites whose assertions are not yet held to having failed.
+var pending = map[string]bool{
+	"amqp091": true,
+
+	"amqp10": true,
+
+	"coap": true,
+
+	"gateway": true,
+
+	"jt808": true,
+
+	"lwm2m": true,
+
+	"mqtt311": true,
+
+	"mqtt5": true,
+
+	"mqttsn": true,
+
+	"sparkplug": true,
+
+	"stomp10": true,
+
+	"stomp11": true,
+
+	"stomp12": true,
+}
