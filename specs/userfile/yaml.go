@@ -114,7 +114,7 @@ func check(node *yaml.Node, t reflect.Type, name string) error {
 		if node.Kind == yaml.ScalarNode && t.Kind() != reflect.String {
 			node.Style, node.Tag = 0, "" // a number in quotes is still a number
 		}
-		if node.Decode(reflect.New(t).Interface()) != nil {
+		if node.Kind == yaml.MappingNode && t.Kind() != reflect.Interface || node.Decode(reflect.New(t).Interface()) != nil {
 			return fmt.Errorf("line %d: %s needs %s", node.Line, name, describe(t))
 		}
 	}
@@ -154,6 +154,10 @@ func checkKeys(node *yaml.Node, t reflect.Type) error {
 			return err
 		}
 	}
+	if err := checkUnique(node); err != nil {
+		return err
+	}
+	divide(node)
 	return nil
 }
 
