@@ -25,6 +25,7 @@ type Endpoint struct {
 
 	Path         string   // of a WebSocket; a listener accepts any
 	Subprotocols []string // those that a client offers or a listener accepts
+	Origins      []string // other sites whose pages a listener lets in, or "*"
 
 	// TLS holds the certificates for TLS and for DTLS.
 	TLS *tls.Config

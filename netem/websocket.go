@@ -39,6 +39,7 @@ func serveWebSockets(e Endpoint, l net.Listener, serve func(*wire)) {
 		config.NextProtos = nil // net/http drops a connection that agreed on any protocol but its own
 		l = tls.NewListener(l, config)
 	}
+	door := &doorman{named: e.Origins}
 	server := &http.Server{
 		ReadHeaderTimeout: handshakeTimeout,
 		ErrorLog:          log.New(io.Discard, "", 0),
@@ -49,11 +50,11 @@ func serveWebSockets(e Endpoint, l net.Listener, serve func(*wire)) {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			// A page under development on this machine may connect; a stranger's may not.
-			ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{
-				Subprotocols:   e.Subprotocols,
-				OriginPatterns: []string{"localhost", "localhost:*", "127.0.0.1", "127.0.0.1:*"},
-			})
+			if !door.admits(w, r) {
+				return
+			}
+			// The library's own check of the origin would turn devices away.
+			ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: e.Subprotocols, InsecureSkipVerify: true})
 			if err != nil {
 				return
 			}

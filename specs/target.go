@@ -149,6 +149,7 @@ func (t *Target) setParams(query url.Values) error {
 			t.Params[name] = t.Suite.Version
 		case name == "path" && t.Scheme.Transport == netem.WebSocket:
 			t.Path = value
+		case name == "origin" && t.Scheme.Transport == netem.WebSocket: // it goes into the endpoint
 		case allowed == nil:
 			known := append(slices.Sorted(maps.Keys(t.Suite.Params)), "version")
 			if t.Suite.Version == "" && len(known) == 1 {
@@ -182,7 +183,7 @@ func (t *Target) setAddress(u *url.URL) error {
 	t.Endpoint = netem.Endpoint{Transport: t.Scheme.Transport, Secure: t.Scheme.Secure, Address: net.JoinHostPort(t.Host, port)}
 	if t.Scheme.Transport == netem.WebSocket {
 		t.Endpoint.Path = cmp.Or(u.EscapedPath(), t.Suite.WebSocketPath, "/")
-		t.Endpoint.Subprotocols = t.Suite.Subprotocols
+		t.Endpoint.Subprotocols, t.Endpoint.Origins = t.Suite.Subprotocols, u.Query()["origin"]
 	} else {
 		t.Path = u.Path
 	}
