@@ -2,7 +2,10 @@ package sim
 
 import (
 	"errors"
+	"strings"
 	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
 // Message is a message in MQTT's model, through which the protocols meet.
@@ -11,6 +14,35 @@ type Message struct {
 	Payload []byte // valid only during the call that passes it
 	QoS     uint8
 	Retain  bool
+	// Filter is set on a hub's delivery that is for one subscription alone: a shared one whose
+	// turn it is, or a new one that is given a retained message. See [Takers].
+	Filter string
+}
+
+// IsFor reports whether a hub's delivery is for the subscriptions that have this filter.
+func (m Message) IsFor(filter string) bool {
+	if m.Filter != "" {
+		return filter == m.Filter
+	}
+	return !strings.HasPrefix(filter, mqtt.SharePrefix) && mqtt.Match(filter, m.Topic)
+}
+
+// Takers returns those of a guest's subscriptions, given oldest first, that a delivery is for.
+// turn counts the deliveries to the guest's shared subscriptions, of which equal ones take turns.
+func Takers[S any](m Message, subscriptions []S, filterOf func(S) string, turn *int) (takers []S) {
+	for _, s := range subscriptions {
+		if m.IsFor(filterOf(s)) {
+			takers = append(takers, s)
+		}
+	}
+	switch {
+	case m.Filter == "" || len(takers) < 2:
+		return takers
+	case m.Retain:
+		return takers[len(takers)-1:]
+	}
+	*turn++
+	return takers[*turn%len(takers):][:1]
 }
 
 // ErrDenied is a hub's refusal of a login, a topic or a filter.
@@ -25,7 +57,7 @@ type Hub interface {
 // Guest is a gateway's client, as the hub sees it.
 type Guest interface {
 	// Deliver passes on a message that matches one of its filters, at the lower
-	// of the two QoS. It may be called from within the member's own methods.
+	// of the two QoS. Each shared subscription has a delivery of its own. It may be called from within the member's own methods.
 	Deliver(Message)
 	// Kick disconnects it. It has already left the hub.
 	Kick()

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -39,6 +40,11 @@ type Env struct {
 	// Reach lets a peer open a connection of its own, as a proxy or a
 	// bootstrapped client does. It is nil where that is not allowed.
 	Reach func(url string) (Dialer, error)
+	// Aside opens a connection to a device's server that carries another format, and is
+	// no part of the device's traffic. It may be nil.
+	Aside func(codec.Format) Dialer
+	// Memory is the command's budget. While it is spent, a server stores nothing more. It may be nil.
+	Memory *netem.Budget
 	// Out is where a reference client prints what it has fetched, as a command would.
 	Out io.Writer
 }
@@ -55,6 +61,16 @@ func (e *Env) Duration(key string, otherwise time.Duration) time.Duration {
 func (e *Env) Admits(l Login) bool {
 	password, known := e.Users[l.Username]
 	return e.Hub == nil && (e.Users == nil || known && password == l.Password)
+}
+
+// Room returns how many bytes may wait in a queue whose own limit is most. While the
+// command's memory is spent, that is only what a client needs who keeps up.
+func (e *Env) Room(most int) int {
+	const keepingUp = 16 << 10
+	if e.Memory.Spent() {
+		return min(most, keepingUp)
+	}
+	return most
 }
 
 // Login is a client's identity.

@@ -102,6 +102,18 @@ func (r *referencePeer) startSpan(s *Session) {
 	}
 }
 
+// EndAside is [Session.DialAside] for one of the target's ends, as [sim.Env.Aside].
+func (s *Session) EndAside(end *Target) func(codec.Format) sim.Dialer {
+	return func(format codec.Format) sim.Dialer {
+		return func(h netem.Handler) netem.Port {
+			c := s.network.Dial(end.Endpoint, format)
+			c.Handle(h)
+			s.conns = append(s.conns, c)
+			return c
+		}
+	}
+}
+
 // EndDialer is [Session.Dialer] for one of the target's ends. It waits until the target may be dialled again.
 func (s *Session) EndDialer(end *Target, label string, made func(*netem.Conn)) sim.Dialer {
 	if wait := s.Target.Pacer.Reserve(); wait > 0 {

@@ -86,7 +86,7 @@ type parts struct {
 // NewBroker returns a broker with no connections.
 func NewBroker(env *sim.Env) *Broker {
 	b := &Broker{
-		Format: formatOf(env), MaxHeld: 512 << 20, env: env, clock: env.Clock, conns: map[int]*Conn{},
+		Format: formatOf(env), MaxHeld: 256 << 20, env: env, clock: env.Clock, conns: map[int]*Conn{},
 		hosts: map[string]*host{}, userHosts: map[userHost]*host{},
 		Tune:  wire.ConnectionTune{ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60},
 		Steps: Steps{(*Conn).receive, (*Conn).execute, (*Conn).raise, (*Conn).write},
@@ -133,7 +133,9 @@ func (b *Broker) accept(port netem.Port) netem.Handler {
 }
 
 // hasRoom reports whether some more copies of a message fit.
-func (b *Broker) hasRoom(m *Message, copies int) bool { return b.held+copies*m.cost() <= b.MaxHeld }
+func (b *Broker) hasRoom(m *Message, copies int) bool {
+	return b.held+copies*m.cost() <= b.env.Room(b.MaxHeld)
+}
 
 func (b *Broker) host(name string) *host {
 	if name != "" && name == b.env.Settings[DeniedHostKey] {

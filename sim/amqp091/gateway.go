@@ -93,7 +93,7 @@ func (g *guest) Deliver(m sim.Message) {
 	var queues []*queue
 	for _, b := range c.subscribed {
 		reached := []*queue{b.queue}
-		if !match(b, message) {
+		if !match(b, message) || m.Filter != "" && m.Filter != filterOf(b.key) {
 			continue
 		} else if b.queue == nil {
 			reached = route(b.exchange, message)

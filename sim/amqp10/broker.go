@@ -109,6 +109,7 @@ type visitor struct {
 	challenged    bool
 	member        sim.Member // set in a gateway, as are subscriptions
 	subscriptions []*terminus
+	turn          int // of its shared subscriptions
 
 	termini   map[*link]*terminus
 	suspended []*terminus

@@ -10,6 +10,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
@@ -54,8 +55,16 @@ type publication struct {
 
 type subscription struct {
 	route
-	link *link
-	done func(error)
+	link  *link
+	lease *amqp091.Lease // of its queue on RabbitMQ 3
+	done  func(error)
+}
+
+// answer gives the subscriber the broker's answer, the first time only.
+func (s *subscription) answer(err error) {
+	done := s.done
+	s.done = nil
+	devices.Tell(done, err)
 }
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, ClientIDs: true, Passwords: true}
@@ -91,7 +100,9 @@ func (d *device) onOpen() {
 }
 
 func (d *device) onClosed(why error) {
-	if d.client = nil; d.closed {
+	d.client = nil
+	d.cancelLeases()
+	if d.closed {
 		return
 	}
 	d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
@@ -175,7 +186,7 @@ func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
 }
 
 func (d *device) subscribe(s *subscription) {
-	if needsOwnQueue(d.client.conn.remote) {
+	if d.client.conn.remote.Product() == "RabbitMQ" {
 		d.subscribeByOwnQueue(s)
 		return
 	}
@@ -190,10 +201,13 @@ func (d *device) onAttached(l *link) {
 
 func (d *device) answerSubscription(l *link, err error) {
 	for _, s := range d.subscriptions {
-		if done := s.done; s.link == l && done != nil {
-			s.done = nil
-			done(err)
+		if s.link != l {
+			continue
 		}
+		if s.lease != nil && err == nil {
+			s.lease.Claimed()
+		}
+		s.answer(err)
 	}
 }
 
@@ -234,6 +248,7 @@ func (d *device) onMessage(l *link, m *wire.Message) {
 func (d *device) Close() {
 	d.closed = true
 	d.retry.Stop()
+	d.cancelLeases()
 	if c := d.connecting.conn; c.phase == open {
 		c.close(nil)
 	} else if c.phase != closing {

@@ -1,14 +1,18 @@
 package amqp10
 
 import (
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/sim/amqp091"
 )
 
-// From version 4 on, RabbitMQ keeps for ever the queue that it makes for a link from an exchange. So a device
-// declares an exclusive one and binds it, through the broker's management node, which takes HTTP-like requests.
+// RabbitMQ keeps for ever the queue that it makes for a link from an exchange. So a device declares one that goes
+// when it does, and binds it. Version 4 has a management node for that, which takes HTTP-like requests.
+// Version 3 has none, and is asked over AMQP 0-9-1 on the same port.
 
 const managementNode = "/management"
 
@@ -18,13 +22,44 @@ type management struct {
 	awaited           []func(error) // replies come in the order of their requests
 }
 
-func needsOwnQueue(broker *wire.Open) bool {
-	version, _ := broker.Properties.Get(wire.Symbol("version")).(wire.String)
-	return broker.Product() == "RabbitMQ" && !strings.HasPrefix(string(version), "3.")
+func (d *device) subscribeByOwnQueue(s *subscription) {
+	// The name holds the client id, as another run may have the same seed.
+	queue := fmt.Sprintf("mqdrill.%08x%016x", crc32.ChecksumIEEE([]byte(d.env.Login.ClientID)), d.env.Rand.Uint64())
+	version, _ := d.client.conn.remote.Properties.Get(wire.Symbol("version")).(wire.String)
+	switch {
+	case !strings.HasPrefix(string(version), "3."):
+		d.subscribeByManagement(s, queue)
+	case d.env.Aside != nil:
+		d.subscribeByLease(s, queue)
+	default:
+		s.answer(errors.New("RabbitMQ 3 needs a second connection to make a queue, and this device cannot open one"))
+	}
 }
 
-func (d *device) subscribeByOwnQueue(s *subscription) {
-	c, queue := d.client, fmt.Sprintf("mqdrill.%016x", d.env.Rand.Uint64())
+func (d *device) subscribeByLease(s *subscription, queue string) {
+	s.lease = amqp091.NewLease(d.env, queue, s.topic, func(err error) {
+		switch {
+		case err == nil:
+			s.link = d.client.receiver(d.linkName(), wire.Node{Address: "/amq/queue/" + queue}, s.mode())
+		case s.done != nil:
+			s.answer(err)
+		default: // it was granted on an earlier connection, and is tried again on the next
+			d.client.conn.close(nil)
+		}
+	})
+}
+
+// cancelLeases deletes the queues that no link has reached yet.
+func (d *device) cancelLeases() {
+	for _, s := range d.subscriptions {
+		if s.lease != nil {
+			s.lease.Cancel()
+		}
+	}
+}
+
+func (d *device) subscribeByManagement(s *subscription, queue string) {
+	c := d.client
 	if d.management == nil {
 		// The replies' link goes first, as it must have credit before a request is made.
 		d.management = &management{replies: c.paired(wire.Receiver), requests: c.paired(wire.Sender)}
@@ -38,9 +73,8 @@ func (d *device) subscribeByOwnQueue(s *subscription) {
 	}, func(err error) {
 		if err == nil {
 			s.link = c.receiver(d.linkName(), wire.Node{Address: "/queues/" + queue}, s.mode())
-		} else if done := s.done; done != nil {
-			s.done = nil
-			done(err)
+		} else {
+			s.answer(err)
 		}
 	})
 }

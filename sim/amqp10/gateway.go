@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -55,19 +54,14 @@ func topicMessage(m sim.Message) *wire.Message {
 
 // Deliver implements [sim.Guest].
 func (v *visitor) Deliver(m sim.Message) {
-	var payload []byte
-	for _, t := range v.subscriptions {
-		if _, filter, _ := mqtt.SplitShared(t.node.Address); mqtt.Match(filter, m.Topic) {
-			if payload == nil {
-				payload = topicMessage(m).Bytes()
-			}
-			size := len(payload) + messageOverhead
-			if m.QoS > 0 && !t.queue.fits(size) { // a loss above QoS 0 has to show
-				v.conn.close(fault(wire.ResourceLimitExceeded, "a receiver is too far behind"))
-				return
-			}
-			t.queue.put(&message{bare: payload, size: size, atMostOnce: m.QoS == 0})
+	payload := topicMessage(m).Bytes()
+	size := len(payload) + messageOverhead
+	for _, t := range sim.Takers(m, v.subscriptions, func(t *terminus) string { return t.node.Address }, &v.turn) {
+		if m.QoS > 0 && !t.queue.fits(size) { // a loss above QoS 0 has to show
+			v.conn.close(fault(wire.ResourceLimitExceeded, "a receiver is too far behind"))
+			return
 		}
+		t.queue.put(&message{bare: payload, size: size, atMostOnce: m.QoS == 0})
 	}
 }
 

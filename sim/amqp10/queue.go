@@ -100,7 +100,10 @@ func (q *queue) account(bytes int) {
 }
 
 func (q *queue) fits(bytes int) bool {
-	return q.size+bytes <= maxQueued && q.b.stored+bytes <= maxStored
+	if len(q.sources) == 0 && q.b.env.Memory.Spent() { // it would only be stored
+		return false
+	}
+	return q.size+bytes <= q.b.env.Room(maxQueued) && q.b.stored+bytes <= maxStored
 }
 
 func (q *queue) put(m *message) wire.State {

@@ -185,7 +185,7 @@ func (d *device) Subscribe(text string, qos uint8, done func(error)) {
 func (d *device) subscribe(f *devices.Filter) {
 	e := d.endpoint
 	e.Observe(d.request(coap.GET, f.Text, fmt.Sprint("qos=", f.QoS)), func(m coap.Message, err error) {
-		if errors.Is(err, ErrBadResponse) { // a message in blocks was overtaken by the next
+		if errors.Is(err, ErrBadResponse) { // another maker's gateway may let the next message overtake one in blocks
 			return
 		}
 		if err != nil || m.Code == coap.Unauthorized {

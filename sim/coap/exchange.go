@@ -54,7 +54,7 @@ func (e *Endpoint) serve(m coap.Message) {
 		x.send(Failure(coap.BadRequest, "SZX 7 is reserved"))
 	case e.cfg.Handler == nil:
 		x.send(coap.Message{Code: coap.NotImplemented})
-	case b2.Num > 0 && x.continueDownload():
+	case b2.Num > 0 && (x.continueFetch() || x.continueDownload()):
 	case m.Options.Has(coap.Block1) && !x.collect(b1):
 	default:
 		if m.Options.Has(coap.Observe) {
@@ -166,14 +166,17 @@ func (x *Exchange) continueDownload() bool {
 	return x.answered
 }
 
+// blockFor returns the block that a request asks for, at a size that suits both ends.
+func (e *Endpoint) blockFor(request coap.Message) coap.Block {
+	if wish, asked := request.Options.Block(coap.Block2); asked {
+		return coap.BlockAt(wish.Offset(), min(e.szx(), wish.SZX))
+	}
+	return coap.Block{SZX: e.szx()}
+}
+
 // slice returns the block of a response that a request asks for (RFC 7959, 2.4).
 func (e *Endpoint) slice(request, m coap.Message) coap.Message {
-	b := coap.Block{SZX: e.szx()}
-	wish, asked := request.Options.Block(coap.Block2)
-	if asked {
-		b = coap.BlockAt(wish.Offset(), min(b.SZX, wish.SZX))
-	}
-	key := transferKey(request)
+	b, key := e.blockFor(request), transferKey(request)
 	if request.Options.Has(coap.Size2) && m.Code == coap.Content {
 		m = m.With(coap.Size2.Uint(uint32(len(m.Payload))))
 	}

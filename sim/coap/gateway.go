@@ -32,7 +32,7 @@ type guest struct {
 }
 
 type subscription struct {
-	filter   []string
+	filter   string
 	qos      uint8
 	observer *Observer
 	largest  int // of the payloads that wait
@@ -116,7 +116,7 @@ func (g *guest) subscribe(x *Exchange, filter string, qos uint8) {
 		x.Respond(coap.Message{Code: coap.NotAcceptable})
 		return
 	}
-	s := &subscription{filter: strings.Split(filter, "/"), qos: qos}
+	s := &subscription{filter: filter, qos: qos}
 	s.observer = x.Observe(func() {
 		g.subscriptions = slices.DeleteFunc(g.subscriptions, func(other *subscription) bool { return other == s })
 		if g.member != nil && !g.Wants(filter) {
@@ -147,38 +147,26 @@ func (g *guest) Deliver(m sim.Message) {
 	}
 	// The hub delivers once however many filters match, and so do we: to the newest, as a client may have forgotten the others.
 	for _, s := range slices.Backward(g.subscriptions) {
-		if !matches(s.filter, levels) {
-			continue
+		if m.IsFor(s.filter) {
+			s.notify(n, len(m.Topic)+len(m.Payload), g.server.env.Room(maxBacklogBytes)/len(g.subscriptions))
+			return
 		}
-		if len(s.observer.waiting) == 0 {
-			s.largest = 1
-		}
-		s.largest = max(s.largest, len(m.Topic)+len(m.Payload))
-		s.observer.Backlog = min(maxBacklog, 1+maxBacklogBytes/len(g.subscriptions)/s.largest)
-		s.observer.Notify(n)
-		return
 	}
 }
 
-func matches(filter, topic []string) bool {
-	if len(filter) > 2 && filter[0] == "$share" {
-		filter = filter[2:]
+// notify queues a notification of some size, among others that may take up so many bytes.
+func (s *subscription) notify(n coap.Message, size, room int) {
+	if len(s.observer.waiting) == 0 {
+		s.largest = 1
 	}
-	for i, level := range filter {
-		if level == "#" {
-			return true
-		}
-		if i == len(topic) || level != "+" && level != topic[i] {
-			return false
-		}
-	}
-	return len(filter) == len(topic)
+	s.largest = max(s.largest, size)
+	s.observer.Backlog = min(maxBacklog, 1+room/s.largest)
+	s.observer.Notify(n)
 }
 
 // Wants implements [sim.Choosy].
 func (g *guest) Wants(filter string) bool {
-	levels := strings.Split(filter, "/")
-	return slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return slices.Equal(s.filter, levels) })
+	return slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.filter == filter })
 }
 
 // Kick implements [sim.Guest].

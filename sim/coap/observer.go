@@ -14,7 +14,8 @@ const (
 
 // Observer is the peer's interest in a resource of ours (RFC 7641, 4).
 type Observer struct {
-	// Backlog, if set, is how many states wait their turn. Otherwise each replaces the one before it.
+	// Backlog, if set, is how many states wait their turn, and each waits until all
+	// the blocks of the one before it have been fetched. Otherwise each replaces that one.
 	Backlog int
 
 	e       *Endpoint
@@ -24,6 +25,7 @@ type Observer struct {
 	format      coap.Options   // the Content-Format of the first response
 	waiting     []coap.Message // the states that have yet to be sent
 	sending     *transmission
+	fetching    *fetch
 	unconfirmed int
 	recent      []*transmission // the latest, which a Reset may still name
 	begun       bool
@@ -80,12 +82,13 @@ func (o *Observer) Notify(m coap.Message) {
 }
 
 func (o *Observer) flush() {
-	if len(o.waiting) == 0 || o.sending != nil {
+	if len(o.waiting) == 0 || o.sending != nil || o.fetching != nil {
 		return
 	}
 	t := &transmission{refresh: o.next, done: o.sent}
 	t.message.Type = o.waiting[0].Type
-	if o.unconfirmed++; t.message.Type == coap.CON || o.unconfirmed > maxUnconfirmed {
+	// If a first block were lost, the next state would wait for a fetch that never comes.
+	if o.unconfirmed++; t.message.Type == coap.CON || o.unconfirmed > maxUnconfirmed || o.awaitsFetch(o.waiting[0]) {
 		t.message.Type, o.unconfirmed = coap.CON, 0
 	}
 	if o.e.format.Stream {
@@ -102,6 +105,9 @@ func (o *Observer) next() (coap.Message, bool) {
 	}
 	m := o.waiting[0]
 	if o.waiting = o.waiting[1:]; m.Code.IsSuccess() {
+		if o.awaitsFetch(m) {
+			o.awaitFetch(m)
+		}
 		m = o.e.slice(o.request, o.number(m))
 	}
 	m.Token = o.request.Token
@@ -111,6 +117,9 @@ func (o *Observer) next() (coap.Message, bool) {
 func (o *Observer) sent(err error) {
 	if o.sending = nil; err != nil {
 		o.Stop()
+	}
+	if o.fetching != nil {
+		o.fetching.extend()
 	}
 	o.flush()
 }
@@ -129,6 +138,7 @@ func (o *Observer) remove() {
 		return
 	}
 	o.stopped = true
+	o.dropFetch()
 	o.e.observers = slices.DeleteFunc(o.e.observers, func(other *Observer) bool { return other == o })
 	if o.ended != nil {
 		o.ended()

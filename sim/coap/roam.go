@@ -1,8 +1,6 @@
 package coap
 
 import (
-	"strings"
-
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/netem"
 )
@@ -55,7 +53,7 @@ func (v *visit) recognise(packet []byte) {
 	}
 	g.member, g.moving = member, true
 	for _, s := range g.subscriptions {
-		_ = member.Subscribe(strings.Join(s.filter, "/"), s.qos) // one that is now denied brings nothing more
+		_ = member.Subscribe(s.filter, s.qos) // one that is now denied brings nothing more
 	}
 	g.server.env.After(0, func() { g.moving = false })
 

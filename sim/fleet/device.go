@@ -41,6 +41,7 @@ type device struct {
 func (d *device) env() *sim.Env {
 	env := d.Protocol.Env
 	env.Clock, env.Rand, env.Login.ClientID = d.fleet.loop, d.rand, d.id
+	env.Aside = d.aside
 	if d.users != nil {
 		env.Login.Username = d.users.text(&values{device: d})
 	}

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // connection stands between a device and its link, and counts what passes.
@@ -45,6 +47,27 @@ func (d *device) dial(h netem.Handler) netem.Port {
 		d.partition()
 	}
 	return c
+}
+
+// aside is the device's [sim.Env.Aside]. Its connections are on a clean link.
+func (d *device) aside(format codec.Format) sim.Dialer {
+	return func(h netem.Handler) netem.Port {
+		c := d.fleet.network.Dial(d.Protocol.Endpoint, format)
+		c.Handle(errand{h, d.fleet})
+		d.fleet.open++
+		return c
+	}
+}
+
+// errand is the handler of a connection aside, which the fleet waits for when it leaves.
+type errand struct {
+	netem.Handler
+	fleet *Fleet
+}
+
+func (e errand) Closed(why error) {
+	e.fleet.open--
+	e.Handler.Closed(why)
 }
 
 func (g *group) datagrams() bool { return g.Protocol.Endpoint.Transport == netem.UDP }

@@ -50,7 +50,7 @@ func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
 		Limits:   Limits{ReceiveMaximum: 1024, TopicAliasMaximum: 16, MaximumPacketSize: codec.MaxPacket, MaximumQoS: mqtt.QoS2},
 		Versions: versions(env), Subprotocols: []string{"mqtt", "mqttv3.1"},
 		MaxSessionExpiry: mqtt.NeverExpires, Window: 4096, MaxBacklog: 1 << 20, MaxQueued: 64 << 20,
-		MaxSubscribed: 64 << 20, MaxRetained: 1 << 30,
+		MaxSubscribed: 64 << 20, MaxRetained: 256 << 20,
 
 		Decode: (*Conn).decode, Handle: (*Conn).handle, Send: (*Conn).trim, Write: (*Conn).write,
 		Refuse: (*Conn).refuse, Close: (*Conn).close,

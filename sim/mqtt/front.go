@@ -134,6 +134,24 @@ func (s *Session) Unmounted(filter string) string {
 	return filter[:len(filter)-len(topics)] + topics[len(s.mount):]
 }
 
+// canMount reports whether a message's Response Topic, if it has one, still fits in a packet with the mountpoint before it.
+func (s *Session) canMount(props mqtt.Properties) bool {
+	return s.mount == "" || len(s.mount)+len(props.Text(mqtt.ResponseTopic)) <= math.MaxUint16
+}
+
+// responseTopic returns the client's name for a publisher's Response Topic. One that lies outside the
+// client's mountpoint is left as written, so that the client learns nothing of another's mountpoint.
+func (s *Session) responseTopic(written string, publisher *Session) string {
+	topic := written
+	if publisher != nil {
+		topic = publisher.mount + written
+	}
+	if own, inside := strings.CutPrefix(topic, s.mount); inside && own != "" {
+		return own
+	}
+	return written
+}
+
 // Heeded reports whether a subscription may match a topic that starts with $ and has these levels. It is cheaper than Match.
 func (b *Broker) Heeded(first, second string) bool {
 	n := b.topics.children[first]

@@ -45,6 +45,7 @@ type Delivery struct {
 	Retain          bool
 	SubscriptionIDs []uint32
 	Group           *Group // the shared subscription that chose the receiver
+	only            string // the filter of the one subscription that it is for, if it is shared or retained
 
 	ID       uint16 // set once a PUBLISH has been sent above QoS 0
 	Released bool   // its PUBREC has come

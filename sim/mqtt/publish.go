@@ -39,6 +39,8 @@ func (c *Conn) checkPublish(p *mqtt.Publish) mqtt.Code {
 		return mqtt.QuotaExceeded
 	case c.Version != mqtt.V5:
 		return mqtt.Success
+	case !s.canMount(p.Props):
+		return mqtt.TopicNameInvalid
 	case p.QoS > b.MaximumQoS:
 		return mqtt.QoSNotSupported
 	case p.Retain && b.NoRetain:
@@ -100,6 +102,9 @@ func (b *Broker) route(m *Message, matches []*Subscription) {
 func (d *Delivery) add(sub *Subscription) {
 	d.QoS = max(d.QoS, min(d.Message.QoS, sub.QoS))
 	d.Retain = d.Retain || d.Message.Retain && sub.RetainAsPublished
+	if sub.Group != nil {
+		d.only = sub.Filter
+	}
 	if sub.ID != 0 {
 		d.SubscriptionIDs = append(d.SubscriptionIDs, sub.ID)
 	}
@@ -128,8 +133,11 @@ func (c *Conn) preparePublish(d *Delivery) *mqtt.Publish {
 	}
 	p.Props = slices.Clone(p.Props)
 	for i := range p.Props {
-		if p.Props[i].ID == mqtt.MessageExpiry {
-			p.Props[i].Num = left
+		switch prop := &p.Props[i]; prop.ID { //nolint:exhaustive // the others cross unchanged
+		case mqtt.MessageExpiry:
+			prop.Num = left
+		case mqtt.ResponseTopic:
+			prop.Text = c.Session.responseTopic(prop.Text, d.From)
 		}
 	}
 	for _, id := range d.SubscriptionIDs {

@@ -38,6 +38,9 @@ type Session struct {
 // Filters returns the filters of the session's subscriptions, sorted.
 func (s *Session) Filters() []string { return slices.Sorted(maps.Keys(s.Subscriptions)) }
 
+// Held is roughly the memory of the session's messages and subscriptions.
+func (s *Session) Held() int { return s.bytes + s.subscribed }
+
 // claim returns the session that a new connection is to use, and whether it is an old one.
 func (f *Front) claim(clientID, mount string, clean bool) (*Session, bool) {
 	b := f.broker
@@ -90,7 +93,7 @@ func (b *Broker) executeWill(s *Session) {
 	w := s.Will
 	s.Will = nil
 	s.willTimer.Stop()
-	if w != nil && s.may(Publishing, s.mount+w.Topic) {
+	if w != nil && s.canMount(w.Props) && s.may(Publishing, s.mount+w.Topic) {
 		b.PublishWill(&Message{
 			Topic: s.mount + w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain,
 			Props: w.Props.Without(mqtt.WillDelay), From: s, Arrived: b.Now(),
@@ -134,11 +137,10 @@ func (b *Broker) Evict(s *Session, reason mqtt.Code) {
 }
 
 func (b *Broker) deliver(s *Session, d *Delivery) {
-	switch full := s.bytes > 0 && s.bytes+d.cost() > b.MaxQueued; {
+	switch full := s.bytes > 0 && s.bytes+d.cost() > b.Room(b.MaxQueued); {
 	case s.discarded || !b.Authorize(s, Receiving, d.Topic):
 	case s.guest != nil:
-		// A guest may keep the topic, which would hold on to the payload that shares its memory.
-		s.guest.Deliver(sim.Message{Topic: strings.Clone(d.Topic[len(s.mount):]), Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain})
+		s.guest.Deliver(s.forGuest(d))
 	case s.Conn == nil && d.QoS == mqtt.QoS0 && !b.QueueQoS0:
 	case full:
 		if b.Dropped++; s.Attendant != nil {
@@ -155,4 +157,14 @@ func (b *Broker) deliver(s *Session, d *Delivery) {
 			s.pump(s.Conn)
 		}
 	}
+}
+
+// forGuest puts a delivery in the guest's own terms.
+func (s *Session) forGuest(d *Delivery) sim.Message {
+	// A guest may keep the topic, which would hold on to the payload that shares its memory.
+	m := sim.Message{Topic: strings.Clone(d.Topic[len(s.mount):]), Payload: d.Payload, QoS: uint8(d.QoS), Retain: d.Retain}
+	if d.only != "" {
+		m.Filter = s.Unmounted(d.only)
+	}
+	return m
 }

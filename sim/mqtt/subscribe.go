@@ -95,7 +95,7 @@ func (c *Conn) handleSubscribe(p *mqtt.Subscribe) {
 }
 
 func (b *Broker) oversubscribed(s *Session, filter string) bool {
-	return s.subscribed+pathCost(filter) > b.MaxSubscribed && s.Subscriptions[filter] == nil
+	return s.subscribed+pathCost(filter) > b.Room(b.MaxSubscribed) && s.Subscriptions[filter] == nil
 }
 
 // checkSubscribe holds a 5.0 client to the limits that the CONNACK gave it.
@@ -121,7 +121,7 @@ func (b *Broker) SendRetained(sub *Subscription) {
 	}
 	for _, m := range b.Retained(sub.Filter) {
 		if sub.takes(m) {
-			d := &Delivery{Message: m, Retain: true}
+			d := &Delivery{Message: m, Retain: true, only: sub.Filter}
 			d.add(sub)
 			b.Deliver(sub.Session, d)
 		}

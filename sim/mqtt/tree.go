@@ -132,7 +132,7 @@ func (b *Broker) store(n *node, m *Message) {
 
 // storeFull reports whether a message is one to retain for which there is no room.
 func (b *Broker) storeFull(retain bool, payload []byte) bool {
-	return retain && len(payload) > 0 && b.stored >= b.MaxRetained
+	return retain && len(payload) > 0 && b.stored >= b.Room(b.MaxRetained)
 }
 
 // pathCost is roughly the most memory that a topic or filter takes in the tree.

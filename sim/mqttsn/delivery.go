@@ -19,7 +19,7 @@ func (s *session) Deliver(m sim.Message) { s.g.deliver(s, m) }
 func (s *session) enqueue(m sim.Message) {
 	size := len(m.Topic) + len(m.Payload)
 	tooLong := max(len(m.Topic), len(m.Payload)) > maxData // dropped in silence (6.10)
-	if tooLong || s.state == disconnected && m.QoS == 0 || len(s.queue) >= maxQueue || s.queued+size > maxQueueBytes {
+	if tooLong || s.state == disconnected && m.QoS == 0 || len(s.queue) >= maxQueue || s.queued+size > s.g.Room(maxQueueBytes) {
 		return
 	}
 	m.Payload = bytes.Clone(m.Payload)

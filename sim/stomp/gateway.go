@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -48,10 +47,8 @@ func (c *session) Deliver(in sim.Message) {
 		return
 	}
 	m := &message{id: c.broker.nextID(), destination: in.Topic, body: bytes.Clone(in.Payload), size: len(in.Topic) + weight(nil, in.Payload)}
-	for _, s := range c.subscriptions {
-		if _, filter, _ := mqtt.SplitShared(s.destination); mqtt.Match(filter, in.Topic) {
-			s.queue.offer(m)
-		}
+	for _, s := range sim.Takers(in, c.subscriptions, func(s *subscription) string { return s.destination }, &c.turn) {
+		s.queue.offer(m)
 	}
 }
 

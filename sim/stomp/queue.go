@@ -127,13 +127,21 @@ type queue struct {
 
 // offer adds a message unless there is no room.
 func (q *queue) offer(m *message) bool {
-	if !m.admitted && q.size+m.size > maxQueued || q.broker.stored+m.size > maxStored {
+	if !m.admitted && q.size+m.size > q.room() || q.broker.stored+m.size > maxStored {
 		return false
 	}
 	q.ready = append(q.ready, m)
 	q.count(m.size)
 	q.dispatch()
 	return true
+}
+
+// room is how much the queue may hold. With no consumer, it only stores.
+func (q *queue) room() int {
+	if len(q.consumers) == 0 && q.broker.env.Memory.Spent() {
+		return 0
+	}
+	return q.broker.env.Room(maxQueued)
 }
 
 func (q *queue) count(size int) {

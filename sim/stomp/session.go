@@ -27,6 +27,7 @@ type session struct {
 	member    sim.Member // of the hub, in a gateway
 
 	subscriptions []*subscription
+	turn          int // of its shared subscriptions, in a gateway
 	transactions  []*transaction
 	uncommitted   int // bytes
 }
@@ -292,7 +293,7 @@ func (c *session) hold(f stomp.Frame) error {
 	switch {
 	case i < 0:
 		return errNoTransaction
-	case c.uncommitted+size > maxQueued || c.broker.stored+size > maxStored:
+	case c.uncommitted+size > c.broker.env.Room(maxQueued) || c.broker.stored+size > maxStored:
 		return errFull
 	}
 	t := c.transactions[i]

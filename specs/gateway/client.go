@@ -30,7 +30,7 @@ type client struct {
 // start begins a login, and does not wait for it.
 func start(s *specs.Session, e *endpoint, login sim.Login) *client {
 	c := &client{endpoint: e, s: s, env: e.target.Env(s.Clock, s.Rand)}
-	c.env.Login = login
+	c.env.Login, c.env.Aside = login, s.EndAside(e.target)
 	dial := s.EndDialer(e.target, e.name, func(conn *netem.Conn) { c.conns = append(c.conns, conn) })
 	c.device = e.target.Suite.Reference.NewDevice(c.env, dial, sim.DeviceConfig{
 		Spelled: e.Prefix.Text+e.Separator.Text != "",
