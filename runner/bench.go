@@ -8,10 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/simulate"
+	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 )
-
-func init() { register(benchCommand) }
 
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -12,11 +12,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(checkCommand) }
 
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -17,7 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner"
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	_ "github.com/mqdrill/mqdrill/specs/all" // the suites
 )
 

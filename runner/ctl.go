@@ -21,8 +21,6 @@ import (
 	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
-func init() { register(ctlCommand) }
-
 func ctlCommand() *cobra.Command {
 	ctl := &cobra.Command{
 		Use:   "ctl VERB",

@@ -18,8 +18,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-func init() { register(decodeCommand) }
-
 func decodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "decode SUITE HEX...",

@@ -12,13 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
-	"github.com/mqdrill/mqdrill/runner/certify"
-	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(fuzzCommand) }
 
 const defaultFuzzTime = time.Minute
 

@@ -17,8 +17,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
-func init() { register(listCommand) }
-
 func listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [SUITE]",

@@ -30,11 +30,6 @@ func Version() string {
 	return version
 }
 
-var commands []func() *cobra.Command
-
-// register adds a command. Call it from init.
-func register(command func() *cobra.Command) { commands = append(commands, command) }
-
 // exitError ends a command with an exit code. Any other error is wrong usage or unreadable input.
 type exitError struct {
 	code int
@@ -78,9 +73,12 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		runCommand(), probeCommand(), listCommand(), reportCommand(),
+		checkCommand(), replayCommand(), decodeCommand(), proxyCommand(),
+		fuzzCommand(), vectorsCommand(),
+		serveCommand(), ctlCommand(), simCommand(), benchCommand(),
+	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})

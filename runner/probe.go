@@ -12,11 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(probeCommand) }
 
 func probeCommand() *cobra.Command {
 	cmd := &cobra.Command{

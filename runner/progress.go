@@ -10,7 +10,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 )
 
 // longRun is the expected duration above which a run says so before it starts.

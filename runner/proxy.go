@@ -12,11 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/runner/proxy"
+	"github.com/mqdrill/mqdrill/runner/internal/proxy"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(proxyCommand) }
 
 func proxyCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -15,8 +15,6 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-func init() { register(reportCommand) }
-
 func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report REPORT.json...",

@@ -9,11 +9,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(runCommand) }
 
 // runArgs are the words of a `run` that say what its target is.
 type runArgs struct {

@@ -17,8 +17,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-func init() { register(serveCommand) }
-
 // The environment variables of the API. A token is never a flag, which other users could see.
 const (
 	apiVariable   = "MQDRILL_API"

@@ -9,11 +9,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/simulate"
+	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-func init() { register(simCommand) }
 
 func simCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -15,8 +15,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-func init() { register(vectorsCommand) }
-
 func vectorsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "vectors SUITE -o DIR",

@@ -7,10 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // hookTimeout is how long a hook may run.
@@ -42,10 +43,10 @@ func (c Command) Run(ctx context.Context) error {
 	}
 	defer os.Remove(log.Name())
 	defer log.Close()
-	cmd := Shell(ctx, c.Text)
+	cmd := shell.Command(ctx, c.Text)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Run(); err != nil {
-		var out Tail
+		var out shell.Tail
 		text, _ := os.ReadFile(log.Name())
 		_, _ = out.Write(text)
 		return fmt.Errorf("%w: %s", err, out.String())
@@ -56,7 +57,7 @@ func (c Command) Run(ctx context.Context) error {
 // process is a client that a spec started.
 type process struct {
 	cmd    *exec.Cmd
-	output Tail
+	output shell.Tail
 	cancel context.CancelFunc
 	done   chan struct{}
 }
@@ -71,7 +72,7 @@ func startProcess(line string, vars map[string]string, exited func(*process)) (*
 		env = append(env, "MQDRILL_"+strings.ToUpper(name)+"="+value)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{cmd: Shell(ctx, line), cancel: cancel, done: make(chan struct{})}
+	p := &process{cmd: shell.Command(ctx, line), cancel: cancel, done: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, &p.output, &p.output
 	// Standard input stays open, as many clients quit at its end.
 	_, err := p.cmd.StdinPipe()
@@ -100,25 +101,4 @@ func (p *process) stop() {
 	_ = p.cmd.Cancel() // also what the shell left in the background
 	p.cancel()
 	<-p.done
-}
-
-// Tail keeps the end of a command's output.
-type Tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *Tail) Write(p []byte) (int, error) {
-	const most = 400
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p[max(len(p)-most, 0):]...)
-	t.text = t.text[max(len(t.text)-most, 0):]
-	return len(p), nil
-}
-
-func (t *Tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.Join(strings.Fields(strings.ToValidUTF8(string(t.text), "")), " ")
 }

@@ -128,8 +128,8 @@ func (t *Target) acts(s *Spec) bool {
 	return t.Side == codec.Server || t.Reference || t.Physical() || t.Exec != "" || t.Profile.Actions[s.Action].Text != ""
 }
 
-// Meet keeps what a successful hello showed: the facts, and the time to the first answer.
-func (t *Target) Meet(hello *Outcome) {
+// Remember keeps what a successful hello showed: the facts, and the time to the first answer.
+func (t *Target) Remember(hello *Outcome) {
 	t.Facts, t.habits = hello.Facts, nil
 	for id, v := range hello.Judged {
 		// A habit is left to the specs that cite it only if one of them can run.

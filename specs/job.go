@@ -62,7 +62,7 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		hello, target := j, *j.Target
 		hello.Spec, hello.Link = helloSpec(j.Target), netem.Link{}
 		hello.Spec.Variants = j.Spec.Variants
-		target.Meet(hello.Run(ctx))
+		target.Remember(hello.Run(ctx))
 		j.Target = &target
 	}
 	s := j.newSession(ctx)
@@ -201,7 +201,7 @@ func (s *Session) cleanUp() {
 		case reports.Error:
 			s.out.Verdict, s.out.Message = s.out.Verdict.Combine(reports.Error), end.message
 		default:
-			s.out.Litter = errors.Join(s.out.Litter, errors.New(end.message))
+			s.out.CleanUpErr = errors.Join(s.out.CleanUpErr, errors.New(end.message))
 		}
 	}
 	if p := s.device.process; p != nil {

@@ -29,13 +29,13 @@ type Outcome struct {
 	Trace    netem.Trace
 
 	Trouble Trouble
-	// Dropped is set if the target closed a connection, Snubbed if it did so without a word, and
-	// Rebuffed if that was a reset. A crash or a limit looks the same, so the scheduler checks.
-	Dropped, Snubbed, Rebuffed bool
+	// Dropped is set if the target closed a connection, ClosedUnanswered if it did so without a word, and
+	// ResetUnanswered if that was a reset. A crash or a limit looks the same, so the scheduler checks.
+	Dropped, ClosedUnanswered, ResetUnanswered bool
 	// Disturbed is set if --net upset a datagram spec more than it tolerates. Only the monitor's findings hold.
 	Disturbed bool
-	// Litter says why the clean-up failed.
-	Litter error
+	// CleanUpErr says why the clean-up failed.
+	CleanUpErr error
 
 	breaks map[int][]string
 }
@@ -150,8 +150,8 @@ func (o *Outcome) Report() reports.Spec {
 	for _, note := range o.Notes {
 		r.Notes = append(r.Notes, scrub(note))
 	}
-	if o.Litter != nil {
-		r.Notes = append(r.Notes, "the clean-up failed: "+scrub(o.Litter.Error()))
+	if o.CleanUpErr != nil {
+		r.Notes = append(r.Notes, "the clean-up failed: "+scrub(o.CleanUpErr.Error()))
 	}
 	limit := longTranscript
 	if o.Verdict == reports.Pass {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // referencePeer is the built-in target of a session in virtual time.
@@ -16,7 +17,7 @@ type referencePeer struct {
 	server sim.Server
 	conns  []*netem.Conn
 	starts uint64 // of the client, which draws other random numbers each time
-	output Tail
+	output shell.Tail
 }
 
 func (r *referencePeer) env(s *Session) *sim.Env {

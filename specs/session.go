@@ -166,8 +166,8 @@ func (s *Session) observe(e *netem.Event) {
 			}
 			s.heard[e.Flow] = true
 		case netem.Closed:
-			s.out.Dropped, s.out.Snubbed = true, s.out.Snubbed || !s.heard[e.Flow]
-			s.out.Rebuffed = s.out.Rebuffed || e.Reset && !s.heard[e.Flow]
+			s.out.Dropped, s.out.ClosedUnanswered = true, s.out.ClosedUnanswered || !s.heard[e.Flow]
+			s.out.ResetUnanswered = s.out.ResetUnanswered || e.Reset && !s.heard[e.Flow]
 		default:
 		}
 	} else if e.Kind == netem.Packet && e.From == codec.Client && !s.heard[e.Flow] && !s.Target.Reference {

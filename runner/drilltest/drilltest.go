@@ -22,7 +22,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

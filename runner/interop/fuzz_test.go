@@ -17,7 +17,7 @@ import (
 	udpcoder "github.com/plgd-dev/go-coap/v3/udp/coder"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 )
 
 func TestFuzzFindsMosquittosViolations(t *testing.T) {

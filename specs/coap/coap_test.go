@@ -105,7 +105,7 @@ func TestOnlyNamedResourcesAreWritten(t *testing.T) {
 			o := runWith(t, spec, "coap", profile)
 			if o.Verdict == reports.Pass {
 				passes++
-			} else if o.Verdict != reports.Skip && o.Verdict != reports.NA || o.Litter != nil {
+			} else if o.Verdict != reports.Skip && o.Verdict != reports.NA || o.CleanUpErr != nil {
 				t.Errorf("%q: %s", profile, spectest.Explain(o))
 			}
 			for _, e := range o.Trace.Events {

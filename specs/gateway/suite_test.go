@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/checktest"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all" // every protocol
@@ -120,10 +120,7 @@ func TestEachFlowIsRecordedInItsOwnFormat(t *testing.T) {
 			t.Errorf("%s was recorded", password)
 		}
 	}
-	var r reports.Report
-	if err := audit.Check(t.Context(), audit.Source{Name: "capture", In: &capture}, new(specs.Profile), &r); err != nil {
-		t.Fatal(err)
-	}
+	r := checktest.Check(t, &capture)
 	if flows := fmt.Sprint(r.Flows); len(r.Findings) > 0 || !strings.Contains(flows, ":1883") || !strings.Contains(flows, ":61613") {
 		t.Errorf("check found %v in %s", r.Findings, flows)
 	}

@@ -41,8 +41,8 @@ func run(t *testing.T, spec *specs.Spec, j specs.Job, change func(*specs.Target)
 			return reports.NA
 		}
 	}
-	if len(o.Failures) > 0 || o.Litter != nil || !slices.Contains([]reports.Verdict{reports.Pass, reports.NA, reports.Skip}, o.Verdict) {
-		t.Errorf("seed %d, %v: %s (clean-up: %v)", j.Seed, j.Quirks, spectest.Explain(o), o.Litter)
+	if len(o.Failures) > 0 || o.CleanUpErr != nil || !slices.Contains([]reports.Verdict{reports.Pass, reports.NA, reports.Skip}, o.Verdict) {
+		t.Errorf("seed %d, %v: %s (clean-up: %v)", j.Seed, j.Quirks, spectest.Explain(o), o.CleanUpErr)
 	}
 	return o.Verdict
 }
@@ -147,7 +147,7 @@ func TestAHabitOfATerminalFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 				continue
 			}
 			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
-			j.Target.Meet(hello)
+			j.Target.Remember(hello)
 			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
 				t.Errorf("%s: %s", defect, spectest.Explain(o))
 			}

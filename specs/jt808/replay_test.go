@@ -42,8 +42,8 @@ func replay(t *testing.T, id string, nth int, quirks ...string) (differences int
 			}
 		}
 	}
-	if o := (specs.Job{Spec: recording.Spec(), Target: target, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.Litter != nil {
-		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.Litter)
+	if o := (specs.Job{Spec: recording.Spec(), Target: target, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.CleanUpErr)
 	}
 	return differences
 }

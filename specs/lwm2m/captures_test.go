@@ -20,9 +20,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
-	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/runner/checktest"
 )
 
 // What the files hold, read from their bytes and with tshark, and the rules that they really break:
@@ -80,10 +78,7 @@ func TestOtherPeoplesCaptures(t *testing.T) {
 					t.Errorf("%s is not among %q", v, values)
 				}
 			}
-			var r reports.Report
-			if err := audit.Check(t.Context(), audit.Source{Name: name, In: bytes.NewReader(file)}, new(specs.Profile), &r); err != nil {
-				t.Fatal(err)
-			}
+			r := checktest.Check(t, bytes.NewReader(file))
 			var found []string
 			for _, f := range r.Findings {
 				found = append(found, f.Side+" "+f.Requirement)

@@ -39,8 +39,8 @@ func replay(t *testing.T, id string, quirks ...string) (differences, removed int
 			}
 		}
 	}
-	if o := (specs.Job{Spec: recording.Spec(), Target: target, Seed: 9, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.Litter != nil {
-		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.Litter)
+	if o := (specs.Job{Spec: recording.Spec(), Target: target, Seed: 9, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.CleanUpErr)
 	}
 	return differences, removed
 }

@@ -87,7 +87,7 @@ func TestAHabitOfAClientFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 				continue
 			}
 			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
-			j.Target.Meet(hello)
+			j.Target.Remember(hello)
 			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
 				t.Errorf("%s: %s", defect, spectest.Explain(o))
 			}
@@ -104,8 +104,8 @@ func TestAClientThatChangesItsPortIsStillJudged(t *testing.T) {
 }
 
 func TestCleanUpNeedsNoCONNECTWithinAConnection(t *testing.T) {
-	if o := spectest.Run(named("qos1/delivered"), "one-connect"); o.Verdict != reports.Pass || o.Litter != nil {
-		t.Errorf("%s (clean-up: %v)", spectest.Explain(o), o.Litter)
+	if o := spectest.Run(named("qos1/delivered"), "one-connect"); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		t.Errorf("%s (clean-up: %v)", spectest.Explain(o), o.CleanUpErr)
 	}
 }
 
@@ -187,8 +187,8 @@ func replay(t *testing.T, id string, quirks ...string) (differences int) {
 			}
 		}
 	}
-	if o := (specs.Job{Spec: recording.Spec(), Target: target, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.Litter != nil {
-		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.Litter)
+	if o := (specs.Job{Spec: recording.Spec(), Target: target, Quirks: quirks}).Run(t.Context()); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		t.Errorf("%s: %s (clean-up: %v)", id, o.Message, o.CleanUpErr)
 	}
 	return differences
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/checktest"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt311" // the carriers
 	_ "github.com/mqdrill/mqdrill/specs/mqtt5"
@@ -95,10 +95,7 @@ func TestCapture(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	var r reports.Report
-	if err := audit.Check(t.Context(), audit.Source{In: file}, new(specs.Profile), &r); err != nil {
-		t.Fatal(err)
-	}
+	r := checktest.Check(t, file)
 	var got []string
 	for _, f := range r.Findings {
 		got = append(got, f.Side+" "+strings.TrimPrefix(f.Requirement, "tck-id-"))

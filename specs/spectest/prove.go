@@ -120,8 +120,8 @@ func (p *proof) runSound(spec *specs.Spec) {
 	switch {
 	case o.Verdict != reports.Pass:
 		p.unsound = append(p.unsound, Explain(o))
-	case o.Litter != nil:
-		p.unsound = append(p.unsound, spec.ID+": the clean-up failed: "+o.Litter.Error())
+	case o.CleanUpErr != nil:
+		p.unsound = append(p.unsound, spec.ID+": the clean-up failed: "+o.CleanUpErr.Error())
 	case !same:
 		p.unsound = append(p.unsound, spec.ID+": one seed gave two traces")
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

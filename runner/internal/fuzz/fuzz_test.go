@@ -8,7 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )

@@ -62,7 +62,7 @@ func (s *scheduler) runAll(ctx context.Context) {
 	if s.limited {
 		// A close without a word may have been the limit's doing.
 		for _, t := range s.tasks {
-			if t.snubbed && t.result != nil && !t.alone && !s.gone[t.target.URL] && t.target.Side == codec.Server {
+			if t.closedUnanswered && t.result != nil && !t.alone && !s.gone[t.target.URL] && t.target.Side == codec.Server {
 				t.alone = true
 				s.queue = append(s.queue, t)
 			}
@@ -206,7 +206,7 @@ func (s *scheduler) weigh(a attempt) {
 		}
 		o.Doubt("the target turned us away, also with the spec alone and its connections spaced out: " + why +
 			"; if that is a limit, raise it for this run, or set limits.connect_rate in a profile")
-	case o.Rebuffed && a.health != nil && a.width > 1 && !t.alone:
+	case o.ResetUnanswered && a.health != nil && a.width > 1 && !t.alone:
 		// A kernel does that when its queue of new connections is full, and is well again at once.
 		o.Doubt("the target reset a connection before its first word, so the spec was run again alone")
 		t.alone = true

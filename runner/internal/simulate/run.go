@@ -13,7 +13,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim/fleet"
 	"github.com/mqdrill/mqdrill/specs"

@@ -144,7 +144,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 		result.Capture = r.capture(t, o)
 	}
 	first := t.result == nil
-	t.result, t.judged, t.unmet, t.snubbed = &result, o.Judged, o.Unmet, o.Snubbed
+	t.result, t.judged, t.unmet, t.closedUnanswered = &result, o.Judged, o.Unmet, o.ClosedUnanswered
 	if first {
 		r.Progress.Done(result)
 	}

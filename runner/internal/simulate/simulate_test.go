@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/simulate"
+	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
 

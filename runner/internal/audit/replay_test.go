@@ -12,7 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

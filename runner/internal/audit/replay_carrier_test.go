@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/runner/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/audit"
 )
 
 // An LwM2M server has none of a plain CoAP server's resources, so asking it for them would only show false differences.

@@ -64,10 +64,10 @@ type task struct {
 	earlier  *specs.Outcome // the last try, with what the monitor saw in all before it
 	history  []reports.Attempt
 
-	result  *reports.Spec
-	judged  map[string]reports.Verdict
-	unmet   []string
-	snubbed bool
+	result           *reports.Spec
+	judged           map[string]reports.Verdict
+	unmet            []string
+	closedUnanswered bool
 }
 
 // Glob compiles a pattern in which * matches anything, / included, and ? any one character.

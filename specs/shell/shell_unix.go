@@ -1,6 +1,6 @@
 //go:build unix
 
-package specs
+package shell
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Shell returns the command that runs a line in the system's shell. Cancelling it ends its children too.
-func Shell(ctx context.Context, line string) *exec.Cmd {
+// Command returns the command that runs a line in the system's shell. Cancelling it ends its children too.
+func Command(ctx context.Context, line string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", line)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

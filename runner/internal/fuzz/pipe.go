@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // How long the user's decoder may take to give its first answer, and each later one.
@@ -29,7 +29,7 @@ type pipe struct {
 	cancel   context.CancelFunc
 	stdin    io.Writer
 	lines    chan string
-	stderr   *specs.Tail
+	stderr   *shell.Tail
 	warm     bool // this process has answered
 	answered bool // any process has
 }
@@ -41,8 +41,8 @@ func (f *pipeFault) Error() string { return f.how }
 
 func (p *pipe) start() error {
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := specs.Shell(ctx, p.command)
-	p.stderr, p.warm = new(specs.Tail), false
+	cmd := shell.Command(ctx, p.command)
+	p.stderr, p.warm = new(shell.Tail), false
 	cmd.Stderr = p.stderr
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()

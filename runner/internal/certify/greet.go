@@ -51,7 +51,7 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 		}
 		greetings[i], troubles[i] = Greeting{Target: t, Err: explain(o.Target, o), Unspoken: o.Trouble == specs.Unspoken}, o.Trouble
 		if greetings[i].Err == nil {
-			t.Meet(o)
+			t.Remember(o)
 		}
 	}
 	// A server may turn away a version that it does not know without a word. That another version works shows that this is all it is.
