@@ -152,6 +152,9 @@ func (c *Conn) Info() *Info { return &c.info }
 // Opened reports whether the connection was ever established.
 func (c *Conn) Opened() bool { return c.opened }
 
+// Ending reports whether either end has closed the connection.
+func (c *Conn) Ending() bool { return c.sealed || c.gone }
+
 // Finished reports whether both ends are done with the connection.
 func (c *Conn) Finished() bool { return c.gone }
 

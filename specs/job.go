@@ -36,6 +36,8 @@ type Job struct {
 	Peers  *sim.Reference
 	// Asserted, if set, is told of each assertion that the spec makes, and whether it failed.
 	Asserted func(at Location, failed bool)
+
+	login *Login // set in a hello that is to wait at [Session.Hold]
 }
 
 // NewPrefix returns the start of a run's names. It is random, and not from the

@@ -57,7 +57,10 @@ type Suite struct {
 	// Hello logs in to a server and leaves, as cheaply as it can, and is also the
 	// health check. It learns what the login shows, or ends in [Session.Unspoken],
 	// [Session.Refused], [Session.Busy] or [Session.Inconclusive].
+	// Once it is in, it calls [Session.Hold].
 	Hello func(*Session)
+	// OneClient, if set, reports whether a target knows us as one client only, whose logins displace each other.
+	OneClient func(*Target) bool
 	// Greet, if set, carries a device's login on from its first packet, so that the monitor sees its habits.
 	Greet func(s *Session, device *Mailbox[[]byte], first []byte)
 	// Probe, if set, learns the features that Hello cannot see, for `mqdrill probe`.

@@ -91,6 +91,7 @@ func hello(session *specs.Session) {
 		s.Unspoken("the target does not answer the protocol header with connection.start")
 	}
 	p.awaitOpen()
+	s.Hold(nil)
 	s.Learn(dialect, s.Target.Params[dialect])
 	s.Learn("mechanisms", string(start.Mechanisms))
 	s.Learn("frame_max", strconv.Itoa(int(p.tune.FrameMax)))

@@ -99,6 +99,7 @@ func hello(base *specs.Session) {
 	} else {
 		p = s.Connect()
 	}
+	s.Hold(nil)
 	version, _ := p.Remote.Properties.Get(wire.Symbol("version")).(wire.String)
 	for key, value := range map[string]string{
 		"product": p.Remote.Product(), "version": string(version),

@@ -216,5 +216,11 @@ func (s *Session) knock() (*peer, bool) {
 	if p.online = ok && s.code != "" && succeeded(l); p.online && s.Target.Facts == nil {
 		p.try(p.message(p.probe()))
 	}
+	if p.online {
+		s.Hold(func() bool {
+			l, ok := p.try(p.message(p.probe()))
+			return ok && succeeded(l)
+		})
+	}
 	return p, true
 }

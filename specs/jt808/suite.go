@@ -62,7 +62,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "upload", Help: "connect and send a message in sub-packages, such as a picture"},
 		{Name: "logout", Help: "connect and log out"},
 	},
-	Hello: hello, Greet: greetTerminal, Replay: Replay, Monitor: newMonitor, Watched: watched,
+	Hello: hello, OneClient: oneTerminal, Greet: greetTerminal, Replay: Replay, Monitor: newMonitor, Watched: watched,
 })
 
 var (

@@ -231,6 +231,9 @@ func (s *Session) hello() {
 			}
 		}
 		s.admitted(r)
+		if r.is(coap.Created) {
+			s.Hold(func() bool { return !c.Update().is(coap.NotFound) })
+		}
 	}
 	if r.err != nil && !errors.Is(r.err, carrier.ErrRejected) {
 		s.Inconclusive("%v", r)

@@ -227,7 +227,11 @@ func (p *Peer) Resume(opts ...Option) *Peer {
 func (p *Peer) sessionLost() bool { return p.V == mqtt.V5 && !p.Connack.SessionPresent }
 
 // hello logs in, learns what the CONNACK shows, and leaves.
-func (s *Session) hello(ext Extension) { s.greet(ext).Disconnect() }
+func (s *Session) hello(ext Extension) {
+	p := s.greet(ext)
+	s.Hold(nil)
+	p.Disconnect()
+}
 
 func (s *Session) greet(ext Extension) *Peer {
 	p := s.Open("hello")

@@ -133,6 +133,10 @@ func hello(base *specs.Session) {
 	if ack, ok := p.hears(s.Quiet(), len(p.log), is(sn.REGACK)); ok && ack.ReturnCode == sn.Accepted {
 		p.send(p.message(ack.Message, 1, "hello"))
 		p.hears(s.Quiet(), len(p.log), is(sn.PUBACK))
+		s.Hold(func() bool {
+			ack, ok := p.exchange(p.registering(s.topic("t")))
+			return ok && ack.Type == sn.REGACK && (ack.ReturnCode == sn.Accepted || ack.ReturnCode == sn.Congestion)
+		})
 	}
 }
 

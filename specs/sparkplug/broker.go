@@ -42,6 +42,7 @@ func hello(base *specs.Session) {
 	}
 	switch {
 	case p.Connack != nil && p.Connack.Code == mqtt.Success:
+		s.Hold(nil)
 		p.Disconnect()
 	case p.Connack != nil || p.Ended():
 		s.Client("hello").Disconnect() // which says what kind of refusal it is
