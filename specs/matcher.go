@@ -120,7 +120,7 @@ func wanted(m types.GomegaMatcher, actual any) string {
 	}
 	message := m.FailureMessage(actual)
 	if at := expectation.FindStringIndex(message); at != nil {
-		message = "it " + message[at[0]:]
+		message = "it is " + message[at[0]:]
 	}
 	return oneLine(message)
 }

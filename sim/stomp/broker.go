@@ -22,10 +22,10 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
-	NewDevice:    NewDevice,
+	NewDevice: newDevice,
 	Device:       deviceTraits,
-	ServerQuirks: &quirks,
-	ClientQuirks: &clientQuirks,
+	ServerQuirks: quirks,
+	ClientQuirks: clientQuirks,
 }
 
 // The broker's limits. A frame past one of them draws an ERROR.

@@ -46,12 +46,8 @@ func rename(from, to stomp.Command) rewrite {
 	})
 }
 
-func init() {
-	clientReadingDefects()
-	clientWritingDefects()
-	clientCommandDefects()
-
-	v := clientQuirks.Variant
+func clientVariants(q *sim.Quirks[clientParts]) {
+	v := q.Variant
 	v("answers-late", "sends everything after a delay", clientWraps(sim.Late(150*time.Millisecond)))
 	v("closes-with-reset", "ends its connection with a reset", clientWraps(sim.ClosesWithReset))
 	v("pads-frames", "writes a line end after each frame", clientEncodes(eolAfterNUL))
@@ -66,8 +62,8 @@ func init() {
 	v("just-closes", "leaves by closing its socket", func(p *clientParts) { p.leave = func(c *client) { c.end(netem.ErrClosed) } })
 }
 
-func clientReadingDefects() {
-	d := clientQuirks.Defect
+func clientReadingDefects(q *sim.Quirks[clientParts]) {
+	d := q.Defect
 	d("chokes-on-eol", "takes a line end between frames for an empty command", "STOMP-frames-2", clientDecodes(refuseIf(isEOL)))
 	d("chokes-on-crlf", "knows only LF as a line end", only12("STOMP-frames-3"), clientDecodes(refuseIf(func(f stomp.Frame) bool { return f.CRLF })))
 	d("folds-header-case", "turns header names into lower case", since11("STOMP-frames-4"), clientReads(lowerCaseNames))
@@ -96,8 +92,8 @@ func clientReadingDefects() {
 	d("allows-no-margin", "closes as soon as a heart-beat is late", since11("STOMP-heart-beating-7"), clientTimes(allowsNoMargin))
 }
 
-func clientWritingDefects() {
-	d := clientQuirks.Defect
+func clientWritingDefects(q *sim.Quirks[clientParts]) {
+	d := q.Defect
 	d("omits-blank-line", "ends a frame without a body straight after its headers", "STOMP-frames-1", clientEncodes(func(f stomp.Frame, data []byte) []byte {
 		if len(f.Body) == 0 && !isEOL(f) {
 			return append(data[:len(data)-2], 0)
@@ -126,7 +122,7 @@ func clientWritingDefects() {
 	d("beats-with-nul", "sends a NUL as its heart-beat", since11("STOMP-heart-beating-5"), clientEncodes(nulForEOL))
 }
 
-func clientCommandDefects() {
+func clientCommandDefects(q *sim.Quirks[clientParts]) {
 	handles := []string{stomp.HeaderID, stomp.HeaderMessageID}
 	misname := func(command stomp.Command) rewrite {
 		return func(f stomp.Frame) stomp.Frame {
@@ -167,7 +163,7 @@ func clientCommandDefects() {
 		{"aborts-wrong-id", "aborts a transaction that it never began", "STOMP-abort-2", replace(stomp.Abort, stomp.HeaderTransaction, "tx")},
 		{"disconnect-without-receipt", "asks for no receipt in DISCONNECT", since11("STOMP-disconnect-1"), omit(stomp.Disconnect, stomp.HeaderReceipt)},
 	} {
-		clientQuirks.Defect(d.name, d.summary, d.breaks, clientWrites(d.change))
+		q.Defect(d.name, d.summary, d.breaks, clientWrites(d.change))
 	}
 	after := func(then func(*client)) func(*clientParts) {
 		return func(p *clientParts) {
@@ -177,7 +173,7 @@ func clientCommandDefects() {
 			}
 		}
 	}
-	clientQuirks.Defect("leaves-without-waiting", "closes straight after DISCONNECT", since11("STOMP-disconnect-1"), after(func(c *client) { c.end(netem.ErrClosed) }))
-	clientQuirks.Defect("sends-after-disconnect", "flushes a last SEND after DISCONNECT", since11("STOMP-disconnect-2"),
+	q.Defect("leaves-without-waiting", "closes straight after DISCONNECT", since11("STOMP-disconnect-1"), after(func(c *client) { c.end(netem.ErrClosed) }))
+	q.Defect("sends-after-disconnect", "flushes a last SEND after DISCONNECT", since11("STOMP-disconnect-2"),
 		after(func(c *client) { c.emit(c, stomp.New(stomp.Send, stomp.HeaderDestination, "/queue/device")) }))
 }

@@ -109,17 +109,8 @@ func exclusive(command stomp.Command, header string) func(*parts) {
 	}
 }
 
-func init() {
-	framingDefects()
-	headerDefects()
-	connectionDefects()
-	messageDefects()
-	acknowledgementDefects()
-	errorDefects()
-}
-
-func framingDefects() {
-	d := quirks.Defect
+func framingDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	d("omits-blank-line", "ends a RECEIPT straight after its headers", "STOMP-frames-1",
 		encodes(func(f stomp.Frame, data []byte) []byte {
 			if f.Command == stomp.Receipt {
@@ -159,8 +150,8 @@ func framingDefects() {
 		decodes(refuseIf(func(f stomp.Frame) bool { return f.Command == stomp.Subscribe && len(f.Body) > 0 })))
 }
 
-func headerDefects() {
-	d := quirks.Defect
+func headerDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	d("treats-escapes-as-text", "neither reads nor writes escapes", since11("STOMP-value-encoding-1"), func(p *parts) {
 		p.decode = func(_ *session, packet []byte) (stomp.Frame, error) { return stomp.V10.Parse(packet) }
 		p.encode = func(_ *session, f stomp.Frame) []byte { return stomp.V10.Encode(f) }
@@ -179,6 +170,9 @@ func headerDefects() {
 	d("latin-1-headers", "writes headers in ISO 8859-1", since11("STOMP-value-encoding-5"), writes(eachValue(latin1)))
 	d("unescapes-connect", "reads escapes in CONNECT", since11("STOMP-value-encoding-6"), decodes(unescapeOpening))
 	d("last-header-wins", "takes the last of a header's entries", only12("STOMP-repeated-header-entries-1"), reads(lastEntryWins))
+	d("last-receipt-wins", "confirms a frame by the last of its receipt headers", only12("STOMP-repeated-header-entries-1"), reads(on(stomp.Begin, lastEntryWins)))
+	d("refuses-repeated-headers", "sends an ERROR for a frame with two receipt headers", only12("STOMP-repeated-header-entries-1"),
+		decodes(refuseIf(func(f stomp.Frame) bool { return len(f.Headers)-len(f.Without(stomp.HeaderReceipt).Headers) > 1 })))
 	d("drops-user-headers", "passes on only the headers that the standard defines", since11("STOMP-send-2"),
 		reads(on(stomp.Send, func(f stomp.Frame) stomp.Frame {
 			defined := []string{stomp.HeaderDestination, stomp.HeaderReceipt, stomp.HeaderTransaction, stomp.HeaderContentType}
@@ -188,8 +182,8 @@ func headerDefects() {
 	d("drops-content-type", "does not pass on a content-type", since11("STOMP-content-type-1"), writes(omit(stomp.Message, stomp.HeaderContentType)))
 }
 
-func connectionDefects() {
-	d := quirks.Defect
+func connectionDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	d("skips-connected", "serves a client without answering its CONNECT", "STOMP-connecting-2", withholds(stomp.Connected))
 	d("greets-twice", "sends CONNECTED twice", "STOMP-connecting-2", encodes(func(f stomp.Frame, data []byte) []byte {
 		if f.Command == stomp.Connected {
@@ -228,8 +222,8 @@ func connectionDefects() {
 	d("allows-no-margin", "closes as soon as a heart-beat is late", since11("STOMP-heart-beating-7"), times(allowsNoMargin))
 }
 
-func messageDefects() {
-	d := quirks.Defect
+func messageDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	d("routes-nothing", "confirms each SEND and delivers none", "STOMP-subscribe-2", ignores(stomp.Send))
 	d("ignores-unsubscribe", "confirms an UNSUBSCRIBE and goes on delivering", "STOMP-unsubscribe-3", ignores(stomp.Unsubscribe))
 	d("global-subscription-ids", "lets only one connection use a subscription id", since11("STOMP-subscribe-id-2"), exclusive(stomp.Subscribe, stomp.HeaderID))
@@ -245,6 +239,15 @@ func messageDefects() {
 	d("one-message-id", "gives every message the same id", "STOMP-message-4", writes(replace(stomp.Message, stomp.HeaderMessageID, "0")))
 	d("omits-subscription", "does not say which subscription a MESSAGE is for", "STOMP-message-5", writes(omit(stomp.Message, stomp.HeaderSubscription)))
 	d("own-subscription-ids", "names subscriptions in its own way", "STOMP-message-5", writes(replace(stomp.Message, stomp.HeaderSubscription, "consumer-1")))
+	d("names-newest-subscription", "gives every MESSAGE the id of the connection's newest subscription", "STOMP-message-5", func(p *parts) {
+		next := p.emit
+		p.emit = func(c *session, f stomp.Frame) {
+			if f.Command == stomp.Message && len(c.subscriptions) > 0 {
+				f = f.Set(stomp.HeaderSubscription, c.subscriptions[len(c.subscriptions)-1].id)
+			}
+			next(c, f)
+		}
+	})
 	d("omits-ack-header", "gives a MESSAGE no ack header", only12("STOMP-message-6"), writes(omit(stomp.Message, stomp.HeaderAck)))
 
 	d("sends-no-receipts", "ignores the receipt header", "STOMP-header-receipt-1", withholds(stomp.Receipt))
@@ -291,8 +294,8 @@ func commitAll(c *session) (err error) {
 	return err
 }
 
-func acknowledgementDefects() {
-	d := quirks.Defect
+func acknowledgementDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	one := func(i, _ int) (int, int) { return i, i + 1 }
 	upTo := func(i, _ int) (int, int) { return 0, i + 1 }
 	d("always-wants-acks", "treats every subscription as one in client mode", "STOMP-subscribe-ack-2",
@@ -314,7 +317,7 @@ func acknowledgementDefects() {
 	})
 	d("ack-always-cumulative", "in client-individual mode, applies an ACK to earlier messages", since11("STOMP-subscribe-ack-5"), settles(stomp.Ack, stomp.AckIndividual, upTo))
 	d("nack-not-cumulative", "in client mode, applies a NACK to one message", since11("STOMP-nack-3"), settles(stomp.Nack, stomp.AckClient, one))
-	d("nack-always-cumulative", "in client-individual mode, applies a NACK to earlier messages", since11("STOMP-nack-3"), settles(stomp.Nack, stomp.AckIndividual, upTo))
+	d("nack-always-cumulative", "in client-individual mode, applies a NACK to earlier messages", since11("STOMP-nack-3 STOMP-subscribe-ack-5"), settles(stomp.Nack, stomp.AckIndividual, upTo))
 	d("redelivers-half", "keeps only the start of a message that it must deliver again", "STOMP-message-7", func(p *parts) {
 		p.unconsumed = func(q *queue, m *message) {
 			m.body = m.body[:len(m.body)/2]
@@ -323,8 +326,8 @@ func acknowledgementDefects() {
 	})
 }
 
-func errorDefects() {
-	d := quirks.Defect
+func errorDefects(q *sim.Quirks[parts]) {
+	d := q.Defect
 	const refusals = "STOMP-send-3 STOMP-subscribe-3 STOMP-size-limits-1 STOMP-connecting-3"
 	d("stays-open-after-error", "goes on serving after an ERROR", since11(refusals)+only12("STOMP-error-1 STOMP-protocol-negotiation-5"), func(p *parts) {
 		p.refuse = func(c *session, cause stomp.Frame, why error) { p.emit(c, c.complaint(cause, why)) }

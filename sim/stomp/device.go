@@ -64,8 +64,8 @@ type outgoing struct {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"ack:auto", "receipts and ack:client"}, ClientIDs: true, Passwords: true}
 
-// NewDevice starts a client for fleets and benchmarks.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a client for fleets and benchmarks.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	quirks       sim.Quirks[parts]
-	clientQuirks sim.Quirks[clientParts]
+	quirks       = sim.NewQuirks(framingDefects, headerDefects, connectionDefects, messageDefects, acknowledgementDefects, errorDefects, variants)
+	clientQuirks = sim.NewQuirks(clientReadingDefects, clientWritingDefects, clientCommandDefects, clientVariants)
 )
 
 // in qualifies requirement ids with the suites in which a defect breaks them.

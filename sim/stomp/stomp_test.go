@@ -167,7 +167,7 @@ func TestADeviceSendsAgainAfterACut(t *testing.T) {
 		}
 	}
 	env.Settings = map[string]string{TopicPrefixKey: "/queue/"}
-	d := NewDevice(env, func(h netem.Handler) netem.Port {
+	d := newDevice(env, func(h netem.Handler) netem.Port {
 		c := network.Dial(at, stomp.V12)
 		c.Handle(h)
 		c.Aim(cut)

@@ -13,8 +13,8 @@ import (
 // EveryVersion is the variant of the broker that speaks all versions, though the URL names one.
 const EveryVersion = "speaks-every-version"
 
-func init() {
-	v := quirks.Variant
+func variants(q *sim.Quirks[parts]) {
+	v := q.Variant
 	v(EveryVersion, "speaks 1.0, 1.1 and 1.2 on one port", func(p *parts) { p.versions = stomp.Versions })
 	v("answers-late", "sends everything after a delay", wraps(sim.Late(150*time.Millisecond)))
 	v("resets-over-error", "ends a connection with a reset, which swallows the ERROR", func(p *parts) {

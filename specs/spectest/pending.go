@@ -21,10 +21,4 @@ var pending = map[string]bool{
 	"mqttsn": true,
 
 	"sparkplug": true,
-
-	"stomp10": true,
-
-	"stomp11": true,
-
-	"stomp12": true,
 }

@@ -51,6 +51,8 @@ func newMonitor(w *specs.Watch) specs.Monitor {
 
 // flow is what the monitor knows of one connection.
 type flow struct {
+	escapesInDoubt bool // a value of 1.0 may come back with other escapes
+
 	*monitor
 	e       *netem.Event // the one being judged
 	session *sessionKey

@@ -96,6 +96,7 @@ func (c *flow) noteReceipt(f stomp.Frame, rule string) (first *request) {
 		if h.Name != stomp.HeaderReceipt {
 			continue
 		}
+		c.noteEscapes(h.Value)
 		r := c.receipts[h.Value]
 		if r == nil {
 			r = &request{breaks: rule}
@@ -107,6 +108,11 @@ func (c *flow) noteReceipt(f stomp.Frame, rule string) (first *request) {
 		}
 	}
 	return first
+}
+
+// noteEscapes takes a value that the other side is to repeat. The text of 1.0 does not forbid it to read or write escapes there.
+func (c *flow) noteEscapes(value string) {
+	c.escapesInDoubt = c.escapesInDoubt || c.v == stomp.V10 && strings.ContainsAny(value, `:\`)
 }
 
 func (c *flow) connect(f stomp.Frame) {
@@ -168,7 +174,7 @@ func (c *flow) acknowledge(f stomp.Frame, rule string) {
 	default:
 	}
 	// A handle is kept, as nothing forbids acknowledging twice.
-	if c.handles != nil && c.broken(rule, c.handles[h]) {
+	if c.handles != nil && !c.escapesInDoubt && c.broken(rule, c.handles[h]) {
 		c.fail(rule, "the headers of a MESSAGE that the server sent", "%s", f)
 	}
 }
@@ -259,6 +265,7 @@ func (c *flow) message(f stomp.Frame, rule string) {
 
 // noteHandles remembers what an ACK may call a message. If that is in doubt, no ACK is judged any more.
 func (c *flow) noteHandles(f stomp.Frame, subscription, rule string) {
+	c.noteEscapes(f.Get(stomp.HeaderMessageID))
 	name, h := stomp.HeaderMessageID, handle{}
 	switch c.v {
 	case stomp.V11:
@@ -281,6 +288,9 @@ func (c *flow) noteHandles(f stomp.Frame, subscription, rule string) {
 
 func (c *flow) receipt(id string) {
 	r := c.receipts[id]
+	if r == nil && c.escapesInDoubt {
+		return
+	}
 	if c.broken("STOMP-receipt-2", r != nil) {
 		c.fail("STOMP-receipt-2", "the value of a receipt header that awaits its answer", "receipt-id %s", codec.Brief(id))
 		return

@@ -14,8 +14,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Replay is STOMP's part of `mqdrill replay`, in every version.
-func Replay(p *specs.Playback) specs.Replayer {
+// replay is STOMP's part of `mqdrill replay`, in every version.
+func replay(p *specs.Playback) specs.Replayer {
 	return &replayer{Playback: p, headers: map[string]bool{}, queues: map[string]stomp.Frame{}}
 }
 

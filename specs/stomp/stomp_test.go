@@ -16,11 +16,7 @@ var suites = []*specs.Suite{stomp.Suite10, stomp.Suite11, stomp.Suite12}
 
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, suites...) }
 
-func TestProof(t *testing.T) {
-	for _, suite := range suites {
-		t.Run(suite.Name, func(t *testing.T) { spectest.Prove(t, suite) })
-	}
-}
+func TestProof(t *testing.T) { spectest.ProveVersions(t, suites...) }
 
 func run(id, quirk string) *specs.Outcome {
 	all := stomp.Suite12.Specs()
@@ -39,5 +35,19 @@ func TestAPeerThatOnlyCopiesEscapesFails(t *testing.T) {
 func TestABrokerThatNeverRedeliversCostsLittle(t *testing.T) {
 	if o := run("stomp12/ack/cumulative", "discards-unconsumed"); o.Verdict != reports.NA || o.Duration > 6*time.Second {
 		t.Errorf("after %v: %s", o.Duration, spectest.Explain(o))
+	}
+}
+
+func TestANACKThatCoversEarlierMessagesBreaksTheIndividualMode(t *testing.T) {
+	if o := run("stomp12/nack/individual", "nack-always-cumulative"); o.Judged["STOMP-subscribe-ack-5"] != reports.Fail {
+		t.Error(spectest.Explain(o))
+	}
+}
+
+func TestEscapesInVersion10OnlyWarn(t *testing.T) {
+	all := stomp.Suite10.Specs()
+	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "stomp10/frames/no-escapes" })]
+	if o := spectest.Run(spec, "escapes-in-every-version"); o.Verdict != reports.Warn {
+		t.Error(spectest.Explain(o))
 	}
 }

@@ -1,8 +1,8 @@
 // Package stomp holds the suites stomp10, stomp11 and stomp12: their catalogues,
 // their monitor, and specs for brokers and for clients.
 //
-// A requirement has one id in all versions, and a spec is written once. It
-// belongs to each version whose catalogue has the first requirement that it cites.
+// A requirement has one id in all versions, and a spec is written once. The standard does
+// not number its sections, so the files of specs are numbered in the order of 1.2's.
 package stomp
 
 import (
@@ -33,6 +33,11 @@ var (
 )
 
 var (
+	dsl                               = specs.NewSharedDSL(newSession)
+	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
+)
+
+var (
 	queueTemplate = specs.Fixture("stomp_queue", "",
 		"a STOMP destination that we may create, with {name} in it, which gives each message to one subscriber; by default /queue/{name}, or on ActiveMQ a temporary queue")
 	queueHeaders = specs.Fixture("stomp_queue_headers", "",
@@ -46,7 +51,7 @@ var (
 
 func register(v stomp.Version, text string) *specs.Suite {
 	catalogue := specs.MustParseCatalogue(linesOf(v, text))
-	return specs.Register(&specs.Suite{
+	return dsl.AddTo(specs.Register(&specs.Suite{
 		Name: "stomp" + strings.ReplaceAll(string(v), ".", ""), Standard: "STOMP " + string(v), Version: string(v), Catalogue: catalogue,
 		Schemes: []specs.Scheme{
 			{Name: "stomp", Port: 61613},
@@ -56,7 +61,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 		},
 		// The frames choose the version. Browsers need one of their offers accepted, so every suite has all three.
 		Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, WebSocketPath: "/ws",
-		Filler: stomp.EOL.String(), Replay: Replay,
+		Filler: stomp.EOL.String(), Replay: replay,
 		Format: v, Vectors: vectors.Plain(material.Golden(v)), Generator: material.Generator{Version: v},
 		Reference: peers.Reference, ReferenceProfile: "credentials: {username: user, password: reference-secret}",
 		Settings: []*specs.Setting{queueTemplate, queueHeaders, scratch, topicPrefix, heartBeats, redelivery},
@@ -70,7 +75,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect"},
 		},
 		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
-	})
+	}))
 }
 
 // linesOf drops the lines of a catalogue that are marked for another version.
@@ -90,55 +95,4 @@ func within(c *specs.Catalogue, ids []string) []string {
 		_, ok := c.Lookup(id)
 		return !ok
 	})
-}
-
-// writer adds specs to some of the suites.
-type writer []*specs.Suite
-
-var (
-	every   = writer{Suite10, Suite11, Suite12}
-	since11 = writer{Suite11, Suite12}
-)
-
-// Spec adds a spec of a broker.
-func (w writer) Spec(slug, title string, traits specs.Traits, body func(*Session)) {
-	w.each(traits, func(dsl *specs.DSL[*Session], t specs.Traits) { dsl.Spec(slug, title, t, body) })
-}
-
-// ClientSpec adds a spec of a client.
-func (w writer) ClientSpec(slug, title string, traits specs.Traits, body func(*Session)) {
-	w.each(traits, func(dsl *specs.DSL[*Session], t specs.Traits) { dsl.ClientSpec("client/"+slug, title, t, body) })
-}
-
-// each fits the traits to each suite that has the first requirement, under that requirement's section.
-func (w writer) each(traits specs.Traits, add func(*specs.DSL[*Session], specs.Traits)) {
-	for _, suite := range w {
-		c, t := suite.Catalogue, traits
-		if first, ok := c.Lookup(t.Cited[0]); ok {
-			t.Cited, t.Enforced, t.Secondary = within(c, t.Cited), within(c, t.Enforced), within(c, t.Secondary)
-			dsl := specs.NewDSL(suite, newSession)
-			dsl.Describe(first.Section, func() { add(dsl, t) })
-		}
-	}
-}
-
-// The standard's sections have no numbers, so this is their order.
-func init() {
-	frameSpecs()
-	valueEncodingSpecs()
-	standardHeaderSpecs()
-	sizeLimitSpecs()
-	connectingSpecs()
-	negotiationSpecs()
-	heartBeatSpecs()
-	subscriptionSpecs()
-	acknowledgementSpecs()
-	transactionSpecs()
-	messageSpecs()
-	errorSpecs()
-
-	clientConnectingSpecs()
-	clientReadingSpecs()
-	clientHeartBeatSpecs()
-	clientFrameSpecs()
 }
