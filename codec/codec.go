@@ -103,10 +103,3 @@ func RuleOf(err error) string {
 	}
 	return ""
 }
-
-// Mask overwrites a secret with asterisks.
-func Mask(secret []byte) {
-	for i := range secret {
-		secret[i] = '*'
-	}
-}

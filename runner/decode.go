@@ -62,6 +62,7 @@ if a packet is illegal or incomplete.`,
 		var verdict error
 		for _, packet := range packets {
 			d := decodeAs(suite, scheme, sides, packet)
+			d.conceal(scheme.Format, packet)
 			if all = append(all, d); d.Error != "" {
 				verdict = exitError{code: reports.ExitFailed}
 			}
@@ -156,6 +157,19 @@ func decodeAs(suite *specs.Suite, scheme specs.Scheme, sides []codec.Side, packe
 		}
 	}
 	return best
+}
+
+// conceal takes the secrets out of what is shown. The verdict stays that on the packet as it was given.
+func (d *decoded) conceal(format codec.Format, packet []byte) {
+	e := &netem.Event{Kind: netem.Packet, From: codec.Client, Data: packet}
+	if d.From == codec.Server.String() {
+		e.From = codec.Server
+	}
+	masked := netem.Secrets{}.Redacted(format, e).Data
+	d.Hex = hex.EncodeToString(masked)
+	if shown, err := format.Dissect(e.From, masked); (err != nil) == (d.Error != "") {
+		d.Dissection = shown
+	}
 }
 
 func (d decoded) print(out io.Writer) {

@@ -125,7 +125,7 @@ Use a test instance: a broken packet can crash a broker, or leave a session or a
 				t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
 				switch file := filepath.Join(gate.out, f.File); {
 				case *command != "":
-					report.Findings[i].Rerun = *command + " < " + shellQuote(file)
+					report.Findings[i].Rerun = shownCommand("--exec", *command) + " < " + shellQuote(file)
 				case *format == "":
 					line := commandLine{"mqdrill", "replay"}
 					line.add(file)

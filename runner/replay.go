@@ -35,6 +35,7 @@ func replayCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&p.Flows, "flow", nil, "play only this `FLOW`: its number as check lists it, or an address with or without its port")
 	flags.BoolVar(&p.Verbatim, "verbatim", false, "send the recorded client ids, topics and queues, and the requests that change resources")
+	flags.BoolVar(&p.Credentials, "recorded-credentials", false, "send the capture's passwords and tokens to this URL")
 	flags.Var(speedValue{&p.Speed}, "speed", "keep the recorded pace, times this factor; by default each packet goes as soon as it can")
 	gate, loadProfile, source, link, seed := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
@@ -118,7 +119,7 @@ func saveReplay(live *bytes.Buffer, dir string, r *reports.Report) bool {
 
 // replayChoices returns the flags that were given and that decide what is sent.
 func replayChoices(cmd *cobra.Command) (words []string) {
-	for _, name := range []string{"flow", "verbatim", "speed", "net", "seed"} {
+	for _, name := range []string{"flow", "verbatim", "recorded-credentials", "speed", "net", "seed"} {
 		if flag := cmd.Flag(name); flag.Changed {
 			list := strings.TrimSuffix(strings.TrimPrefix(flag.Value.String(), "["), "]")
 			words = append(words, "--"+name+"="+list)

@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // runArgs are the words of a `run` that say what its target is.
@@ -112,6 +113,7 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		for _, t := range targets {
 			if a.listen != "" {
 				t.Side, t.Exec = codec.Client, a.exec
+				t.Secrets = append(t.Secrets, shell.Secrets(a.exec)...)
 			}
 			if !slices.ContainsFunc(o.Targets, func(u *specs.Target) bool { return u.URL == t.URL && u.Suite == t.Suite }) {
 				o.Targets = append(o.Targets, t)
@@ -130,7 +132,7 @@ func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Targ
 	} else if a.listen != "" {
 		line.add("--listen")
 		line.addURL(targets[i])
-		line.addFlag("--exec", targets[i].Secrets.Scrub(a.exec))
+		line.addCommand("--exec", a.exec)
 	} else if targets[i].Ends == nil { // or else the profile alone names it
 		line.addURL(targets[i])
 	}

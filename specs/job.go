@@ -106,7 +106,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 	}
 	s.out = &Outcome{
 		Spec: j.Spec, Target: t, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
-		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets}, breaks: map[int][]string{},
+		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, breaks: map[int][]string{},
 	}
 	s.watch = NewWatch(t.Suite, t.Values, func(v Violation) {
 		if j.Spec.Cited != nil && !j.excuses(v.Requirement) && s.out.fail(v.Failure) {

@@ -45,7 +45,7 @@ func (o *Outcome) Err() error {
 	if o.Verdict == reports.Pass {
 		return nil
 	}
-	return errors.New(o.Target.Secrets.Scrub(o.Message))
+	return errors.New(o.scrub(o.Message))
 }
 
 func (o *Outcome) judge(id string, v reports.Verdict) { o.Judged[id] = o.Judged[id].Combine(v) }
@@ -134,7 +134,7 @@ const (
 
 // Report words the outcome, with no secret in it.
 func (o *Outcome) Report() reports.Spec {
-	scrub, spec := o.Target.Secrets.Scrub, o.Spec
+	scrub, spec := o.scrub, o.Spec
 	r := reports.Spec{
 		ID: spec.ID, Suite: spec.Suite.Name, Target: o.Target.URL, Side: spec.Side.String(), Section: spec.Section,
 		Title: spec.Title, Level: spec.Level(), Verdict: o.Verdict, Requirements: spec.Requirements(),
@@ -187,4 +187,9 @@ func (s *Suite) PlainPort(datagram bool) uint16 {
 		}
 	}
 	return s.Schemes[0].Port
+}
+
+// scrub masks the target's secrets, and those that its packets have shown.
+func (o *Outcome) scrub(text string) string {
+	return o.Trace.Secrets.Scrub(o.Target.Secrets.Scrub(text))
 }

@@ -1,17 +1,21 @@
 package specs
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs/shell"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
@@ -48,7 +52,8 @@ type Profile struct {
 	Path string `yaml:"-"`
 }
 
-// TLS holds the keys of secure transports. Relative paths start at the folder of the file that names them.
+// TLS holds the keys of secure transports. CA, Cert and Key are PEM, or the paths of files that hold it.
+// Relative paths start at the folder of the file that names them.
 type TLS struct {
 	CA          userfile.Value `yaml:"ca"`
 	Cert        userfile.Value `yaml:"cert"`
@@ -163,6 +168,13 @@ func (p *Profile) Values(suite *Suite) Values {
 // Secrets returns the profile's passwords and keys.
 func (p *Profile) Secrets() netem.Secrets {
 	secrets := netem.Secrets{p.Credentials.Password.Text, p.TLS.PSK.Text, p.TLS.PSKHex.Text}
+	commands := []Command{p.Hooks.Restart, p.Hooks.Reset}
+	for _, name := range slices.Sorted(maps.Keys(p.Actions)) {
+		commands = append(commands, p.Actions[name])
+	}
+	for _, c := range commands {
+		secrets = append(secrets, shell.Secrets(c.Text)...)
+	}
 	if p.Gateway != nil {
 		for _, name := range slices.Sorted(maps.Keys(p.Gateway.Endpoints)) {
 			secrets = append(secrets, p.Gateway.Endpoints[name].Password.Text)
@@ -180,28 +192,27 @@ func (p *Profile) Secrets() netem.Secrets {
 
 // Apply gives an endpoint its keys. On a listener, a CA makes client certificates compulsory.
 func (t *TLS) Apply(e *netem.Endpoint, dir string) (err error) {
-	locate := func(v userfile.Value) string {
-		if filepath.IsAbs(v.Text) {
-			return v.Text
-		}
-		return filepath.Join(dir, v.Text)
-	}
 	config := &tls.Config{ServerName: t.ServerName.Text, NextProtos: t.ALPN, InsecureSkipVerify: t.Insecure}
 	if t.CA.Text != "" {
-		pem, err := os.ReadFile(locate(t.CA))
+		pem, err := readPEM("tls.ca", t.CA.Text, dir)
 		if err != nil {
-			return fmt.Errorf("tls.ca: %w", err)
+			return err
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("tls.ca: %s holds no PEM certificate", locate(t.CA))
+			return errors.New("tls.ca holds no PEM certificate")
 		}
 		config.ClientCAs, config.ClientAuth = config.RootCAs, tls.RequireAndVerifyClientCert
 	}
 	if (t.Cert.Text == "") != (t.Key.Text == "") {
 		return errors.New("tls.cert and tls.key go together")
 	} else if t.Cert.Text != "" {
-		pair, err := tls.LoadX509KeyPair(locate(t.Cert), locate(t.Key))
+		cert, certErr := readPEM("tls.cert", t.Cert.Text, dir)
+		key, keyErr := readPEM("tls.key", t.Key.Text, dir)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return err
+		}
+		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
 			return fmt.Errorf("tls.cert and tls.key: %w", err)
 		}
@@ -216,4 +227,27 @@ func (t *TLS) Apply(e *netem.Endpoint, dir string) (err error) {
 		}
 	}
 	return nil
+}
+
+// pemBoundary is a line that starts or ends a block. A CI system may have put spaces in place of the line breaks.
+var pemBoundary = regexp.MustCompile(`[ \t]*(-----(?:BEGIN|END) [A-Z0-9 ]+-----)[ \t]*`)
+
+// readPEM returns the PEM that a value holds or names. An error shows the value
+// only if it ends as a file's name does, since any other may be a key in another form.
+func readPEM(name, value, dir string) ([]byte, error) {
+	if pemBoundary.MatchString(value) {
+		value = strings.NewReplacer(`\r`, "", `\n`, "\n").Replace(value)
+		return []byte(pemBoundary.ReplaceAllString(value, "\n$1\n")), nil
+	}
+	path := value
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	text, err := userfile.Read(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && (filepath.Ext(value) == "" || len(filepath.Ext(value)) > len(".pkcs12")) {
+		return nil, fmt.Errorf("%s is neither PEM nor a file that can be read: %w", name, failed.Err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return []byte(text), nil
 }

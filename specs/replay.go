@@ -59,9 +59,9 @@ type Track struct {
 	state      trackState
 }
 
-// Send sends a packet to the live server.
+// Send sends a packet to the live server. Unless the recorded credentials were asked for, any that are still in it are masked.
 func (t *Track) Send(packet []byte) {
-	t.conn.Send(packet)
+	t.conn.Send(t.Withhold(t.Format, packet))
 	t.state.sent = true
 }
 
@@ -109,9 +109,17 @@ func (p *Playback) MoveAddress(address string) string {
 				break
 			}
 		}
-		parts[i] = part[:kept] + p.Move("%s.", part[kept:])
+		parts[i] = part[:kept] + p.moveEach(part[kept:], "::") // Artemis reads an address and a queue
 	}
 	return strings.Join(parts, ",")
+}
+
+func (p *Playback) moveEach(names, separator string) string {
+	parts := strings.Split(names, separator)
+	for i, part := range parts {
+		parts[i] = p.Move("%s.", part)
+	}
+	return strings.Join(parts, separator)
 }
 
 // Mapping says what became of a value that the recorded server may have chosen.

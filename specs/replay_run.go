@@ -30,6 +30,8 @@ type Recording struct {
 	Flows []*RecordedFlow
 	// Verbatim keeps the recorded names, and the requests that change something.
 	Verbatim bool
+	// Credentials allows the recorded passwords and tokens to be sent.
+	Credentials bool
 	// Speed is a factor on the recorded pace. At 0, each packet goes as soon as the answers before it have come.
 	Speed float64
 	// Open is told of each live flow, and returns what observes its events.
@@ -41,9 +43,10 @@ type Recording struct {
 // Playback is one replay under way.
 type Playback struct {
 	*Session
-	Verbatim bool
+	Verbatim, Credentials bool
 
 	recording *Recording
+	guard     guard
 	tracks    []*Track
 	waiting   []*Track // those that may still lack an answer
 	choices   [2]choices
@@ -99,7 +102,8 @@ type step struct {
 }
 
 func (r *Recording) play(s *Session) {
-	p := &Playback{Session: s, Verbatim: r.Verbatim, recording: r, roots: map[string]bool{}, leftOut: map[string]int{}}
+	p := &Playback{Session: s, Verbatim: r.Verbatim, Credentials: r.Credentials, recording: r, roots: map[string]bool{}, leftOut: map[string]int{}}
+	p.guard = newGuard(s.Target.Password)
 	for i := range p.choices {
 		p.choices[i] = choices{map[choice]string{}, map[choice]any{}, map[choice]int{}}
 	}
@@ -111,6 +115,7 @@ func (r *Recording) play(s *Session) {
 		s.Defer(replayer.CleanUp)
 	}
 	s.Defer(p.hangUp)
+	defer p.noteGuard()
 
 	var steps []step
 	for _, f := range r.Flows {
@@ -162,7 +167,7 @@ func (t *Track) expect(e *netem.Event) {
 	switch {
 	case t.conn == nil || t.state.left: // the client did not stay to hear it
 	case e.Kind == netem.Packet:
-		t.read[0](e.Data)
+		t.read[0](t.asWithheld(e.Data))
 	case e.Kind == netem.Closed:
 		t.state.closed = true
 		recorded.add(closeKey, nil, t.Leaving)
@@ -212,6 +217,7 @@ func (p *Playback) act(st step) {
 	if last := p.actor; last != nil && last != t && !last.state.answered {
 		p.Wait(min(st.At-p.actedAt, switchPause)+p.Target.RTT, func() bool { return false })
 	}
+	t.noteSecrets(st.Data)
 	switch t.state.sent = false; {
 	case st.Kind == netem.Opened:
 		t.dial()

@@ -133,6 +133,9 @@ func (Format) Redact(_ codec.Side, packet []byte) {
 	if len(packet) == 0 {
 		return
 	}
+	if packet[0] == FrameMethod || packet[0] == FrameHeader {
+		maskNamedSecrets(packet)
+	}
 	info := methodIn(packet)
 	if info == nil || info.Class != ClassConnection || !secretive[info.Name] {
 		// Bytes that could not be framed, or a damaged method id, may hide a login.
@@ -158,6 +161,26 @@ func (Format) Redact(_ codec.Side, packet []byte) {
 		secret = parts[2]
 	}
 	codec.Mask(secret)
+}
+
+// maskNamedSecrets masks the long strings in tables whose field is named like a secret. It goes by
+// a field's shape alone, so that it finds them at any depth, and in a frame that is cut short.
+func maskNamedSecrets(frame []byte) {
+	const longestName = 64
+	for at := range len(frame) - 4 {
+		if frame[at] != 'S' || frame[at+1] != 0 || frame[at+2] != 0 {
+			continue
+		}
+		value, size := frame[at+5:], int(frame[at+3])<<8|int(frame[at+4])
+		for n := 1; n <= longestName && n < at; n++ {
+			if int(frame[at-n-1]) == n && codec.NamesSecret(frame[at-n:at]) {
+				codec.Mask(value[:min(size, len(value))])
+			}
+			if frame[at-n-1] < ' ' { // no name holds it
+				break
+			}
+		}
+	}
 }
 
 var secretive = map[string]bool{"connection.start-ok": true, "connection.secure-ok": true, "connection.update-secret": true}

@@ -104,6 +104,7 @@ func (*SASLOutcome) Descriptor() Descriptor    { return DescSASLOutcome }
 // Redact masks what a SASL mechanism exchanges. Of PLAIN it leaves the user's name.
 func (Format) Redact(from codec.Side, packet []byte) {
 	if d := peekDescriptor(packet); d >= DescOpen && d <= DescClose && packet[5] == FrameAMQP {
+		maskNamedSecrets(packet)
 		return
 	}
 	p, err := Decode(packet)
@@ -124,6 +125,32 @@ func (Format) Redact(from codec.Side, packet []byte) {
 		codec.Mask(body.Response)
 	case *SASLOutcome:
 		codec.Mask(body.AdditionalData)
+	}
+}
+
+// maskNamedSecrets masks the text or binary that follows a map's key which is named like a secret. It goes by
+// an entry's shape alone, so that it finds them at any depth, and in a frame that is cut short.
+func maskNamedSecrets(frame []byte) {
+	const longestName = 64
+	for at := range len(frame) - 1 {
+		if c := Code(frame[at]); c != CodeStr8 && c != CodeSym8 {
+			continue
+		}
+		end := at + 2 + int(frame[at+1])
+		if frame[at+1] > longestName || end+2 > len(frame) {
+			continue
+		}
+		name, value, size := frame[at+2:end], frame[end+1:], 0
+		switch c := Code(frame[end]); {
+		case c == CodeStr8 || c == CodeVbin8:
+			size, value = int(value[0]), value[1:]
+		case (c == CodeStr32 || c == CodeVbin32) && len(value) > 4:
+			size, value = int(value[2])<<8|int(value[3]), value[4:]
+		}
+		// A description or a link's name may mention a secret, and is no key.
+		if size > 0 && !bytes.ContainsAny(name, " /") && codec.NamesSecret(name) {
+			codec.Mask(value[:min(size, len(value))])
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package coap
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -118,9 +117,6 @@ func (o Option) show(in Code, render func([]byte) string) string {
 	return strconv.FormatUint(uint64(o.Uint()), 10)
 }
 
-// secretArguments are the names under which gateways take a credential in a query.
-var secretArguments = []string{"password", "passwd", "pwd", "secret", "token", "access_token", "apikey", "api_key", "auth"}
-
 // Redact masks credentials in queries and in Proxy-Uri. CoAP has no login of
 // its own, and its tokens only match responses to requests.
 func (f Format) Redact(_ codec.Side, packet []byte) {
@@ -151,7 +147,7 @@ func (f Format) Redact(_ codec.Side, packet []byte) {
 
 func maskArgument(argument []byte) {
 	name, value, _ := bytes.Cut(argument, []byte("="))
-	if len(value) > 0 && slices.ContainsFunc(secretArguments, func(s string) bool { return strings.EqualFold(s, string(name)) }) {
+	if len(value) > 0 && (codec.NamesSecret(name) || strings.EqualFold(string(name), "key")) {
 		codec.Mask(value)
 	}
 }

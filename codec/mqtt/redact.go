@@ -2,9 +2,8 @@ package mqtt
 
 import "github.com/mqdrill/mqdrill/codec"
 
-// Redact implements [codec.Format]. The secrets are the Password and the
-// Authentication Data. Lengths are kept, so that the packet stays as legal or
-// as illegal as it was.
+// Redact implements [codec.Format]. The secrets are the Password, the Authentication Data and any User
+// Property that is named like one. Lengths are kept, so that the packet stays as legal or as illegal as it was.
 func (v Version) Redact(_ codec.Side, packet []byte) {
 	switch body := Body(packet); TypeOf(packet) {
 	case CONNECT:
@@ -13,6 +12,33 @@ func (v Version) Redact(_ codec.Side, packet []byte) {
 		redactProperties(body, 2)
 	case AUTH:
 		redactProperties(body, 1)
+	default:
+		if v == V5 {
+			redactUserProperties(packet, body)
+		}
+	}
+}
+
+// redactUserProperties serves the packets that hold no other secret.
+func redactUserProperties(packet, body []byte) {
+	w := walk{rest: body}
+	switch TypeOf(packet) {
+	case PUBLISH:
+		const qosBits = 0x06
+		w.field()
+		if packet[0]&qosBits != 0 {
+			w.take(2)
+		}
+	case PUBACK, PUBREC, PUBREL, PUBCOMP:
+		w.take(3)
+	case DISCONNECT:
+		w.take(1)
+	default:
+		w.take(2)
+	}
+	if len(w.rest) > 0 {
+		w.properties()
+		mask(w.named)
 	}
 }
 
@@ -76,6 +102,7 @@ type walk struct {
 	short   bool
 	fields  [][]byte // the contents of every string and binary field
 	secrets [][]byte
+	named   [][]byte // those of the secrets that are user properties
 }
 
 func (w *walk) exact() bool { return !w.short && len(w.rest) == 0 }
@@ -122,8 +149,9 @@ func (w *walk) properties() {
 		case varintData:
 			props.varint()
 		case pairData:
-			props.field()
-			props.field()
+			if name, value := props.field(), props.field(); codec.NamesSecret(name) {
+				w.secrets, w.named = append(w.secrets, value), append(w.named, value)
+			}
 		case stringData, binaryData:
 			if b := props.field(); id == AuthData || props.short {
 				w.secrets = append(w.secrets, b)

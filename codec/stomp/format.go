@@ -75,7 +75,7 @@ func word(s string) string {
 }
 
 func (h Header) shown() string {
-	if isSecret([]byte(h.Name)) {
+	if codec.NamesSecret([]byte(h.Name)) {
 		return strings.Repeat("*", len(h.Value))
 	}
 	return h.Value
@@ -90,17 +90,6 @@ func (v Version) Recode(from codec.Side, packet []byte) ([]byte, error) {
 	return v.Encode(f), nil
 }
 
-// secrets end the names of headers that hold one: the standard's passcode, and
-// those in which applications put passwords and bearer tokens.
-var secrets = [][]byte{[]byte(HeaderPasscode), []byte("password"), []byte("authorization"), []byte("token"), []byte("secret")}
-
-func isSecret(name []byte) bool {
-	name = bytes.TrimRight(name, " ")
-	return slices.ContainsFunc(secrets, func(s []byte) bool {
-		return len(name) >= len(s) && name[len(name)-1]|0x20 == s[len(s)-1] && bytes.EqualFold(name[len(name)-len(s):], s)
-	})
-}
-
 // Redact implements [codec.Format]. It leaves the body of a message alone, and
 // searches any other, as an ERROR may quote the CONNECT that caused it.
 func (Version) Redact(_ codec.Side, packet []byte) {
@@ -110,7 +99,7 @@ func (Version) Redact(_ codec.Side, packet []byte) {
 		if len(line) == 0 && (c == Send || c == Message) {
 			return
 		}
-		if name, value, _ := bytes.Cut(line, []byte{':'}); isSecret(name) {
+		if name, value, _ := bytes.Cut(line, []byte{':'}); codec.NamesSecret(name) {
 			codec.Mask(value)
 		}
 	}

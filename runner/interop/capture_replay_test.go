@@ -25,7 +25,7 @@ func replaysAlike(t *testing.T, file, url string, leastPackets int) {
 		t.Errorf("check: exit %d:\n%s", r.Code, r.Output)
 	}
 	for _, flags := range [][]string{nil, {"--speed", "1"}, {"--net", "lossy"}} {
-		r := mqdrill(t, append([]string{"replay", file, url}, flags...)...)
+		r := mqdrill(t, append([]string{"replay", file, url, "--recorded-credentials"}, flags...)...)
 		// The program's violations are for its own tests to list.
 		differs := func(f reports.Finding) bool { return f.Kind == "difference" }
 		if r.Code > 1 || slices.ContainsFunc(r.Report.Findings, differs) || len(r.Report.Problems) > 0 ||

@@ -36,7 +36,16 @@ type replayHost struct {
 const (
 	replayQueues  = "queue"
 	replayReplyTo = "amq.rabbitmq.reply-to"
+	// replayGuest is the user and the password of a login without credentials.
+	replayGuest = "guest"
 )
+
+// replayHarmless are the headers and arguments that bear only on a message, consumer or queue of the replay's own,
+// and those whose values are moved.
+var replayHarmless = strings.Fields(`
+	CC BCC x-dead-letter-exchange x-dead-letter-routing-key alternate-exchange
+	x-match x-message-ttl x-expires x-max-length x-max-length-bytes x-max-age x-overflow x-max-priority x-priority x-delivery-limit
+	x-queue-type x-queue-mode x-single-active-consumer x-stream-offset x-cancel-on-ha-failover x-delay x-delayed-type`)
 
 // replayBuiltIns are the types of the exchanges that every broker has. Other
 // clients' queues are bound to them, so the replay declares its own in their place.
@@ -49,6 +58,7 @@ type replayFlow struct {
 	all    *replayer
 	format wire.Format
 	login  []wire.Payload
+	user   string // who logged in, if not the recorded user
 	host   *replayHost
 	// tune is the live server's offer.
 	tune, recordedTune wire.ConnectionTune
@@ -76,7 +86,7 @@ func (f *replayFlow) kind(tags string, channel uint16) string {
 func (f *replayFlow) Request(packet []byte) {
 	frame, err := f.format.Decode(codec.Client, packet)
 	if err != nil {
-		if f.Verbatim || packet[0] != wire.FrameMethod {
+		if f.Verbatim || packet[0] != wire.FrameMethod && packet[0] != wire.FrameHeader {
 			f.Send(packet)
 		} else {
 			f.Stop(specs.Unmovable)
@@ -102,8 +112,11 @@ func (f *replayFlow) Request(packet []byte) {
 func (f *replayFlow) handshake(payload wire.Payload) {
 	switch p := payload.(type) {
 	case *wire.ConnectionStartOk:
-		if t := f.Target; t.Username != "" {
+		secretless := p.Mechanism == "EXTERNAL" || p.Mechanism == "ANONYMOUS"
+		if t := f.Target; (t.Username != "" || !secretless) && f.ReplacesLogin() {
 			p.Mechanism, p.Response = "PLAIN", wire.Plain(t.Username, t.Password)
+			f.user = cmp.Or(t.Username, replayGuest)
+			f.Own(cmp.Or(t.Password, replayGuest))
 		}
 		f.login = append(f.login, p)
 	case *wire.ConnectionTuneOk:
@@ -147,23 +160,25 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.
 	case *wire.ExchangeDelete:
 		p.Exchange = f.reserved(p.Exchange)
 	case *wire.ExchangeBind:
-		p.Destination, p.Source = f.exchange(p.Destination), f.exchange(p.Source)
+		p.Destination, p.Source, p.Arguments = f.exchange(p.Destination), f.exchange(p.Source), f.arguments(p.Arguments)
 	case *wire.ExchangeUnbind:
-		p.Destination, p.Source = f.exchange(p.Destination), f.exchange(p.Source)
+		p.Destination, p.Source, p.Arguments = f.exchange(p.Destination), f.exchange(p.Source), f.arguments(p.Arguments)
 	case *wire.QueueDeclare:
 		f.all.named[p.Queue] = true
 		p.Queue, p.Arguments = f.queue(p.Queue), f.arguments(p.Arguments)
 		f.host.queues[p.Queue] = true
 	case *wire.QueueBind:
 		p.Queue, p.Exchange, p.RoutingKey = f.queue(p.Queue), f.exchange(p.Exchange), f.generated(p.RoutingKey)
+		p.Arguments = f.arguments(p.Arguments)
 	case *wire.QueueUnbind:
 		p.Queue, p.Exchange, p.RoutingKey = f.queue(p.Queue), f.exchange(p.Exchange), f.generated(p.RoutingKey)
+		p.Arguments = f.arguments(p.Arguments)
 	case *wire.QueuePurge:
 		p.Queue = f.queue(p.Queue)
 	case *wire.QueueDelete:
 		p.Queue = f.queue(p.Queue)
 	case *wire.BasicConsume:
-		f.all.named[p.ConsumerTag], p.Queue = true, f.queue(p.Queue)
+		f.all.named[p.ConsumerTag], p.Queue, p.Arguments = true, f.queue(p.Queue), f.arguments(p.Arguments)
 	case *wire.BasicGet:
 		p.Queue = f.queue(p.Queue)
 	case *wire.BasicCancel:
@@ -176,13 +191,13 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.
 		}
 	case *wire.ContentHeader:
 		if p.Properties.ReplyTo = f.queue(p.Properties.ReplyTo); p.Properties.UserID != "" {
-			p.Properties.UserID = cmp.Or(f.Target.Username, p.Properties.UserID)
+			p.Properties.UserID = cmp.Or(f.user, p.Properties.UserID)
 		}
 		for _, header := range p.Properties.Headers {
 			f.all.headers[header.Name] = true
 		}
 		if !f.Verbatim { // RabbitMQ routes to the queues that these name too
-			p.Properties.Headers = f.copies(f.copies(p.Properties.Headers, "CC"), "BCC")
+			p.Properties.Headers = f.arguments(f.copies(f.copies(p.Properties.Headers, "CC"), "BCC"))
 		}
 	case *wire.BasicAck:
 		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
@@ -237,16 +252,33 @@ func (f *replayFlow) exchange(name string) string {
 	return name
 }
 
+// arguments moves a table's names, and the exchanges and queues in its values. Through the default exchange
+// a message reaches the queue that its routing key names, so that is allowed only with a key that has been moved.
 func (f *replayFlow) arguments(table wire.Table) wire.Table {
-	toQueue := table.Get("x-dead-letter-exchange") == wire.Value(wire.LongString(""))
+	const deadExchange, deadKey = "x-dead-letter-exchange", "x-dead-letter-routing-key"
+	if f.Verbatim {
+		return table
+	}
+	exchange, hasExchange := table.Get(deadExchange).(wire.LongString)
+	_, hasKey := table.Get(deadKey).(wire.LongString)
 	for i, field := range table {
-		switch text, isText := field.Value.(wire.LongString); {
-		case !isText:
-		case field.Name == "x-dead-letter-exchange", field.Name == "alternate-exchange":
-			table[i].Value = wire.LongString(f.exchange(string(text)))
-		case field.Name == "x-dead-letter-routing-key" && toQueue:
-			table[i].Value = wire.LongString(f.queue(string(text)))
+		text, isText := field.Value.(wire.LongString)
+		harmless := replayHarmless
+		switch field.Name {
+		case deadExchange, "alternate-exchange":
+			if isText && (text != "" || field.Name == deadExchange && hasKey) {
+				table[i].Value = wire.LongString(f.exchange(string(text)))
+			} else {
+				harmless = nil
+			}
+		case deadKey:
+			if !isText || !hasExchange {
+				harmless = nil
+			} else if exchange == "" {
+				table[i].Value = wire.LongString(f.queue(string(text)))
+			}
 		}
+		table[i].Name = f.MoveHeader(field.Name, harmless)
 	}
 	return table
 }
@@ -275,7 +307,7 @@ func (r *replayer) visit(login, requests []wire.Payload) {
 	var format wire.Format
 	box := specs.NewMailbox(r.Session, func(packet []byte) (wire.Frame, error) { return format.Decode(codec.Server, packet) }).Dial("clean-up")
 	call := func(channel uint16, request wire.Payload) wire.Payload {
-		box.Send(format.Encode(channel, request))
+		box.Send(r.Withhold(format, format.Encode(channel, request)))
 		reply, _ := box.Await(func(f wire.Frame) bool { return wire.InfoOf(f.Payload) != nil })
 		return reply.Payload
 	}

@@ -138,8 +138,8 @@ func (r *replayReader) properties(ch *replayChannel, p wire.Properties) {
 		}
 	}
 	for _, header := range p.Headers {
-		if r.flow.all.headers[header.Name] {
-			ch.fields["header "+header.Name] = fmt.Sprint(header.Value)
+		if name := r.answers.Plain(header.Name); r.flow.all.headers[name] {
+			ch.fields["header "+name] = fmt.Sprint(header.Value)
 		}
 	}
 }

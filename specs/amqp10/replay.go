@@ -113,12 +113,14 @@ func (f *replayFlow) adapt(channel uint16, body wire.Composite) []wire.Composite
 	}
 	switch p := body.(type) {
 	case *wire.SASLInit:
-		if t := f.Target; t.Username != "" {
+		secretless := p.Mechanism == wire.Anonymous || p.Mechanism == "EXTERNAL"
+		if t := f.Target; (t.Username != "" || !secretless) && f.ReplacesLogin() {
 			body = wire.Login(t.Username, t.Password)
 		} else if username, password, ok := wire.PlainCredentials(p.InitialResponse); ok {
 			f.all.login.Username, f.all.login.Password = string(username), string(password)
 		}
 	case *wire.Open:
+		p.Properties = f.entries(p.Properties)
 		if p.ContainerID = f.Move("%s.", p.ContainerID); f.Target.Path != "" {
 			p.Hostname = wire.VirtualHost(f.Target.Path)
 		}
@@ -146,11 +148,15 @@ func (f *replayFlow) adapt(channel uint16, body wire.Composite) []wire.Composite
 func (f *replayFlow) attach(session *replaySession, p *wire.Attach) {
 	link := &replayLink{name: p.Name, role: p.Role, count: p.InitialDeliveryCount.Value, limit: p.InitialDeliveryCount.Value}
 	session.links[p.Handle] = link
+	p.Properties, p.DesiredCapabilities = f.entries(p.Properties), f.capabilities(p.DesiredCapabilities)
 	if source, ok := p.Source.(*wire.Source); ok {
-		source.Address = f.address(source.Address)
+		f.node(&source.Node)
+		f.selectors(source.Filter)
+		source.Capabilities, source.DefaultOutcome = f.capabilities(source.Capabilities), f.state(source.DefaultOutcome)
 	}
 	if target, ok := p.Target.(*wire.Target); ok {
-		target.Address = f.address(target.Address)
+		f.node(&target.Node)
+		target.Capabilities = f.capabilities(target.Capabilities)
 	}
 	node := wire.NodeOf(p.Target)
 	if p.Role == wire.Receiver {
@@ -175,8 +181,11 @@ func (f *replayFlow) transaction(id []byte) []byte {
 }
 
 func (f *replayFlow) state(state wire.State) wire.State {
-	if s, ok := state.(*wire.TransactionalState); ok {
-		return &wire.TransactionalState{TxnID: f.transaction(s.TxnID), Outcome: s.Outcome}
+	switch s := state.(type) {
+	case *wire.TransactionalState:
+		return &wire.TransactionalState{TxnID: f.transaction(s.TxnID), Outcome: f.state(s.Outcome)}
+	case *wire.Modified:
+		s.MessageAnnotations = f.entries(s.MessageAnnotations)
 	}
 	return state
 }
@@ -185,6 +194,10 @@ func (f *replayFlow) transfer(session *replaySession, p *wire.Transfer) (frames 
 	p.State = f.state(p.State)
 	if link := session.links[p.Handle]; link != nil {
 		if !link.midDelivery {
+			if p.More && !f.Verbatim && !reachesBody(p.Payload) {
+				f.Stop("a message's properties go on in a later frame, so the names in them cannot be moved; --verbatim sends it")
+				return nil
+			}
 			// The recorded client waited for credit, which each server grants at its own pace.
 			f.Wait(f.Quiet(), func() bool { return link.detached || wire.Before(link.count, link.limit) })
 			if link.count++; link.address != "" && !link.detached {
@@ -208,7 +221,7 @@ func (f *replayFlow) transfer(session *replaySession, p *wire.Transfer) (frames 
 	return frames
 }
 
-// message maps the transaction in a discharge, and moves the addresses in a message's properties.
+// message maps the transaction in a discharge, and moves the names in a message.
 func (f *replayFlow) message(link *replayLink, payload []byte) []byte {
 	if link.coordinator {
 		m, _ := wire.DecodeMessage(payload)
@@ -220,20 +233,12 @@ func (f *replayFlow) message(link *replayLink, payload []byte) []byte {
 		}
 		return payload
 	}
-	sections, _ := wire.Sections(payload)
-	at := 0
+	var moved []byte
+	sections, rest := wire.Sections(payload)
 	for _, section := range sections {
-		if section.Descriptor != wire.DescProperties {
-			at += len(section.Bytes)
-			continue
-		}
-		m, _ := wire.DecodeMessage(slices.Concat(section.Bytes, (&wire.Message{}).Bytes()))
-		if p := m.Properties; p != nil && p.To+p.ReplyTo != "" {
-			p.To, p.ReplyTo = f.address(p.To), f.address(p.ReplyTo)
-			return slices.Concat(payload[:at], wire.Encode(p), payload[at+len(section.Bytes):])
-		}
+		moved = append(moved, f.section(section)...)
 	}
-	return payload
+	return append(moved, rest...)
 }
 
 func (f *replayFlow) deliveries(session *replaySession) string {

@@ -162,6 +162,11 @@ func (r *replayReader) transfer(session *replayServerSession, p *wire.Transfer) 
 	m, _ := wire.DecodeMessage(whole.Payload)
 	body := wire.Message{Data: m.Data, Sequences: m.Sequences, Value: m.Value}
 	fields := specs.Fields{"body": body.String(), "bytes": specs.Content(body.Bytes())}
+	for i, entry := range m.ApplicationProperties {
+		if name, ok := entry.Key.(wire.String); ok {
+			m.ApplicationProperties[i].Key = wire.String(a.Plain(string(name)))
+		}
+	}
 	if m.ApplicationProperties != nil {
 		fields["application-properties"] = wire.Show(m.ApplicationProperties)
 	}

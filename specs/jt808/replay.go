@@ -86,6 +86,7 @@ func (f *replayFlow) rewrite(frame *jt808.Frame) bool {
 		}
 		if s.code != "" && (issued == nil || slices.Contains(issued, b.Code)) { // a wrong code stays wrong
 			b.Code = s.code
+			f.Own(string(s.code))
 		}
 	case *jt808.Logout:
 		if f.Target.Password != "" && !f.Verbatim {

@@ -62,7 +62,12 @@ func (f *replayFlow) Request(packet []byte) {
 	}
 	switch p := p.(type) {
 	case *mqtt.Connect:
-		f.connect(p)
+		f.connect(p, err == nil)
+	case *mqtt.Auth:
+		if !f.Credentials {
+			f.LeaveOut("the steps of an extended authentication; --recorded-credentials sends them")
+			return
+		}
 	case *mqtt.Publish:
 		p.Topic, p.Props = f.topic(p.Topic), f.properties(p.Props)
 		alias := p.Props.Num(mqtt.TopicAlias, 0)
@@ -93,17 +98,13 @@ func (f *replayFlow) Request(packet []byte) {
 	f.Send(f.version.Encode(p))
 }
 
-func (f *replayFlow) connect(c *mqtt.Connect) {
+func (f *replayFlow) connect(c *mqtt.Connect, legal bool) {
 	if assigned, mapping := specs.Map(f.Playback, replayClientIDs, c.ClientID); mapping == specs.Mapped {
 		c.ClientID = assigned
 	} else if c.ClientID != "" {
 		f.packetIDs, c.ClientID = "packet id of "+c.ClientID, f.clientID(c.ClientID)
 	}
-	if t := f.Target; t.Username != "" {
-		if c.Username, c.Password = &t.Username, nil; t.Password != "" {
-			c.Password = &t.Password
-		}
-	}
+	f.logIn(c, legal)
 	f.login = &mqtt.Connect{Version: f.version, CleanStart: true, Username: c.Username, Password: c.Password}
 	if c.ClientID != "" && (!c.CleanStart || c.Props.Num(mqtt.SessionExpiry, 0) > 0) {
 		f.all.sessions[c.ClientID] = f.login
@@ -117,6 +118,34 @@ func (f *replayFlow) connect(c *mqtt.Connect) {
 		if will.Topic, will.Props = f.topic(will.Topic), f.properties(will.Props); will.Retain {
 			f.all.retained[will.Topic] = f.login
 		}
+	}
+}
+
+// logIn puts the target's credentials in place of the recorded ones. A user name may be a token too.
+func (f *replayFlow) logIn(c *mqtt.Connect, legal bool) {
+	t := f.Target
+	recorded := c.Username != nil || c.Password != nil || c.Props.Text(mqtt.AuthMethod) != ""
+	if !recorded && t.Username == "" || !f.ReplacesLogin() {
+		return
+	}
+	if t.Username == "" && !legal { // the fields stay, since they may be what is wrong
+		if c.Username != nil {
+			c.Username = new(f.Name("user"))
+		}
+		if c.Password != nil {
+			c.Password = new("none")
+		}
+		return
+	}
+	c.Username, c.Password = nil, nil
+	if t.Username != "" {
+		c.Username = &t.Username
+	}
+	if t.Username != "" && t.Password != "" {
+		c.Password = &t.Password
+	}
+	if legal && !f.Credentials {
+		c.Props = c.Props.Without(mqtt.AuthMethod, mqtt.AuthData)
 	}
 }
 

@@ -37,6 +37,13 @@ const (
 var (
 	// replayNames are the headers with which brokers name what outlives a connection.
 	replayNames = []string{"client-id", "activemq.subscriptionName", "durable-subscription-name", "x-queue-name"}
+	// replayHarmless are the headers that bear only on the frame at hand, or on a queue that has been moved.
+	replayHarmless = slices.Concat(replayNames, strings.Fields(`
+		accept-version host login passcode heart-beat destination id ack subscription message-id transaction receipt
+		content-length content-type content-encoding reply-to correlation-id type timestamp app-id amqp-message-id
+		persistent priority expires expiration JMSXGroupID selector requeue browser no-local durable auto-delete exclusive
+		prefetch-count consumer-window-size destination-type subscription-type activemq.prefetchSize activemq.noLocal
+		x-message-ttl x-expires x-max-length x-max-length-bytes x-overflow x-max-priority x-priority x-queue-type x-stream-offset`))
 	// replayUnforwarded are the headers of a SEND that are for the broker.
 	replayUnforwarded = []string{stomp.HeaderReceipt, stomp.HeaderTransaction, stomp.HeaderContentLength, stomp.HeaderDestination, stomp.HeaderMessageID}
 )
@@ -76,11 +83,16 @@ func (f *replayFlow) Request(packet []byte) {
 		if frame.Command == stomp.Send && !slices.Contains(replayUnforwarded, h.Name) {
 			f.all.headers[h.Name] = true
 		}
+		if !frame.Command.Opens() || !codec.NamesSecret([]byte(h.Name)) {
+			frame.Headers[i].Name = f.MoveHeader(h.Name, replayHarmless)
+		}
 	}
 	switch t := f.Target; {
 	case frame.Command.Opens():
 		if t.Username != "" {
 			frame = frame.Set(stomp.HeaderLogin, t.Username).Set(stomp.HeaderPasscode, t.Password)
+		} else if (frame.Has(stomp.HeaderLogin) || frame.Has(stomp.HeaderPasscode)) && f.ReplacesLogin() {
+			frame = frame.Without(stomp.HeaderLogin, stomp.HeaderPasscode)
 		}
 		if t.Path != "" {
 			frame = frame.Set(stomp.HeaderHost, peers.VirtualHost(t.Path))
@@ -126,6 +138,8 @@ func (f *replayFlow) header(command stomp.Command, h stomp.Header) (string, spec
 			return live, mapping
 		}
 		return f.MoveAddress(h.Value), specs.Unchosen
+	case h.Name == "selector":
+		return f.MoveSelector(h.Value, replayHarmless), specs.Unchosen
 	case slices.Contains(replayNames, h.Name):
 		return f.Move("%s.", h.Value), specs.Unchosen
 	}
@@ -169,8 +183,8 @@ func (f *replayFlow) message(a *specs.Answers, frame stomp.Frame) {
 		switch {
 		case h.Name == replayReplyTo:
 			fields[h.Name] = specs.NameOf(a, replayReplyQueues, h.Value)
-		case h.Name == stomp.HeaderDestination && !strings.Contains(key, "temp-"), f.all.headers[h.Name]:
-			fields[h.Name] = h.Value
+		case h.Name == stomp.HeaderDestination && !strings.Contains(key, "temp-"), f.all.headers[a.Plain(h.Name)]:
+			fields[a.Plain(h.Name)] = h.Value
 		}
 	}
 	a.Add(key, fields)
@@ -183,7 +197,7 @@ func (r *replayer) CleanUp() {
 	}
 	box := specs.NewMailbox(r.Session, func(packet []byte) (stomp.Command, error) { return stomp.CommandOf(packet), nil }).Dial("clean-up")
 	version := slices.Max(append(r.login.Offered(), stomp.V10))
-	box.Send(version.Encode(r.login))
+	box.Send(r.Withhold(version, version.Encode(r.login)))
 	box.Await(nil)
 	for _, queue := range slices.Sorted(maps.Keys(r.queues)) {
 		box.Send(version.Encode(r.queues[queue]))

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mqdrill/mqdrill/codec"
 )
 
 // LoadYAML reads a file into out. See [DecodeYAML].
@@ -41,19 +43,25 @@ func DecodeYAML[T any](text string, out *T) error {
 	} else if err == nil && second.Content[0].Tag != "!!null" {
 		return fmt.Errorf("line %d: a second document; the file holds one", second.Line)
 	}
+	if err := findSlips(text, document.Content[0]); err != nil {
+		return err
+	}
 	if err := check(document.Content[0], reflect.TypeFor[T](), "the file"); err != nil {
 		return explainSyntax(text, err)
 	}
 	return plain(document.Decode(out))
 }
 
+// plain words the parser's error without the values in it.
 func plain(err error) error {
-	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return errors.New(strings.Join(wrong.Errors, "; "))
-	} else if err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+	if err == nil {
+		return nil
 	}
-	return nil
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
+		message = strings.Join(wrong.Errors, "; ")
+	}
+	return errors.New(quotedValue.ReplaceAllString(message, "$1$2$3"))
 }
 
 // pasted are what editors and web pages leave in a file, and what the parser's own message does not name.
@@ -75,11 +83,17 @@ func explainSyntax(text string, err error) error {
 	if strings.Contains(err.Error(), "UTF-8") {
 		return errors.New("the file is not UTF-8; save it as UTF-8")
 	}
+	if explained := explainSign(text, err); explained != nil {
+		return explained
+	}
 	return plain(err)
 }
 
 // UnknownKey is the error for a key that is not among the known ones.
 func UnknownKey(line int, key string, known []string) error {
+	if at := strings.IndexAny(key, ":= "); at > 0 && codec.NamesSecret([]byte(key[:at])) {
+		key = key[:at+1] + "…" // the rest is its value
+	}
 	if len(known) == 0 {
 		return fmt.Errorf("line %d: unknown key %q", line, key)
 	}

@@ -65,6 +65,8 @@ type Account struct {
 	// panels judge the flow. The watches of one panel are versions, of which only one is right.
 	panels [][]juror
 	opened netem.Event
+	// secrets are the ledger's, and those that the flow has shown.
+	secrets netem.Secrets
 
 	number           int // in the report, from 1; 0 if it is not listed
 	events           int
@@ -82,7 +84,7 @@ type juror struct {
 
 // Open starts the account of a flow. Several readings are versions that the traffic does not tell apart.
 func (l *Ledger) Open(flow *netem.Flow, readings ...Reading) *Account {
-	a := &Account{ledger: l, flow: flow, readings: readings}
+	a := &Account{ledger: l, flow: flow, readings: readings, secrets: l.Secrets}
 	if l.flows++; l.flows <= MaxListed {
 		a.list()
 	}
@@ -114,6 +116,9 @@ func (a *Account) Observe(e *netem.Event) {
 			l.incomplete++
 		}
 	default:
+	}
+	if a.events < loginEvents {
+		a.learn(e)
 	}
 	a.remember(e)
 	if e.Kind == netem.Opened {
@@ -216,14 +221,15 @@ func (a *Account) charge(suite *specs.Suite, v specs.Violation, e *netem.Event) 
 		l.findings[shown[i]].Count = max(l.findings[shown[i]].Count, 1) + 1
 		return
 	}
-	seen := l.Secrets.Scrub(v.Seen)
+	transcript := a.leadUp(e, v)
+	seen := a.secrets.Scrub(v.Seen)
 	if v.Unenforced {
 		seen = "did not enforce it: " + seen
 	}
 	l.shown[key] = append(shown, len(l.findings))
 	a.Add(reports.Finding{
 		Suite: suite.Name, Requirement: v.Requirement, Level: v.Level, Side: key.side, Frame: v.Frame, Kind: "violation",
-		Acceptable: l.Secrets.Scrub(v.Acceptable), Seen: seen, Transcript: a.leadUp(e, v),
+		Acceptable: a.secrets.Scrub(v.Acceptable), Seen: seen, Transcript: transcript,
 	})
 }
 

@@ -31,7 +31,9 @@ type Replay struct {
 	// Flows chooses flows by their number in `check`, or by an address with or without its port. None chooses all.
 	Flows    []string
 	Verbatim bool
-	Speed    float64
+	// Credentials allows the recorded passwords and tokens to be sent.
+	Credentials bool
+	Speed       float64
 	// Wait is how long the target may take to come up.
 	Wait time.Duration
 	// Job gives the seed and the link.
@@ -63,13 +65,13 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 	accounts, differences := map[*specs.RecordedFlow]*Account{}, map[*specs.RecordedFlow][]specs.Difference{}
 	live := p.liveCapture(target)
 	recording := &specs.Recording{
-		Flows: flows, Verbatim: p.Verbatim, Speed: p.Speed,
+		Flows: flows, Verbatim: p.Verbatim, Credentials: p.Credentials, Speed: p.Speed,
 		Open: func(recorded *specs.RecordedFlow, flow *netem.Flow) func(*netem.Event) {
 			account := ledger.Open(flow, Reading{recorded.Target.Suite, recorded.Target.Scheme.Format})
 			accounts[recorded] = account
 			return func(e *netem.Event) {
-				live.add(recorded.Target, e)
 				account.Observe(e)
+				live.add(account, e)
 			}
 		},
 		Differ: func(f *specs.RecordedFlow, d specs.Difference) { differences[f] = append(differences[f], d) },
@@ -96,7 +98,10 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 }
 
 func (a *Account) differ(f *specs.RecordedFlow, differences []specs.Difference) {
-	scrub := a.ledger.Secrets.Scrub
+	for i := range f.Events { // the recorded server may have repeated the recorded secrets
+		a.learn(&f.Events[i])
+	}
+	scrub := a.secrets.Scrub
 	for i, d := range differences[:min(len(differences), MaxDifferences)] {
 		finding := reports.Finding{
 			Suite: f.Target.Suite.Name, Level: reports.Must, Side: "server", Frame: d.Frame, Kind: "difference",
@@ -249,11 +254,11 @@ func (p Replay) liveCapture(t *specs.Target) liveCapture {
 	return liveCapture{netem.NewCaptureWriter(p.Capture, time.Now(), "", t.Suite.PlainPort(t.Datagram()))}
 }
 
-func (c liveCapture) add(t *specs.Target, e *netem.Event) {
+func (c liveCapture) add(a *Account, e *netem.Event) {
 	if c.out == nil {
 		return
 	}
-	masked := t.Secrets.Redacted(t.Scheme.Format, e)
+	masked := a.secrets.Redacted(a.readings[0].Format, e)
 	c.out.Add(&masked)
 }
 

@@ -18,17 +18,21 @@ const (
 	// recentEvents and recentBytes bound the memory from which those are taken.
 	recentEvents = 4096
 	recentBytes  = 1024
+	// loginEvents is how many of a flow's first events are searched for secrets, besides all that are shown.
+	loginEvents = 8
 	// dissectedBytes is the largest packet whose fields are shown.
 	dissectedBytes = 128 << 10
 )
 
 // recent holds the last events of all flows together, unworded, as nearly all are never shown.
 type recent struct {
-	slots [recentEvents]struct {
-		netem.Event
-		size int // of the whole packet, of which Data may be the start
-	}
+	slots [recentEvents]slot
 	count int
+}
+
+type slot struct {
+	netem.Event
+	size int // of the whole packet, of which Data may be the start
 }
 
 func (a *Account) remember(e *netem.Event) {
@@ -50,9 +54,27 @@ func (a *Account) remember(e *netem.Event) {
 	r.count++
 }
 
+// learn notes the secrets in an event, so that they are masked wherever the flow repeats them.
+func (a *Account) learn(e *netem.Event) {
+	if e.Kind == netem.Opened && e.Flow.Transport == netem.WebSocket {
+		var known []string
+		for _, suite := range specs.Suites() {
+			known = append(known, suite.Subprotocols...)
+		}
+		a.secrets = a.secrets.LearnOffers(e.Flow, known)
+	}
+	if len(e.Data) > dissectedBytes {
+		return
+	}
+	for _, r := range a.readings {
+		a.secrets = a.secrets.Learn(r.Format, e)
+	}
+}
+
 // line words an event, without its secrets.
 func (a *Account) line(e *netem.Event, size int) reports.Line {
-	masked, secrets := *e, a.ledger.Secrets
+	a.learn(e)
+	masked, secrets := *e, a.secrets
 	masked.Data = bytes.Clone(e.Data[:min(len(e.Data), dissectedBytes)])
 	secrets.Mask(masked.Data)
 	format := a.readings[0].Format
@@ -79,18 +101,21 @@ func (a *Account) line(e *netem.Event, size int) reports.Line {
 
 // leadUp words the flow's latest events, and marks the one that broke a requirement. latest is the last of them in full, or nil.
 func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line {
-	var lines []reports.Line
+	var shown []*slot
 	r := &a.ledger.recent
-	for i := r.count - 1; i >= max(r.count-recentEvents, 0) && len(lines) < leadLines; i-- {
-		switch slot := &r.slots[i%recentEvents]; {
-		case slot.Flow != a.flow:
+	for i := r.count - 1; i >= max(r.count-recentEvents, 0) && len(shown) < leadLines; i-- {
+		switch s := &r.slots[i%recentEvents]; {
+		case s.Flow != a.flow:
 		case i == r.count-1 && latest != nil && latest.Kind == netem.Packet:
-			lines = append(lines, a.line(latest, len(latest.Data)))
+			shown = append(shown, &slot{*latest, len(latest.Data)})
 		default:
-			lines = append(lines, a.line(&slot.Event, slot.size))
+			shown = append(shown, s)
 		}
 	}
-	slices.Reverse(lines)
+	var lines []reports.Line
+	for _, s := range slices.Backward(shown) {
+		lines = append(lines, a.line(&s.Event, s.size))
+	}
 	marked := [][]reports.Line{lines}
 	if v.Frame > 0 || a.events == len(a.head) { // live traffic has no frames, and there it is the last line
 		marked = append(marked, a.head)
