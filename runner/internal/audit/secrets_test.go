@@ -46,7 +46,7 @@ func lookup(t *testing.T, name string) *specs.Suite {
 // file returns the talk as a capture, within a WebSocket if subprotocols are offered.
 func (k talk) file(t *testing.T, suite *specs.Suite, offered ...string) []byte {
 	t.Helper()
-	flow := &netem.Flow{ID: 1}
+	flow := &netem.Flow{ID: 1, Info: new(netem.Info)}
 	flow.Transport = suite.Schemes[0].Transport
 	flow.Client, flow.Server = netip.MustParseAddrPort("127.0.0.1:40000"), netip.AddrPortFrom(netip.MustParseAddr("127.0.0.2"), suite.Schemes[0].Port)
 	if offered != nil {
@@ -201,7 +201,7 @@ func TestNoHeaderLeadsOutOfAReplay(t *testing.T) {
 	}{
 		{"stomp12", stompTalk(connect, "SEND\ndestination:/queue/q\nx-message-ttl:0\nx-dead-letter-exchange:\nx-dead-letter-routing-key:orders"), "\nx-dead-letter"},
 		{"stomp12", stompTalk(connect, "SEND\ndestination:q\n_AMQ_ROUTE_TO:orders"), "\n_AMQ"},
-		{"stomp12", stompTalk(connect, "SUBSCRIBE\nid:1\ndestination:a::orders"), "::orders"},
+		{"stomp12", stompTalk(connect, "SUBSCRIBE\nid:1\ndestination:a\\c\\corders"), `\corders`},
 		{"stomp12", stompTalk(connect, "SUBSCRIBE\nid:1\ndestination:q\nselector:unit = 'C' AND JMSPriority > 1"), "selector:unit"},
 		{"amqp091", declare(toDefault, key), "\x06orders"},
 		{"amqp091", declare(toDefault), "\x16x-dead-letter-exchange"},
