@@ -53,6 +53,8 @@ type Info struct {
 	TextIn, TextOut bool
 	// SplitIn says that the latest packet took several reads, and MergedIn that it shared one with an earlier packet.
 	SplitIn, MergedIn bool
+	// SplitOver is how long the reads of a split packet took, from the first to the last.
+	SplitOver time.Duration
 }
 
 // pipe is what carries a connection's bytes: a socket, or memory.
@@ -77,6 +79,10 @@ type Conn struct {
 
 	feeds        Port
 	outgoingOnly bool
+
+	wroteAt    time.Duration // when a recorded connection last wrote
+	unanswered bool          // nothing has arrived since
+	heldSince  time.Duration // when the packet that the framer holds began to arrive
 
 	opened   bool
 	sealed   bool // nothing more may be sent
@@ -297,7 +303,8 @@ func (c *Conn) emerge(from codec.Side, data []byte) {
 		}
 	case !c.shut && !c.gone:
 		if c.tap != nil {
-			c.tap.Feed(Event{At: c.loop.Now(), From: from, Data: data, Text: c.info.TextOut})
+			c.wroteAt, c.unanswered = c.loop.Now(), true
+			c.tap.Feed(Event{At: c.wroteAt, From: from, Data: data, Text: c.info.TextOut})
 		}
 		c.pipe.write(data)
 	}
@@ -307,6 +314,7 @@ func (c *Conn) emerge(from codec.Side, data []byte) {
 func (c *Conn) arrive(data []byte, text bool) {
 	c.info.TextIn = text
 	if c.tap != nil {
+		c.timeAnswer()
 		c.tap.Feed(Event{At: c.loop.Now(), From: c.in.from, Data: data, Text: text})
 	}
 	if !c.deaf {
@@ -320,10 +328,16 @@ func (c *Conn) frame(data []byte) {
 		return
 	}
 	c.info.SplitIn, c.info.MergedIn = len(c.framer.Held()) > 0, false
+	if c.info.SplitIn {
+		c.info.SplitOver = c.loop.Now() - c.heldSince
+	}
 	c.framer.Feed(data, func(packet []byte) {
 		c.admit(packet)
 		c.info.SplitIn, c.info.MergedIn = false, true
 	})
+	if !c.info.SplitIn && len(c.framer.Held()) > 0 {
+		c.heldSince = c.loop.Now()
+	}
 	if err := c.framer.Err(); errors.Is(err, codec.ErrLimit) {
 		c.seal(true)
 		c.notify(err)

@@ -81,7 +81,8 @@ func Stall(a Aim) *Fault { return &Fault{aim: a, action: stall} }
 func Swap(a Aim) *Fault { return &Fault{aim: a, action: swap} }
 
 // Split sends a stream packet of ours as two segments, the first of offset
-// bytes, with a pause between them. Offset 0 sends it a byte at a time.
+// bytes, with a pause between them. Offset 0 sends it a byte at a time. The pause
+// grows with the time that the other end has taken to answer, so that a busy one still reads them apart.
 func Split(a Aim, offset int) *Fault { return &Fault{aim: a, action: split, offset: offset} }
 
 // CutBefore breaks the connection in place of delivering the packet.

@@ -9,12 +9,6 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 )
 
-// The pauses that make the target read a split packet in pieces.
-const (
-	splitPause = 20 * time.Millisecond
-	bytePause  = 2 * time.Millisecond
-)
-
 // lane is one direction of a connection: its aimed faults, then its link.
 type lane struct {
 	conn    *Conn
@@ -77,18 +71,7 @@ func (l *lane) strike(f *Fault, packet []byte) {
 			l.carry(packet)
 			return
 		}
-		at, n, pause := max(now, l.last), f.offset, splitPause
-		if n == 0 {
-			n, pause = 1, bytePause
-		}
-		for len(packet) > n {
-			l.schedule(at, packet[:n])
-			packet, at = packet[n:], at+pause
-			if f.offset > 0 {
-				break
-			}
-		}
-		l.schedule(at, packet)
+		l.split(packet, f.offset)
 	case cutBefore:
 		c.cut()
 	case cutAfter:

@@ -25,6 +25,8 @@ type Clock interface {
 // needs a lock. It belongs to the goroutine that made it, and things happen
 // only while that goroutine is inside [Loop.Run].
 type Loop struct {
+	slowestAnswer time.Duration // to any recorded connection
+
 	ctx    context.Context
 	epoch  time.Time
 	timers timerHeap
