@@ -107,22 +107,25 @@ func SplitShared(filter string) (group, rest string, shared bool) {
 
 // Match reports whether a legal filter, without any "$share/group/", matches a topic name.
 func Match(filter, topic string) bool {
-	if strings.HasPrefix(topic, "$") && !strings.HasPrefix(filter, "$") {
-		return false
-	}
+	hidden := strings.HasPrefix(topic, "$") && !strings.HasPrefix(filter, "$")
+	return !hidden && Covers(filter, topic)
+}
+
+// Covers reports whether a filter takes in all the levels of a topic name, or all that another filter does. It gives $ no meaning.
+func Covers(filter, inner string) bool {
 	for {
 		want, filterRest, filterGoesOn := strings.Cut(filter, "/")
-		got, topicRest, topicGoesOn := strings.Cut(topic, "/")
+		got, innerRest, innerGoesOn := strings.Cut(inner, "/")
 		switch {
 		case want == "#":
 			return true
-		case want != "+" && want != got:
+		case got == "#" || want != "+" && want != got:
 			return false
-		case !topicGoesOn:
+		case !innerGoesOn:
 			return !filterGoesOn || filterRest == "#" // "a/#" matches "a"
 		case !filterGoesOn:
 			return false
 		}
-		filter, topic = filterRest, topicRest
+		filter, inner = filterRest, innerRest
 	}
 }

@@ -146,29 +146,10 @@ func (c *Client) allows(access mqtt.Access, topic string) bool {
 	}
 	for i := range c.grants {
 		// A denial of "#" is meant for topics that start with $ too.
-		if g := &c.grants[i]; g.actions&action != 0 && covers(g.filter, topic) && (!g.allow || topic[0] != '$' || g.filter[0] == '$') {
+		if g := &c.grants[i]; g.actions&action != 0 && wire.Covers(g.filter, topic) && (!g.allow || topic[0] != '$' || g.filter[0] == '$') {
 			return g.allow
 		}
 	}
 	// Events tell of every client and topic, so where there are rules, one of them has to allow it.
 	return !event || len(c.Gateway.server.options.Rules) == 0
-}
-
-// covers reports whether outer matches every topic that inner does.
-func covers(outer, inner string) bool {
-	for {
-		want, outerRest, outerGoesOn := strings.Cut(outer, "/")
-		got, innerRest, innerGoesOn := strings.Cut(inner, "/")
-		switch {
-		case want == "#":
-			return true
-		case got == "#" || want != "+" && want != got:
-			return false
-		case !innerGoesOn:
-			return !outerGoesOn || outerRest == "#"
-		case !outerGoesOn:
-			return false
-		}
-		outer, inner = outerRest, innerRest
-	}
 }

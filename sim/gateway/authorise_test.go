@@ -36,7 +36,7 @@ func TestCoversOnlyWhatItMatches(t *testing.T) {
 				want = want && (!wire.Match(inner, topic) || wire.Match(outer, topic))
 			}
 			// "+/#" matches what "#" does, which a comparison by levels does not see.
-			if got := covers(outer, inner); got != want && (outer != "+/#" || inner != "#") {
+			if got := wire.Covers(outer, inner); got != want && (outer != "+/#" || inner != "#") {
 				t.Errorf("covers(%q, %q) = %v", outer, inner, got)
 			}
 		}

@@ -17,8 +17,8 @@ var Reference = &sim.Reference{
 	StartClient:  startClient,
 	NewDevice:    NewDevice,
 	Device:       deviceTraits,
-	ServerQuirks: &Quirks,
-	ClientQuirks: &ClientQuirks,
+	ServerQuirks: quirks,
+	ClientQuirks: clientQuirks,
 }
 
 // Broker is the reference broker, and the hub of the other protocols' gateways. Its state is in memory.
@@ -75,7 +75,7 @@ func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
 	for _, f := range adjust {
 		f(&b.Parts)
 	}
-	Quirks.Apply(env, &b.Parts)
+	quirks.Apply(env, &b.Parts)
 	return b
 }
 

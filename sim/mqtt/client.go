@@ -45,9 +45,6 @@ type ClientParts struct {
 	NextID         func(*Client) uint16
 }
 
-// ClientQuirks are the client's defects and variants.
-var ClientQuirks sim.Quirks[ClientParts]
-
 // OnClientReceive is [OnReceive] for the client.
 func OnClientReceive[P mqtt.Packet](parts *ClientParts, f func(*Client, P) bool) {
 	intercept(&parts.Handle, f)
@@ -92,7 +89,7 @@ const (
 	maxBackoff = 30 * time.Second
 )
 
-// NewClient starts a client.
+// NewClient starts a client. With no dialer, it waits for [Client.Attach].
 func NewClient(env *sim.Env, dial sim.Dialer, config ClientConfig) *Client {
 	c := &Client{Env: env, ClientConfig: config, ClientParts: ClientParts{
 		Decode: (*Client).decode, Handle: (*Client).handle, Write: (*Client).write, Refuse: (*Client).refuse,
@@ -101,10 +98,21 @@ func NewClient(env *sim.Env, dial sim.Dialer, config ClientConfig) *Client {
 	if c.Version == 0 {
 		c.Version = preferredVersion(env)
 	}
-	ClientQuirks.Apply(env, &c.ClientParts)
-	c.dial = c.Dialer(env, dial)
+	clientQuirks.Apply(env, &c.ClientParts)
 	c.timer = env.After(0, c.tick)
+	if dial == nil {
+		c.timer.Stop()
+	} else {
+		c.dial = c.Dialer(env, dial)
+	}
 	return c
+}
+
+// Attach puts a client that has no dialer on a connection that its caller has opened with these two packets.
+// The caller reads the connection, gives Handle what the client is to see, and decides when to give it up.
+func (c *Client) Attach(port netem.Port, connect *mqtt.Connect, ack *mqtt.Connack) {
+	c.Port, c.asked, c.Aliases, c.Up, c.lastSent = port, connect, nil, false, c.Now()
+	c.handleConnack(ack)
 }
 
 func preferredVersion(env *sim.Env) mqtt.Version {
@@ -211,7 +219,7 @@ func (c *Client) tick() {
 		c.connect()
 	case !c.Up:
 		c.Drop(errors.New("no CONNACK came"))
-	case c.pinged && now >= c.pingAt+c.KeepAlive:
+	case c.pinged && c.dial != nil && now >= c.pingAt+c.KeepAlive:
 		c.Drop(errors.New("no PINGRESP came"))
 	default:
 		// The ping goes a little early, to be inside the Keep Alive when it arrives.

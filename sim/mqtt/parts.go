@@ -114,9 +114,6 @@ const (
 // Never is a timeout that does not run out.
 const Never = netem.Forever / 2
 
-// Quirks are the broker's defects and variants.
-var Quirks sim.Quirks[Parts]
-
 // OnReceive shows each legal packet of type P to f before the broker acts on it.
 // f may change the packet, and returns whether the broker gets it.
 func OnReceive[P mqtt.Packet](parts *Parts, f func(*Conn, P) bool) { intercept(&parts.Handle, f) }

@@ -27,26 +27,26 @@ func onDeliver5(change func(*Session, *Delivery)) func(*Parts) {
 	}
 }
 
-// Defects in the properties and expiry of messages.
-func init() {
+// propertyDefects are the defects in the properties and expiry of messages.
+func propertyDefects(q *sim.Quirks[Parts]) {
 	for _, c := range []struct {
-		id      mqtt.PropertyID
-		numbers string
+		id    mqtt.PropertyID
+		rules string
 	}{
-		{mqtt.PayloadFormat, "3.3.2-4"}, {mqtt.MessageExpiry, "3.3.2-6"}, {mqtt.ResponseTopic, "3.3.2-15"},
-		{mqtt.CorrelationData, "3.3.2-16"}, {mqtt.UserProperty, "3.3.2-17"}, {mqtt.ContentType, "3.3.2-20"},
-		{mqtt.SubscriptionID, "3.3.4-3 3.3.4-4 3.3.4-5"},
+		{mqtt.PayloadFormat, "mqtt5:MQTT-3.3.2-4"}, {mqtt.MessageExpiry, "mqtt5:MQTT-3.3.2-6"}, {mqtt.ResponseTopic, "mqtt5:MQTT-3.3.2-15"},
+		{mqtt.CorrelationData, "mqtt5:MQTT-3.3.2-16"}, {mqtt.UserProperty, "mqtt5:MQTT-3.3.2-17"}, {mqtt.ContentType, "mqtt5:MQTT-3.3.2-20"},
+		{mqtt.SubscriptionID, "mqtt5:MQTT-3.3.4-3 mqtt5:MQTT-3.3.4-4 mqtt5:MQTT-3.3.4-5"},
 	} {
-		defect5("drops-"+strings.ToLower(strings.ReplaceAll(c.id.String(), " ", "-")), "forwards messages without their "+c.id.String(), c.numbers,
+		q.Defect("drops-"+strings.ToLower(strings.ReplaceAll(c.id.String(), " ", "-")), "forwards messages without their "+c.id.String(), c.rules,
 			onSend5(func(_ *Conn, m *mqtt.Publish) { m.Props = m.Props.Without(c.id) }))
 	}
-	defect5("sorts-user-properties", "forwards User Properties in the order of their names", "3.3.2-18 3.1.3-10", onSend5(func(_ *Conn, m *mqtt.Publish) {
+	q.Defect("sorts-user-properties", "forwards User Properties in the order of their names", "mqtt5:MQTT-3.3.2-18 mqtt5:MQTT-3.1.3-10", onSend5(func(_ *Conn, m *mqtt.Publish) {
 		m.Props = slices.SortedStableFunc(slices.Values(m.Props), func(a, b mqtt.Property) int { return cmp.Compare(a.Name, b.Name) })
 	}))
-	defect5("messages-never-age", "does not count the time that a message waits", "3.3.2-5 3.3.2-6", func(p *Parts) {
+	q.Defect("messages-never-age", "does not count the time that a message waits", "mqtt5:MQTT-3.3.2-5 mqtt5:MQTT-3.3.2-6", func(p *Parts) {
 		p.Age = func(*Message) time.Duration { return 0 }
 	})
-	defect5("expires-messages-in-flight", "does not resend a message that has expired since it was sent", "4.3.3-7", func(p *Parts) {
+	q.Defect("expires-messages-in-flight", "does not resend a message that has expired since it was sent", "mqtt5:MQTT-4.3.3-7", func(p *Parts) {
 		prepare := p.Prepare
 		p.Prepare = func(c *Conn, d *Delivery) *mqtt.Publish {
 			if _, expired := p.Broker.lifeLeft(d.Message); expired {
@@ -55,7 +55,7 @@ func init() {
 			return prepare(c, d)
 		}
 	})
-	defect5("expiry-ends-handshake", "does not answer the PUBREL of a message that has expired", "4.3.3-13", func(p *Parts) {
+	q.Defect("expiry-ends-handshake", "does not answer the PUBREL of a message that has expired", "mqtt5:MQTT-4.3.3-13", func(p *Parts) {
 		type exchange struct {
 			*Conn
 			id uint16
@@ -71,7 +71,7 @@ func init() {
 			return a.Kind != mqtt.PUBREL || !ok || p.Broker.Now() < deadline
 		})
 	})
-	defect5("keeps-versions-apart", "does not route between 5.0 clients and older ones", "4.5.0-1", func(p *Parts) {
+	q.Defect("keeps-versions-apart", "does not route between 5.0 clients and older ones", "mqtt5:MQTT-4.5.0-1", func(p *Parts) {
 		deliver := p.Deliver
 		p.Deliver = func(s *Session, d *Delivery) {
 			if d.From == nil || d.From.Conn == nil || s.Conn == nil || d.From.Conn.Version == s.Conn.Version {
@@ -81,13 +81,13 @@ func init() {
 	})
 }
 
-// Defects in subscription options and identifiers.
-func init() {
-	defect5("ignores-no-local", "sends a client its own messages", "3.8.3-3", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.NoLocal = false }))
-	defect5("ignores-retain-as-published", "always clears RETAIN", "3.3.1-13", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.RetainAsPublished = false }))
-	defect5("ignores-retain-handling", "sends retained messages on every subscribe", "3.3.1-10 3.3.1-11",
+// optionDefects are the defects in subscription options and identifiers.
+func optionDefects(q *sim.Quirks[Parts]) {
+	q.Defect("ignores-no-local", "sends a client its own messages", "mqtt5:MQTT-3.8.3-3", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.NoLocal = false }))
+	q.Defect("ignores-retain-as-published", "always clears RETAIN", "mqtt5:MQTT-3.3.1-13", onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.RetainAsPublished = false }))
+	q.Defect("ignores-retain-handling", "sends retained messages on every subscribe", "mqtt5:MQTT-3.3.1-10 mqtt5:MQTT-3.3.1-11",
 		onFilter5(func(_ *Conn, f *mqtt.Subscription) { f.RetainHandling = mqtt.SendRetained }))
-	defect5("resubscribe-keeps-options", "changes only the QoS of a subscription that is made again", "3.8.4-3", func(p *Parts) {
+	q.Defect("resubscribe-keeps-options", "changes only the QoS of a subscription that is made again", "mqtt5:MQTT-3.8.4-3", func(p *Parts) {
 		subscribe := p.Subscribe
 		p.Subscribe = func(sub *Subscription) bool {
 			if old := sub.Session.Subscriptions[sub.Filter]; old != nil {
@@ -96,13 +96,13 @@ func init() {
 			return subscribe(sub)
 		}
 	})
-	defect5("one-subscription-id", "sends one copy for overlapping subscriptions, with one of their identifiers", "3.3.4-3 3.3.4-4",
+	q.Defect("one-subscription-id", "sends one copy for overlapping subscriptions, with one of their identifiers", "mqtt5:MQTT-3.3.4-3 mqtt5:MQTT-3.3.4-4",
 		onDeliver5(func(_ *Session, d *Delivery) { d.SubscriptionIDs = d.SubscriptionIDs[:min(1, len(d.SubscriptionIDs))] }))
 }
 
-// Defects in shared subscriptions.
-func init() {
-	defect5("shares-with-all", "gives a shared subscription's messages to every member", "4.8.2-6", func(p *Parts) {
+// sharingDefects are the defects in shared subscriptions.
+func sharingDefects(q *sim.Quirks[Parts]) {
+	q.Defect("shares-with-all", "gives a shared subscription's messages to every member", "mqtt5:MQTT-4.8.2-6", func(p *Parts) {
 		rematch(p, func(sub *Subscription) []*Subscription {
 			if sub.Group != nil {
 				return sub.Group.Members
@@ -110,17 +110,17 @@ func init() {
 			return []*Subscription{sub}
 		})
 	})
-	defect5("shared-are-lost", "grants shared subscriptions and routes nothing to them", "4.5.0-1", func(p *Parts) {
+	q.Defect("shared-are-lost", "grants shared subscriptions and routes nothing to them", "mqtt5:MQTT-4.5.0-1", func(p *Parts) {
 		rematch(p, func(sub *Subscription) []*Subscription {
 			return slices.DeleteFunc([]*Subscription{sub}, func(s *Subscription) bool { return s.Group != nil })
 		})
 	})
-	defect5("shared-keep-published-qos", "delivers shared messages at the QoS of their publisher", "4.8.2-3", onDeliver5(func(_ *Session, d *Delivery) {
+	q.Defect("shared-keep-published-qos", "delivers shared messages at the QoS of their publisher", "mqtt5:MQTT-4.8.2-3", onDeliver5(func(_ *Session, d *Delivery) {
 		if d.Group != nil {
 			d.QoS = d.Message.QoS
 		}
 	}))
-	defect5("shared-move-on-cut", "gives a shared QoS 2 message to another member when its client is cut off", "4.8.2-4", func(p *Parts) {
+	q.Defect("shared-move-on-cut", "gives a shared QoS 2 message to another member when its client is cut off", "mqtt5:MQTT-4.8.2-4", func(p *Parts) {
 		p.Wrap(func(shim *sim.Shim) {
 			closed := shim.OnClosed
 			shim.OnClosed = func(why error) {
@@ -133,11 +133,11 @@ func init() {
 			}
 		})
 	})
-	defect5("shared-move-on-session-end", "gives a shared QoS 2 message to another member when its session ends", "4.8.2-5", func(p *Parts) {
+	q.Defect("shared-move-on-session-end", "gives a shared QoS 2 message to another member when its session ends", "mqtt5:MQTT-4.8.2-5", func(p *Parts) {
 		discard := p.Discard
 		p.Discard = func(s *Session) { passOn5(p, s, s.InOrder()...); discard(s) }
 	})
-	defect5("shared-move-on-refusal", "gives a shared message that one member refuses to another", "4.8.2-6", func(p *Parts) {
+	q.Defect("shared-move-on-refusal", "gives a shared message that one member refuses to another", "mqtt5:MQTT-4.8.2-6", func(p *Parts) {
 		onReceive5(func(c *Conn, a *mqtt.Ack) {
 			if s := c.Session; s != nil && a.Code.Failed() && s.Unacked[a.ID] != nil {
 				passOn5(p, s, s.Unacked[a.ID])

@@ -5,14 +5,12 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
-// suite5 is the suite of MQTT 5.0, in which the quirks of these files apply.
-const suite5 = "mqtt5"
-
-func variant5(name, summary string, apply func(*Parts)) { Quirks.Variant(name, summary, apply, suite5) }
-
-func init() {
+// variants5 are the legal choices that only 5.0 leaves a broker.
+func variants5(q *sim.Quirks[Parts]) {
+	variant5 := func(name, summary string, apply func(*Parts)) { q.Variant(name, summary, apply, suite5) }
 	variant5("every-version", "speaks 3.1 and 3.1.1 beside 5.0, whatever the URL says", func(p *Parts) {
 		p.Versions = []mqtt.Version{mqtt.V31, mqtt.V311, mqtt.V5}
 	})

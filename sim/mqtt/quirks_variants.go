@@ -10,19 +10,18 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// The legal choices that brokers of either version make.
-func init() {
-	variant := Quirks.Variant
-	variant("closes-with-reset", "ends connections with a reset", func(p *Parts) { p.Wrap(sim.ClosesWithReset) })
-	variant("answers-late", "sends everything 200 ms late", func(p *Parts) { p.Wrap(sim.Late(200 * time.Millisecond)) })
-	variant("routes-late", "routes and retains a message over a second after acknowledging it", func(p *Parts) {
+// variants are the legal choices that brokers of either version make.
+func variants(q *sim.Quirks[Parts]) {
+	q.Variant("closes-with-reset", "ends connections with a reset", func(p *Parts) { p.Wrap(sim.ClosesWithReset) })
+	q.Variant("answers-late", "sends everything 200 ms late", func(p *Parts) { p.Wrap(sim.Late(200 * time.Millisecond)) })
+	q.Variant("routes-late", "routes and retains a message over a second after acknowledging it", func(p *Parts) {
 		publish := p.Publish
 		p.Publish = func(m *Message) bool {
 			p.Broker.After(1200*time.Millisecond, func() { publish(m) })
 			return true
 		}
 	})
-	variant("closes-late", "answers pings for a moment before its close over an illegal packet takes effect", func(p *Parts) {
+	q.Variant("closes-late", "answers pings for a moment before its close over an illegal packet takes effect", func(p *Parts) {
 		refuse := p.Refuse
 		p.Refuse = func(c *Conn, code mqtt.Code) {
 			if c.Session == nil || code != mqtt.MalformedPacket {
@@ -32,7 +31,7 @@ func init() {
 			p.Broker.After(100*time.Millisecond, func() { refuse(c, code) })
 		}
 	})
-	variant("copy-per-subscription", "sends a copy of a message for each subscription that it matches", func(p *Parts) {
+	q.Variant("copy-per-subscription", "sends a copy of a message for each subscription that it matches", func(p *Parts) {
 		route := p.Route
 		p.Route = func(m *Message, matches []*Subscription) {
 			for i := range matches {
@@ -40,10 +39,10 @@ func init() {
 			}
 		}
 	})
-	variant("forwards-at-pubrel", "passes a QoS 2 message on only at its PUBREL", forwardAtPubrel)
-	variant("grants-qos1", "grants subscriptions QoS 1 at most", grantAtMost(mqtt.QoS1))
-	variant("grants-qos0", "grants subscriptions only QoS 0", grantAtMost(mqtt.QoS0), suite311)
-	variant("publish-before-suback", "sends retained messages before the SUBACK", func(p *Parts) {
+	q.Variant("forwards-at-pubrel", "passes a QoS 2 message on only at its PUBREL", forwardAtPubrel)
+	q.Variant("grants-qos1", "grants subscriptions QoS 1 at most", grantAtMost(mqtt.QoS1))
+	q.Variant("grants-qos0", "grants subscriptions only QoS 0", grantAtMost(mqtt.QoS0), suite311)
+	q.Variant("publish-before-suback", "sends retained messages before the SUBACK", func(p *Parts) {
 		var held *mqtt.Suback
 		write := p.Write
 		OnSend(p, func(_ *Conn, ack *mqtt.Suback) bool { held = ack; return false })
@@ -54,19 +53,19 @@ func init() {
 			}
 		})
 	})
-	variant("queues-qos0", "keeps QoS 0 messages for a client that is away", func(p *Parts) { p.QueueQoS0 = true })
-	variant("one-in-flight", "sends a client one message at a time", func(p *Parts) { p.Window = 1 })
-	variant("lax-keep-alive", "drops a silent client 5 s late", func(p *Parts) {
+	q.Variant("queues-qos0", "keeps QoS 0 messages for a client that is away", func(p *Parts) { p.QueueQoS0 = true })
+	q.Variant("one-in-flight", "sends a client one message at a time", func(p *Parts) { p.Window = 1 })
+	q.Variant("lax-keep-alive", "drops a silent client 5 s late", func(p *Parts) {
 		p.Retime(KeepAliveTimer, func(d time.Duration) time.Duration { return d + 5*time.Second })
 	})
-	variant("redelivers-late", "takes 30 s to resend after a reconnection", redeliverLate)
-	variant("admits-anyone", "asks for no credentials", func(p *Parts) {
+	q.Variant("redelivers-late", "takes 30 s to resend after a reconnection", redeliverLate)
+	q.Variant("admits-anyone", "asks for no credentials", func(p *Parts) {
 		p.Authenticate = func(*Conn, sim.Login) mqtt.Code { return mqtt.Success }
 	})
-	variant("snubs-strangers", "closes on a wrong login without a CONNACK", sends(func(_ *Conn, a *mqtt.Connack) bool {
+	q.Variant("snubs-strangers", "closes on a wrong login without a CONNACK", sends(func(_ *Conn, a *mqtt.Connack) bool {
 		return a.Code != mqtt.RefusedCredentials && a.Code != mqtt.BadUsernameOrPassword
 	}))
-	variant("strict-client-ids", "allows only the client identifiers that it must", receives(func(c *Conn, p *mqtt.Connect) bool {
+	q.Variant("strict-client-ids", "allows only the client identifiers that it must", receives(func(c *Conn, p *mqtt.Connect) bool {
 		odd := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 		allowed := p.ClientID != "" && len(p.ClientID) <= 23 && !strings.ContainsFunc(p.ClientID, odd)
 		if !allowed {
@@ -74,25 +73,25 @@ func init() {
 		}
 		return allowed
 	}))
-	variant("reserves-dollar-topics", "routes no client's message on a topic that starts with $",
+	q.Variant("reserves-dollar-topics", "routes no client's message on a topic that starts with $",
 		publishes(func(m *Message) bool { return !strings.HasPrefix(m.Topic, "$") }))
-	variant("declines-bad-filters", "answers an ill-formed filter with a failure code", func(p *Parts) {
-		overlook(p, "4.7.1-2 4.7.1-3 | 4.7.1-1 4.7.1-2")
+	q.Variant("declines-bad-filters", "answers an ill-formed filter with a failure code", func(p *Parts) {
+		overlook(p, "MQTT-4.7.1-2 mqtt311:MQTT-4.7.1-3 mqtt5:MQTT-4.7.1-1")
 		authorize := p.Authorize
 		p.Authorize = func(s *Session, a Access, topic string) bool {
 			return (a != Subscribing || mqtt.V311.CheckFilter(topic) == nil) && authorize(s, a, topic)
 		}
 	})
 
-	variant("acks-long-form", "spells out the reason code and the Property Length",
+	q.Variant("acks-long-form", "spells out the reason code and the Property Length",
 		sends(func(_ *Conn, a *mqtt.Ack) bool { a.Form = mqtt.WithLength; return true }), suite5)
-	variant("closes-without-disconnect", "gives no reason when it closes a connection", func(p *Parts) {
+	q.Variant("closes-without-disconnect", "gives no reason when it closes a connection", func(p *Parts) {
 		OnSend(p, func(*Conn, *mqtt.Disconnect) bool { return false })
 	}, suite5)
 
-	variant("refuses-wildcards", "refuses every filter that has a wildcard", func(p *Parts) { p.NoWildcards = true }, suite311)
-	variant("resends-on-timer", "resends an unacknowledged PUBLISH every second", resendOnTimer, suite311)
-	variant("repeats-qos1", "delivers each QoS 1 message twice", func(p *Parts) {
+	q.Variant("refuses-wildcards", "refuses every filter that has a wildcard", func(p *Parts) { p.NoWildcards = true }, suite311)
+	q.Variant("resends-on-timer", "resends an unacknowledged PUBLISH every second", resendOnTimer, suite311)
+	q.Variant("repeats-qos1", "delivers each QoS 1 message twice", func(p *Parts) {
 		deliver := p.Deliver
 		p.Deliver = func(s *Session, d *Delivery) {
 			if again := *d; d.QoS == mqtt.QoS1 {
@@ -101,7 +100,7 @@ func init() {
 			deliver(s, d)
 		}
 	}, suite311)
-	variant("closes-on-denial", "closes over a topic that a client may not use", func(p *Parts) {
+	q.Variant("closes-on-denial", "closes over a topic that a client may not use", func(p *Parts) {
 		authorize := p.Authorize
 		p.Authorize = func(s *Session, a Access, topic string) bool {
 			allowed := authorize(s, a, topic)

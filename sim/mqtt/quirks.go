@@ -6,39 +6,29 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
-// suite311 is the suite of MQTT 3.1.1.
-const suite311 = "mqtt311"
+// The suites that the peers serve.
+const suite311, suite5 = "mqtt311", "mqtt5"
 
-// breaking words rules for [sim.Quirks.Defect]. They are written as the specs write them:
-// the numbers in 3.1.1, a bar, and those in 5.0; without a bar they are the same in both.
-func breaking(rules string) string {
-	var ids []string
-	for v, suite := range map[mqtt.Version]string{mqtt.V311: suite311, mqtt.V5: suite5} {
-		for _, number := range numbersIn(v, rules) {
-			ids = append(ids, suite+":MQTT-"+number)
-		}
-	}
-	slices.Sort(ids)
-	return strings.Join(ids, " ")
-}
+var (
+	quirks = sim.NewQuirks(
+		variants, variants5,
+		leniencyDefects, streamDefects, connectDefects, requestDefects, receiverDefects, senderDefects,
+		routingDefects, matchingDefects, sessionDefects, willDefects, retainDefects, subscriptionDefects,
+		propertyDefects, optionDefects, sharingDefects, formDefects, refusalDefects, authenticationDefects, expiryDefects, limitDefects,
+	)
+	clientQuirks = sim.NewQuirks(clientVariants, clientConnectionDefects, clientHandshakeDefects, clientDefects5)
+)
 
-func numbersIn(v mqtt.Version, rules string) []string {
-	numbers, v5, differ := strings.Cut(rules, "|")
-	if differ && v == mqtt.V5 {
-		numbers = v5
-	}
-	return strings.Fields(numbers)
-}
-
-// cites reports whether a decoding error names one of the rules.
+// cites reports whether a decoding error names one of the rules, which are written as a defect's are.
 func cites(v mqtt.Version, err error, rules string) bool {
-	return slices.Contains(numbersIn(v, rules), strings.TrimPrefix(codec.RuleOf(err), "MQTT-"))
-}
-
-func defect(name, summary, rules string, apply func(*Parts)) {
-	Quirks.Defect(name, summary, breaking(rules), apply)
+	suite, id := suite311, codec.RuleOf(err)
+	if v == mqtt.V5 {
+		suite = suite5
+	}
+	return slices.ContainsFunc(strings.Fields(rules), func(rule string) bool { return rule == id || rule == suite+":"+id })
 }
 
 // sends changes or, by returning false, drops the packets of one type that the broker writes.
