@@ -26,7 +26,7 @@ func fuzzCommand() *cobra.Command {
 		Short: "Fuzz your broker or your decoder",
 		Long: `Fuzz your broker or your decoder, for a minute unless --time or --cases says otherwise.
 
-Use a test instance: a broken packet can crash a broker, or leave a session or a message behind.`,
+Use a test instance: a broken packet can crash a broker.`,
 		Example: `  mqdrill fuzz mqtt://127.0.0.1:1883 --time 30s
   mqdrill fuzz --codec mqtt5 --exec 'python3 decode.py' --cases 100000`,
 		Args: arguments(0, 1),

@@ -1,6 +1,8 @@
 package runner_test
 
 import (
+	"encoding/hex"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -72,14 +75,32 @@ func TestAcceptingAnIllegalPacketIsAFinding(t *testing.T) {
 
 func TestAUsersDecoder(t *testing.T) {
 	t.Parallel()
-	decoder := func(cases string) []string {
-		return []string{"fuzz", "--codec", "mqtt311", "--seed", "1", "--cases", "300", "--exec",
-			"while read -r side hex; do case $hex in " + cases + " *) echo skip;; esac; done"}
+	fuzzWith := func(command string) ending {
+		return judge(t, "fuzz", "--codec", "mqtt311", "--seed", "1", "--cases", "300", "--exec", command)
 	}
-	judge(t, decoder("c000) [ $side = client ] && echo ok || echo reject;;")...).want(0)
-	judge(t, decoder("c*) echo ok;;")...).want(1, "it accepts an illegal PINGREQ")
-	judge(t, decoder("d000) echo reject no pongs;;")...).want(1, "it rejects a legal PINGRESP", "no pongs")
-	judge(t, decoder("d000) echo boom >&2; exit 7;;")...).want(1, "exit status 7: boom")
-	judge(t, decoder("d000) echo yes;;")...).want(3, "want ok, reject or skip")
-	judge(t, "fuzz", "--codec", "mqtt311", "--exec", "true").want(3, "gave no answer")
+	// One seed gives the same inputs again, so a table of them with the right answers is a sound decoder.
+	inputs := file(t, "inputs", "")
+	fuzzWith("while read -r line; do echo $line >>" + inputs + "; echo skip; done").want(3, "the decoder skipped", "a verdict needs")
+	lines, _ := os.ReadFile(inputs)
+	decoder := func(cases string) string {
+		var table strings.Builder
+		for line := range strings.Lines(string(lines)) {
+			side, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
+			packet, _ := hex.DecodeString(digits)
+			_, err := mqtt.V311.Recode(map[string]codec.Side{"server": codec.Server}[side], packet)
+			fmt.Fprintf(&table, "%s:%s) answer=%s;;\n", side, digits, map[bool]string{true: "ok", false: "reject"}[err == nil])
+		}
+		return "sh " + file(t, "decoder", "while read -r side hex; do case $side:$hex in\n"+table.String()+"esac\n"+
+			"case $answer:$side:$hex in "+cases+" *) echo $answer;; esac; done")
+	}
+	fuzzWith(decoder("")).want(0)
+	fuzzWith(decoder("*:client:*) echo skip;;")).want(0, "the decoder skipped")
+	fuzzWith(decoder("reject:*) echo skip;;")).want(3, "a verdict needs")
+	fuzzWith(decoder("reject:client:*) echo skip;;")).want(3, "a verdict needs")
+	fuzzWith(decoder("*:*:[!c]*) echo skip;;")).want(3, "a verdict needs")
+	fuzzWith(decoder("*:*:c*) echo ok;;")).want(1, "it accepts an illegal PINGREQ")
+	fuzzWith(decoder("*:d000) echo reject no pongs;;")).want(1, "it rejects a legal PINGRESP", "no pongs")
+	fuzzWith(decoder("*:d000) echo boom >&2; exit 7;;")).want(1, "exit status 7: boom")
+	fuzzWith(decoder("*:d000) echo yes;;")).want(3, "want ok, reject or skip")
+	fuzzWith("true").want(3, "gave no answer")
 }

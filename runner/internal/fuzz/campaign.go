@@ -84,6 +84,7 @@ type front struct {
 	player
 	corpus   []recipe
 	patience time.Duration
+	chores   chores
 	// verdicts hold what the monitor passed, and what confirmed findings broke. The findings' lock guards them.
 	verdicts map[string]reports.Verdict
 }
@@ -126,6 +127,7 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 	c.found.finish()
 	c.tell()
 	for _, f := range fronts {
+		f.finishChores(ctx, report)
 		report.Requirements = append(report.Requirements, f.cook.target.Suite.Requirements(f.verdicts)...)
 	}
 }

@@ -76,7 +76,11 @@ func (k *cook) conversation(seed uint64, prefix string) Case {
 func (k *cook) make(rec recipe, prefix string) Case {
 	c := k.conversation(rec.conversation, prefix)
 	for _, seed := range rec.changes {
-		k.change(rand.New(rand.NewPCG(seed, 1)), &c)
+		changed := Case{c.Seed, c.Prefix, slices.Clone(c.Steps)}
+		k.change(rand.New(rand.NewPCG(seed, 1)), &changed)
+		if _, possible := k.undo(changed); possible {
+			c = changed
+		}
 	}
 	return c
 }

@@ -30,6 +30,7 @@ type codecCampaign struct {
 	campaign
 	*Inputs
 	theirs   *pipe
+	skips    skips
 	smallest map[string]codecFinding
 }
 
@@ -61,6 +62,13 @@ func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Sche
 	}
 	report.Stats = reports.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
 	c.finish()
+	switch {
+	case err != nil || ctx.Err() != nil:
+	case !c.skips.sufficient():
+		return fmt.Errorf("%v; a verdict needs ok or reject for a quarter of a side's legal packets, and then for a quarter of its illegal ones", &c.skips)
+	case c.skips.any():
+		report.Notes = append(report.Notes, c.skips.String())
+	}
 	return err
 }
 
@@ -83,12 +91,13 @@ func (c *codecCampaign) batch(ctx context.Context) error {
 	}
 	return c.theirs.ask(ctx, sound, func(in Input, answer error) {
 		kind := c.scheme.Format.Type(in.From, in.Packet)
+		_, ours := c.scheme.Format.Recode(in.From, in.Packet)
+		c.skips.count(in.From, ours == nil, answer)
 		if fault, ok := errors.AsType[*pipeFault](answer); ok {
 			c.note(fault.kind+kind+variable.ReplaceAllString(fault.how, ""), codecFinding{in, fault.kind, "", fault.how})
 		} else if how, rule := c.Disagreement(in, answer); how != "" && answer != nil {
 			c.note(kind+variable.ReplaceAllString(answer.Error(), ""), codecFinding{in, difference, rule, how})
 		} else if how != "" {
-			_, ours := c.scheme.Format.Recode(in.From, in.Packet)
 			c.note(faultOf(ours), codecFinding{in, difference, rule, how})
 		}
 	})

@@ -210,7 +210,7 @@ func findingOf(t *specs.Target, v specs.Violation, res *result) reports.Finding 
 func (k *cook) minimise(ctx context.Context, c Case, holds func(Case) bool) Case {
 	try := func(steps []Step) bool {
 		smaller := Case{c.Seed, c.Prefix, steps}
-		if len(steps) == 0 || ctx.Err() != nil || !holds(smaller) {
+		if _, possible := k.undo(smaller); !possible || len(steps) == 0 || ctx.Err() != nil || !holds(smaller) {
 			return false
 		}
 		c = smaller

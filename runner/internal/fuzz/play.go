@@ -28,6 +28,8 @@ type player struct {
 	quirks []string
 	// answer is the type of the packet that answers the probe, once that is known.
 	answer string
+	// brisk says that the last step is no probe, so nothing is waited for after it.
+	brisk bool
 }
 
 // result is what a case drew.
@@ -121,7 +123,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 		patience /= 4
 	}
 	before := res.answered
-	wait(func() bool { return res.answered >= probes && (res.answered > before || res.answered == probes) })
+	wait(func() bool { return p.brisk || res.answered >= probes && (res.answered > before || res.answered == probes) })
 
 	conn.StopRecording()
 	res.verdicts = watch.Verdicts()
