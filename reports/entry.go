@@ -15,17 +15,17 @@ type entry struct {
 	Finding bool
 	// Blocks says that it fails the gate.
 	Blocks bool
-	Broken []breach
+	Broken []broken
 }
 
-// breach is a failure with its requirement's entry in the catalogue.
-type breach struct {
+// broken is a failure with its requirement's entry in the catalogue.
+type broken struct {
 	Failure
 	Summary, Section string
 }
 
 // Heading names the requirement and how it was broken.
-func (b breach) Heading() string {
+func (b broken) Heading() string {
 	if b.Requirement == "" {
 		return ""
 	}
@@ -51,10 +51,7 @@ func (r *Report) entries() []entry {
 	for _, q := range r.Requirements {
 		catalogue[q.key()] = q
 	}
-	all := slices.Clone(r.Specs)
-	for _, f := range r.Findings {
-		all = append(all, r.asSpec(f))
-	}
+	all := r.Entries()
 	runs := make(map[string]int, len(r.Specs))
 	for _, s := range r.Specs {
 		runs[s.ID]++
@@ -72,16 +69,16 @@ func (r *Report) entries() []entry {
 
 // breaches tells each broken requirement once, though the spec and the monitor
 // may both have seen it, and what happened once for all the requirements that it broke.
-func breaches(s Spec, catalogue map[requirementKey]Requirement) (out []breach) {
+func breaches(s Spec, catalogue map[requirementKey]Requirement) (out []broken) {
 	for _, f := range s.Failures {
-		if slices.ContainsFunc(out, func(b breach) bool { return b.Requirement == f.Requirement }) {
+		if slices.ContainsFunc(out, func(b broken) bool { return b.Requirement == f.Requirement }) {
 			continue
 		}
 		if last := len(out) - 1; last >= 0 && out[last].Acceptable == f.Acceptable && out[last].Seen == f.Seen {
 			out[last].Acceptable, out[last].Seen = "", ""
 		}
 		q := catalogue[requirementKey{s.Suite, f.Requirement}]
-		out = append(out, breach{f, q.Summary, q.Section})
+		out = append(out, broken{f, q.Summary, q.Section})
 	}
 	return out
 }
@@ -108,8 +105,8 @@ func (r *Report) asSpec(f Finding) Spec {
 	}
 	s := Spec{
 		ID: f.Suite + "/" + cmp.Or(f.Requirement, f.Kind), Suite: f.Suite, Side: f.Side, Title: title,
-		Level: f.Level, Verdict: f.Level.Broken(), Message: f.Seen, Known: f.Known,
-		Failures:   []Failure{{Requirement: f.Requirement, Level: f.Level, Acceptable: f.Acceptable, Seen: f.Seen}},
+		Level: f.Level, Verdict: f.Level.Broken(), Impact: f.Impact, Message: f.Seen, Known: f.Known,
+		Failures:   []Failure{{Requirement: f.Requirement, Level: f.Level, Impact: f.Impact, Acceptable: f.Acceptable, Seen: f.Seen, Known: f.Known}},
 		Transcript: transcript, Capture: f.File, Rerun: f.Rerun,
 	}
 	if f.Requirement != "" {

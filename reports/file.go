@@ -75,6 +75,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	out := *r
 	out.Format = FormatVersion
 	out.Targets, out.Requirements = list(r.Targets), list(r.Requirements)
+	out.Causes = r.FindCauses()
 	out.Flows, out.Findings = list(r.Flows), list(r.Findings)
 	out.Specs = list(slices.Clone(r.Specs))
 	for i := range out.Specs {
@@ -136,6 +137,7 @@ func parse(data []byte) (*Report, error) {
 	case r.Format < 1:
 		return nil, errors.New(`this is not a report.json: it has no "format"`)
 	}
+	r.Causes = r.FindCauses()
 	return &r, errors.Join(r.validate(), r.Simulation.validate())
 }
 
@@ -145,6 +147,7 @@ func (r *Report) validate() error {
 		return fmt.Errorf("unknown result %q", r.Result)
 	}
 	var err error
+	impacts := slices.Clone(r.FailOn)
 	check := func(id string, l Level, v Verdict) {
 		switch {
 		case err != nil:
@@ -156,8 +159,9 @@ func (r *Report) validate() error {
 	}
 	for _, s := range r.Specs {
 		check(s.ID, s.Level, s.Verdict)
-		for _, f := range s.Failures {
-			check(s.ID, f.Level, s.Verdict)
+		for _, f := range slices.Concat(s.Failures, s.InPassing) {
+			check(s.ID, f.Level, s.Own().Verdict)
+			impacts = append(impacts, f.Impact)
 		}
 	}
 	for _, q := range r.Requirements {
@@ -165,6 +169,10 @@ func (r *Report) validate() error {
 	}
 	for _, f := range r.Findings {
 		check(f.Requirement, f.Level, Fail)
+		impacts = append(impacts, f.Impact)
+	}
+	if i := slices.IndexFunc(impacts, func(i Impact) bool { return i != "" && !slices.Contains(Impacts, i) }); i >= 0 {
+		return fmt.Errorf("unknown impact %q", impacts[i])
 	}
 	return err
 }

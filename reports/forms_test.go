@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -192,10 +193,11 @@ func TestSchemaNamesEveryField(t *testing.T) {
 		case typ.Kind() == reflect.Slice:
 			walk(typ.Elem(), node.Items)
 		case typ.Kind() == reflect.Struct && typ.PkgPath() != "time":
-			if typ.NumField() != len(node.Properties) {
-				t.Errorf("%s has %d fields, and its schema %d", typ, typ.NumField(), len(node.Properties))
+			fields := slices.DeleteFunc(slices.Collect(typ.Fields()), func(f reflect.StructField) bool { return f.Tag.Get("json") == "-" })
+			if len(fields) != len(node.Properties) {
+				t.Errorf("%s has %d fields, and its schema %d", typ, len(fields), len(node.Properties))
 			}
-			for field := range typ.Fields() {
+			for _, field := range fields {
 				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); node.Properties[name] == nil {
 					t.Errorf("%s lacks %s.%s", schemaPath, typ, name)
 				} else {
@@ -293,7 +295,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	r := reportstest.Poisoned()
 	c := reports.Compare(reportstest.Run(1), r)
 	for name, write := range map[string]func(io.Writer) error{
-		"text": plain(r.WriteText), "junit": r.WriteJUnit, "markdown": r.WriteMarkdown, "html": r.WriteHTML, "known": r.WriteKnown,
+		"text": plain(r.WriteText), "junit": r.WriteJUnit, "markdown": r.WriteMarkdown, "html": r.WriteHTML,
 		"comparison text": plain(c.WriteText), "comparison markdown": c.WriteMarkdown, "comparison html": c.WriteHTML,
 		"progress text": func(w io.Writer) error { _, err := io.WriteString(w, r.Specs[0].Line(false)); return err },
 	} {
@@ -311,8 +313,6 @@ func TestHostileTextStaysText(t *testing.T) {
 					t.Errorf("%s holds a workflow command: %s", name, line)
 				}
 			}
-			continue
-		case name == "known":
 			continue
 		case strings.HasSuffix(name, "markdown"):
 			live = outsideCode(text)

@@ -11,24 +11,31 @@ const (
 	ExitInterrupted = 130
 )
 
-// Gates reports whether breaking a requirement of this level fails the gate.
-func (r *Report) Gates(l Level) bool { return l == Must || r.Strict && l == Should }
+// Gates reports whether a failure fails the gate unless it is known. One whose impact is not known may have any.
+func (r *Report) Gates(f Failure) bool {
+	chosen := len(r.FailOn) == 0 || f.Impact == "" || slices.Contains(r.FailOn, f.Impact)
+	return chosen && (f.Level == Must || r.Strict && f.Level == Should)
+}
 
 // Blocks reports whether a spec fails the gate.
 func (r *Report) Blocks(s Spec) bool {
-	return s.Known == "" && slices.ContainsFunc(s.Failures, func(f Failure) bool { return r.Gates(f.Level) })
+	return s.Known == "" && slices.ContainsFunc(s.Failures, func(f Failure) bool { return f.Known == "" && r.Gates(f) })
+}
+
+// Undecided reports whether the spec leaves the gate without a verdict.
+func (s Spec) Undecided() bool {
+	own := s.Own()
+	return own.Verdict == Error || own.Verdict == Inconclusive && own.Known == ""
 }
 
 // ExitCode is the gate.
 func (r *Report) ExitCode() int {
-	undecided := func(s Spec) bool { return s.Verdict == Error || s.Verdict == Inconclusive && s.Known == "" }
 	switch {
 	case r.Interrupted:
 		return ExitInterrupted
-	case len(r.Stale) > 0, len(r.Unmet) > 0, slices.ContainsFunc(r.Specs, r.Blocks),
-		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Known == "" && r.Gates(f.Level) }):
+	case len(r.Stale)+len(r.Unmet)+len(r.Unjudged) > 0, slices.ContainsFunc(r.Entries(), r.Blocks):
 		return ExitFailed
-	case len(r.Problems) > 0, slices.ContainsFunc(r.Specs, undecided), !r.judgedSomething():
+	case len(r.Problems) > 0, slices.ContainsFunc(r.Specs, Spec.Undecided), !r.judgedSomething():
 		return ExitNoVerdict
 	}
 	return ExitPassed

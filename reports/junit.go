@@ -92,7 +92,7 @@ func (e entry) junitCase() junitCase {
 	switch {
 	case e.Blocks:
 		outcome.Type, outcome.Text, c.Failure = Printable(e.Failures[0].Requirement), details, outcome
-	case e.Verdict == Error, e.Verdict == Inconclusive && e.Known == "":
+	case e.Undecided():
 		outcome.Type, outcome.Text, c.Error = string(e.Verdict), details, outcome
 	case e.Known != "" && e.Verdict.troubled():
 		c.Skipped, c.Output = &junitOutcome{Message: "known failure: " + Printable(e.Known)}, details
@@ -115,7 +115,7 @@ func (r *Report) junitGate(others junitCounts) junitCase {
 	}
 	outcome := &junitOutcome{Message: r.gate(), Text: strings.Join(reasons, "\n")}
 	switch {
-	case len(r.Stale)+len(r.Unmet) > 0:
+	case len(r.Stale)+len(r.Unmet)+len(r.Unjudged) > 0:
 		c.Failure = outcome
 	case r.Interrupted, len(r.Problems) > 0, r.ExitCode() != ExitPassed && others.Failures+others.Errors == 0:
 		c.Error = outcome

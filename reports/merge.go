@@ -23,7 +23,7 @@ func Merge(shards []*Report, labels []string) (*Report, error) {
 	first := ordered[0]
 	m := &Report{
 		Format: FormatVersion, Seed: first.Seed, Tool: first.Tool, Command: first.Command, Started: first.Started,
-		Product: first.Product, Net: first.Net, Strict: first.Strict, Filtered: first.Filtered,
+		Product: first.Product, Net: first.Net, Strict: first.Strict, FailOn: first.FailOn, Filtered: first.Filtered,
 	}
 	for _, s := range ordered {
 		m.absorb(s)
@@ -90,6 +90,8 @@ func mismatch(a, b *Report) string {
 		return fmt.Sprintf("--net (%q, %q)", a.Net, b.Net)
 	case a.Strict != b.Strict:
 		return "--strict"
+	case !slices.Equal(a.FailOn, b.FailOn):
+		return "--fail-on"
 	case a.Shard.Plan != b.Shard.Plan, a.Filtered != b.Filtered:
 		return "the work that was split; give every shard the same suites, filters and profile"
 	}
@@ -107,6 +109,7 @@ func (r *Report) absorb(s *Report) {
 	r.Interrupted = r.Interrupted || s.Interrupted
 	r.Problems, r.Unmet = union(r.Problems, s.Problems), union(r.Unmet, s.Unmet)
 	r.Notes, r.Stale = union(r.Notes, s.Notes), union(r.Stale, s.Stale)
+	r.Unjudged = union(r.Unjudged, s.Unjudged)
 	if s.Seed != r.Seed {
 		r.Notes = append(r.Notes, fmt.Sprintf("shard %d ran with seed %d", s.Shard.Index, s.Seed))
 	}

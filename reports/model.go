@@ -21,6 +21,7 @@ type Report struct {
 	Targets    []Target  `json:"targets"`
 	Net        string    `json:"net,omitempty"`
 	Strict     bool      `json:"strict,omitempty"`
+	FailOn     []Impact  `json:"fail_on,omitempty"`  // the impacts that fail the gate, if not all
 	Filtered   bool      `json:"filtered,omitempty"` // --only or --skip left specs out
 	Shard      Shard     `json:"shard,omitzero"`
 
@@ -36,7 +37,10 @@ type Report struct {
 	Notes []string `json:"notes,omitempty"`
 	// Stale are the lines of the known-failures file that matched no failure.
 	Stale []string `json:"stale,omitempty"`
+	// Unjudged is what the known-failures file records as judged, and this run did not judge.
+	Unjudged []string `json:"no_longer_judged,omitempty"`
 
+	Causes       []Cause       `json:"causes"`
 	Specs        []Spec        `json:"specs"`
 	Requirements []Requirement `json:"requirements"`
 	Flows        []Flow        `json:"flows"`
@@ -84,7 +88,8 @@ type Spec struct {
 	Title   string  `json:"title"`
 	Level   Level   `json:"level"` // the strongest among the requirements that it cites
 	Verdict Verdict `json:"verdict"`
-	// Requirements are those that it cites, then any others that a monitor saw broken.
+	Impact  Impact  `json:"impact,omitempty"` // the worst among the failures that decide its verdict
+	// Requirements are those that it cites, then any others that it failed by.
 	Requirements []string `json:"requirements"`
 	Message      string   `json:"message"`
 	DurationMS   int64    `json:"duration_ms"`
@@ -92,14 +97,25 @@ type Spec struct {
 	Cases    []string  `json:"cases,omitempty"`
 	Known    string    `json:"known,omitempty"` // why its failure is accepted
 	Failures []Failure `json:"failures,omitempty"`
-	Notes    []string  `json:"notes,omitempty"`
-	Plots    []Plot    `json:"plots,omitempty"`
+	// InPassing are breaches of requirements that it does not cite, which are charged to other specs.
+	InPassing []Failure `json:"in_passing,omitempty"`
+	// Answer is set if such a breach is charged to this spec, as no other failed by it.
+	Answer *Answer  `json:"answer,omitempty"`
+	Notes  []string `json:"notes,omitempty"`
+	Plots  []Plot   `json:"plots,omitempty"`
 	// Transcript is bounded: a long exchange keeps its start, its end and what surrounds a failure.
 	Transcript []Line `json:"transcript,omitempty"`
 	// Attempts are the earlier tries, if it was run again.
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Capture  string    `json:"capture,omitempty"` // relative to report.json
 	Rerun    string    `json:"rerun,omitempty"`   // the shell command that runs it alone
+}
+
+// Answer is how a spec's own question was answered.
+type Answer struct {
+	Verdict Verdict `json:"verdict"`
+	Message string  `json:"message"`
+	Known   string  `json:"known,omitempty"`
 }
 
 // Attempt is an earlier try of a spec.
@@ -121,7 +137,12 @@ type Failure struct {
 	Seen       string `json:"seen"`
 	// Monitor is set when a monitor rule found it, and so `check` finds it in the capture.
 	Monitor bool `json:"monitor,omitempty"`
+	// InPassing is set when the spec does not cite the requirement.
+	InPassing bool   `json:"in_passing,omitempty"`
+	Known     string `json:"known,omitempty"` // why it is accepted
 }
+
+func (f Failure) String() string { return "expected " + f.Acceptable + "; seen: " + f.Seen }
 
 // LineKind is what a line of a transcript shows.
 type LineKind string
@@ -192,6 +213,7 @@ type Finding struct {
 	Suite       string `json:"suite"`
 	Requirement string `json:"requirement"` // "" for a crash, a hang or a difference
 	Level       Level  `json:"level"`
+	Impact      Impact `json:"impact,omitempty"`
 	Side        string `json:"side"`
 	Frame       int    `json:"frame"`
 	Kind        string `json:"kind"` // "violation", "crash", "hang" or "difference"

@@ -195,6 +195,7 @@ func (r *Report) remarks() []remark {
 		{"Problems", r.Problems, Error},
 		{"Claimed by the profile, and lacking", r.Unmet, Fail},
 		{"Listed as known failures, and no longer failing", r.Stale, Fail},
+		{"Judged when the known failures were written, and no longer", r.Unjudged, Fail},
 		{"What would complete the result", r.Missing, ""},
 	}, func(m remark) bool { return len(m.Items) == 0 })
 }

@@ -124,6 +124,16 @@ func (t Threshold) String() string {
 	return strings.TrimPrefix(t.Of+"."+t.Metric, ".") + " " + t.Is + " " + t.show(t.Limit)
 }
 
+func (t Threshold) impact() Impact {
+	switch t.Metric {
+	case "delivered", "received", "lost", "failed":
+		return Loss
+	case "duplicated", "reordered":
+		return Corruption
+	}
+	return Interop
+}
+
 // judge gives a threshold's outcome as a spec, so that every form, --known and comparisons take it as they do any other.
 func (t Threshold) judge(s *Simulation, command string) Spec {
 	spec := Spec{
@@ -142,7 +152,7 @@ func (t Threshold) judge(s *Simulation, command string) Spec {
 	}
 	spec.Message = t.Metric + " was " + t.show(value) + part
 	if !slices.Contains(comparisons[t.Is], cmp.Compare(value, t.Limit)) {
-		spec.Verdict, spec.Failures = Fail, []Failure{{Level: Must, Acceptable: t.String(), Seen: spec.Message}}
+		spec.Verdict, spec.Failures = Fail, []Failure{{Level: Must, Impact: t.impact(), Acceptable: t.String(), Seen: spec.Message}}
 	}
 	return spec
 }

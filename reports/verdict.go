@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -71,8 +72,19 @@ const (
 	Nonconformant Result = "nonconformant"
 )
 
-// Conclude derives Result and Missing from the rest of the report.
+// Conclude charges the breaches that were seen in passing, and derives Causes, Result and Missing from the rest of the report.
 func (r *Report) Conclude() {
+	r.charge()
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		switch f.Kind {
+		case "crash", "hang":
+			f.Impact = cmp.Or(f.Impact, Crash)
+		case "difference":
+			f.Impact = cmp.Or(f.Impact, Interop)
+		}
+	}
+	r.Causes = r.FindCauses()
 	r.Missing = r.missing()
 	switch {
 	case r.Simulation != nil: // it judges no standard
@@ -104,6 +116,7 @@ func (r *Report) missing() []string {
 	var reasons []string
 	count := map[string]int{}
 	for _, s := range r.Specs {
+		s = s.Own()
 		if s.Level != Must || s.Verdict.Judged() || s.Verdict == NA {
 			continue
 		}

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/internal/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -20,30 +22,36 @@ type gate struct {
 	cmd                        *cobra.Command
 	out, knownPath, writeKnown string
 	strict                     bool
-	known                      certify.Known
+	failOn                     impacts
+	known                      *known.List
 }
 
-// gateFlags adds --out, --known, --write-known and --strict.
+// gateFlags adds --out, --known, --write-known, --strict and --fail-on.
 func gateFlags(cmd *cobra.Command) *gate {
 	g, flags := &gate{cmd: cmd}, cmd.Flags()
 	flags.StringVarP(&g.out, "out", "o", "mqdrill-report", "the `DIR` for the reports and captures")
-	flags.StringVar(&g.knownPath, "known", "", "a `FILE` of accepted failures, one '[flaky] GLOB # reason' a line")
-	flags.StringVar(&g.writeKnown, "write-known", "", "write this run's failures to such a `FILE`")
+	flags.StringVar(&g.knownPath, "known", "", "a `FILE` of accepted failures, as --write-known writes it")
+	flags.StringVar(&g.writeKnown, "write-known", "", "start or update such a `FILE`, so that it accepts this run's failures")
 	flags.BoolVar(&g.strict, "strict", false, "a broken SHOULD fails the gate too")
+	flags.Var(&g.failOn, "fail-on", "only failures with one of these `IMPACTS` fail the gate: crash,loss,leak,corruption,interop,leniency")
 	_ = cmd.MarkFlagDirname("out")
 	return g
 }
 
 // prepare reads the known failures and checks, before any work is done, that its results can be kept.
 func (g *gate) prepare() (err error) {
-	if g.known, err = certify.LoadKnown(g.knownPath); err != nil {
+	if g.known, err = known.Load(g.knownPath); err != nil {
 		return err
 	}
 	if err := writable(g.out, true); err != nil {
 		return fmt.Errorf("cannot write the report to %q: %w; choose a folder with --out", g.out, err)
 	}
 	if g.writeKnown != "" {
-		if err := writable(filepath.Dir(g.writeKnown), false); err != nil {
+		file, err := known.Updatable(g.writeKnown)
+		if err != nil {
+			return err
+		}
+		if err := writable(filepath.Dir(file), false); err != nil {
 			return fmt.Errorf("cannot write %q: %w", g.writeKnown, err)
 		}
 	}
@@ -56,7 +64,7 @@ func (g *gate) begin(profile *specs.Profile) (*reports.Report, error) {
 		return nil, err
 	}
 	return &reports.Report{
-		Format: reports.FormatVersion, Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict,
+		Format: reports.FormatVersion, Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
 		Product: reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
 	}, nil
 }
@@ -91,7 +99,6 @@ func (g *gate) end(ctx context.Context, r *reports.Report) error {
 		r.Stats.Seconds = elapsed.Seconds()
 	}
 	g.known.Apply(r)
-	r.Conclude()
 	return g.publish(r)
 }
 
@@ -105,7 +112,7 @@ func (g *gate) publish(r *reports.Report) error {
 	}
 	code := r.ExitCode()
 	if g.writeKnown != "" && !r.Interrupted && len(r.Problems) == 0 {
-		err = errors.Join(err, reports.WriteFile(g.writeKnown, r.WriteKnown))
+		err = errors.Join(err, known.Update(g.writeKnown, r))
 	} else if g.writeKnown != "" {
 		fmt.Fprintln(stdout, reports.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
 	}
@@ -116,4 +123,23 @@ func (g *gate) publish(r *reports.Report) error {
 		return nil
 	}
 	return exitError{code, err}
+}
+
+// impacts is the value of --fail-on.
+type impacts []reports.Impact
+
+func (i *impacts) String() string { return strings.Trim(fmt.Sprint(*i), "[]") }
+func (*impacts) Type() string     { return "impacts" }
+
+func (i *impacts) Set(text string) error {
+	chosen := slices.Clone(*i)
+	for word := range strings.SplitSeq(text, ",") {
+		impact := reports.Impact(strings.ToLower(strings.TrimSpace(word)))
+		if !slices.Contains(reports.Impacts, impact) {
+			return fmt.Errorf("the impacts are %v", reports.Impacts)
+		}
+		chosen = append(chosen, impact)
+	}
+	*i = slices.DeleteFunc(slices.Clone(reports.Impacts), func(impact reports.Impact) bool { return !slices.Contains(chosen, impact) })
+	return nil
 }

@@ -47,19 +47,18 @@ Reports of several products give a matrix. A folder stands for the report.json i
 	return cmd
 }
 
-// reapply puts this command's --strict and --known in place of those that a report was made under.
+// reapply puts this command's --strict, --fail-on and --known in place of those that a report was made under.
 func (g *gate) reapply(r *reports.Report) {
 	if g.cmd.Flags().Changed("strict") {
 		r.Strict = g.strict
 	}
-	if g.knownPath == "" {
-		return
+	if g.cmd.Flags().Changed("fail-on") {
+		r.FailOn = g.failOn
 	}
-	r.Stale = nil
-	for i := range r.Specs {
-		r.Specs[i].Known = ""
+	if g.knownPath != "" {
+		g.known.Apply(r)
 	}
-	g.known.Apply(r)
+	r.Conclude()
 }
 
 // render writes one report, or the merger of shards, in every form.

@@ -72,7 +72,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		for i, s := range report.Specs {
-			if s.Verdict != reports.Pass && s.Verdict != reports.NA {
+			if s.Verdict != reports.Pass && s.Verdict != reports.NA || len(s.InPassing) > 0 {
 				report.Specs[i].Rerun = a.rerun(s, report, o.Targets)
 			}
 		}

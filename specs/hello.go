@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -123,20 +122,9 @@ func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *
 	}
 }
 
-// acts reports whether there is a way to make the target do a spec's action.
-func (t *Target) acts(s *Spec) bool {
-	return t.Side == codec.Server || t.Reference || t.Physical() || t.Exec != "" || t.Profile.Actions[s.Action].Text != ""
-}
-
 // Remember keeps what a successful hello showed: the facts, and the time to the first answer.
 func (t *Target) Remember(hello *Outcome) {
-	t.Facts, t.habits = hello.Facts, nil
-	for id, v := range hello.Judged {
-		// A habit is left to the specs that cite it only if one of them can run.
-		if v != reports.Pass && slices.ContainsFunc(t.Suite.declared(), func(s *Spec) bool { return t.Selects(s) && t.acts(s) && slices.Contains(s.Cited, id) }) {
-			t.habits = append(t.habits, id)
-		}
-	}
+	t.Facts = hello.Facts
 	sent := map[*netem.Flow]time.Duration{}
 	for _, e := range hello.Trace.Events {
 		if e.Kind != netem.Packet {

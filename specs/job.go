@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -109,7 +108,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, breaks: map[int][]string{},
 	}
 	s.watch = NewWatch(t.Suite, t.Values, func(v Violation) {
-		if j.Spec.Cited != nil && !j.excuses(v.Requirement) && s.out.fail(v.Failure) {
+		if j.Spec.Cited != nil && s.out.fail(v.Failure) {
 			s.out.breaks[v.Frame] = append(s.out.breaks[v.Frame], v.Requirement)
 		}
 	})
@@ -119,11 +118,6 @@ func (j Job) newSession(ctx context.Context) *Session {
 	deadline := 4*j.Spec.Duration + 10*(s.Patience()+s.Initiative()) + 2*hookTimeout
 	s.loop.After(deadline, func() { s.loop.Abort(fmt.Errorf("the spec was still running after %v", deadline)) })
 	return s
-}
-
-// excuses reports whether another spec reports the target's habit of breaking a requirement.
-func (j Job) excuses(id string) bool {
-	return slices.Contains(j.Target.habits, id) && j.Spec.Cited != nil && !slices.Contains(j.Spec.Requirements(), id)
 }
 
 // try runs part of a spec, and returns how it ended.
@@ -170,9 +164,7 @@ func (s *Session) settle(end ending) {
 	if note := s.device.describe(); note != "" && end.verdict != reports.Pass {
 		s.Note("%s", note)
 	}
-	watched := s.watch.Verdicts()
-	maps.DeleteFunc(watched, func(id string, _ reports.Verdict) bool { return s.job.excuses(id) })
-	s.out.conclude(end, watched)
+	s.out.conclude(end, s.watch.Verdicts())
 }
 
 func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }

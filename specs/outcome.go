@@ -13,10 +13,11 @@ import (
 
 // Outcome is how one try of a spec went.
 type Outcome struct {
-	Spec     *Spec
-	Target   *Target
-	Verdict  reports.Verdict
-	Message  string
+	Spec    *Spec
+	Target  *Target
+	Verdict reports.Verdict
+	Message string
+	// Failures include the breaches in passing, which leave the verdict as it is.
 	Failures []reports.Failure
 	// Judged holds the verdict of each requirement, the monitor's included.
 	Judged   map[string]reports.Verdict
@@ -50,12 +51,16 @@ func (o *Outcome) Err() error {
 
 func (o *Outcome) judge(id string, v reports.Verdict) { o.Judged[id] = o.Judged[id].Combine(v) }
 
-// fail keeps the first failure of each requirement that the body finds, and the first that the monitor does.
+// fail keeps the first failure of each requirement and impact that the body finds, and the first that the monitor does.
 func (o *Outcome) fail(f reports.Failure) bool {
 	o.judge(f.Requirement, f.Level.Broken())
-	if slices.ContainsFunc(o.Failures, func(g reports.Failure) bool { return g.Requirement == f.Requirement && g.Monitor == f.Monitor }) {
+	same := func(g reports.Failure) bool {
+		return g.Requirement == f.Requirement && g.Impact == f.Impact && g.Monitor == f.Monitor
+	}
+	if slices.ContainsFunc(o.Failures, same) {
 		return false
 	}
+	f.InPassing = f.Monitor && !slices.Contains(o.Spec.Requirements(), f.Requirement)
 	o.Failures = append(o.Failures, f)
 	return true
 }
@@ -76,24 +81,22 @@ func (o *Outcome) conclude(end ending, watched map[string]reports.Verdict) {
 }
 
 // weigh lets the failures decide the verdict. A warning does not hide that the spec was left unfinished.
+// A breach in passing decides nothing: the report charges it once, however many specs saw it.
 func (o *Outcome) weigh() {
-	if len(o.Failures) == 0 {
+	rank := func(f reports.Failure) int {
+		if f.InPassing {
+			return slices.Index(reports.Levels, f.Level) - len(reports.Levels)
+		}
+		return slices.Index(reports.Levels, f.Level)
+	}
+	slices.SortStableFunc(o.Failures, func(a, b reports.Failure) int { return cmp.Compare(rank(b), rank(a)) })
+	if len(o.Failures) == 0 || o.Failures[0].InPassing {
 		return
 	}
-	slices.SortStableFunc(o.Failures, func(a, b reports.Failure) int {
-		rank := func(f reports.Failure) int {
-			r := 2 * slices.Index(reports.Levels, f.Level)
-			if slices.Contains(o.Spec.Requirements(), f.Requirement) {
-				r++
-			}
-			return r
-		}
-		return cmp.Compare(rank(b), rank(a))
-	})
 	worst := o.Failures[0]
 	unfinished := o.Verdict == reports.Skip || o.Verdict == reports.Inconclusive
 	if o.Verdict != reports.Error && (worst.Level == reports.Must || !unfinished) {
-		o.Verdict, o.Message = worst.Level.Broken(), "expected "+worst.Acceptable+"; seen: "+worst.Seen
+		o.Verdict, o.Message = worst.Level.Broken(), worst.String()
 	}
 }
 
@@ -142,8 +145,12 @@ func (o *Outcome) Report() reports.Spec {
 	}
 	for _, f := range o.Failures {
 		f.Acceptable, f.Seen = scrub(f.Acceptable), scrub(f.Seen)
+		if f.InPassing {
+			r.InPassing = append(r.InPassing, f)
+			continue
+		}
 		r.Failures = append(r.Failures, f)
-		if !slices.Contains(r.Requirements, f.Requirement) {
+		if f.Requirement != "" && !slices.Contains(r.Requirements, f.Requirement) {
 			r.Requirements = append(r.Requirements, f.Requirement)
 		}
 	}

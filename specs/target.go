@@ -58,8 +58,6 @@ type Target struct {
 	// Facts and RTT are what the suite's Hello learned.
 	Facts map[string]string
 	RTT   time.Duration
-	// habits are the requirements that it breaks in every login. Only the specs that cite one are charged with it.
-	habits []string
 }
 
 // ParseURL returns the suites at an address: every version, unless the URL names one.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -43,7 +44,7 @@ func Run(t *testing.T, config Config, suites ...*specs.Suite) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	known, err := certify.LoadKnown(cmp.Or(config.Known, os.Getenv("MQDRILL_KNOWN")))
+	list, err := known.Load(cmp.Or(config.Known, os.Getenv("MQDRILL_KNOWN")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +55,7 @@ func Run(t *testing.T, config Config, suites ...*specs.Suite) {
 		o, report := options, new(reports.Report)
 		o.Only, o.Seed = ids, uint64(ginkgo.GinkgoRandomSeed())
 		err := certify.Run(t.Context(), o, report)
-		known.Apply(report)
+		list.Apply(report)
 		return report, err
 	}
 	var chosen []string

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/runner/internal/glob"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
@@ -65,7 +65,7 @@ func (m Match) resolve() (func(gateway.Attempt) bool, error) {
 			return nil, errors.New("address needs an IP address or a network, such as 10.0.0.0/8")
 		}
 	}
-	name, id, user := glob(m.Gateway), glob(m.ClientID), glob(m.Username)
+	name, id, user := matcher(m.Gateway), matcher(m.ClientID), matcher(m.Username)
 	return func(a gateway.Attempt) bool {
 		return name(a.Gateway) && id(a.ClientID) && user(a.Username) &&
 			(m.Address == "" || network.Contains(a.Address.Addr().WithZone(""))) &&
@@ -73,13 +73,8 @@ func (m Match) resolve() (func(gateway.Attempt) bool, error) {
 	}, nil
 }
 
-func glob(pattern Text) func(string) bool {
-	if pattern == "" {
-		return func(string) bool { return true }
-	}
-	quoted := regexp.QuoteMeta(strings.ToValidUTF8(string(pattern), "\ufffd"))
-	return regexp.MustCompile(`^(?s:` + strings.ReplaceAll(quoted, `\*`, ".*") + `)$`).MatchString
-}
+// matcher matches any name if the pattern is empty.
+func matcher(pattern Text) glob.Pattern { return glob.Name(cmp.Or(string(pattern), "*")) }
 
 func (a Authenticator) resolve() (gateway.Authenticator, error) {
 	match, verdict := a.Allow, gateway.Allow

@@ -118,7 +118,7 @@ func (p *proof) runSound(spec *specs.Spec) {
 	defer p.mu.Unlock()
 	p.sound[spec] = o.Judged
 	switch {
-	case o.Verdict != reports.Pass:
+	case o.Verdict != reports.Pass, len(o.Failures) > 0:
 		p.unsound = append(p.unsound, Explain(o))
 	case o.CleanUpErr != nil:
 		p.unsound = append(p.unsound, spec.ID+": the clean-up failed: "+o.CleanUpErr.Error())

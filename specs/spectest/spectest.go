@@ -33,8 +33,11 @@ func Explain(o *specs.Outcome) string {
 	r := o.Report()
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s: %s", r.ID, r.Verdict, r.Message)
-	for _, f := range r.Failures {
+	for _, f := range o.Failures {
 		fmt.Fprintf(&b, " [%s]", f.Requirement)
+		if f.InPassing {
+			fmt.Fprintf(&b, " in passing: %s", f)
+		}
 	}
 	if os.Getenv("MQDRILL_TRANSCRIPT") != "" {
 		for _, l := range r.Transcript {
@@ -81,7 +84,7 @@ func Seeds(t *testing.T, suite *specs.Suite, part, net string, n int) {
 					continue
 				}
 			}
-			if o.Verdict != reports.Pass {
+			if o.Verdict != reports.Pass || len(o.Failures) > 0 {
 				t.Errorf("seed %d, net %q: %s", j.Seed, net, Explain(o))
 				return
 			}

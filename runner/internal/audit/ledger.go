@@ -228,7 +228,7 @@ func (a *Account) charge(suite *specs.Suite, v specs.Violation, e *netem.Event) 
 	}
 	l.shown[key] = append(shown, len(l.findings))
 	a.Add(reports.Finding{
-		Suite: suite.Name, Requirement: v.Requirement, Level: v.Level, Side: key.side, Frame: v.Frame, Kind: "violation",
+		Suite: suite.Name, Requirement: v.Requirement, Level: v.Level, Impact: v.Impact, Side: key.side, Frame: v.Frame, Kind: "violation",
 		Acceptable: a.secrets.Scrub(v.Acceptable), Seen: seen, Transcript: transcript,
 	})
 }

@@ -140,7 +140,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	result := o.Report()
 	result.Attempts = t.history
 	quiet := result.Verdict == reports.Pass || result.Verdict == reports.NA || result.Verdict == reports.Skip
-	if r.Captures != "" && len(o.Trace.Events) > 0 && (r.AllCaptures || !quiet) {
+	if r.Captures != "" && len(o.Trace.Events) > 0 && (r.AllCaptures || !quiet || len(result.InPassing) > 0) {
 		result.Capture = r.capture(t, o)
 	}
 	first := t.result == nil

@@ -1,18 +1,16 @@
 // Package certify runs specs against targets and gathers the report: it picks
-// the specs, runs them side by side, copes with limits and lost targets, and
-// applies the list of known failures.
+// the specs, runs them side by side, and copes with limits and lost targets.
 package certify
 
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/glob"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -70,20 +68,9 @@ type task struct {
 	closedUnanswered bool
 }
 
-// Glob compiles a pattern in which * matches anything, / included, and ? any one character.
-func Glob(pattern string) *regexp.Regexp {
-	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
-	return regexp.MustCompile("(?i)^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(quoted) + "$")
-}
-
-// matchesRequirement accepts an id alone, or after its suite as "mqtt5/MQTT-3.1.2-22".
-func matchesRequirement(glob *regexp.Regexp, suite, id string) bool {
-	return glob.MatchString(id) || glob.MatchString(suite+"/"+id)
-}
-
-func matchesSpec(glob *regexp.Regexp, spec *specs.Spec) bool {
-	return glob.MatchString(spec.ID) || slices.ContainsFunc(spec.Cases, glob.MatchString) ||
-		slices.ContainsFunc(spec.Requirements(), func(id string) bool { return matchesRequirement(glob, spec.Suite.Name, id) })
+func matchesSpec(match glob.Pattern, spec *specs.Spec) bool {
+	return match(spec.ID) || slices.ContainsFunc(spec.Cases, match) ||
+		slices.ContainsFunc(spec.Requirements(), func(id string) bool { return match.Requirement(spec.Suite.Name, id) })
 }
 
 // plan picks the tasks, and reports whether the filters left any out.
@@ -117,9 +104,9 @@ func (o *Options) plan() (tasks []*task, filtered bool, err error) {
 func matching(flag string, patterns []string, tasks []*task) (map[*task]bool, error) {
 	matched := map[*task]bool{}
 	for _, pattern := range patterns {
-		glob, found := Glob(pattern), false
+		match, found := glob.ID(pattern), false
 		for _, t := range tasks {
-			if matchesSpec(glob, t.spec) {
+			if matchesSpec(match, t.spec) {
 				matched[t], found = true, true
 			}
 		}

@@ -164,6 +164,9 @@ func (c *codecCampaign) finish() {
 			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,
 			Acceptable: "a decoder accepts what is legal, rejects what is not, and survives both",
 		}
+		if f.kind == difference && f.rule != "" { // the decoder took a packet that breaks the rule
+			finding.Impact = reports.Leniency
+		}
 		if f.kind != crash || c.theirs != nil {
 			finding.Transcript = []reports.Line{specs.Line(c.scheme.Format, &netem.Event{Flow: &netem.Flow{ID: 1}, Kind: netem.Packet, From: f.From, Data: f.Packet})}
 		}

@@ -201,7 +201,7 @@ func findingOf(t *specs.Target, v specs.Violation, res *result) reports.Finding 
 		seen = "did not enforce: " + seen
 	}
 	return reports.Finding{
-		Suite: t.Suite.Name, Requirement: v.Requirement, Level: v.Level, Side: codec.Server.String(), Frame: v.Frame, Kind: violation,
+		Suite: t.Suite.Name, Requirement: v.Requirement, Level: v.Level, Impact: v.Impact, Side: codec.Server.String(), Frame: v.Frame, Kind: violation,
 		Acceptable: t.Secrets.Scrub(v.Acceptable), Seen: t.Secrets.Scrub(seen), Transcript: res.transcript(),
 	}
 }
