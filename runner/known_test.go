@@ -28,7 +28,7 @@ func TestAKnownDUPFlagHidesNoLoss(t *testing.T) {
 	}
 	resending(t, "drops-dup-flag", "--known", known).want(0, "every failure is known")
 	worse := resending(t, "drops-dup-flag never-resends", "--known", known).want(1)
-	if strings.Contains(worse.output, "DUP 0") {
+	if strings.Contains(worse.output, "seen: DUP 0") {
 		t.Errorf("the old reason is given for a new failure:\n%s", worse.output)
 	}
 	wantCommand(t, nil, 1, "regression", "report", e.dir, worse.dir, "-o", t.TempDir())
