@@ -11,8 +11,10 @@ import (
 // some check must fail under it. A variant takes another legal choice, and none may.
 type Quirk struct {
 	Name, Summary string
-	breaks        []string
-	suites        []string
+	// UnderLoad is set for a defect that only heavy specs can show. A proof spares those specs the other defects.
+	UnderLoad bool
+	breaks    []string
+	suites    []string
 }
 
 // Defect reports whether the quirk breaks a rule.
@@ -67,6 +69,11 @@ func (q *Quirks[P]) load() {
 // a peer serves several suites, an id may be written "suite:id".
 func (q *Quirks[P]) Defect(name, summary, breaks string, apply func(*P)) {
 	q.add(Quirk{Name: name, Summary: summary, breaks: strings.Fields(breaks)}, apply)
+}
+
+// DefectUnderLoad is [Quirks.Defect] for one that takes volume to show.
+func (q *Quirks[P]) DefectUnderLoad(name, summary, breaks string, apply func(*P)) {
+	q.add(Quirk{Name: name, Summary: summary, UnderLoad: true, breaks: strings.Fields(breaks)}, apply)
 }
 
 // Variant adds a legal variant: of all the peer's suites, or of those named.

@@ -33,6 +33,8 @@ type Job struct {
 	// Quirks are applied to a reference target, and Peers, if set, stand in for the suite's own.
 	Quirks []string
 	Peers  *sim.Reference
+	// Explorer is set when the job is one of a search through many histories.
+	Explorer *Explorer
 	// Asserted, if set, is told of each assertion that the spec makes, and whether it failed.
 	Asserted func(at Location, failed bool)
 
@@ -58,7 +60,7 @@ func (j Job) seed() uint64 { return j.Seed*0x9e3779b97f4a7c15 ^ digest(j.Spec.ID
 
 // Run runs the spec, cleans up after it, and returns the outcome.
 func (j Job) Run(ctx context.Context) *Outcome {
-	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil && j.Target.Suite.Span == nil {
+	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil && j.Target.Suite.Span == nil && j.Explorer == nil {
 		// Variants change what a login shows, so the reference is asked each time.
 		hello, target := j, *j.Target
 		hello.Spec, hello.Link = helloSpec(j.Target), netem.Link{}
@@ -71,6 +73,9 @@ func (j Job) Run(ctx context.Context) *Outcome {
 	end := s.try(func() {
 		if len(j.Spec.Schemes) > 0 && !slices.Contains(j.Spec.Schemes, j.Target.Scheme.Name) {
 			s.NA("it applies only over %s", strings.Join(j.Spec.Schemes, ", "))
+		}
+		if j.Spec.Loads && !j.Target.Loopback() {
+			s.Need(Heavy)
 		}
 		if j.Target.Reference && j.Target.Side == codec.Server {
 			s.reference.startServer(s)

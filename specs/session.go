@@ -39,6 +39,9 @@ type Session struct {
 	asked     map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
 	slowest   time.Duration                 // of the flows' first answers
 	foreign   func(*netem.Event) bool
+	checker   func(*netem.Event)
+	frames    int // how many events there have been
+	abridged  bool
 	deferred  []func()
 	device    device
 	reference referencePeer
@@ -174,7 +177,12 @@ func (s *Session) observe(e *netem.Event) {
 		s.asked[e.Flow] = e.At
 	}
 	kept := e
-	e.Frame = len(s.out.Trace.Events) + 1
+	s.frames++
+	e.Frame = s.frames
+	if s.checker != nil && e.Flow != nil {
+		s.checker(e)
+	}
+	s.abridge()
 	if s.foreign != nil && (e.Kind == netem.Fragment && e.From == s.Target.Side || e.Kind == netem.Packet && s.foreign(e)) {
 		kept = &netem.Event{Flow: e.Flow, Kind: netem.Gap, At: e.At, From: e.From, Frame: e.Frame, Note: "another client's message, not recorded"}
 	}

@@ -108,7 +108,7 @@ var (
 
 // AllSettings returns the suite's settings, with those of every suite.
 func (s *Suite) AllSettings() []*Setting {
-	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, DeviceWait}, s.Settings)
+	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, DeviceWait, Heavy}, s.Settings)
 }
 
 // Values are settings by key, with their defaults.

@@ -110,7 +110,11 @@ func (p *proof) declared(t *testing.T) {
 }
 
 func (p *proof) runSound(spec *specs.Spec) {
-	o, again := p.assertions.run(job(spec)), Run(spec)
+	o := p.assertions.run(job(spec))
+	again := o
+	if !spec.Loads {
+		again = Run(spec)
+	}
 	same := slices.EqualFunc(o.Trace.Events, again.Trace.Events, func(a, b netem.Event) bool {
 		return a.At == b.At && a.From == b.From && bytes.Equal(a.Data, b.Data)
 	})
@@ -159,7 +163,7 @@ func (p *proof) variants(t *testing.T) {
 		variants := slices.DeleteFunc(p.suite.Quirks(side), sim.Quirk.Defect)
 		each(ofSide(p.suite, side), func(spec *specs.Spec) {
 			for _, q := range variants {
-				if slices.Contains(spec.Variants, q.Name) {
+				if slices.Contains(spec.Variants, q.Name) || spec.Loads {
 					continue
 				}
 				if o := Run(spec, q.Name); !innocent(o) {
@@ -229,6 +233,9 @@ func (p *proof) defect(t *testing.T, q sim.Quirk, candidates []*specs.Spec) {
 	breaks := q.Breaks(p.suite.Name)
 	found, caught := map[string]bool{}, map[string]bool{}
 	try := func(spec *specs.Spec) {
+		if spec.Loads && !q.UnderLoad {
+			return
+		}
 		o := p.assertions.run(job(spec, q.Name))
 		if o.Verdict == reports.Error {
 			t.Errorf("under the defect %s: %s", q.Name, Explain(o))

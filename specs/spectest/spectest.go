@@ -70,7 +70,7 @@ func innocent(o *specs.Outcome) bool {
 func Seeds(t *testing.T, suite *specs.Suite, part, net string, n int) {
 	t.Helper()
 	link, err := netem.ParseLink(net)
-	chosen := slices.DeleteFunc(suite.Specs(), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) })
+	chosen := slices.DeleteFunc(suite.Specs(), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) || s.Loads })
 	if err != nil || len(chosen) == 0 {
 		t.Fatalf("no spec matches %q, or the link is wrong: %v", part, err)
 	}

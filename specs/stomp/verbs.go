@@ -163,6 +163,7 @@ func (s *session) hello() {
 	if s.isActiveMQ() && s.Values.Text(scratch) == scratch.Default {
 		s.Learn(scratch.Key, "/temp-queue/{name}")
 	}
+	s.Hold(nil)
 	p.disconnect()
 }
 

@@ -1,0 +1,130 @@
+package specs
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// Histories is what a suite needs for `explore`, and for specs that play histories.
+type Histories struct {
+	Vocabulary history.Vocabulary
+	// Draw returns a random history that keeps to the features which the target is known to have.
+	Draw func(*rand.Rand, *Target) history.History
+	// Play has reference clients take the steps while a checker follows the trace, and then accounts for every message.
+	Play func(*Session, history.History)
+}
+
+// Explorer is what a search through many histories learns from each, and decides for it.
+type Explorer struct {
+	// Reached is told of each state that the checker comes to.
+	Reached func(state uint64)
+	// Patient reports whether to wait the whole patience for what is overdue under a requirement.
+	// If not, the history fails at once, which the explorer must not take for proof.
+	Patient func(requirement string) bool
+}
+
+// Heavy is the permission for specs that load the target, where it is on another machine.
+var Heavy = Permission("heavy_load", "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do")
+
+// Play plays a history, given as one step a line.
+func (s *Session) Play(steps ...string) {
+	histories := s.Target.Suite.Histories
+	h, err := histories.Vocabulary.Parse(steps)
+	if err != nil {
+		panic(err)
+	}
+	histories.Play(s, h)
+}
+
+// Follow shows each event of the trace to a checker, before [Session.Foreign] is asked about it.
+func (s *Session) Follow(checker func(*netem.Event)) { s.checker = checker }
+
+// Breach records what a checker found, under any requirement of the catalogue, and goes on. e shows it, or is nil.
+func (s *Session) Breach(e *netem.Event, f reports.Failure) {
+	r := s.Target.Suite.requirement(f.Requirement)
+	f.Level, f.Impact = r.Level, cmp.Or(f.Impact, r.Impact)
+	if !s.settled && s.out.fail(f) && e != nil {
+		s.out.breaks[e.Frame] = append(s.out.breaks[e.Frame], f.Requirement)
+	}
+}
+
+// EndIfBreached ends a history whose checker has found something, as the state of the target is then unknown.
+func (s *Session) EndIfBreached() {
+	if slices.ContainsFunc(s.out.Failures, func(f reports.Failure) bool { return !f.Monitor }) {
+		panic(ending{verdict: reports.Fail})
+	}
+}
+
+// AwaitOwed waits until the target owes nothing, and reports whether that came about. owed returns the requirement
+// of something that is due, or "", and a count that grows as the target delivers. Patience starts again each time it does.
+func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool {
+	for {
+		requirement, before := owed()
+		if requirement == "" {
+			return true
+		}
+		moved := func() bool {
+			requirement, progress := owed()
+			return requirement == "" || progress > before
+		}
+		if s.Wait(s.Quiet(), moved) {
+			continue
+		}
+		explorer := s.job.Explorer
+		if explorer != nil && !explorer.Patient(requirement) || !s.Wait(s.Patience()-s.Quiet(), moved) {
+			return false
+		}
+	}
+}
+
+// Linger listens at the end of a history for what must not come. A search makes up in numbers for listening briefly.
+func (s *Session) Linger() {
+	if s.job.Explorer != nil {
+		s.Sleep(s.Quiet() / 20)
+	} else {
+		s.Sleep(s.Quiet() / 2)
+	}
+}
+
+// Reached names a state of the checker by a few small numbers. A search prefers the histories that reach new ones.
+func (s *Session) Reached(state ...int) {
+	if s.job.Explorer == nil {
+		return
+	}
+	var digest uint64
+	for _, n := range state {
+		digest = (digest + uint64(n) + 1) * 0x9e3779b97f4a7c15
+	}
+	s.job.Explorer.Reached(digest)
+}
+
+// Abridge keeps only the start and the latest part of the trace, so that a spec can send more than a trace holds.
+// Monitors still see everything.
+func (s *Session) Abridge() { s.abridged = true }
+
+// abridge drops the middle of a long trace, until there is a failure to show.
+func (s *Session) abridge() {
+	const kept = 500
+	events := s.out.Trace.Events
+	if !s.abridged || len(events) < 8*kept || len(s.out.Failures) > 0 && len(events) < netem.MaxEvents/2 {
+		return
+	}
+	middle, latest := events[kept:len(events)-kept], slices.Clone(events[len(events)-kept:])
+	events = events[:kept]
+	for _, e := range middle {
+		gap := netem.Event{Flow: e.Flow, Kind: netem.Gap, At: e.At, From: e.From, Frame: e.Frame, Note: "many packets, not recorded"}
+		marked := func(g netem.Event) bool { return g.Kind == netem.Gap && g.Flow == e.Flow && g.From == e.From }
+		switch {
+		case e.Kind != netem.Packet:
+			events = append(events, e)
+		case !slices.ContainsFunc(events[kept:], marked):
+			events = append(events, gap)
+		}
+	}
+	s.out.Trace.Events = append(events, latest...)
+}
