@@ -80,7 +80,7 @@ func TestAUsersDecoder(t *testing.T) {
 	}
 	// One seed gives the same inputs again, so a table of them with the right answers is a sound decoder.
 	inputs := file(t, "inputs", "")
-	fuzzWith("while read -r line; do echo $line >>" + inputs + "; echo skip; done").want(3, "the decoder skipped", "a verdict needs")
+	fuzzWith("while read -r line; do echo $line >>"+inputs+"; echo skip; done").want(3, "the decoder skipped", "a verdict needs")
 	lines, _ := os.ReadFile(inputs)
 	decoder := func(cases string) string {
 		var table strings.Builder

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -24,12 +25,18 @@ type gate struct {
 	strict                     bool
 	failOn                     impacts
 	known                      *known.List
+
+	folder folder.Folder
+	// writes are the files that the command puts at the top of the folder.
+	writes []string
+	// clearsLate is set if the folder is cleared only once the command is sure to write.
+	clearsLate bool
 }
 
 // gateFlags adds --out, --known, --write-known, --strict and --fail-on.
 func gateFlags(cmd *cobra.Command) *gate {
-	g, flags := &gate{cmd: cmd}, cmd.Flags()
-	flags.StringVarP(&g.out, "out", "o", "mqdrill-report", "the `DIR` for the reports and captures")
+	g, flags := &gate{cmd: cmd, out: "mqdrill-report", writes: folder.Report}, cmd.Flags()
+	flags.VarP(outValue{g}, "out", "o", "the `DIR` for the reports and captures")
 	flags.StringVar(&g.knownPath, "known", "", "a `FILE` of accepted failures, as --write-known writes it")
 	flags.StringVar(&g.writeKnown, "write-known", "", "start or update such a `FILE`, so that it accepts this run's failures")
 	flags.BoolVar(&g.strict, "strict", false, "a broken SHOULD fails the gate too")
@@ -45,6 +52,14 @@ func (g *gate) prepare() (err error) {
 	}
 	if err := writable(g.out, true); err != nil {
 		return fmt.Errorf("cannot write the report to %q: %w; choose a folder with --out", g.out, err)
+	}
+	if g.clearsLate {
+		if err := g.folder.Clear(); err != nil {
+			return err
+		}
+	}
+	if err := g.folder.Claim(g.writes...); err != nil {
+		return err
 	}
 	if g.writeKnown != "" {
 		file, err := known.Updatable(g.writeKnown)
@@ -92,6 +107,9 @@ func (g *gate) end(ctx context.Context, r *reports.Report) error {
 		r.Interrupted = true
 	} else if cause != nil {
 		r.Problems = append(r.Problems, cause.Error())
+	}
+	if g.folder.FollowsUp {
+		r.Notes = append(r.Notes, "an earlier run's captures and findings were left in "+g.out+", as this command read one of them")
 	}
 	elapsed := time.Since(r.Started)
 	r.DurationMS, r.Started = elapsed.Milliseconds(), r.Started.UTC().Truncate(time.Millisecond)

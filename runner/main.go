@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -41,23 +39,9 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 // noVerdict is the error of a command that could not reach, or lost, its target.
 func noVerdict(err error) error { return exitError{reports.ExitNoVerdict, err} }
 
-// What ends a command early. SIGTERM is also the orderly end of one that has no other.
-var (
-	errInterrupted = errors.New("interrupted")
-	errTerminated  = fmt.Errorf("%w", errInterrupted)
-)
-
 // Main runs the command line and exits. A program that registers suites of its own calls it as its main.
 func Main() {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		first := <-signals
-		signal.Stop(signals) // a second one ends us at once
-		cancel(map[os.Signal]error{os.Interrupt: errInterrupted, syscall.SIGTERM: errTerminated}[first])
-	}()
-	os.Exit(Execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(Execute(untilSignal(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Execute runs one command and returns its exit code. Cancelling ctx interrupts it.
@@ -84,22 +68,31 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	})
 	root.SetArgs(args)
 	root.SetIn(stdin)
-	root.SetOut(stdout)
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	out := &output{Writer: stdout, interrupt: interrupt}
+	root.SetOut(out)
 	root.SetErr(stderr)
 	if len(args) == 0 { // an empty variable in a script must not pass a gate
 		root.SetOut(stderr)
 		_ = root.Help()
 		return reports.ExitUsage
 	}
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return reports.ExitPassed
+	dir, err := openFolder(root, args, stdin)
+	if dir != nil {
+		defer dir.Close()
 	}
-	exit := exitError{reports.ExitUsage, err}
-	errors.As(err, &exit)
+	if err == nil {
+		err = root.ExecuteContext(ctx)
+	}
+	var exit exitError
+	if err != nil && !errors.As(err, &exit) {
+		exit = exitError{reports.ExitUsage, err}
+	}
 	if exit.err != nil && ctx.Err() != nil {
 		exit = exitError{reports.ExitInterrupted, errInterrupted}
 	}
+	exit = out.settle(exit)
 	if exit.err != nil {
 		fmt.Fprintln(stderr, "mqdrill:", printableError(exit.err))
 	}

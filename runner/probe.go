@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -43,6 +44,9 @@ func probeCommand() *cobra.Command {
 		}
 		for _, t := range spoken {
 			t.Learn(t.Probe(ctx, prefix))
+		}
+		if ctx.Err() != nil { // what was not asked would read as what the target lacks
+			return noVerdict(context.Cause(ctx))
 		}
 		writeProfile(cmd.OutOrStdout(), greetings, spoken)
 		return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/proxy"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -40,6 +41,7 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 	limit := flags.Duration("time", 0, "stop after this long")
 	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
 
+	gate.writes = slices.Concat(folder.Report, folder.Proxy)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		profile, err := loadProfile()
 		if err != nil {

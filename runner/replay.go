@@ -15,6 +15,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -40,6 +41,7 @@ func replayCommand() *cobra.Command {
 	gate, loadProfile, source, link, seed := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
 
+	gate.writes = slices.Concat(folder.Report, folder.Replay)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		profile, err := loadProfile()
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 
 func reportCommand() *cobra.Command {
@@ -114,10 +115,12 @@ func gather(r *reports.Report, from, to string, taken map[string]bool) {
 			if name = *link; taken[name] {
 				name = path.Join(fmt.Sprint("shard-", r.Shard.Index), name)
 			}
-			taken[name], moved[*link] = true, name
-			if copyWithin(from, *link, to, name) != nil {
+			if copied, err := copyWithin(from, *link, to, name); err == nil {
+				name = copied
+			} else {
 				lost++
 			}
+			taken[name], moved[*link] = true, name
 		}
 		*link = name
 	}
@@ -127,20 +130,13 @@ func gather(r *reports.Report, from, to string, taken map[string]bool) {
 }
 
 // copyWithin copies a file that a report names. The report may be a stranger's, so the name cannot lead out of either folder.
-func copyWithin(from, name, to, newName string) error {
+func copyWithin(from, name, to, newName string) (string, error) {
 	in, err := os.OpenInRoot(from, name)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer in.Close()
-	if !filepath.IsLocal(newName) {
-		return errors.New("the name leads out of the folder")
-	}
-	target := filepath.Join(to, newName)
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		return err
-	}
-	return reports.WriteFile(target, func(w io.Writer) error {
+	return folder.Write(to, newName, func(w io.Writer) error {
 		_, err := io.Copy(w, in)
 		return err
 	})
@@ -153,6 +149,7 @@ func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error
 	if i := slices.IndexFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 }); i >= 0 {
 		return fmt.Errorf("%s is one shard; merge the shards first, and compare the result", paths[i])
 	}
+	g.writes = folder.Comparison
 	if err := g.prepare(); err != nil {
 		return err
 	}

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -158,11 +156,7 @@ func (r *run) capture(t *task, o *specs.Outcome) string {
 	if first := slices.IndexFunc(r.Targets, func(u *specs.Target) bool { return u.Suite == t.target.Suite }); first >= 0 && r.Targets[first] != t.target {
 		name += fmt.Sprintf("_%d", slices.Index(r.Targets, t.target)+1)
 	}
-	name = path.Join(CaptureFolder, name+".pcapng")
-	err := os.MkdirAll(filepath.Join(r.Captures, CaptureFolder), 0o755)
-	if err == nil {
-		err = reports.WriteFile(filepath.Join(r.Captures, name), func(w io.Writer) error { return o.WriteCapture(w) })
-	}
+	name, err := folder.Write(r.Captures, path.Join(CaptureFolder, name+".pcapng"), o.WriteCapture)
 	if err != nil {
 		r.report.Notes = append(r.report.Notes, "a capture was not written: "+err.Error())
 		return ""

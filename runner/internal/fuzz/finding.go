@@ -5,15 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -95,11 +94,8 @@ func (f *findings) add(key string, finding reports.Finding, extension string, sa
 		name += fmt.Sprintf("-s%d", f.report.Shard.Index)
 	}
 	f.files[name]++
-	finding.File = path.Join("findings", fmt.Sprintf("%s-%d%s", name, f.files[name], extension))
-	err := os.MkdirAll(filepath.Join(f.dir, "findings"), 0o755)
-	if err == nil {
-		err = reports.WriteFile(filepath.Join(f.dir, finding.File), save)
-	}
+	var err error
+	finding.File, err = folder.Write(f.dir, path.Join("findings", fmt.Sprintf("%s-%d%s", name, f.files[name], extension)), save)
 	if err != nil {
 		finding.File, f.report.Notes = "", append(f.report.Notes, "a finding was not saved: "+err.Error())
 	}

@@ -123,7 +123,9 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 		patience /= 4
 	}
 	before := res.answered
-	wait(func() bool { return p.brisk || res.answered >= probes && (res.answered > before || res.answered == probes) })
+	wait(func() bool {
+		return p.brisk || res.answered >= probes && (res.answered > before || res.answered == probes)
+	})
 
 	conn.StopRecording()
 	res.verdicts = watch.Verdicts()
