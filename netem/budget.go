@@ -13,6 +13,8 @@ import (
 type Budget struct {
 	limit int
 	spent atomic.Bool
+	// ceiling is how much may be allocated before sockets wait for the next check, or 0 while nobody watches.
+	ceiling atomic.Int64
 }
 
 // Shortage says how far a process is over its budget.
@@ -31,12 +33,14 @@ func (b *Budget) Spent() bool { return b != nil && b.spent.Load() }
 
 // Watch calls [Budget.Check] whenever the process may be over its budget, until ctx is done.
 func (b *Budget) Watch(ctx context.Context, relieve func(Shortage)) {
-	const glance, recheck = 5 * time.Millisecond, time.Second
+	const glance, recheck = 10 * time.Millisecond, time.Second
 	ticker := time.NewTicker(glance)
 	defer ticker.Stop()
 	var held int
 	var checked time.Time
+	defer b.ceiling.Store(0)
 	for {
+		b.ceiling.Store(int64(max(b.limit, held) + b.limit/4))
 		select {
 		case <-ctx.Done():
 			return
@@ -49,6 +53,12 @@ func (b *Budget) Watch(ctx context.Context, relieve func(Shortage)) {
 	}
 }
 
+// Guard gives a real loop a budget until its context is done. relieve runs on the loop.
+func (l *Loop) Guard(bytes int, relieve func(Shortage)) {
+	l.Memory = NewBudget(bytes)
+	go l.Memory.Watch(l.ctx, func(s Shortage) { l.Do(func() { relieve(s) }) })
+}
+
 // Check measures what the process holds, lets relieve free some if that is too much, and returns what is then held.
 func (b *Budget) Check(relieve func(Shortage)) int {
 	held := live()
@@ -58,6 +68,17 @@ func (b *Budget) Check(relieve func(Shortage)) int {
 	}
 	b.spent.Store(held > b.limit)
 	return held
+}
+
+// pace holds up a socket's reader after a large read while a check is overdue. Many busy readers would outrun it.
+func (b *Budget) pace(read int) {
+	const large = 32 << 10
+	for b != nil && read >= large {
+		if ceiling := b.ceiling.Load(); ceiling == 0 || int64(allocated()) <= ceiling {
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 // allocated is what the process holds, with its garbage.

@@ -130,11 +130,6 @@ func (c *Conn) AimOutgoing(faults ...*Fault) { c.Aim(faults...); c.outgoingOnly 
 // Throttle stops reading the connection while the port that it feeds is far behind.
 func (c *Conn) Throttle(feeds Port) { c.feeds = feeds }
 
-// maxRelayed is the backlog at which a throttled connection pauses.
-const maxRelayed = 8 << 20
-
-func (c *Conn) congested() bool { return c.feeds != nil && !c.deaf && c.feeds.Backlog() > maxRelayed }
-
 // Faults returns the faults that were armed.
 func (c *Conn) Faults() []*Fault { return c.faults }
 

@@ -89,6 +89,9 @@ func (l *lane) carry(data []byte) {
 	switch {
 	case l.stalled && c.datagram():
 		c.note(l.from, "lost in the partition")
+	case c.datagram() && l.overflows():
+		l.disturbed = true
+		c.note(l.from, "lost in the link's full buffer")
 	case l.stalled:
 		data = bytes.Clone(data)
 		l.queued += len(data)

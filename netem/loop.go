@@ -25,6 +25,9 @@ type Clock interface {
 // needs a lock. It belongs to the goroutine that made it, and things happen
 // only while that goroutine is inside [Loop.Run].
 type Loop struct {
+	// Memory, if set, is the command's budget. While it is spent, connections hold little.
+	Memory *Budget
+
 	slowestAnswer time.Duration // to any recorded connection
 
 	ctx    context.Context

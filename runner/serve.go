@@ -8,11 +8,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -45,6 +47,7 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 	api := flags.String("api", "", "serve the HTTP API on this loopback `[HOST:]PORT`")
 	loadProfile, link, seed := profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	memory := memoryFlag(cmd, serverMemory, "the most to hold, over all clients, sessions and queues")
 
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
 		profile, err := loadProfile()
@@ -65,7 +68,16 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 
 		loop := netem.NewReal(cmd.Context())
 		defer loop.Close()
-		service, err := serve.Start(loop, netem.Sockets{Loop: loop}, config, serve.Options{Seed: *seed, Defects: *defects, Profile: profile})
+		var service *serve.Service
+		var warned time.Duration // when it may next say so if it has ended nobody
+		loop.Guard(*memory, func(shortage netem.Shortage) {
+			if ended := service.Relieve(shortage); ended > 0 || loop.Now() >= warned {
+				warned = loop.Now() + time.Minute
+				fmt.Fprintf(cmd.ErrOrStderr(), "the memory budget of %d MiB is spent: ended %s that held the most, and nothing more is stored until there is room; --memory raises it\n",
+					*memory>>20, reports.Count(ended, "client"))
+			}
+		})
+		service, err = serve.Start(loop, netem.Sockets{Loop: loop}, config, serve.Options{Seed: *seed, Defects: *defects, Profile: profile})
 		if err != nil && *path != "" {
 			return fmt.Errorf("%s: %w", *path, err)
 		} else if err != nil {

@@ -52,6 +52,7 @@ type measurement func(context.Context, simulate.Options, *reports.Report) error
 func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
 	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
+	memory := memoryFlag(cmd, 0, "stop when the fleet holds this much; by default 768MiB, and a little for each device")
 	return func(urls []string, m measurement) error {
 		profile, err := loadProfile()
 		if err != nil {
@@ -68,7 +69,7 @@ func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
 		ctx, cancel := limit()
 		defer cancel()
 		announce := func(text string) { fmt.Fprintln(cmd.OutOrStdout(), text) }
-		if err := m(ctx, simulate.Options{URLs: urls, Profile: profile, Net: link.Spec, Seed: *seed, Wait: *wait, Announce: announce}, report); err != nil {
+		if err := m(ctx, simulate.Options{URLs: urls, Profile: profile, Net: link.Spec, Seed: *seed, Wait: *wait, Memory: *memory, Announce: announce}, report); err != nil {
 			return err
 		}
 		return gate.end(ctx, report)

@@ -69,6 +69,12 @@ type Choosy interface {
 	Wants(filter string) bool
 }
 
+// Holder is a guest that keeps messages for its client. Those that hold the most are kicked when memory runs short.
+type Holder interface {
+	// Held is roughly how many bytes wait for the client.
+	Held() int
+}
+
 // Member is a guest's hold on the hub.
 type Member interface {
 	Publish(Message) error

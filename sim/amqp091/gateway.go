@@ -114,6 +114,14 @@ func (g *guest) Deliver(m sim.Message) {
 	}
 }
 
+// Held implements [sim.Holder]. Only its exclusive queues would go with it.
+func (g *guest) Held() (size int) {
+	for _, q := range g.conn.owned {
+		size += q.held
+	}
+	return size
+}
+
 // Wants implements [sim.Choosy].
 func (g *guest) Wants(filter string) bool { return g.filters[filter] > 0 }
 

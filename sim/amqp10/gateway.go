@@ -65,6 +65,14 @@ func (v *visitor) Deliver(m sim.Message) {
 	}
 }
 
+// Held implements [sim.Holder].
+func (v *visitor) Held() (size int) {
+	for _, t := range v.subscriptions {
+		size += t.queue.size
+	}
+	return size
+}
+
 // Wants implements [sim.Choosy].
 func (v *visitor) Wants(filter string) bool {
 	return slices.ContainsFunc(v.subscriptions, func(t *terminus) bool { return t.node.Address == filter })

@@ -164,6 +164,14 @@ func (s *subscription) notify(n coap.Message, size, room int) {
 	s.observer.Notify(n)
 }
 
+// Held implements [sim.Holder].
+func (g *guest) Held() (size int) {
+	for _, s := range g.subscriptions {
+		size += len(s.observer.waiting) * s.largest
+	}
+	return size
+}
+
 // Wants implements [sim.Choosy].
 func (g *guest) Wants(filter string) bool {
 	return slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.filter == filter })

@@ -32,6 +32,7 @@ type Client struct {
 	online  bool
 	grants  []grant
 	choosy  sim.Choosy // its guest, if that is one
+	holder  sim.Holder // the same
 }
 
 // Clients returns those that are connected or have a session, by identifier.

@@ -32,7 +32,7 @@ type conn struct {
 
 func (l *BoundListener) accept(socket *netem.Conn) {
 	g, s := l.gateway, l.gateway.server
-	if most := g.limits.MaxConnections; l.socket == nil || most > 0 && len(g.conns) >= most ||
+	if most := g.limits.MaxConnections; l.socket == nil || g.full() || most > 0 && len(g.conns) >= most ||
 		g.limits.ConnectionRate > 0 && !g.arrivals.take(s.loop.Now(), g.limits.ConnectionRate, 1) {
 		g.Counts.Refused++
 		socket.Close()

@@ -173,6 +173,7 @@ func (g *Gateway) serverOf(p Protocol) sim.Server {
 	}
 	env := p.Env
 	env.Clock, env.Rand, env.Quirks = clock{g.server.loop, g}, g.server.rand, slices.Concat(env.Quirks, g.server.options.Quirks)
+	env.Memory = g.server.loop.Memory
 	if !g.standalone {
 		env.Hub, env.Users = hub{g}, nil
 	}

@@ -127,6 +127,7 @@ func (h hub) Join(login sim.Login, g sim.Guest) (sim.Member, error) {
 	}
 	watched.client = session.Attendant.(attendant)
 	watched.client.choosy, _ = g.(sim.Choosy)
+	watched.client.holder, _ = g.(sim.Holder)
 	return session.Member(), nil
 }
 

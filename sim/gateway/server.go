@@ -58,7 +58,7 @@ func New(loop *netem.Loop, network netem.Network, options Options) (*Server, err
 		}
 	}
 	s := &Server{options: options, loop: loop, network: network, rand: rand.New(rand.NewPCG(options.Seed, 0))}
-	s.Hub = mqtt.NewBroker(&sim.Env{Clock: loop, Rand: s.rand, Quirks: options.Quirks, Settings: options.Settings}, func(p *mqtt.Parts) {
+	s.Hub = mqtt.NewBroker(&sim.Env{Clock: loop, Memory: loop.Memory, Rand: s.rand, Quirks: options.Quirks, Settings: options.Settings}, func(p *mqtt.Parts) {
 		// Enhanced authentication would pass by the gateways' authenticators.
 		p.Challenger = func(*mqtt.Conn, string) mqtt.Challenger { return nil }
 	})

@@ -98,7 +98,7 @@ func (r *registration) enqueue(c *command) {
 	for _, queued := range r.queue {
 		waiting += len(queued.Values) + len(queued.Ref) + len(queued.Arguments) + perRecord*len(queued.values)
 	}
-	if len(r.queue) >= maxQueued || waiting >= maxQueuedBytes {
+	if len(r.queue) >= maxQueued || waiting >= r.s.env.Room(maxQueuedBytes) {
 		r.answer("response", c, coap.Message{}, errTooMany)
 		return
 	}

@@ -16,6 +16,9 @@ const (
 // Deliver implements [sim.Guest].
 func (s *session) Deliver(m sim.Message) { s.g.deliver(s, m) }
 
+// Held implements [sim.Holder].
+func (s *session) Held() int { return s.queued }
+
 func (s *session) enqueue(m sim.Message) {
 	size := len(m.Topic) + len(m.Payload)
 	tooLong := max(len(m.Topic), len(m.Payload)) > maxData // dropped in silence (6.10)

@@ -52,6 +52,14 @@ func (c *session) Deliver(in sim.Message) {
 	}
 }
 
+// Held implements [sim.Holder].
+func (c *session) Held() (size int) {
+	for _, s := range c.subscriptions {
+		size += s.queue.size
+	}
+	return size
+}
+
 // Wants implements [sim.Choosy].
 func (c *session) Wants(filter string) bool {
 	return slices.ContainsFunc(c.subscriptions, func(s *subscription) bool { return s.destination == filter })

@@ -25,6 +25,8 @@ type Proxy struct {
 	Seed      uint64
 	// Raw relays bytes as they come. Nothing is decoded, judged or captured.
 	Raw bool
+	// Memory is its budget, in bytes.
+	Memory int
 	// Dir is the report's folder, for the captures.
 	Dir string
 	// Out is told the address, findings and trouble, and with Log every packet.
@@ -36,6 +38,7 @@ type Proxy struct {
 	court *court
 	open  map[*netem.Conn]bool
 	flows int
+	short bool // of memory, at some time
 }
 
 // Run relays until ctx ends, and then fills in the report, which is nil for a raw proxy.
@@ -46,6 +49,7 @@ func (p *Proxy) Run(ctx context.Context, report *reports.Report) error {
 	}
 	p.loop, p.rand, p.open = netem.NewReal(ctx), rand.New(rand.NewPCG(p.Seed, 0)), map[*netem.Conn]bool{}
 	defer p.loop.Close()
+	p.loop.Guard(p.Memory, p.relieve)
 	l, err := p.listen()
 	if err != nil {
 		return err
@@ -95,6 +99,10 @@ func (p *Proxy) trouble(err error) {
 
 // relay joins a client to the server. Each leg impairs what it sends, so its trace is what that party was given.
 func (p *Proxy) relay(client *netem.Conn, fits []*specs.Target) netem.Handler {
+	if p.loop.Memory.Spent() {
+		client.Reset()
+		return turnedAway{}
+	}
 	far := p.Far[max(slices.IndexFunc(p.Far, func(t *specs.Target) bool { return t.Suite == fits[0].Suite }), 0)]
 	e, format := far.Endpoint, far.Scheme.Format
 	if chosen := client.Info().Subprotocol; chosen != "" {

@@ -65,6 +65,8 @@ func Bench(ctx context.Context, load Workload, o Options, report *reports.Report
 		return err
 	}
 	report.Simulation = p.simulation("", false)
+	ctx, stop := p.withinBudget(ctx, o, report)
+	defer stop()
 	defer finish(ctx, report)
 	if ok, err := p.connect(ctx, [][]*specs.Target{from, to}[:len(p.plan.Groups)], o, report); !ok {
 		return err

@@ -28,6 +28,8 @@ type Options struct {
 	Net  string
 	Seed uint64
 	Wait time.Duration
+	// Memory is the budget in bytes, or 0 for one that suits the fleet.
+	Memory int
 	// Defects are the built-in gateway's.
 	Defects []string
 	Shard   reports.Shard
@@ -63,6 +65,8 @@ func Run(ctx context.Context, s *Scenario, o Options, report *reports.Report) er
 	if len(o.URLs) == 0 {
 		run = p.runVirtual
 	}
+	ctx, stop := p.withinBudget(ctx, o, report)
+	defer stop()
 	err := run(ctx, s, o, report)
 	finish(ctx, report)
 	return err
