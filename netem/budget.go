@@ -3,6 +3,7 @@ package netem
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
@@ -61,9 +62,11 @@ func (l *Loop) Guard(bytes int, relieve func(Shortage)) {
 
 // Check measures what the process holds, lets relieve free some if that is too much, and returns what is then held.
 func (b *Budget) Check(relieve func(Shortage)) int {
+	runtime.GC()
 	held := live()
 	if held > b.limit {
 		relieve(Shortage{Excess: held - b.limit + b.limit/8, Dire: held > b.limit+b.limit/4})
+		debug.FreeOSMemory() // which collects, too
 		held = live()
 	}
 	b.spent.Store(held > b.limit)
@@ -84,11 +87,8 @@ func (b *Budget) pace(read int) {
 // allocated is what the process holds, with its garbage.
 func allocated() int { return withStacks("/memory/classes/heap/objects:bytes") }
 
-// live is what the process holds after a collection.
-func live() int {
-	runtime.GC()
-	return withStacks("/gc/heap/live:bytes")
-}
+// live is what the process held at the latest collection.
+func live() int { return withStacks("/gc/heap/live:bytes") }
 
 func withStacks(heap string) int {
 	samples := []metrics.Sample{{Name: heap}, {Name: "/memory/classes/heap/stacks:bytes"}}
