@@ -14,6 +14,7 @@ import (
 type Budget struct {
 	limit int
 	spent atomic.Bool
+	held  int // at the last check that [Budget.Glance] made
 	// ceiling is how much may be allocated before sockets wait for the next check, or 0 while nobody watches.
 	ceiling atomic.Int64
 }
@@ -58,6 +59,13 @@ func (b *Budget) Watch(ctx context.Context, relieve func(Shortage)) {
 func (l *Loop) Guard(bytes int, relieve func(Shortage)) {
 	l.Memory = NewBudget(bytes)
 	go l.Memory.Watch(l.ctx, func(s Shortage) { l.Do(func() { relieve(s) }) })
+}
+
+// Glance calls [Budget.Check] if the process may be over its budget. It serves a command of one goroutine, in place of [Budget.Watch].
+func (b *Budget) Glance(relieve func(Shortage)) {
+	if allocated() > max(b.limit, b.held)+b.limit/8 {
+		b.held = b.Check(relieve)
+	}
 }
 
 // Check measures what the process holds, lets relieve free some if that is too much, and returns what is then held.

@@ -100,11 +100,7 @@ func list[T any](s []T) []T {
 // Load reads a report.json, given its path or that of its folder.
 func Load(path string) (*Report, error) {
 	path = JSONPath(path)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		// Windows PowerShell saves what it pipes as UTF-16, or with a byte order mark.
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
+	data, err := readJSON(path)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +109,36 @@ func Load(path string) (*Report, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return r, nil
+}
+
+// maxJSON is the largest report that is read, in bytes.
+const maxJSON = 256 << 20
+
+// readJSON reads a file only as far as it can be a report.
+func readJSON(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	// Windows PowerShell saves what it pipes as UTF-16, or with a byte order mark.
+	in := bufio.NewReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
+	start, err := in.Peek(in.Size())
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if !bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
+		return nil, fmt.Errorf("%s: this is not a report.json", path)
+	}
+	tooLarge := fmt.Errorf("%s is larger than %d MiB, which no report is", path, maxJSON>>20)
+	if info, err := f.Stat(); err == nil && info.Size() > 2*maxJSON { // even in UTF-16
+		return nil, tooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(in, maxJSON+1))
+	if len(data) > maxJSON {
+		return nil, tooLarge
+	}
+	return data, err
 }
 
 // JSONPath returns the path of the report.json in a folder. Any other path it returns as it is.
@@ -124,9 +150,6 @@ func JSONPath(path string) string {
 }
 
 func parse(data []byte) (*Report, error) {
-	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		return nil, errors.New("this is not a report.json")
-	}
 	var r Report
 	err := json.Unmarshal(data, &r)
 	switch {

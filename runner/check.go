@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
@@ -75,18 +76,23 @@ type captureSource struct {
 	cmd    *cobra.Command
 	keyLog string
 	as     []string
+	memory *int
 }
+
+// captureMemory is the default budget for reading a capture.
+const captureMemory = 256 << 20
 
 func captureFlags(cmd *cobra.Command) *captureSource {
 	s := &captureSource{cmd: cmd}
 	cmd.Flags().StringVar(&s.keyLog, "keylog", "", "decrypt TLS with the secrets in this `FILE`, as SSLKEYLOGFILE writes them")
 	cmd.Flags().StringSliceVar(&s.as, "as", nil, "read the flows to a server's port as this suite: `PORT=SUITE`")
+	s.memory = memoryFlag(cmd, captureMemory, "the most to hold while a capture is read, over all its flows")
 	return s
 }
 
 // open returns a capture that stays open until ctx ends. The path "-" is standard input.
 func (s *captureSource) open(ctx context.Context, path string) (audit.Source, error) {
-	source := audit.Source{Name: path, As: s.as}
+	source := audit.Source{Name: path, As: s.as, Memory: netem.NewBudget(*s.memory)}
 	if s.cmd.Flags().Changed("keylog") {
 		f, err := os.Open(s.keyLog)
 		if err != nil {

@@ -110,7 +110,7 @@ func (r remote) exchange(method, path string, body []byte) ([]byte, error) {
 		return nil, noVerdict(fmt.Errorf("no API answers at %s: %w", address, errors.Unwrap(err)))
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(response.Body); err != nil || response.StatusCode < http.StatusMultipleChoices {
+	if body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, serverMemory)); err != nil || response.StatusCode < http.StatusMultipleChoices {
 		return body, err
 	}
 	var failure serve.Failure

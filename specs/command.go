@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -47,8 +48,8 @@ func (c Command) Run(ctx context.Context) error {
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Run(); err != nil {
 		var out shell.Tail
-		text, _ := os.ReadFile(log.Name())
-		_, _ = out.Write(text)
+		size, _ := log.Seek(0, io.SeekEnd)
+		_, _ = io.Copy(&out, io.NewSectionReader(log, 0, size))
 		return fmt.Errorf("%w: %s", err, out.String())
 	}
 	return nil

@@ -3,10 +3,10 @@
 //
 // A frame passes these stages, each of which has a file of its name:
 //
-//	file -> link and IP -> fragments -> TCP or UDP -> TLS or DTLS -> WebSocket -> sniffer -> framing
+//	file -> link, tunnel and IP -> fragments -> TCP or UDP -> proxy -> TLS or DTLS -> WebSocket -> sniffer -> framing
 //
 // Whatever the capture lacks becomes a [netem.Gap] event, never a damaged
-// packet. Memory follows the number of flows that are open at once, not the file's size.
+// packet. Memory follows the number of flows that are open at once, not the file's size, and keeps to [Options.Memory].
 package capture
 
 import (
@@ -52,6 +52,8 @@ type Options struct {
 	// As names the protocol of a server port, whatever the content suggests.
 	As   map[uint16]string
 	Keys *KeyLog
+	// Memory, if set, bounds what all flows hold together, with what their observers do.
+	Memory *netem.Budget
 	// Open is called for each recognised flow, and returns what observes its events.
 	// An event and its data are valid only during the call.
 	Open func(*Flow) func(*netem.Event)
@@ -63,9 +65,11 @@ type Summary struct {
 	Start  time.Time // the time of the first frame, from which events are timed
 	// Damage says why the rest of the file could not be read.
 	Damage string
-	// Unread counts the frames of each link type that is not understood.
-	Unread map[uint16]int
-	// Evicted counts the flows that were given up because more than [MaxFlows] were open.
+	// Unread counts the frames that led to neither TCP nor UDP, by what they held.
+	Unread map[string]int
+	// Dropped counts the times that a flow's unfinished packets were given up for want of memory.
+	Dropped int
+	// Evicted counts the flows that were given up because more than [MaxFlows] were open, or for want of memory.
 	Evicted int
 	Skipped []Skipped
 }
@@ -109,6 +113,17 @@ func Read(ctx context.Context, in io.Reader, opts Options) (Summary, error) {
 		}
 		r.Frames, r.now = f.number, stamp{at: max(f.time.Sub(r.Start), -maxAge), frame: f.number}
 		r.link(&f)
+		r.work += len(f.data) + frameWork
+		if r.work < glanceEvery {
+			continue
+		}
+		if err := r.keepBudget(); err != nil {
+			return r.Summary, fmt.Errorf("%w at frame %d", err, r.Frames)
+		}
+	}
+	r.Unread = map[string]int{}
+	for kind, frames := range r.unread {
+		r.Unread[kind.String()] += frames
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -141,6 +156,8 @@ type reader struct {
 	fragments defragmenter
 	flows     map[flowKey]*flow
 	queues    [3]queue
+	unread    map[unread]int
+	work      int // since the memory was last looked at
 	opened    int // flows passed to Open
 	buffered  int // bytes that wait for a hole to fill, or for their protocol to be known
 

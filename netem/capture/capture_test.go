@@ -200,7 +200,7 @@ func TestFilesAndLinks(t *testing.T) {
 			t.Errorf("%s: CONNACK is frame %d at %v; damage %q", name, e.Frame, e.At, r.Damage)
 		}
 	}
-	if r := mustRead(t, pcap(le, false, 127, "", v4)); r.Unread[127] != 5 {
+	if r := mustRead(t, pcap(le, false, 127, "", v4)); r.Unread["link type 127"] != 5 {
 		t.Errorf("unread: %v", r.Unread)
 	}
 }

@@ -76,9 +76,14 @@ type flow struct {
 	client   codec.Side
 	// midstream is set for a side whose first bytes are not in the capture.
 	midstream [2]bool
-	first     stamp
-	latest    time.Duration
-	next      stream // nil once nothing more is wanted of the flow
+	// proxied is set once a PROXY protocol header has been met.
+	proxied bool
+	first   stamp
+	latest  time.Duration
+	next    stream // nil once nothing more is wanted of the flow
+	// These are the stages that may hold much, if the flow has them.
+	webSocket *webSocket
+	framing   *framing
 
 	tcp     [2]direction
 	recent  *[2]recentDatagrams
@@ -194,7 +199,7 @@ func (f *flow) pass(p piece) {
 func (f *flow) end() {
 	f.flush()
 	f.pass(piece{kind: pieceEnd})
-	f.next = nil
+	f.next, f.webSocket, f.framing = nil, nil, nil
 }
 
 func (f *flow) forget() {
@@ -211,7 +216,7 @@ func (f *flow) abandon(reason string) {
 	}
 	client := f.likelyClient()
 	f.r.skip(reason, transport, [2]netip.AddrPort{f.ends[client], f.ends[client.Other()]})
-	f.next = nil
+	f.next, f.webSocket, f.framing = nil, nil, nil
 }
 
 // likelyClient guesses from the ports, if nothing better is known.

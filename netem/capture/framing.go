@@ -47,6 +47,7 @@ func newFraming(f *flow, protocols []*Protocol, samples []sample) *framing {
 		first := samples[0]
 		s.out.Midstream = r.file.suite == "" && protocols[0].Format.Recognise(first.from^f.client, first.data) != codec.Certain
 	}
+	f.framing = s
 	if f.queue != &r.queues[closed] {
 		f.moveTo(&r.queues[recognised])
 	}

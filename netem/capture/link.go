@@ -43,6 +43,7 @@ type sighting struct {
 	iface int
 	link  [20]byte // the start of the link header
 	ttl   uint8
+	depth uint8  // how many headers have been passed
 	id    uint16 // IPv4's, which many senders leave at 0
 }
 
@@ -60,49 +61,37 @@ func (r *reader) link(f *frame) {
 	case linkRaw, linkRawBSD, linkRawOpenBSD, linkIPv4, linkIPv6:
 		size, typeAt = 0, -1
 	default:
-		if r.Unread == nil {
-			r.Unread = map[uint16]int{}
-		}
-		r.Unread[f.linkType]++
+		r.leave(unread{linkType, f.linkType})
 		return
 	}
 	if len(f.data) <= size {
+		r.leave(unread{layer: damaged})
 		return
-	}
-	packet := f.data[size:]
-	if typeAt >= 0 {
-		packet = untag(layers.EthernetType(binary.BigEndian.Uint16(f.data[typeAt:])), packet)
 	}
 	d := datagram{sighting: sighting{iface: f.iface}}
 	copy(d.sighting.link[:], f.data[:size])
-	switch {
-	case len(packet) == 0:
-	case packet[0]>>4 == 4:
-		r.ipv4(&d, packet)
-	case packet[0]>>4 == 6:
-		r.ipv6(&d, packet)
+	if typeAt < 0 {
+		r.network(&d, etherAnyIP, f.data[size:])
+	} else {
+		r.network(&d, etherTypeAt(f.data, typeAt), f.data[size:])
 	}
 }
 
-// untag returns the IP packet beneath any VLAN tags, or nil.
-func untag(kind layers.EthernetType, data []byte) []byte {
-	const oldQinQ = 0x9100
-	for len(data) >= 4 {
-		switch kind {
-		case layers.EthernetTypeIPv4, layers.EthernetTypeIPv6:
-			return data
-		case layers.EthernetTypeDot1Q, layers.EthernetTypeQinQ, oldQinQ:
-			kind, data = layers.EthernetType(binary.BigEndian.Uint16(data[2:])), data[4:]
-		default:
-			return nil
-		}
+func (r *reader) ip(d *datagram, packet []byte) {
+	switch packet[0] >> 4 {
+	case 4:
+		r.ipv4(d, packet)
+	case 6:
+		r.ipv6(d, packet)
+	default:
+		r.leave(unread{layer: damaged})
 	}
-	return nil
 }
 
 func (r *reader) ipv4(d *datagram, packet []byte) {
 	ip := &r.layers.ip4
 	if ip.DecodeFromBytes(packet, gopacket.NilDecodeFeedback) != nil {
+		r.leave(unread{layer: damaged})
 		return
 	}
 	d.src, d.dst = netip.AddrFrom4([4]byte(ip.SrcIP)), netip.AddrFrom4([4]byte(ip.DstIP))
@@ -123,10 +112,12 @@ func (r *reader) ipv4(d *datagram, packet []byte) {
 func (r *reader) ipv6(d *datagram, packet []byte) {
 	const headerSize = 40
 	if len(packet) < headerSize {
+		r.leave(unread{layer: damaged})
 		return
 	}
 	d.src, d.dst = netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:]))
 	d.protocol, d.sighting.ttl, d.data = layers.IPProtocol(packet[6]), packet[7], packet[headerSize:]
+	d.missing, d.sighting.id = 0, 0 // they may be a tunnel's
 	if size := int(binary.BigEndian.Uint16(packet[4:])); size > len(d.data) {
 		d.missing = size - len(d.data)
 	} else if size > 0 {
@@ -148,6 +139,7 @@ func (r *reader) ipv6(d *datagram, packet []byte) {
 			return
 		}
 	}
+	r.leave(unread{ipProtocol, uint16(d.protocol)})
 }
 
 func (r *reader) transport(d *datagram) {
@@ -156,6 +148,13 @@ func (r *reader) transport(d *datagram) {
 		r.tcp(d)
 	case layers.IPProtocolUDP:
 		r.udp(d)
+	case layers.IPProtocolIPv4, layers.IPProtocolIPv6:
+		r.network(d, etherAnyIP, d.data)
+	case layers.IPProtocolMPLSInIP:
+		r.network(d, layers.EthernetTypeMPLSUnicast, d.data)
+	case layers.IPProtocolGRE:
+		r.gre(d)
 	default:
+		r.leave(unread{ipProtocol, uint16(d.protocol)})
 	}
 }

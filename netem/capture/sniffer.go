@@ -104,11 +104,14 @@ func (s *sniffer) samples() []sample {
 // choose returns the next stage, or why there is none, or neither if it cannot tell yet.
 func (s *sniffer) choose(final bool) (stream, string) {
 	f, samples := s.flow, s.samples()
-	for _, sample := range samples {
+	for i, sample := range samples {
 		switch transport := f.info.Transport; {
 		case transport == netem.UDP && !f.info.Secure && dtlsRecordSize(sample.data) > 0:
 			return newDTLS(f), ""
 		case transport != netem.TCP:
+		case !f.proxied && isProxyHeader(sample.data) && (i == 0 || sample.opening):
+			f.orient(sample.from)
+			return newProxyHeader(f), ""
 		case !f.info.Secure && isClientHello(sample.data):
 			f.orient(sample.from)
 			return newTLS(f), ""

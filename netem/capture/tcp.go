@@ -52,6 +52,7 @@ func (d *direction) start(seq uint32) { d.started, d.next, d.acked = true, seq, 
 func (r *reader) tcp(d *datagram) {
 	tcp := &r.layers.tcp
 	if tcp.DecodeFromBytes(d.data, gopacket.NilDecodeFeedback) != nil {
+		r.leave(unread{layer: damaged})
 		return // the next segment or acknowledgement shows the gap
 	}
 	src, dst := netip.AddrPortFrom(d.src, uint16(tcp.SrcPort)), netip.AddrPortFrom(d.dst, uint16(tcp.DstPort))

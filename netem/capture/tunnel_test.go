@@ -3,192 +3,158 @@ package capture_test
 import (
 	"bytes"
 	"compress/flate"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
-	"errors"
-	"io"
+	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/codec"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 )
 
-const (
-	upgradeRequest  = "GET /mqtt HTTP/1.1\r\nHost: a\r\nUpgrade: WebSocket\r\nSec-WebSocket-Protocol: mqtt, x\r\n\r\n"
-	upgradeResponse = "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nSec-WebSocket-Protocol: mqtt\r\n\r\n"
-)
+type header = gopacket.SerializableLayer
 
-func wsFrame(first byte, masked bool, payload []byte) []byte {
-	frame := []byte{first, byte(len(payload))}
-	if len(payload) > 125 {
-		frame = binary.BigEndian.AppendUint16([]byte{first, 126}, uint16(len(payload)))
-	}
-	if !masked {
-		return append(frame, payload...)
-	}
-	frame[1] |= 0x80
-	frame = append(frame, 1, 2, 3, 4)
-	for i, b := range payload {
-		frame = append(frame, b^byte(i%4+1))
-	}
-	return frame
+func ether(kind layers.EthernetType) header {
+	return &layers.Ethernet{SrcMAC: net.HardwareAddr{2, 0, 0, 0, 0, 1}, DstMAC: net.HardwareAddr{2, 0, 0, 0, 0, 2}, EthernetType: kind}
 }
 
-// upgraded opens a WebSocket, on which the client then sends its bytes three to a segment.
-func upgraded(f *capturetest.Flow, frames ...[]byte) [][]byte {
-	out := append(f.Handshake(), f.Send(client, []byte(upgradeRequest)), f.Send(server, []byte(upgradeResponse)))
-	for segment := range slices.Chunk(slices.Concat(frames...), 3) {
-		out = append(out, f.Send(client, segment))
-	}
-	return out
+func overIP(protocol layers.IPProtocol, rest ...header) []header {
+	ip := &layers.IPv4{Version: 4, TTL: 9, Protocol: protocol, SrcIP: net.IP{192, 0, 2, 1}, DstIP: net.IP{192, 0, 2, 2}}
+	return append([]header{ether(layers.EthernetTypeIPv4), ip}, rest...)
 }
 
-func TestWebSocket(t *testing.T) {
-	long := publish(strings.Repeat("x", 200))
-	r := mustRead(t, capturetest.File(upgraded(newFlow(),
-		wsFrame(0x02, true, connect[:5]), wsFrame(0x89, true, []byte("ping")), wsFrame(0x80, true, connect[5:]),
-		wsFrame(0x82, true, nil), wsFrame(0x81, true, slices.Concat(long, long)), wsFrame(0x88, true, nil))...))
-	r.want(t, "fragments", ">CONNECT >PUBLISH >PUBLISH >close")
-	if f := r.flows[0]; f.Transport != netem.WebSocket || f.Subprotocol != "mqtt" || len(f.Offered) != 2 || r.events[1].Text || !r.events[2].Text {
-		t.Errorf("%+v", f.Info)
-	}
+func overUDP(port layers.UDPPort, rest ...header) []header {
+	return append(overIP(layers.IPProtocolUDP, &layers.UDP{SrcPort: 50000, DstPort: port}), rest...)
+}
 
-	var packed bytes.Buffer
-	deflater, _ := flate.NewWriter(&packed, flate.BestCompression)
-	var messages [][]byte
-	for _, p := range [][]byte{connect, long, long} { // the last refers back to the one before
-		if _, err := deflater.Write(p); errors.Join(err, deflater.Flush()) != nil {
+// within returns Ethernet frames that hold the packets behind these headers.
+func within(t *testing.T, headers []header, packets ...[]byte) (frames [][]byte) {
+	for _, p := range packets {
+		b := gopacket.NewSerializeBuffer()
+		if err := gopacket.SerializeLayers(b, gopacket.SerializeOptions{FixLengths: true}, append(slices.Clone(headers), gopacket.Payload(p))...); err != nil {
 			t.Fatal(err)
 		}
-		messages = append(messages, wsFrame(0xc2, true, packed.Bytes()[:packed.Len()-4]))
-		packed.Reset()
+		frames = append(frames, b.Bytes())
 	}
-	mustRead(t, capturetest.File(upgraded(newFlow(), messages...)...)).want(t, "compressed", ">CONNECT >PUBLISH >PUBLISH")
-
-	f := newFlow()
-	mustRead(t, capturetest.File(f.Send(client, wsFrame(0x82, true, long)), f.Send(server, wsFrame(0x82, false, long)))).
-		want(t, "without its start", ">PUBLISH <PUBLISH")
+	return frames
 }
 
-// tapped is one end of a connection in memory whose writes become segments.
-type tapped struct {
-	net.Conn
-	wrote func([]byte)
-}
+func ethernetFile(frames [][]byte) []byte { return pcap(binary.LittleEndian, false, 1, "", frames) }
 
-func (c tapped) Write(b []byte) (int, error) {
-	c.wrote(b)
-	return c.Conn.Write(b)
-}
-
-// overTLS lets Go's own client and server say their lines in turn, and returns the frames and the key log.
-func overTLS(t *testing.T, config *tls.Config, lines ...[]byte) (frames [][]byte, keyLog string) {
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var log strings.Builder
-	var mu sync.Mutex
-	f := newFlow()
-	frames = f.Handshake()
-	tap := func(c net.Conn, from codec.Side) net.Conn {
-		return tapped{c, func(b []byte) {
-			mu.Lock()
-			defer mu.Unlock()
-			for segment := range slices.Chunk(b, 100) {
-				frames = append(frames, f.Send(from, segment))
-			}
-		}}
-	}
-	a, b := net.Pipe()
-	config.InsecureSkipVerify, config.KeyLogWriter = true, &log
-	ends := [2]*tls.Conn{tls.Client(tap(a, client), config),
-		tls.Server(tap(b, server), &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}})}
-	var wg sync.WaitGroup
-	for side, end := range ends {
-		wg.Go(func() {
-			for i, line := range lines {
-				do := end.Write
-				if i%2 != side {
-					do = func(b []byte) (int, error) { return io.ReadFull(end, make([]byte, len(b))) }
-				}
-				if _, err := do(line); err != nil {
-					t.Error(err)
-					_ = end.NetConn().Close()
-					return
-				}
-			}
-		})
-	}
-	wg.Wait()
-	return frames, log.String()
-}
-
-func withKeys(t *testing.T, frames [][]byte, keyLog string) result {
-	t.Helper()
-	keys, err := capture.ReadKeyLog(strings.NewReader(keyLog))
-	if err != nil {
-		t.Fatal(err)
-	}
-	r, err := read(capturetest.File(frames...), capture.Options{Keys: keys})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return r
-}
-
-func TestTLS(t *testing.T) {
-	const all = ">CONNECT <CONNACK >PUBLISH <PUBLISH >PUBLISH"
-	lines := [][]byte{connect, connack, publish(strings.Repeat("x", 40_000)), publish("b"), publish("c")}
-	tls12 := func(suite uint16) *tls.Config {
-		return &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{suite}}
-	}
-	for name, config := range map[string]*tls.Config{
-		"1.3":          {},
-		"1.2 AES-128":  tls12(tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256),
-		"1.2 AES-256":  tls12(tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384),
-		"1.2 ChaCha20": tls12(tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256),
+func TestTunnels(t *testing.T) {
+	const gre, ip = layers.IPProtocolGRE, layers.EthernetTypeIPv4
+	bridged := layers.EthernetTypeTransparentEthernetBridging
+	for name, headers := range map[string][]header{
+		"IP in IP":     overIP(layers.IPProtocolIPv4),
+		"GRE":          overIP(gre, &layers.GRE{Protocol: ip}),
+		"GRE with all": overIP(gre, &layers.GRE{Protocol: bridged, ChecksumPresent: true, KeyPresent: true, SeqPresent: true}, ether(ip)),
+		"ERSPAN I":     overIP(gre, &layers.GRE{Protocol: layers.EthernetTypeERSPAN}, ether(ip)),
+		"ERSPAN II":    overIP(gre, &layers.GRE{Protocol: layers.EthernetTypeERSPAN, SeqPresent: true}, &layers.ERSPANII{Version: 1}, ether(ip)),
+		"ERSPAN III":   overIP(gre, &layers.GRE{Protocol: 0x22eb}, gopacket.Payload{0: 0x20, 11: 1, 19: 0}, ether(ip)),
+		"PPPoE":        {ether(layers.EthernetTypePPPoESession), &layers.PPPoE{Version: 1, Type: 1}, &layers.PPP{PPPType: layers.PPPTypeIPv4}},
+		"MPLS":         {ether(layers.EthernetTypeMPLSUnicast), &layers.MPLS{Label: 20}, &layers.MPLS{Label: 21, StackBottom: true}},
+		"pseudowire":   {ether(layers.EthernetTypeMPLSUnicast), &layers.MPLS{Label: 21, StackBottom: true}, gopacket.Payload{3: 0}, ether(ip)},
+		"VXLAN":        overUDP(4789, &layers.VXLAN{ValidIDFlag: true, VNI: 7}, ether(ip)),
+		"Geneve":       overUDP(6081, gopacket.Payload{0: 1, 2: 0x65, 3: 0x58, 11: 0}, ether(ip)),
+		"GTP-U":        overUDP(2152, &layers.GTPv1U{Version: 1, MessageType: 0xff}),
+		"GTP-U in 5G":  overUDP(2152, gopacket.Payload{0: 0x34, 1: 0xff, 11: 0x85, 12: 1, 15: 0}),
 	} {
-		frames, keyLog := overTLS(t, config, lines...)
-		r := withKeys(t, frames, "\ufeff# a comment\r\n"+strings.ReplaceAll(keyLog, "\n", "\r\n"))
-		if r.want(t, name, all); !t.Failed() && (!r.flows[0].Secure || r.flows[0].Midstream) {
-			t.Errorf("%s: %+v", name, r.flows[0])
+		frames := within(t, headers, login(newFlow())...)
+		r := mustRead(t, ethernetFile(frames))
+		r.want(t, name, ">CONNECT <CONNACK")
+		if len(r.Unread) > 0 || r.flows[0].Client.String() != "10.0.0.7:50122" {
+			t.Errorf("%s: unread %v, from %v", name, r.Unread, r.flows[0].Client)
 		}
-		withKeys(t, slices.Delete(slices.Clone(frames), 100, 101), keyLog).want(t, name+" with a gap", ">CONNECT <CONNACK >gap <PUBLISH >PUBLISH")
+		var starts [][]byte
+		for n := 1; n < len(frames[0]); n++ {
+			starts = append(starts, frames[0][:n])
+		}
+		if r := mustRead(t, ethernetFile(starts)); len(r.flows) > 0 || len(r.Unread) == 0 {
+			t.Errorf("%s, cut short: %d flows, unread %v", name, len(r.flows), r.Unread)
+		}
 	}
-
-	frames, keyLog := overTLS(t, &tls.Config{}, []byte(upgradeRequest), []byte(upgradeResponse), wsFrame(0x82, true, connect))
-	withKeys(t, frames, keyLog).want(t, "WebSocket", ">CONNECT")
-
-	le := binary.LittleEndian
-	file := slices.Concat(section(le, 101), block(le, 10, words(le, 0x544c534b, uint32(len(keyLog))), []byte(keyLog)))
-	for _, frame := range frames {
-		file = append(file, packetBlock(le, 0, 0, "", frame)...)
-	}
-	mustRead(t, file).want(t, "secrets within the file", ">CONNECT")
-
-	mustRead(t, capturetest.File(frames...)).want(t, "no keys", "[1: TLS, and no key log was given]")
-	withKeys(t, frames, "CLIENT_RANDOM "+strings.Repeat("00", 32)+" 00").want(t, "other keys", "[1: TLS whose secrets are not in the key log]")
-	swapped := strings.NewReplacer("CLIENT_", "SERVER_", "SERVER_", "CLIENT_").Replace(keyLog)
-	withKeys(t, frames, swapped).want(t, "wrong keys", "[1: TLS whose secrets in the key log do not decrypt it]")
-	frames, keyLog = overTLS(t, tls12(tls.TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA), connect)
-	withKeys(t, frames, keyLog).want(t, "CBC", "[1: TLS with TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA, which is no AEAD suite that mqdrill decrypts]")
 }
 
-func TestWhatIsNoKeyLog(t *testing.T) {
-	for content, want := range map[string]string{"": "not a TLS key log", "-----BEGIN EC PRIVATE KEY-----": "private key"} {
-		if _, err := capture.ReadKeyLog(strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: %v", content, err)
+func TestWhatIsLeftIsCountedAndNamed(t *testing.T) {
+	some := make([]byte, 30)
+	frames := slices.Concat(
+		within(t, []header{ether(layers.EthernetTypeARP)}, some, some), within(t, []header{ether(0x88b5)}, some),
+		within(t, overIP(layers.IPProtocolESP), some), within(t, overIP(253), some),
+	)
+	want := map[string]int{"ARP": 2, "EtherType 0x88b5": 1, "IPSecESP": 1, "IP protocol 253": 1}
+	if diff := cmp.Diff(want, mustRead(t, ethernetFile(frames)).Unread); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestProxyProtocol(t *testing.T) {
+	v2 := "\r\n\r\n\x00\r\nQUIT\n\x21\x11\x00\x0c\xc0\x00\x02\x01\xc0\x00\x02\x02\xc3\x50\x07\x5b"
+	for _, header := range []string{"PROXY TCP4 192.0.2.1 192.0.2.2 50000 1883\r\n", "PROXY UNKNOWN\r\n", v2} {
+		for _, size := range []int{1, len(header), 200} {
+			for _, handshake := range []int{0, 3} {
+				f := newFlow()
+				packets := f.Handshake()[handshake:]
+				if handshake > 0 && size == 1 { // nothing would show where the stream starts
+					continue
+				}
+				for part := range slices.Chunk(append([]byte(header), connect...), size) {
+					packets = append(packets, f.Send(client, part))
+				}
+				r := mustRead(t, capturetest.File(append(packets, f.Send(server, connack))...))
+				r.want(t, fmt.Sprintf("%q in parts of %d", header, size), ">CONNECT <CONNACK")
+			}
 		}
+	}
+	f := capturetest.NewFlow("10.0.0.7:50122", "10.0.0.1:5683")
+	mustRead(t, capturetest.File(f.Datagram(client, append([]byte(v2), coapGet...)), f.Datagram(server, coapAck))).want(t, "UDP", ">10 <11")
+}
+
+// Each flow starts a packet of 4 MiB in a few compressed bytes, and ends it only when all have started.
+func TestOneBudgetOverAllFlows(t *testing.T) {
+	const flows, budget = 30, 24 << 20
+	packet := publish(strings.Repeat("x", 4<<20))
+	compressed := func(data []byte) []byte {
+		var b bytes.Buffer
+		w, _ := flate.NewWriter(&b, flate.DefaultCompression)
+		_, _ = w.Write(data)
+		_ = w.Flush()
+		return wsFrame(0xc2, true, b.Bytes()[:b.Len()-4])
+	}
+	start, end := compressed(packet[:len(packet)-1]), compressed(append([]byte("x"), publish("next")...))
+	var starts, ends [][]byte
+	for i := range flows {
+		f := capturetest.NewFlow(fmt.Sprint("10.0.0.7:", 50000+i), "10.0.0.1:1883")
+		starts = append(append(starts, upgraded(f)...), f.Send(client, wsFrame(0x82, true, connect)), f.Send(client, start))
+		ends = append(ends, f.Send(client, end))
+	}
+	file := capturetest.File(append(starts, ends...)...)
+	heap := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc + m.StackInuse)
+	}
+	before, most, next := heap(), 0, 0
+	summary, err := capture.Read(t.Context(), bytes.NewReader(file), capture.Options{
+		Protocols: protocols, Memory: netem.NewBudget(before + budget),
+		Open: func(*capture.Flow) func(*netem.Event) {
+			most = max(most, heap()-before)
+			return func(e *netem.Event) {
+				if bytes.HasSuffix(e.Data, []byte("next")) {
+					next++
+				}
+			}
+		},
+	})
+	if err != nil || most > 2*budget || summary.Dropped == 0 || summary.Evicted > 0 || next != flows {
+		t.Errorf("%v; %d MiB held, %d dropped, %d evicted, and %d later packets read", err, most>>20, summary.Dropped, summary.Evicted, next)
 	}
 }

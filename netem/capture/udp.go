@@ -15,6 +15,10 @@ const whySnapped = "cut off by the capture's snap length"
 func (r *reader) udp(d *datagram) {
 	udp := &r.layers.udp
 	if udp.DecodeFromBytes(d.data, gopacket.NilDecodeFeedback) != nil {
+		r.leave(unread{layer: damaged})
+		return
+	}
+	if r.udpTunnel(d, uint16(udp.DstPort), udp.Payload) {
 		return
 	}
 	src, dst := netip.AddrPortFrom(d.src, uint16(udp.SrcPort)), netip.AddrPortFrom(d.dst, uint16(udp.DstPort))
@@ -29,6 +33,10 @@ func (r *reader) udp(d *datagram) {
 		f.repeats++
 	case int(udp.Length) > len(d.data):
 		f.pass(piece{stamp: r.now, kind: pieceGap, from: from, why: whySnapped})
+	case isProxyHeader(udp.Payload):
+		if data := skip(udp.Payload, proxyHeaderSize(udp.Payload)); len(data) > 0 {
+			f.pass(piece{stamp: r.now, from: from, data: data})
+		}
 	default:
 		f.pass(piece{stamp: r.now, from: from, data: udp.Payload})
 	}

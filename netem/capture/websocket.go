@@ -94,6 +94,7 @@ func isWebSocketFrames(data []byte, masked bool) bool {
 
 func newWebSocket(f *flow, fromUpgrade bool) *webSocket {
 	w := &webSocket{flow: f}
+	f.webSocket = w
 	f.info.Transport, f.midstream = netem.WebSocket, [2]bool{!fromUpgrade, !fromUpgrade}
 	for i := range w.sides {
 		w.sides[i] = webSocketSide{upgrading: fromUpgrade, lost: !fromUpgrade}
@@ -217,7 +218,9 @@ func (w *webSocket) payload(side *webSocketSide, p *piece, data []byte) {
 			return
 		}
 		var ok bool
-		if data, ok = side.inflate(); !ok {
+		data, ok = side.inflate()
+		w.flow.r.work += len(data) + deflateWindow
+		if !ok {
 			w.pass(p.gap("a compressed WebSocket message that rests on earlier ones"))
 			return
 		}

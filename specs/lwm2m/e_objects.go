@@ -2,7 +2,6 @@ package lwm2m
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // The values of the Firmware Update Delivery Method.
@@ -38,7 +38,7 @@ func (d *Device) Updatable(method int64) []byte {
 	if d.Idling(method); d.s.Target.Reference {
 		return peers.FirmwarePackage()
 	}
-	image, err := os.ReadFile(d.s.Need(firmware))
+	image, err := userfile.ReadBytes(d.s.Need(firmware), netem.MaxTraceBytes/2)
 	if err != nil {
 		d.s.Inconclusive("fixtures.%s: %v", firmware.Key, err)
 	}

@@ -25,11 +25,13 @@ type Source struct {
 	Keys *capture.KeyLog
 	// As holds entries of the form PORT=SUITE, where SUITE may carry parameters as a URL does.
 	As []string
+	// Memory, if set, bounds what reading it takes.
+	Memory *netem.Budget
 }
 
 // options returns the protocol table as the capture reader takes it, and the parameters that As gives each suite.
 func (s Source) options() (capture.Options, map[string]url.Values, error) {
-	opts := capture.Options{Keys: s.Keys, As: map[uint16]string{}}
+	opts := capture.Options{Keys: s.Keys, Memory: s.Memory, As: map[uint16]string{}}
 	params := map[string]url.Values{}
 	for _, entry := range s.As {
 		number, rest, _ := strings.Cut(entry, "=")
@@ -87,6 +89,9 @@ func readingsOf(f *capture.Flow) []Reading {
 // read is [capture.Read] for which an interruption is no error: what was read by then stands.
 func (s Source) read(ctx context.Context, opts capture.Options, r *reports.Report) (capture.Summary, error) {
 	summary, err := capture.Read(ctx, s.In, opts)
+	if errors.Is(err, capture.ErrMemory) {
+		return summary, fmt.Errorf("%s: %w; split the file, or allow more with --memory", s.Name, err)
+	}
 	if err != nil && ctx.Err() == nil {
 		return summary, fmt.Errorf("%s: %w", s.Name, err)
 	}
@@ -143,8 +148,8 @@ func remarks(s capture.Summary) (notes []string) {
 	if s.Damage != "" {
 		notes = append(notes, s.Damage+"; it was read as far as that")
 	}
-	for _, linkType := range slices.Sorted(maps.Keys(s.Unread)) {
-		notes = append(notes, fmt.Sprintf("not read: %s of link type %d", reports.Count(s.Unread[linkType], "frame"), linkType))
+	if len(s.Unread) > 0 {
+		notes = append(notes, "not read: "+unreadFrames(s.Unread))
 	}
 	advice := map[string]string{capture.ReasonUnknown: "; --as PORT=SUITE names one", capture.ReasonNoKeys: "; see --keylog", "D" + capture.ReasonNoKeys: "; see --keylog"}
 	for _, skipped := range s.Skipped {
@@ -155,7 +160,30 @@ func remarks(s capture.Summary) (notes []string) {
 		notes = append(notes, fmt.Sprintf("not judged: %s of %s (%s)%s", reports.Count(skipped.Flows, "flow"), skipped.Reason, examples, advice[skipped.Reason]))
 	}
 	if s.Evicted > 0 {
-		notes = append(notes, fmt.Sprintf("more than %d flows were open at once, so the quietest was judged in parts %s", capture.MaxFlows, reports.Count(s.Evicted, "time")))
+		notes = append(notes, fmt.Sprintf("more flows were open at once than %d, or than fit in --memory, so the quietest was judged in parts %s",
+			capture.MaxFlows, reports.Count(s.Evicted, "time")))
+	}
+	if s.Dropped > 0 {
+		notes = append(notes, fmt.Sprintf("not judged: large packets that were under way at once and did not fit in --memory, %s", reports.Count(s.Dropped, "time")))
 	}
 	return notes
+}
+
+// unreadFrames lists the commonest kinds, and sums up the rest.
+func unreadFrames(counts map[string]int) string {
+	const most = 12
+	kinds := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	var words []string
+	others := 0
+	for i, kind := range kinds {
+		if i < most {
+			words = append(words, reports.Count(counts[kind], "frame")+" of "+kind)
+		} else {
+			others += counts[kind]
+		}
+	}
+	if others > 0 {
+		words = append(words, reports.Count(others, "frame")+" of other kinds")
+	}
+	return strings.Join(words, ", ")
 }

@@ -1,0 +1,70 @@
+package audit_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// frameSpans returns where each frame's record starts and ends in a pcap or pcapng file.
+func frameSpans(file []byte) (spans [][2]int) {
+	var order binary.ByteOrder = binary.LittleEndian
+	isNG := bytes.HasPrefix(file, []byte("\n\r\r\n"))
+	if file[0] == 0xa1 || isNG && file[8] == 0x1a {
+		order = binary.BigEndian
+	}
+	const enhancedPacket = 6
+	for at := 0; isNG && at+8 < len(file); at += int(order.Uint32(file[at+4:])) {
+		if order.Uint32(file[at:]) == enhancedPacket {
+			spans = append(spans, [2]int{at, at + int(order.Uint32(file[at+4:]))})
+		}
+	}
+	for at := 24; !isNG && at+16 < len(file); at = spans[len(spans)-1][1] {
+		spans = append(spans, [2]int{at, min(at+16+int(order.Uint32(file[at+8:])), len(file))})
+	}
+	return spans
+}
+
+// withoutEachFrame wants no breach in a file that lacks one frame, unless the whole file shows it too.
+func withoutEachFrame(t *testing.T, name string, profile *specs.Profile, file []byte) {
+	t.Helper()
+	whole := check(t, profile, file).Findings
+	for i, span := range frameSpans(file) {
+		for _, f := range check(t, profile, slices.Concat(file[:span[0]], file[span[1]:])).Findings {
+			if !slices.ContainsFunc(whole, func(w reports.Finding) bool { return w.Requirement == f.Requirement && w.Side == f.Side }) {
+				t.Errorf("%s without frame %d: the %s is blamed in frame %d for %s %s: %s", name, i+1, f.Side, f.Frame, f.Suite, f.Requirement, f.Seen)
+			}
+		}
+	}
+}
+
+func eachFile(t *testing.T, dir string) {
+	names, err := filepath.Glob(filepath.Join(dir, "*.pcap*"))
+	if err != nil || len(names) == 0 {
+		t.Fatal("no captures: ", err)
+	}
+	for _, name := range names {
+		file, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		withoutEachFrame(t, filepath.Base(name), new(specs.Profile), file)
+	}
+}
+
+func TestAMissingFrameBlamesNobody(t *testing.T) {
+	t.Parallel()
+	eachFile(t, "testdata")
+}
+
+func TestAMissingFrameBlamesNobodyInOthersCaptures(t *testing.T) {
+	t.Parallel()
+	eachFile(t, capturetest.OthersDir(t))
+}
