@@ -2,6 +2,8 @@ package netem
 
 import (
 	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"github.com/mqdrill/mqdrill/codec"
 )
@@ -12,8 +14,20 @@ const (
 	MaxTraceBytes = 128 << 20
 )
 
+const (
+	// eventWeight stands for what an event takes besides its data, here and where its packet waits to be read.
+	eventWeight = 256
+	// maxShared is the weight of all shared traces together. One alone never reaches it.
+	maxShared = MaxTraceBytes + MaxEvents*eventWeight
+	// ownShare is the weight that a trace may reach whatever the others hold, and what is kept of one that was flooded.
+	ownShare = 1 << 20
+)
+
 // ErrFlood says that a trace is full.
-var ErrFlood = fmt.Errorf("more than %d packets or %d MiB crossed in one exchange", MaxEvents, MaxTraceBytes>>20)
+var ErrFlood = fmt.Errorf("more than %d packets or %d MiB crossed in one exchange, or in all that ran at once", MaxEvents, MaxTraceBytes>>20)
+
+// sharedWeight is what the shared traces of the process hold.
+var sharedWeight atomic.Int64
 
 // Trace keeps events, with their secrets overwritten at equal length.
 type Trace struct {
@@ -25,12 +39,52 @@ type Trace struct {
 	Subprotocols []string
 	Events       []Event
 
-	bytes int
+	bytes           int
+	shared, flooded bool
+	taken           int64 // of sharedWeight
+}
+
+// Share puts the trace under the one budget of all exchanges with real targets, until end is called.
+// Then, if it was flooded, only its start is kept.
+func (t *Trace) Share() (end func()) {
+	t.shared = true
+	return func() {
+		sharedWeight.Add(-t.taken)
+		t.shared, t.taken = false, 0
+		if t.flooded {
+			t.cut()
+		}
+	}
+}
+
+func (t *Trace) cut() {
+	weight := 0
+	for i, e := range t.Events {
+		if weight += len(e.Data) + eventWeight; weight > ownShare {
+			rest := Event{Kind: Remark, At: e.At, Frame: e.Frame, Note: fmt.Sprintf("%d later events of a flood are left out", len(t.Events)-i)}
+			t.Events = append(slices.Clone(t.Events[:i]), rest)
+			return
+		}
+	}
+}
+
+// admits takes room for an event.
+func (t *Trace) admits(e *Event) bool {
+	if t.bytes += len(e.Data); t.flooded || len(t.Events) >= MaxEvents || t.bytes > MaxTraceBytes {
+		return false
+	}
+	if !t.shared {
+		return true
+	}
+	weight := int64(len(e.Data) + eventWeight)
+	t.taken += weight
+	return sharedWeight.Add(weight) <= maxShared || t.taken <= ownShare
 }
 
 // Add keeps a copy of an event, or returns [ErrFlood].
 func (t *Trace) Add(e *Event) error {
-	if t.bytes += len(e.Data); len(t.Events) >= MaxEvents || t.bytes > MaxTraceBytes {
+	if !t.admits(e) {
+		t.flooded = true
 		return ErrFlood
 	}
 	if t.Learns && e.Kind == Opened {

@@ -132,3 +132,18 @@ func TestAFailedWriteIsNoSuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestNoFileIsReadWithoutEnd(t *testing.T) {
+	t.Parallel()
+	const endless = "/dev/zero"
+	if _, err := os.Stat(endless); err != nil {
+		t.Skip(err)
+	}
+	keys := file(t, "keys.yaml", "tls: {ca: "+endless+"}")
+	for _, args := range [][]string{
+		{"report", endless}, {"check", endless}, {"run", "-p", endless}, {"run", "--reference", "--known", endless}, {"sim", endless},
+		{"run", "mqtts://127.0.0.1:1", "-p", keys},
+	} {
+		judge(t, args...).want(2, endless)
+	}
+}

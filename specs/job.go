@@ -70,6 +70,9 @@ func (j Job) Run(ctx context.Context) *Outcome {
 	}
 	s := j.newSession(ctx)
 	defer s.loop.Close()
+	if !j.Target.Reference {
+		defer s.out.Trace.Share()()
+	}
 	end := s.try(func() {
 		if len(j.Spec.Schemes) > 0 && !slices.Contains(j.Spec.Schemes, j.Target.Scheme.Name) {
 			s.NA("it applies only over %s", strings.Join(j.Spec.Schemes, ", "))

@@ -63,7 +63,9 @@ type side struct {
 	// foreign is set while its latest datagram is of another version, and garbled once one was malformed in another way.
 	foreign, garbled bool
 	open             []*message // Confirmable, and not seen to be answered
-	requests         recent[string, *request]
+	// excused is set once a resend has been put down to an answer that the capture missed.
+	excused  bool
+	requests recent[string, *request]
 	// Its observations of the other end's resources, by token, and its transfers, by request.
 	observations       recent[string, *observation]
 	downloads, uploads recent[string, *transfer]

@@ -173,6 +173,11 @@ func (f *flow) retransmitted(sent *message) {
 			f.w.Fail(f.e, f.e.From, v.id, v.acceptable, "%s", resends(sent.times))
 		}
 	}
+	// A capture may have missed the answer, and some senders try again after an error. That explains one resend, not two.
+	if f.w.Captured && sent.replies == 0 && len(sent.overtakers) > 0 && !f.from.excused {
+		f.from.excused = true
+		return
+	}
 	// A sender may give a message up in silence. Only its resend proves that it was still outstanding.
 	for _, o := range sent.overtakers {
 		if o.rivals++; o.rivals == p.NStart && sent.replies == 0 {

@@ -3,11 +3,14 @@ package audit_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -67,4 +70,22 @@ func TestAMissingFrameBlamesNobody(t *testing.T) {
 func TestAMissingFrameBlamesNobodyInOthersCaptures(t *testing.T) {
 	t.Parallel()
 	eachFile(t, capturetest.OthersDir(t))
+}
+
+// Some senders try again after 4.01 Unauthorized. Without that answer, the requests between look as if they had overtaken.
+func TestOneResendProvesNothingInACapture(t *testing.T) {
+	get := func(id byte) []byte { return []byte{0x41, 0x01, 0, id, id, 0xb1, 't'} }
+	for resends, want := range []bool{false, false, true} {
+		f, now := capturetest.NewFlow("10.0.0.7:50122", "10.0.0.1:5683"), capturetest.Epoch
+		var file bytes.Buffer
+		w := capturetest.Writer{W: &file, Clock: func() time.Time { return now }}
+		err := w.Add(f.Datagram(codec.Client, get(1)), f.Datagram(codec.Client, get(2)), f.Datagram(codec.Server, []byte{0x61, 0x45, 0, 2, 2}))
+		for i := range resends {
+			now = now.Add(2500 * time.Millisecond << i)
+			err = errors.Join(err, w.Add(f.Datagram(codec.Client, get(1))))
+		}
+		if got := found(check(t, new(specs.Profile), file.Bytes()), codec.Client, "RFC7252-4.7-1"); got != want || err != nil {
+			t.Errorf("after %d resends, blamed: %v (%v)", resends, got, err)
+		}
+	}
 }
