@@ -31,21 +31,27 @@ func reinstate(w *wire, token []byte) {
 	w.deliver(m)
 }
 
-// Observe at the server (RFC 7641, 4).
-func init() {
-	ofServer.defect("never-notifies", "accepts a registration and sends nothing more", "RFC7641-4.1-1 RFC7641-4.3.1-1", out(when(isNotification, swallow)))
-	ofServer.defect("notifies-without-token", "sends notifications with an empty token", "RFC7641-4.2-1",
+// serverObserveDefects are those of Observe at the server (RFC 7641, 4).
+func serverObserveDefects(of sides) {
+	of.server.defect("never-notifies", "accepts a registration and sends nothing more", "RFC7641-4.1-1 RFC7641-4.3.1-1", out(when(isNotification, swallow)))
+	of.server.defect("notifies-once", "sends only the first notification", "RFC7641-4.1-1", out(when(isNotification, func(w *wire, m *coap.Message) {
+		w.count++
+		if w.count > 1 {
+			swallow(w, m)
+		}
+	})))
+	of.server.defect("notifies-without-token", "sends notifications with an empty token", "RFC7641-4.2-1",
 		out(when(isNotification, func(_ *wire, m *coap.Message) { m.Token = nil })))
-	ofServer.defect("get-cancels", "takes any plain GET for the end of a client's observations", "RFC7641-4.1-1", handling(func(_ *parts, x *Exchange, next Handler) {
+	of.server.defect("get-cancels", "takes any plain GET for the end of a client's observations", "RFC7641-4.1-1", handling(func(_ *parts, x *Exchange, next Handler) {
 		for !x.Request.Options.Has(coap.Observe) && len(x.Endpoint.observers) > 0 {
 			x.Endpoint.observers[0].Stop()
 		}
 		next(x)
 	}))
-	ofServer.defect("always-observe", "puts Observe in every 2.05", "RFC7641-4.1-3 RFC7641-4.1-5",
+	of.server.defect("always-observe", "puts Observe in every 2.05", "RFC7641-4.1-3 RFC7641-4.1-5",
 		out(when(func(m *coap.Message) bool { return m.Code == coap.Content && !m.Options.Has(coap.Observe) }, set(coap.Observe.Uint(1)))))
-	ofServer.defect("ignores-deregistration", "serves a deregistration as a plain GET", "RFC7641-4.1-4", in(when(deregisters, strip(coap.Observe))))
-	ofServer.defect("adds-entries", "adds an entry for each registration, and removes one for each deregistration", "RFC7641-4.1-2", in(func(w *wire, m *coap.Message) {
+	of.server.defect("ignores-deregistration", "serves a deregistration as a plain GET", "RFC7641-4.1-4", in(when(deregisters, strip(coap.Observe))))
+	of.server.defect("adds-entries", "adds an entry for each registration, and removes one for each deregistration", "RFC7641-4.1-2", in(func(w *wire, m *coap.Message) {
 		if registers(m) {
 			w.count++
 		} else if deregisters(m) {
@@ -54,28 +60,30 @@ func init() {
 			}
 		}
 	}))
-	ofServer.defect("notifies-204", "sends notifications as 2.04", "RFC7641-4.2-2", out(when(isNotification, recode(coap.Changed))))
-	ofServer.defect("unmarked-notifications", "puts Observe only in the first response", "RFC7641-4.2-7", out(when(isNotification, strip(coap.Observe))))
-	ofServer.defect("observe-in-errors", "numbers an error notification too", coap.RuleErrorObserve, out(when(is(coap.NotFound), func(w *wire, m *coap.Message) {
+	of.server.defect("notifies-204", "sends notifications as 2.04", "RFC7641-4.2-2", out(when(isNotification, recode(coap.Changed))))
+	of.server.defect("unmarked-notifications", "puts Observe only in the first response", "RFC7641-4.2-7", out(when(isNotification, strip(coap.Observe))))
+	of.server.defect("observe-in-errors", "numbers an error notification too", coap.RuleErrorObserve, out(when(is(coap.NotFound), func(w *wire, m *coap.Message) {
 		if w.request(m).Options.Has(coap.Observe) {
 			*m = m.With(coap.Observe.Uint(1 << 17))
 		}
 	})))
 	ending := func(m *coap.Message) bool { return m.Code.IsError() && m.Type == coap.CON }
-	ofServer.defect("ends-in-silence", "drops an observer without telling it why", "RFC7641-4.2-3 RFC7641-4.2-6", out(when(ending, swallow)))
-	ofServer.defect("keeps-failed-observers", "goes on notifying after an error", "RFC7641-4.2-4", out(when(ending, func(w *wire, m *coap.Message) {
+	of.server.defect("ends-in-silence", "drops an observer without telling it why", "RFC7641-4.2-3 RFC7641-4.2-6", out(when(ending, swallow)))
+	of.server.defect("keeps-failed-observers", "goes on notifying after an error", "RFC7641-4.2-4", out(when(ending, func(w *wire, m *coap.Message) {
 		token := m.Token
 		w.After(200*time.Millisecond, func() { reinstate(w, token) })
 	})))
-	ofServer.defect("changes-format", "notifies in whatever format the resource now has", "RFC7641-4.2-5", out(when(is(coap.NotAcceptable), func(w *wire, m *coap.Message) {
+	of.server.defect("format-gone-500", "ends an observation with 5.00 when its format is gone", "RFC7641-4.2-6",
+		out(when(ending, when(is(coap.NotAcceptable), recode(coap.InternalServerError)))))
+	of.server.defect("changes-format", "notifies in whatever format the resource now has", "RFC7641-4.2-5", out(when(is(coap.NotAcceptable), func(w *wire, m *coap.Message) {
 		if n, ok := w.answered[string(m.Token)].Options.Uint(coap.Observe); ok {
 			m.Code, m.Payload = coap.Content, []byte("[3]")
 			*m = m.With(coap.Observe.Uint(n+1), coap.ContentFormat.Uint(coap.JSON))
 		}
 	})))
-	ofServer.defect("constant-sequence", "gives every notification the same number", "RFC7641-4.4-1 RFC7641-4.4-3", renumbered(func(uint32) uint32 { return 2 }))
-	ofServer.defect("racing-sequence", "raises the sequence number by 5 million each time", "RFC7641-4.4-2", renumbered(func(n uint32) uint32 { return n * 5_000_000 }))
-	ofServer.defect("drops-while-busy", "forgets a change that happens while a notification is unacknowledged", "RFC7641-4.5-1",
+	of.server.defect("constant-sequence", "gives every notification the same number", "RFC7641-4.4-1 RFC7641-4.4-3", renumbered(func(uint32) uint32 { return 2 }))
+	of.server.defect("racing-sequence", "raises the sequence number by 5 million each time", "RFC7641-4.4-2", renumbered(func(n uint32) uint32 { return n * 5_000_000 }))
+	of.server.defect("drops-while-busy", "forgets a change that happens while a notification is unacknowledged", "RFC7641-4.5-1",
 		handling(func(p *parts, x *Exchange, next Handler) {
 			next(x)
 			if r := p.resources.byPath[x.Request.Options.Path()]; r != nil {
@@ -84,9 +92,9 @@ func init() {
 				}
 			}
 		}))
-	ofServer.defect("keeps-rejecting-observers", "takes a Reset of a notification for an Acknowledgement", "RFC7641-4.5-2",
+	of.server.defect("keeps-rejecting-observers", "takes a Reset of a notification for an Acknowledgement", "RFC7641-4.5-2",
 		in(when(isEmpty(coap.RST), func(_ *wire, m *coap.Message) { m.Type = coap.ACK })))
-	ofServer.defect("keeps-silent-observers", "goes on notifying after the last resend has timed out", "RFC7641-4.5-3", func(p *parts) {
+	of.server.defect("keeps-silent-observers", "goes on notifying after the last resend has timed out", "RFC7641-4.5-3", func(p *parts) {
 		var unanswered int
 		inOut(func(*wire, *coap.Message) { unanswered = 0 }, when(isNotification, func(w *wire, m *coap.Message) {
 			if unanswered++; unanswered == p.Parameters.MaxRetransmit+1 {
@@ -95,7 +103,7 @@ func init() {
 			}
 		}))(p)
 	})
-	ofServer.defect("notifies-regardless", "sends each state at once, beside those that it is still resending", "RFC7641-4.5.1-1", out(when(isNotification, func(w *wire, m *coap.Message) {
+	of.server.defect("notifies-regardless", "sends each state at once, beside those that it is still resending", "RFC7641-4.5.1-1", out(when(isNotification, func(w *wire, m *coap.Message) {
 		if m.Type == coap.CON && !w.format.Stream && w.again(m) {
 			newer := m.Clone()
 			newer.ID += 0x1000
@@ -104,13 +112,13 @@ func init() {
 			w.After(3*time.Second, func() { w.send(again) })
 		}
 	})))
-	ofServer.defect("never-confirms", "sends every notification as Non-confirmable", "RFC7641-7-1", out(when(isNotification, func(w *wire, m *coap.Message) {
+	of.server.defect("never-confirms", "sends every notification as Non-confirmable", "RFC7641-7-1", out(when(isNotification, func(w *wire, m *coap.Message) {
 		unconfirmed := *m
 		unconfirmed.Type = coap.NON
 		swallow(w, m)
 		w.send(unconfirmed)
 	})))
-	ofServer.defect("observes-by-address", "keeps an observation when its connection closes, and goes on at the next", "RFC8323-7.4-2", func(p *parts) {
+	of.server.defect("observes-by-address", "keeps an observation when its connection closes, and goes on at the next", "RFC8323-7.4-2", func(p *parts) {
 		var registration []byte
 		p.Wrap(func(s *sim.Shim) {
 			if registration != nil && FormatOf(s.Port.Info()).Stream {
@@ -136,33 +144,35 @@ func misordered(fresher func(last, next uint32) bool) change {
 	})))
 }
 
-// Observe at the client (RFC 7641, 3).
-func init() {
-	ofClient.defect("silent-observer", "does not acknowledge notifications", "RFC7641-3.5-3", out(when(isEmpty(coap.ACK), drop)))
-	ofClient.defect("resets-stale", "resets a notification that is not the newest", "RFC7641-3.5-3", in(when(isNotification, func(w *wire, m *coap.Message) {
+// clientObserveDefects are those of Observe at the client (RFC 7641, 3).
+func clientObserveDefects(of sides) {
+	of.client.defect("silent-observer", "does not acknowledge notifications", "RFC7641-3.5-3", out(when(isEmpty(coap.ACK), drop)))
+	of.client.defect("resets-stale", "resets a notification that is not the newest", "RFC7641-3.5-3", in(when(isNotification, func(w *wire, m *coap.Message) {
 		if n, _ := m.Options.Uint(coap.Observe); int(n) < w.count && !w.format.Stream {
 			w.answer(m, coap.RST)
 		} else {
 			w.count = int(n)
 		}
 	})))
-	ofClient.defect("registers-twice", "registers once for each part of the application", "RFC7641-3.1-1", func(p *parts) {
+	of.client.defect("registers-twice", "registers once for each part of the application", "RFC7641-3.1-1", func(p *parts) {
 		act := p.act
 		p.act = func(e *Endpoint, m coap.Message) {
 			act(e, m)
 			act(e, m)
 		}
 	})
-	ofClient.defect("compares-plainly", "takes a notification for newer only if its number is larger", "RFC7641-3.4-1 RFC8323-7.1-1",
+	of.client.defect("compares-plainly", "takes a notification for newer only if its number is larger", "RFC7641-3.4-1 RFC8323-7.1-1",
 		misordered(func(last, next uint32) bool { return next > last }))
-	ofClient.defect("believes-latest", "takes the notification that came last for the newest", "RFC7641-3.4-1", misordered(func(_, _ uint32) bool { return true }))
-	ofClient.defect("renews-early", "registers again a second after each response", "RFC7641-3.3.1-3 RFC7641-3.3.1-4", out(when(registers, func(w *wire, m *coap.Message) {
+	of.client.defect("believes-latest", "takes the notification that came last for the newest", "RFC7641-3.4-1", misordered(func(_, _ uint32) bool { return true }))
+	of.client.defect("renews-early", "registers again a second after each response", "RFC7641-3.3.1-3 RFC7641-3.3.1-4", out(when(registers, func(w *wire, m *coap.Message) {
 		if w.count++; w.count == 1 {
 			again := m.Clone()
 			again.ID += 0x1000
 			w.After(time.Second, func() { w.send(again) })
 		}
 	})))
-	ofClient.defect("renews-bare", "leaves Accept out when it registers again", "RFC7641-3.3.1-2", out(when(registers, when(has(coap.ETag), strip(coap.Accept)))))
-	ofClient.defect("deregisters-bare", "leaves Accept out when it deregisters", "RFC7641-3.6-1", out(when(deregisters, strip(coap.Accept))))
+	of.client.defect("renews-bare", "leaves Accept out when it registers again", "RFC7641-3.3.1-2", out(when(registers, when(has(coap.ETag), strip(coap.Accept)))))
+	of.client.defect("deregisters-anew", "deregisters with a new token", "RFC7641-3.6-1",
+		out(when(deregisters, func(_ *wire, m *coap.Message) { m.Token = []byte("anew") })))
+	of.client.defect("deregisters-bare", "leaves Accept out when it deregisters", "RFC7641-3.6-1", out(when(deregisters, strip(coap.Accept))))
 }

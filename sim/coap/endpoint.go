@@ -17,6 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // Why a request got no response. When the connection ends, the error is netem's.
@@ -42,9 +43,10 @@ type Config struct {
 	// Closed is told when the connection has ended.
 	Closed func(why error)
 
-	// The parts that defects and variants replace.
-	Backoff Backoff
-	Token   func() []byte
+	// Token makes the tokens of requests; by default, 6 random bytes.
+	Token func() []byte
+	// Backoff returns the schedule of one Confirmable message; by default, that of RFC 7252, 4.2.
+	Backoff func(p coap.Parameters, r *rand.Rand) sim.Schedule
 }
 
 // Endpoint is one end of a connection. It implements [netem.Handler]. Messages
@@ -76,7 +78,7 @@ func NewEndpoint(clock netem.Clock, port netem.Port, cfg Config) *Endpoint {
 	cfg.Parameters = cmp.Or(cfg.Parameters, coap.DefaultParameters)
 	cfg.BlockSize, cfg.MaxBody = cmp.Or(cfg.BlockSize, 1024), cmp.Or(cfg.MaxBody, 1<<20)
 	if cfg.Backoff == nil {
-		cfg.Backoff = Exponential
+		cfg.Backoff = exponential
 	}
 	if cfg.Token == nil {
 		cfg.Token = func() []byte { return binary.BigEndian.AppendUint64(nil, cfg.Rand.Uint64())[:6] }

@@ -14,7 +14,7 @@ import (
 // Reference is CoAP's reference server and client.
 var Reference = &sim.Reference{
 	NewServer: newServer, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits,
-	ServerQuirks: &serverQuirks, ClientQuirks: &clientQuirks,
+	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // The actions that the reference client carries out.
@@ -73,7 +73,7 @@ type parts struct {
 }
 
 func newParts(env *sim.Env) *parts {
-	return &parts{env: env, Config: Config{Rand: env.Rand, Parameters: ParametersOf(env.Settings), Backoff: Exponential}}
+	return &parts{env: env, Config: Config{Rand: env.Rand, Parameters: ParametersOf(env.Settings)}}
 }
 
 type server struct {

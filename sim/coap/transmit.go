@@ -7,21 +7,13 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
-	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
-// Backoff returns how long to wait after each transmission of one Confirmable message.
-type Backoff func(p coap.Parameters, r *rand.Rand) []time.Duration
-
-// Exponential is the back-off of RFC 7252, 4.2.
-func Exponential(p coap.Parameters, r *rand.Rand) []time.Duration {
+// exponential is the back-off of RFC 7252, 4.2.
+func exponential(p coap.Parameters, r *rand.Rand) sim.Schedule {
 	earliest, latest := p.Window(1)
-	first := between(r, earliest, latest)
-	timeouts := make([]time.Duration, p.MaxRetransmit+1)
-	for i := range timeouts {
-		timeouts[i] = first << i
-	}
-	return timeouts
+	return sim.Doubling(between(r, earliest, latest), p.MaxRetransmit)
 }
 
 // The most messages that wait their turn, and the most whose replies are remembered.
@@ -34,8 +26,7 @@ type transmission struct {
 	refresh func() (coap.Message, bool)
 	done    func(error)
 
-	timeouts []time.Duration
-	timer    *netem.Timer
+	sending  *sim.Retransmission
 	ids      []uint16 // every Message ID that it went out under
 	finished bool
 }
@@ -75,12 +66,29 @@ func (e *Endpoint) advance() {
 		t := e.queue[0]
 		if e.queue = e.queue[1:]; !t.finished {
 			e.inFlight = append(e.inFlight, t)
-			e.attempt(t)
+			e.begin(t)
 		}
 	}
 }
 
-func (e *Endpoint) attempt(t *transmission) {
+// begin sends a message that has got its turn.
+func (e *Endpoint) begin(t *transmission) {
+	var size int
+	send := func(int) { size = e.attempt(t) }
+	switch {
+	case t.message.Type == coap.CON:
+		t.sending = sim.Retransmit(e.clock, e.cfg.Backoff(e.cfg.Parameters, e.cfg.Rand), send, func() { e.finish(t, ErrTimeout) })
+	case t.message.Code.IsRequest():
+		once := func(int) (time.Duration, bool) { return e.probingPause(size), false }
+		t.sending = sim.Retransmit(e.clock, once, send, func() { e.finish(t, nil) })
+	default:
+		e.attempt(t)
+		e.finish(t, nil)
+	}
+}
+
+// attempt puts a transmission on the wire once, and returns its size.
+func (e *Endpoint) attempt(t *transmission) int {
 	first, newer := len(t.ids) == 0, false
 	if t.refresh != nil {
 		var m coap.Message
@@ -93,30 +101,18 @@ func (e *Endpoint) attempt(t *transmission) {
 		t.message.ID = e.nextID()
 		t.ids = append(t.ids, t.message.ID)
 	}
-	size := len(e.write(t.message))
-	switch p := e.cfg.Parameters; {
-	case t.message.Type == coap.CON:
-		if first {
-			t.timeouts = e.cfg.Backoff(p, e.cfg.Rand)
-		}
-		t.timer = e.clock.After(t.timeouts[0], func() {
-			if t.timeouts = t.timeouts[1:]; len(t.timeouts) == 0 {
-				e.finish(t, ErrTimeout)
-			} else {
-				e.attempt(t)
-			}
-		})
-	case t.message.Code.IsRequest():
-		// An unanswered request holds its place for long enough to keep to PROBING_RATE (4.7).
-		// That binds towards a peer that does not respond, and one loss does not make it that.
-		wait := time.Duration(float64(size) / p.ProbingRate * float64(time.Second))
-		if e.heard && e.clock.Now()-e.heardAt < 2*p.ACKTimeout {
-			wait = min(wait, p.ACKTimeout)
-		}
-		t.timer = e.clock.After(wait, func() { e.finish(t, nil) })
-	default:
-		e.finish(t, nil)
+	return len(e.write(t.message))
+}
+
+// probingPause is how long an unanswered Non-confirmable request holds its place, to keep to PROBING_RATE (4.7).
+// That binds towards a peer that does not respond, and one loss does not make it that.
+func (e *Endpoint) probingPause(size int) time.Duration {
+	p := e.cfg.Parameters
+	pause := time.Duration(float64(size) / p.ProbingRate * float64(time.Second))
+	if e.heard && e.clock.Now()-e.heardAt < 2*p.ACKTimeout {
+		return min(pause, p.ACKTimeout)
 	}
+	return pause
 }
 
 // finish settles a transmission, and lets the next one go.
@@ -125,7 +121,7 @@ func (e *Endpoint) finish(t *transmission, err error) {
 		return
 	}
 	t.finished = true
-	t.timer.Stop()
+	t.sending.Stop()
 	e.inFlight = slices.DeleteFunc(e.inFlight, func(other *transmission) bool { return other == t })
 	if t.done != nil {
 		t.done(err)

@@ -18,21 +18,18 @@ const (
 
 // timeouts replaces the back-off with fixed waits, in seconds.
 func timeouts(seconds ...float64) change {
-	return func(p *parts) {
-		p.Backoff = func(coap.Parameters, *rand.Rand) []time.Duration {
-			waits := make([]time.Duration, len(seconds))
-			for i, s := range seconds {
-				waits[i] = time.Duration(s * float64(time.Second))
-			}
-			return waits
-		}
-	}
+	return reshaped(func(n int, _ sim.Schedule) (time.Duration, bool) {
+		return time.Duration(seconds[n] * float64(time.Second)), n < len(seconds)-1
+	})
 }
 
 // reshaped changes the sound back-off.
-func reshaped(f func(waits []time.Duration) []time.Duration) change {
+func reshaped(f func(transmission int, sound sim.Schedule) (time.Duration, bool)) change {
 	return func(p *parts) {
-		p.Backoff = func(params coap.Parameters, r *rand.Rand) []time.Duration { return f(Exponential(params, r)) }
+		p.Backoff = func(params coap.Parameters, r *rand.Rand) sim.Schedule {
+			sound := exponential(params, r)
+			return func(n int) (time.Duration, bool) { return f(n, sound) }
+		}
 	}
 }
 
@@ -70,43 +67,73 @@ func pastTheEnd(code coap.Code) change {
 	}))
 }
 
-func init() {
-	ofBoth.variant("slow", "sends everything 300 ms late", func(p *parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
-	ofBoth.variant("gives-up-early", "resends a message only twice", reshaped(func(w []time.Duration) []time.Duration { return w[:min(3, len(w))] }))
-	ofBoth.variant("catches-up", "is late with its second resend, and on time with the third", reshaped(func(w []time.Duration) []time.Duration {
-		if len(w) > 2 {
-			w[1], w[2] = w[1]+w[1]*7/8, w[2]-w[1]*7/8
-		}
-		return w
+func variants(of sides) {
+	of.both.variant("slow", "sends everything 300 ms late", func(p *parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
+	of.both.variant("gives-up-early", "resends a message only twice", reshaped(func(n int, sound sim.Schedule) (time.Duration, bool) {
+		wait, again := sound(n)
+		return wait, again && n < 2
 	}))
-	ofBoth.variant("ignores-bad-non", "sends no Reset for a Non-confirmable message",
+	of.both.variant("catches-up", "is late with its second resend, and on time with the third", reshaped(func(n int, sound sim.Schedule) (time.Duration, bool) {
+		wait, again := sound(n)
+		second, _ := sound(1)
+		switch n {
+		case 1:
+			wait += second * 7 / 8
+		case 2:
+			wait -= second * 7 / 8
+		}
+		return wait, again
+	}))
+	of.both.variant("small-messages", "states a Max-Message-Size of 200, and aborts on anything larger", inOut(
+		func(w *wire, m *coap.Message) {
+			if len(w.format.Encode(*m)) > 200 {
+				gives("too large")(w, m)
+			}
+		}, when(is(coap.CSM), set(coap.MaxMessageSize.Uint(200)))))
+	of.both.variant("ignores-bad-non", "sends no Reset for a Non-confirmable message",
 		inOut(func(w *wire, m *coap.Message) { w.again(m) }, func(w *wire, m *coap.Message) {
 			if m.Type == coap.RST && w.seen[m.ID].Type == coap.NON {
 				w.drop()
 			}
 		}))
-	ofBoth.variant("closes-with-reset", "ends streams with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
+	of.both.variant("closes-with-reset", "ends streams with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
 
-	ofServer.variant(Proxying, "is also a caching forward proxy, where it may open connections", func(p *parts) { p.forwards = true })
-	ofServer.variant(Certificates, "asks DTLS clients for a certificate", listening(func(e *netem.Endpoint) {
+	of.server.variant(Proxying, "is also a caching forward proxy, where it may open connections", func(p *parts) { p.forwards = true })
+	of.server.variant(Certificates, "asks DTLS clients for a certificate", listening(func(e *netem.Endpoint) {
 		if e.Transport == netem.UDP {
 			e.TLS.ClientAuth = tls.RequireAndVerifyClientCert
 		}
 	}))
-	ofServer.variant("always-separate", "piggybacks no response of its resources", handling(func(_ *parts, x *Exchange, next Handler) {
+	of.server.variant("always-separate", "piggybacks no response of its resources", handling(func(_ *parts, x *Exchange, next Handler) {
 		x.Acknowledge()
 		next(x)
 	}))
-	ofServer.variant("con-for-non", "answers a Non-confirmable request with a Confirmable response", out(when(isResponse, func(_ *wire, m *coap.Message) {
+	of.server.variant("con-for-non", "answers a Non-confirmable request with a Confirmable response", out(when(isResponse, func(_ *wire, m *coap.Message) {
 		if m.Type == coap.NON && !m.Options.Has(coap.Observe) {
 			m.Type = coap.CON
 		}
 	})))
-	ofServer.variant("reruns-idempotent", "serves each copy of a GET anew", forgetsDuplicates(is(coap.GET)))
-	ofServer.variant("small-blocks", "uses blocks of 32 bytes, whatever is asked", func(p *parts) { p.BlockSize = 32 })
-	ofServer.variant("past-the-end-400", "answers 4.00 for a block past the end", pastTheEnd(coap.BadRequest))
-	ofServer.variant("past-the-end-408", "answers 4.08 for a block past the end", pastTheEnd(coap.RequestEntityIncomplete))
-	ofServer.variant("sequence-wraps", "numbers notifications in steps of 7, from just under 2^24", func(p *parts) {
+	of.server.variant("non-for-con", "sends separate responses as Non-confirmable", out(when(isResponse, func(w *wire, m *coap.Message) {
+		if m.Type == coap.CON && !w.format.Stream && !w.request(m).Options.Has(coap.Observe) {
+			swallow(w, m)
+			unconfirmed := *m
+			unconfirmed.Type = coap.NON
+			w.send(unconfirmed)
+		}
+	})))
+	of.server.variant("small-bodies", "takes no body of more than 100 bytes", func(p *parts) { p.MaxBody = 100 },
+		in(when(func(m *coap.Message) bool { return len(m.Payload) > 100 }, refuse(coap.RequestEntityTooLarge))))
+	of.server.variant("blocks-in-turn", "serves the blocks of a body only one after another", inOut(
+		inRequest(coap.Block2, func(w *wire, m *coap.Message, b *coap.Block) {
+			if !w.again(m) && b.Num > 0 && b.Offset() != w.count {
+				w.refuse(m, coap.BadRequest)
+			}
+		}), inResponse(coap.Block2, func(w *wire, m *coap.Message, b *coap.Block) { w.count = b.Offset() + len(m.Payload) })))
+	of.server.variant("reruns-idempotent", "serves each copy of a GET anew", forgetsDuplicates(is(coap.GET)))
+	of.server.variant("small-blocks", "uses blocks of 32 bytes, whatever is asked", func(p *parts) { p.BlockSize = 32 })
+	of.server.variant("past-the-end-400", "answers 4.00 for a block past the end", pastTheEnd(coap.BadRequest))
+	of.server.variant("past-the-end-408", "answers 4.08 for a block past the end", pastTheEnd(coap.RequestEntityIncomplete))
+	of.server.variant("sequence-wraps", "numbers notifications in steps of 7, from just under 2^24", func(p *parts) {
 		var first uint32
 		renumbered(func(n uint32) uint32 {
 			if first == 0 {
@@ -115,15 +142,15 @@ func init() {
 			return (n-first)*7 - 10
 		})(p)
 	})
-	ofServer.variant("never-validates", "answers 2.05 whatever ETags a request has", in(when(isRequest, strip(coap.ETag))))
-	ofServer.variant("no-filters", "returns every link, whatever the query", in(func(_ *wire, m *coap.Message) {
+	of.server.variant("never-validates", "answers 2.05 whatever ETags a request has", in(when(isRequest, strip(coap.ETag))))
+	of.server.variant("no-filters", "returns every link, whatever the query", in(func(_ *wire, m *coap.Message) {
 		if m.Code == coap.GET && m.Options.Path() == coap.WellKnownCore {
 			*m = m.Without(coap.URIQuery)
 		}
 	}))
 
-	ofClient.variant("never-renews", "does not register again when Max-Age runs out", func(p *parts) { p.Reregister = false })
-	ofClient.variant("compares-etags-last", "fetches every block, and then discards a body whose ETags differ", func(p *parts) {
+	of.client.variant("never-renews", "does not register again when Max-Age runs out", func(p *parts) { p.Reregister = false })
+	of.client.variant("compares-etags-last", "fetches every block, and then discards a body whose ETags differ", func(p *parts) {
 		tags, use := map[string]bool{}, p.use
 		in(when(has(coap.Block2), func(_ *wire, m *coap.Message) {
 			tag, _ := m.Options.Get(coap.ETag)
@@ -137,7 +164,7 @@ func init() {
 			clear(tags)
 		}
 	})
-	ofClient.variant("two-byte-tokens", "uses tokens of two random bytes", func(p *parts) {
+	of.client.variant("two-byte-tokens", "uses tokens of two random bytes", func(p *parts) {
 		p.Token = func() []byte { return []byte{byte(1 + p.Rand.IntN(255)), byte(p.Rand.Uint32())} }
 	})
 }

@@ -100,9 +100,7 @@ func onWire(arriving bool, pass func(m *coap.Message) bool) sim.Wrap {
 }
 
 // once is the back-off of either side that never retransmits.
-func once(p coap.Parameters, _ *rand.Rand) []time.Duration {
-	return []time.Duration{p.MaxTransmitWait()}
-}
+func once(p coap.Parameters, _ *rand.Rand) sim.Schedule { return sim.Every(p.MaxTransmitWait(), 0) }
 
 // dropsMalformed is the defect of either side that sends no Reset.
 func dropsMalformed(s *sim.Shim) {

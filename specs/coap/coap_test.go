@@ -51,11 +51,11 @@ func TestALinkThatLosesEveryTryIsNotTheTargetsFault(t *testing.T) {
 }
 
 func TestEveryPlugtestCaseIsCovered(t *testing.T) {
-	want := etsi("CORE_31")
+	want := []string{"TD_COAP_CORE_31"}
 	for group, last := range map[string]int{"CORE": 23, "BLOCK": 6, "OBS": 14, "LINK": 9, "DTLS": 7} {
 		for n := 1; n <= last; n++ {
 			if name := fmt.Sprintf("%s_%02d", group, n); name != "OBS_03" { // ETSI withdrew it
-				want = append(want, etsi(name)...)
+				want = append(want, "TD_COAP_"+name)
 			}
 		}
 	}
@@ -143,6 +143,56 @@ func TestTwoRunsWithOneSeedUseOtherMessageIDs(t *testing.T) {
 func TestDuplicatesDoNotPassWhereEveryRunLooksAlike(t *testing.T) {
 	for id, want := range map[string]reports.Verdict{"coap/duplicates/confirmable": reports.Skip, "coap/duplicates/non-confirmable": reports.Warn} {
 		if o := runWith(t, specNamed(id), "coap", "fixtures: {post_paths: /location-query}", "no-deduplication"); o.Verdict != want {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestVerdictsUnderQuirks(t *testing.T) {
+	for _, c := range []struct {
+		id, quirk string
+		verdict   reports.Verdict
+		impact    reports.Impact
+	}{
+		// No pass without the premise.
+		{"links/filter-list", "no-filters", reports.NA, ""},
+		{"links/filter-strings", "no-filters", reports.NA, ""},
+		{"links/filter-type", "no-filters", reports.Pass, ""},
+		{"block2/out-of-order", "blocks-in-turn", reports.NA, ""},
+		{"client/options/unknown-critical-non", "same-type-only", reports.Skip, ""},
+		// The target's limits are kept.
+		{"block1/put", "small-bodies", reports.NA, ""},
+		{"tcp/framing", "small-messages", reports.Pass, ""},
+		{"client/tcp/framing", "small-messages", reports.Pass, ""},
+		// A failure of the step on trial, or of the next message, is a failure.
+		{"reject/malformed-ack", "hangs-on-bad-option", reports.Fail, reports.Crash},
+		{"client/reject/malformed-ack", "hangs-on-bad-option", reports.Fail, reports.Crash},
+		{"observe/notifications", "notifies-once", reports.Fail, reports.Loss},
+		{"client/backoff/request", "one-late-resend", reports.Warn, reports.Interop},
+		{"block2/early", "stale-buffer", reports.Fail, reports.Corruption},
+	} {
+		o := spectest.Run(specNamed("coap/"+c.id), c.quirk)
+		if o.Verdict != c.verdict || c.impact != "" && o.Failures[0].Impact != c.impact {
+			t.Errorf("under %s, want %s %s: %s, %v", c.quirk, c.verdict, c.impact, spectest.Explain(o), o.Failures)
+		}
+	}
+}
+
+func TestOtherTransmissionParametersPass(t *testing.T) {
+	profile := strings.Replace(referenceProfile, "timing: {", "timing: {ack_timeout: 1s, ack_random_factor: 2, max_retransmit: 6, ", 1)
+	for _, spec := range Suite.Specs() {
+		if !strings.Contains(spec.ID, "/backoff/") {
+			continue
+		}
+		if o := runWith(t, spec, "coap", profile); o.Verdict != reports.Pass {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
+
+func TestOnlyTokenLength15IsAnErrorWithLongTokens(t *testing.T) {
+	for id, want := range map[string]reports.Verdict{"coap/format/token-length": reports.NA, "coap/format/token-length-15": reports.Fail} {
+		if o := runWith(t, specNamed(id), "coap", "features: {long_tokens: true}", "accepts-long-tokens"); o.Verdict != want {
 			t.Error(spectest.Explain(o))
 		}
 	}

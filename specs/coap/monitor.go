@@ -12,8 +12,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Watched lists the requirements that the monitor can pass.
-var Watched = strings.Fields(`
+// watched lists the requirements that the monitor can pass.
+var watched = strings.Fields(`
 	RFC7252-3-1 RFC7252-3-3 RFC7252-3-6 RFC7252-3-7 RFC7252-3.1-1 RFC7252-3.2-1 RFC7252-4.1-1
 	RFC7252-4.2-2 RFC7252-4.2-3 RFC7252-4.2-4 RFC7252-4.2-7 RFC7252-4.2-9 RFC7252-4.2-10 RFC7252-4.2-11
 	RFC7252-4.3-1 RFC7252-4.3-2 RFC7252-4.4-2 RFC7252-4.5-1 RFC7252-4.6-1 RFC7252-4.8.1-3
@@ -38,9 +38,9 @@ type monitor struct {
 	longTokens bool
 }
 
-// NewMonitor returns CoAP's monitor. A suite that rides on CoAP gives it a watch
+// newMonitor returns CoAP's monitor. A suite that rides on CoAP gives it a watch
 // whose catalogue holds CoAP's entries. Settings that the watch lacks have their defaults.
-func NewMonitor(w *specs.Watch) specs.Monitor {
+func newMonitor(w *specs.Watch) specs.Monitor {
 	return &monitor{w, peers.ParametersOf(w.Values), w.Values[longTokens.Key] == "true"}
 }
 

@@ -3,15 +3,15 @@ package coap
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Replay is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
-func Replay(*specs.Playback) specs.Replayer { return &replayer{altered: map[string]bool{}} }
+// replay is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
+func replay(*specs.Playback) specs.Replayer { return &replayer{altered: map[string]bool{}} }
 
 type replayer struct {
 	// altered are the resources that the recorded client changed and the replay did not.
@@ -30,10 +30,10 @@ type replayFlow struct {
 	*specs.Track
 	all        *replayer
 	format     coap.Format
-	messageIDs string                   // the kind of the ids of notifications
-	requests   map[string]replayRequest // by token
-	observing  map[string]coap.Message  // by token
-	unanswered map[uint16]bool          // confirmable messages, by id
+	messageIDs string                         // the kind of the ids of notifications
+	requests   map[string]replayRequest       // by token
+	observing  map[string]coap.Message        // by token
+	unanswered map[uint16]*sim.Retransmission // confirmable messages, by id
 	lastID     uint16
 }
 
@@ -48,7 +48,7 @@ func (r *replayer) Flow(t *specs.Track) specs.Player {
 	format, _ := t.Format.(coap.Format)
 	f := &replayFlow{
 		Track: t, all: r, format: format, messageIDs: fmt.Sprint("message id on flow ", t.Number),
-		requests: map[string]replayRequest{}, observing: map[string]coap.Message{}, unanswered: map[uint16]bool{},
+		requests: map[string]replayRequest{}, observing: map[string]coap.Message{}, unanswered: map[uint16]*sim.Retransmission{},
 	}
 	t.Farewell = f.stopObserving
 	return f
@@ -114,34 +114,28 @@ func (f *replayFlow) request(m coap.Message) {
 // transmit sends a message and, as the link may be bad, retransmits a confirmable one as RFC 7252 4.2 does.
 func (f *replayFlow) transmit(m coap.Message) {
 	packet := f.format.Encode(m)
-	f.Send(packet)
-	if f.lastID = m.ID; f.format.Stream || m.Type != coap.CON || f.unanswered[m.ID] {
+	f.lastID = m.ID
+	if f.format.Stream || m.Type != coap.CON || f.unanswered[m.ID] != nil {
+		f.Send(packet)
 		return
 	}
-	f.unanswered[m.ID] = true
 	f.Resending++
-	var again func(left int, timeout time.Duration)
-	again = func(left int, timeout time.Duration) {
-		f.After(timeout, func() {
-			if left == 0 || !f.unanswered[m.ID] {
-				f.answered(m.ID)
-				return
-			}
-			f.Send(packet)
-			again(left-1, 2*timeout)
-		})
-	}
-	again(coap.DefaultParameters.MaxRetransmit, coap.DefaultParameters.ACKTimeout)
+	schedule := sim.Doubling(coap.DefaultParameters.ACKTimeout, coap.DefaultParameters.MaxRetransmit)
+	f.unanswered[m.ID] = sim.Retransmit(f, schedule, func(int) { f.Send(packet) }, func() { f.answered(m.ID) })
 }
 
 func (f *replayFlow) answered(id uint16) {
-	if f.unanswered[id] {
+	if resending := f.unanswered[id]; resending != nil {
+		resending.Stop()
 		delete(f.unanswered, id)
 		f.Resending--
 	}
 }
 
 func (f *replayFlow) stopObserving() {
+	for _, resending := range f.unanswered {
+		resending.Stop()
+	}
 	clear(f.unanswered)
 	for _, m := range f.observing {
 		f.lastID++

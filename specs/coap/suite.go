@@ -2,8 +2,8 @@
 // Observe (RFC 7641), block-wise transfer (RFC 7959), the link format (RFC 6690)
 // and CoAP over TCP (RFC 8323).
 //
-// Files named for a part of a standard hold its specs, those of clients with the
-// prefix client_. The rules that traffic alone can show are in monitor*.go.
+// Each file that is named for a section holds that section's specs, of servers and of
+// clients. verbs*.go have their steps, and monitor*.go the rules that traffic alone can show.
 package coap
 
 import (
@@ -83,7 +83,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
 	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: Replay,
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replay,
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
@@ -100,7 +100,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: peers.ObserveBriefly, Help: "observe a resource, and deregister after a few seconds"},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
-	Monitor: NewMonitor, Watched: Watched,
+	Monitor: newMonitor, Watched: watched,
 })
 
 func allVectors() []vectors.Vector {
@@ -112,67 +112,53 @@ func allVectors() []vectors.Vector {
 }
 
 var (
-	dsl                        = specs.NewDSL(Suite, newSession)
-	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
+	dsl                               = specs.NewDSL(Suite, newSession)
+	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
 )
 
-// cites is a spec for every transport; datagrams and streams are for one kind.
-func cites(ids ...string) specs.Traits     { return specs.Cites(ids...) }
-func datagrams(ids ...string) specs.Traits { return cites(ids...).Over("coap", "coaps") }
-func streams(ids ...string) specs.Traits   { return cites(ids...).Over("coap+tcp", "coaps+tcp") }
+// The schemes of each kind of transport.
+var datagrams, streams = []string{"coap", "coaps"}, []string{"coap+tcp", "coaps+tcp"}
 
-// etsi names cases of ETSI's fourth CoAP plugtest.
-func etsi(cases ...string) []string {
-	ids := make([]string, len(cases))
-	for i, c := range cases {
-		ids[i] = "TD_COAP_" + c
-	}
-	return ids
+// bothSpecs adds a spec of a duty that servers and clients share, once for each.
+func bothSpecs(slug, title string, traits specs.Traits, body func(*session)) {
+	spec(slug, title, traits, body)
+	clientSpec("client/"+slug, title, traits, body)
 }
 
-// BothSpecs adds a spec of a duty that servers and clients share, once for each.
-func BothSpecs(slug, title string, traits specs.Traits, body func(*Session)) {
-	Spec(slug, title, traits, body)
-	ClientSpec("client/"+slug, title, traits, body)
-}
-
-// Session is a run of one CoAP spec.
-type Session struct {
+// session is a run of one CoAP spec.
+type session struct {
 	*specs.Session
 	parameters coap.Parameters
 	format     coap.Format
-	aside      *Peer // for setting things up
+
+	aside, reference *peer // the connections of setup and client
 }
 
-func newSession(s *specs.Session) *Session {
+func newSession(s *specs.Session) *session {
 	if s.Target.Reference && s.Target.Endpoint.Secure {
 		// The reference is tried in both DTLS modes, and virtual time asks only whether there is a certificate.
 		t := *s.Target
 		t.Endpoint.TLS = &tls.Config{Certificates: make([]tls.Certificate, 1)}
 		s.Target = &t
 	}
-	return &Session{
+	return &session{
 		Session: s, parameters: peers.ParametersOf(s.Values),
 		format: coap.Format{Stream: !s.Target.Datagram(), LongTokens: s.Values.On(longTokens)},
 	}
 }
 
-func (s *Session) judgesClient() bool { return s.Target.Side == codec.Client }
+func (s *session) judgesClient() bool { return s.Target.Side == codec.Client }
 
 // show words a message for a failure.
-func (s *Session) show(m coap.Message) string { return show(s.format, m) }
+func (s *session) show(m coap.Message) string { return show(s.format, m) }
 
 // timeout is how long to wait, from a first transmission, to be sure of seeing the nth resend.
-func (s *Session) timeout(n int) time.Duration {
+func (s *session) timeout(n int) time.Duration {
 	_, latest := s.parameters.Window(n)
 	return latest + margin(latest, s.Slack()) + s.Quiet()
 }
 
-// witnessed ends the spec without a verdict unless the monitor has had the chance to judge these.
-func (s *Session) witnessed(ids ...string) {
-	for _, id := range ids {
-		if !s.Witnessed(id) {
-			s.Inconclusive("the exchange did not bring about the premise of %s", id)
-		}
-	}
+// assumeWitnessed ends the spec without a verdict unless the monitor has had the chance to judge a requirement.
+func (s *session) assumeWitnessed(id string) {
+	s.Assume(s.Witnessed(id), "the premise of "+id, "an exchange without it")
 }

@@ -6,8 +6,6 @@ var pending = map[string]bool{
 
 	"amqp10": true,
 
-	"coap": true,
-
 	"gateway": true,
 
 	"jt808": true,

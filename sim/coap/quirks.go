@@ -8,16 +8,24 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-var serverQuirks, clientQuirks sim.Quirks[parts]
-
-// peers says which reference peers have a quirk.
-type peers []*sim.Quirks[parts]
-
 var (
-	ofServer = peers{&serverQuirks}
-	ofClient = peers{&clientQuirks}
-	ofBoth   = peers{&serverQuirks, &clientQuirks}
+	serverQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { listQuirks(sides{server: list{q}, both: list{q}}) })
+	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { listQuirks(sides{client: list{q}, both: list{q}}) })
 )
+
+func listQuirks(of sides) {
+	for _, group := range []func(sides){
+		formatDefects, transmissionDefects, optionDefects, methodDefects, discoveryDefects, proxyDefects,
+		serverObserveDefects, clientObserveDefects, serverBlockDefects, clientBlockDefects, streamDefects, variants,
+	} {
+		group(of)
+	}
+}
+
+// sides lets one group list the quirks of both peers. The list of the peer that is not being made is empty, and takes nothing.
+type sides struct{ server, client, both list }
+
+type list struct{ quirks *sim.Quirks[parts] }
 
 // change is what a quirk does to a peer's parts.
 type change = func(*parts)
@@ -30,15 +38,15 @@ func together(changes []change) change {
 	}
 }
 
-func (ps peers) defect(name, summary, breaks string, changes ...change) {
-	for _, q := range ps {
-		q.Defect(name, summary, breaks, together(changes))
+func (l list) defect(name, summary, breaks string, changes ...change) {
+	if l.quirks != nil {
+		l.quirks.Defect(name, summary, breaks, together(changes))
 	}
 }
 
-func (ps peers) variant(name, summary string, changes ...change) {
-	for _, q := range ps {
-		q.Variant(name, summary, together(changes))
+func (l list) variant(name, summary string, changes ...change) {
+	if l.quirks != nil {
+		l.quirks.Variant(name, summary, together(changes))
 	}
 }
 

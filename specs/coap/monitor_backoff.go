@@ -44,14 +44,16 @@ func judgeBackoff(p coap.Parameters, times []time.Duration, slack time.Duration)
 	return findings
 }
 
-// doubles reports whether a complete series keeps to its windows. A resend may be late if the next catches up.
+// doubles reports whether a complete series keeps to its windows. A resend may be late by
+// one window, if the next catches up.
 func doubles(p coap.Parameters, times []time.Duration, slack time.Duration) bool {
 	var wasLate bool
 	for n := 1; n < len(times) && n <= p.MaxRetransmit; n++ {
 		earliest, latest := p.Window(n)
 		at := times[n] - times[0]
 		late := at > latest+margin(latest, slack)
-		if at < earliest-margin(earliest, slack) || late && wasLate {
+		_, next := p.Window(n + 1)
+		if at < earliest-margin(earliest, slack) || late && wasLate || at > next+margin(next, slack) {
 			return false
 		}
 		wasLate = late

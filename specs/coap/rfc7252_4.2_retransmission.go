@@ -1,0 +1,106 @@
+package coap
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+var _ = describe("RFC 7252, 4.2 Retransmission", func() {
+	const backsOff = " unchanged, with exponential back-off, and gives up in time"
+	backoff := cites("RFC7252-4.2-9", "RFC7252-4.2-10", "RFC7252-4.2-11", "RFC7252-4.8.1-3", "RFC7252-4.2-8", "RFC7252-4.4-2").Over(datagrams...).
+		Also("RFC7252-4.2-7").Takes(95 * time.Second).CleanLink()
+
+	spec("backoff/separate", "resends a separate response"+backsOff, backoff, func(s *session) {
+		u := s.unacknowledgedResponse()
+		u.awaitGivingUp()
+		u.checkBackoff(u.attempts().times)
+	})
+
+	spec("backoff/notification", "resends a notification"+backsOff, backoff.Also("RFC7641-4.5-3", "RFC7641-4.5.1-1").Covers("TD_COAP_OBS_05"), func(s *session) {
+		u := s.unacknowledgedNotification()
+		u.awaitGivingUp()
+		sent := u.attempts()
+		timeout := s.parameters.ACKTimeout - margin(s.parameters.ACKTimeout, s.Slack())
+		s.Judging("RFC7641-4.5.1-1")
+		s.Expect(sent.soonestNew).To(BeNumerically(">=", timeout), "no new notification until the unacknowledged one has timed out")
+		u.checkBackoff(sent.times)
+		s.CheckThat("RFC7641-4.5-3", sent.afterwards).To(BeZero(), "no notification after the last resend has timed out")
+	})
+
+	clientSpec("client/backoff/request", "resends a request"+backsOff, backoff, func(s *session) {
+		u := s.unacknowledgedRequest()
+		u.awaitGivingUp()
+		u.checkBackoff(u.attempts().times)
+	})
+
+	for _, c := range []struct {
+		add                     func(string, string, specs.Traits, func(*session))
+		slug, what, ids, covers string
+		begin                   func(*session) unacknowledged
+	}{
+		{spec, "backoff/separate", "a separate response", "RFC7252-4.2-12 RFC7252-5.2.2-3", "TD_COAP_CORE_16", (*session).unacknowledgedResponse},
+		{spec, "backoff/notification", "a notification", "RFC7252-4.2-12", "TD_COAP_OBS_11", (*session).unacknowledgedNotification},
+		{clientSpec, "client/backoff/request", "a request", "RFC7252-4.2-12", "TD_COAP_CORE_15", (*session).unacknowledgedRequest},
+	} {
+		stops := cites(c.ids).Over(datagrams...).Takes(12 * time.Second).CleanLink()
+		c.add(c.slug+"-acknowledged", "resends "+c.what+" until it is acknowledged", stops.Covers(c.covers), func(s *session) {
+			c.begin(s).expectNoResendAfter(coap.Message{Type: coap.ACK})
+		})
+		c.add(c.slug+"-reset", "stops resending "+c.what+" on a Reset", stops, func(s *session) {
+			c.begin(s).expectNoResendAfter(coap.Message{Type: coap.RST})
+		})
+	}
+
+	spec("backoff/separate-odd-ack", "stops resending a separate response on an Acknowledgement that is not Empty",
+		cites("RFC7252-5.2.2-3").Over(datagrams...).Takes(12*time.Second).CleanLink(), func(s *session) {
+			u := s.unacknowledgedResponse()
+			u.expectNoResendAfter(coap.Message{Type: coap.ACK, Code: coap.Content, Token: u.first.Token, Payload: []byte("x")})
+		})
+
+	lastTry := cites("RFC7252-4.2-16").Over(datagrams...).Takes(50 * time.Second).CleanLink()
+
+	spec("backoff/notification-last-try", "keeps an observer that acknowledges only the last resend", lastTry, func(s *session) {
+		u := s.unacknowledgedNotification()
+		u.acknowledge(u.lastResend())
+		u.drain()
+		u.Expect("further notifications after the Acknowledgement", u.observer.isNotification)
+	})
+
+	clientSpec("client/backoff/request-last-try", "takes an Acknowledgement of its last resend", lastTry, func(s *session) {
+		u := s.unacknowledgedRequest()
+		u.acknowledge(u.lastResend())
+		s.Step("the response follows")
+		u.expectAcknowledgement(u.stamp(plausible(u.first)))
+	})
+
+	clientSpec("client/backoff/random", "varies its first timeout", cites("RFC7252-4.8.1-4").Over(datagrams...).Takes(25*time.Second).CleanLink(), func(s *session) {
+		// Timeouts that differ by no more than the error of measuring them may all be the same.
+		earliest, latest := s.parameters.Window(1)
+		noise := func() time.Duration { return (latest-earliest)/50 + s.Slack() }
+		p, request := s.downloadingConfirmably()
+		var timeouts []time.Duration
+		for n := uint32(2); len(timeouts) < 8 && latest > earliest; n++ {
+			u := p.leaveUnacknowledged("a request", request)
+			u.resendOrSkip()
+			timeouts = append(timeouts, (u.transmissions()[1].At - u.start).Round(time.Millisecond))
+			if slices.Max(timeouts)-slices.Min(timeouts) > noise() {
+				return
+			}
+			p.respond(request, nextBlock(request))
+			request = p.blockRequestOrSkip(n)
+		}
+		seen := fmt.Sprint(timeouts)
+		if latest == earliest {
+			seen = "the profile gives an ACK_RANDOM_FACTOR of 1"
+		} else if noise() > (latest-earliest)/3 {
+			s.Skip("times are known only to %v, too roughly for a window of %v: lower timing.tolerance, or use a quieter machine", noise().Round(time.Millisecond), latest-earliest)
+		}
+		s.Fail("first timeouts that differ from one message to the next", "%s", seen)
+	})
+})
