@@ -25,6 +25,7 @@ type device struct {
 	started bool
 	waiting []*arrival
 	next    []*netem.Fault // for the connection that a spec is waiting for
+	rest    func()         // takes each further connection, after AcceptRest
 	launch  func()         // starts the client, unless it is a physical device
 	process *process
 	ended   *process // the last one that the loop has been told has ended
@@ -124,11 +125,27 @@ func (s *Session) Accept(label string, d time.Duration, handler func(*netem.Conn
 	if !came() {
 		return nil
 	}
-	a := dev.waiting[0]
-	dev.waiting = dev.waiting[1:]
 	if early {
-		a.conn.Aim(faults...)
+		dev.waiting[0].conn.Aim(faults...)
 	}
+	return dev.take(label, handler)
+}
+
+// AcceptRest gives handler each of the device's other connections as it comes, for a protocol whose client may use several sockets.
+func (s *Session) AcceptRest(label string, handler func(*netem.Conn) netem.Handler) {
+	dev := &s.device
+	dev.rest = func() {
+		for len(dev.waiting) > 0 {
+			dev.take(label, handler)
+		}
+	}
+	dev.rest()
+}
+
+// take gives the oldest waiting connection to a handler.
+func (d *device) take(label string, handler func(*netem.Conn) netem.Handler) *netem.Conn {
+	a := d.waiting[0]
+	d.waiting = d.waiting[1:]
 	if flow := a.conn.Flow(); flow != nil {
 		flow.Label = label
 	}
@@ -163,6 +180,9 @@ func (s *Session) startDevice() {
 		}
 		s.adopt(c, "device", a, dev.next)
 		dev.next = nil
+		if dev.rest != nil {
+			dev.rest()
+		}
 	})
 	switch {
 	case t.Reference:

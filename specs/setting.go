@@ -98,6 +98,9 @@ var (
 	DeviceWait = Interval("device_wait", 2*time.Minute, "how long a device may take to act by itself; 10s by default for a command")
 )
 
+// KeepAliveGrace is for the suites whose servers supervise a client's keep-alive.
+var KeepAliveGrace = Interval("keep_alive_grace", 10*time.Second, "how late a server may drop a client that has outstayed its keep-alive")
+
 // Fixtures that several protocols share. A suite lists those that it uses among its settings.
 var (
 	TopicPrefix    = Fixture("topic_prefix", "mqdrill", "a topic under which we may publish and subscribe")

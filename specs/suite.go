@@ -59,6 +59,8 @@ type Suite struct {
 	// [Session.Refused], [Session.Busy] or [Session.Inconclusive].
 	// Once it is in, it calls [Session.Hold].
 	Hello func(*Session)
+	// MostAtOnce, if set, gives the most specs that a server has room for at once.
+	MostAtOnce func(*Target) int
 	// OneClient, if set, reports whether a target knows us as one client only, whose logins displace each other.
 	OneClient func(*Target) bool
 	// Greet, if set, carries a device's login on from its first packet, to learn what it shows.

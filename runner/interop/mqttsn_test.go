@@ -234,7 +234,7 @@ func TestMQTTSNCodecAgreesWithScapy(t *testing.T) {
 
 const mqttsnProfile = `
 features: {qos_minus1: true, forwarders: true, unicast_discovery: true}
-fixtures: {short_topic: t1, predefined_topics: 9=mqdrill/predefined}
+fixtures: {short_topic: t1, predefined_topics: 9=mqdrill/predefined, client_ids: 200}
 timing: {mqttsn_retry: 3s}
 `
 
@@ -250,6 +250,17 @@ func TestMQTTSNOverSockets(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+// Each of these runs has more than 30 clients.
+func TestMQTTSNGatewayThatRemembers30ClientIDs(t *testing.T) {
+	t.Parallel()
+	gateway := serve(t, "--defect", "remembers-30-ids", "mqttsn://127.0.0.1:0")[0]
+	profile := writeFile(t, "p.yaml", "fixtures: {client_id_prefix: drill}\n")
+	for range 2 {
+		mqttsnAllPass(t, mqdrill(t, "run", "--strict", "-p", profile, gateway,
+			"--only", "*/msgid/*", "--only", "*/qos?/*", "--only", "*/subscribe/*", "--only", "*/client-id/*", "--only", "*/length/*"))
+	}
 }
 
 // TestMQTTSNReferenceClient is the command that TestMQTTSNClientOverSockets starts, with an address and an action.

@@ -1,273 +1,152 @@
 package mqttsn
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"time"
+	"bytes"
 
-	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
-	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-var (
-	errUnanswered   = errors.New("the gateway does not answer")
-	errDisconnected = errors.New("the gateway sent DISCONNECT")
-	errClosed       = errors.New("the client was closed")
-	errFull         = errors.New("too many messages are waiting")
-	errTooLong      = errors.New("the message does not fit a datagram")
-	errUnknownFate  = errors.New("the session ended before PUBCOMP")
-)
+// Client is the reference client's part in the procedures of section 6. It retransmits a request, gives its will when
+// it is asked, learns topic ids, and acknowledges what the gateway sends. Its caller, a device or a spec, decides what to request.
+type Client struct {
+	// Will, if set, is what it gives in the dialogue of 6.2.
+	Will *sim.Message
+	// OnPublish, if set, is told of each PUBLISH, but not of the repeat of one at QoS 2.
+	// Its TopicName is the name that its topic id stands for, or "" if the client had to reject it.
+	OnPublish func(sn.Message)
 
-// clientParts are what a client's quirks wrap.
-type clientParts struct {
-	wire[*client]
-	retries int
-	wait    time.Duration // Twait
-}
-
-// client is the reference client. It has one exchange open at a time, which keeps it within 6.5, 6.6 and 6.9.
-type client struct {
-	*sim.Env
-	clientParts
-	config sim.DeviceConfig
-	dial   sim.Dialer
-	port   netem.Port
-	buffer []byte
-
-	state    state
-	failures int  // in a row, for the back-off
-	fresh    bool // the gateway may have forgotten us, so the next connection sets everything up
-	stored   bool // the gateway keeps our session after a DISCONNECT
-	closed   bool
-	ping     *netem.Timer
-	pause    *netem.Timer // runs while the gateway is congested
-	later    *netem.Timer // the next reconnection, nap or awakening
-
-	predefined, topics topics
-	subscriptions      []task
-	tasks              []task
-	inbox              inbox
 	out                exchange
+	predefined, topics topics
+	inbox              inbox
+	early              []sn.Message      // what overtook the SUBACK that gives its topic id
+	deliver            func(sim.Message) // takes a message once it is released; it may be nil
 }
 
-func newClient(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) *client {
-	c := &client{Env: env, config: config, predefined: predefinedTopics(env), fresh: true}
-	c.clientParts = clientParts{
-		wire: wire[*client]{
-			decode:  func(b []byte) (sn.Message, error) { return sn.Decode(codec.Server, b) },
-			receive: (*client).handle, send: (*client).write,
-		},
-		retries: retries, wait: congestedFor,
-	}
-	clientQuirks.Apply(env, &c.clientParts)
-	c.dial = c.Dialer(env, dial)
-	c.out = exchange{clock: env.Clock, interval: env.Duration(RetryKey, DefaultRetry), retries: c.retries, send: c.say, giveUp: c.unanswered}
-	return c
+// NewClient returns a client that writes its messages to send.
+func NewClient(env *sim.Env, send func(sn.Message)) *Client {
+	return &Client{predefined: predefinedTopics(env), out: exchange{clock: env.Clock, send: send}}
 }
 
-// socket is one of the client's connections. One that it has left behind is ignored.
-type socket struct {
-	c    *client
-	port netem.Port
-}
-
-func (s *socket) Receive(datagram []byte) {
-	if m, err := s.c.decode(datagram); err == nil && s.port == s.c.port {
-		s.c.receive(s.c, m)
-	}
-}
-
-func (s *socket) Closed(why error) {
-	if s.port == s.c.port {
-		s.c.port = nil
-		s.c.down(why)
-	}
-}
-
-func (c *client) say(m sn.Message) { c.send(c, m) }
-
-func (c *client) write(m sn.Message) {
-	if c.port == nil {
-		s := &socket{c: c}
-		s.port = c.dial(s)
-		c.port = s.port
-	}
-	c.buffer = m.Append(c.buffer[:0])
-	c.port.Send(c.buffer)
-}
-
-func seconds(d time.Duration) uint16 { return uint16(min(math.Ceil(d.Seconds()), math.MaxUint16)) }
-
-func (c *client) connect() {
-	c.stopTimers()
-	c.state = disconnected
-	m := sn.Message{Type: sn.CONNECT, ProtocolID: sn.ProtocolID, Duration: seconds(c.config.KeepAlive), ClientID: c.Login.ClientID}
-	if c.fresh {
-		m.CleanSession, m.Will = !c.config.Persistent, c.config.Will != nil
-	}
-	c.stored = !m.CleanSession
+// Request sends a message, and again as the schedule says, until the gateway answers it (6.13).
+func (c *Client) Request(m sn.Message, retry sim.Schedule) {
+	c.out.schedule = retry
 	c.out.start(m)
 }
 
-func (c *client) stopTimers() {
-	c.out.stop()
-	c.ping.Stop()
-	c.later.Stop()
+// Abandon gives the open request up.
+func (c *Client) Abandon() { c.out.stop() }
+
+// Forget drops a topic id, as a client with a small table may.
+func (c *Client) Forget(topicID uint16) { c.topics.forget(topicID) }
+
+// TakeTopics carries the topic ids over from the same client at an earlier address.
+func (c *Client) TakeTopics(earlier *Client) { c.topics = earlier.topics }
+
+// requests are what each acknowledgement answers.
+var requests = map[sn.Type]sn.Type{
+	sn.REGACK: sn.REGISTER, sn.SUBACK: sn.SUBSCRIBE, sn.UNSUBACK: sn.UNSUBSCRIBE, sn.PINGRESP: sn.PINGREQ,
+	sn.PUBACK: sn.PUBLISH, sn.PUBREC: sn.PUBLISH, sn.PUBCOMP: sn.PUBREL,
 }
 
-func (c *client) connected() {
-	c.state, c.failures = active, 0
-	if period := time.Duration(seconds(c.config.KeepAlive)) * time.Second; period > 0 {
-		c.ping = c.After(period*9/10, func() {
-			c.ping.Reset(period * 9 / 10)
-			if ping := (sn.Message{Type: sn.PINGREQ}); c.out.waiting {
-				c.say(ping)
-			} else {
-				c.out.start(ping)
-			}
-		})
-	}
-	if c.fresh {
-		c.fresh = false
-		c.setUp()
-		c.report(nil)
-	}
-}
-
-func (c *client) report(down error) {
-	if c.config.OnState != nil {
-		c.config.OnState(down)
-	}
-}
-
-func (c *client) unanswered() {
-	if c.state == awake {
-		c.fresh = true
-		c.doze()
-	} else {
-		c.down(errUnanswered)
-	}
-}
-
-// down gives up the connection, and tries again from a new socket unless the client is closed.
-func (c *client) down(why error) {
-	c.stopTimers()
-	c.state, c.fresh = disconnected, true
-	if port := c.port; port != nil {
-		c.port = nil
-		port.Close()
-	}
-	if c.closed {
-		return
-	}
-	backOff := time.Second << min(c.failures, 6)
-	c.failures++
-	c.later = c.After(backOff/2+time.Duration(c.Rand.Int64N(int64(backOff/2))), c.connect)
-	c.report(why)
-}
-
-// nap asks for longer than it means to sleep, so that a lost PINGREQ does not cost it the session.
-func (c *client) nap() {
-	c.stopTimers()
-	c.out.start(sn.Message{Type: sn.DISCONNECT, Sleep: true, Duration: seconds(c.config.Sleep + 2*c.out.interval)})
-}
-
-func (c *client) doze() {
-	const longest = 16 * time.Hour // within what a Duration can say
-	c.state = asleep
-	c.later = c.After(min(c.config.Sleep, longest), func() {
-		c.state = awake
-		c.out.start(sn.Message{Type: sn.PINGREQ, ClientID: c.Login.ClientID})
-	})
-	c.pump()
-}
-
-func (c *client) handle(m sn.Message) {
-	open, will := c.out.open.Type, c.config.Will
-	connecting := open == sn.CONNECT || open == sn.WILLTOPIC || open == sn.WILLMSG
-	switch {
-	case m.Type == sn.DISCONNECT && open == sn.DISCONNECT && !c.closed:
-		c.out.stop()
-		c.doze()
-	case m.Type == sn.DISCONNECT && (open == sn.DISCONNECT || c.state == active || c.state == awake):
-		c.down(errDisconnected)
-	case m.Type == sn.GWINFO && c.state == disconnected && !c.out.waiting && !c.closed:
-		c.connect()
-	case !connecting:
-		if c.state == active || c.state == awake {
-			c.converse(m)
-		}
-	case m.Type == sn.WILLTOPICREQ && will != nil:
-		c.out.start(sn.Message{Type: sn.WILLTOPIC, QoS: sn.QoS(min(will.QoS, 2)), Retain: will.Retain, TopicName: will.Topic})
-	case m.Type == sn.WILLMSGREQ && will != nil:
-		c.out.start(sn.Message{Type: sn.WILLMSG, Data: will.Payload})
-	case m.Type == sn.CONNACK && m.ReturnCode != sn.Accepted:
-		c.down(rejection(m))
-	case m.Type == sn.CONNACK && c.closed:
-		c.out.start(sn.Message{Type: sn.DISCONNECT})
-	case m.Type == sn.CONNACK:
-		c.out.stop()
-		c.connected()
-		c.pump()
-	}
-}
-
-func rejection(m sn.Message) error { return fmt.Errorf("%s says %s", m.Type, m.ReturnCode) }
-
-// converse takes a message on an established connection.
-func (c *client) converse(m sn.Message) {
-	if c.state == awake && m.Type != sn.PINGRESP {
-		c.out.extend()
-	}
+// Receive takes a message from the gateway, and reports whether it acknowledged the open request.
+func (c *Client) Receive(m sn.Message) (acknowledged bool) {
 	switch m.Type {
+	case sn.WILLTOPICREQ, sn.WILLMSGREQ:
+		c.giveWill(m)
 	case sn.PINGREQ:
-		c.say(sn.Message{Type: sn.PINGRESP})
-	case sn.PINGRESP:
-		if c.out.settle(sn.PINGREQ, 0) && c.state == awake {
-			c.fresh = false
-			c.doze()
-		}
+		c.reply(m, sn.PINGRESP, sn.Accepted)
 	case sn.REGISTER:
 		code := sn.Accepted
 		if !c.topics.set(m.TopicID, m.TopicName) {
 			code = sn.Congestion
 		}
-		c.say(m.Reply(sn.REGACK, code))
+		c.reply(m, sn.REGACK, code)
 	case sn.PUBLISH:
 		c.published(m)
 	case sn.PUBREL:
-		c.say(m.Reply(sn.PUBCOMP, sn.Accepted))
-		if held, ok := c.inbox.release(m.MsgID); ok {
-			c.hand(held)
+		c.reply(m, sn.PUBCOMP, sn.Accepted)
+		if released, ok := c.inbox.release(m.MsgID); ok {
+			c.hand(released)
 		}
 	default:
-		c.acknowledged(m)
+		return c.settle(m)
 	}
-	c.pump()
+	return false
 }
 
-func (c *client) published(m sn.Message) {
-	message := sim.Message{Topic: c.topics.nameOf(m, &c.predefined), Payload: m.Data, QoS: uint8(m.QoS), Retain: m.Retain}
+func (c *Client) reply(to sn.Message, t sn.Type, code sn.ReturnCode) {
+	reply := to.Reply(t, code)
+	reply.Envelope = to.Envelope
+	c.out.send(reply)
+}
+
+func (c *Client) connecting() bool {
+	open := c.out.open.Type
+	return open == sn.CONNECT || open == sn.WILLTOPIC || open == sn.WILLMSG
+}
+
+// giveWill answers a prompt. A will with no topic is the empty WILLTOPIC that deletes a stored one.
+func (c *Client) giveWill(prompt sn.Message) {
+	if c.Will == nil || !c.connecting() {
+		return
+	}
+	m := sn.Message{Type: sn.WILLMSG, Data: c.Will.Payload}
+	if prompt.Type == sn.WILLTOPICREQ {
+		m = sn.Message{Type: sn.WILLTOPIC, QoS: sn.QoS(min(c.Will.QoS, 2)), Retain: c.Will.Retain, TopicName: c.Will.Topic, Empty: c.Will.Topic == ""}
+	}
+	m.Envelope = prompt.Envelope
+	c.out.start(m)
+}
+
+// settle ends the request that an acknowledgement answers, and keeps the topic id that it gives.
+func (c *Client) settle(ack sn.Message) bool {
+	request := c.out.open
+	answered, isAck := requests[ack.Type]
+	if !isAck || !c.out.settle(answered, ack.MsgID) {
+		return false
+	}
+	named := ack.Type == sn.REGACK || ack.Type == sn.SUBACK && request.TopicIDType == sn.Normal && !sn.HasWildcard(request.TopicName)
+	if named && ack.ReturnCode == sn.Accepted {
+		c.topics.set(ack.TopicID, request.TopicName)
+	}
+	early := c.early
+	c.early = nil
+	for _, m := range early {
+		c.published(m)
+	}
+	return true
+}
+
+func (c *Client) published(m sn.Message) {
+	m.TopicName = c.topics.nameOf(m, &c.predefined)
+	// As in MQTT, a retained message may overtake SUBACK.
+	if m.TopicName == "" && c.out.open.Type == sn.SUBSCRIBE && len(c.early) < maxHeld {
+		m.Data = bytes.Clone(m.Data)
+		c.early = append(c.early, m)
+		return
+	}
+	if c.OnPublish != nil && (m.QoS != 2 || !c.inbox.has(m.MsgID)) {
+		c.OnPublish(m)
+	}
+	message := sim.Message{Topic: m.TopicName, Payload: m.Data, QoS: uint8(m.QoS), Retain: m.Retain}
 	switch {
 	case message.Topic == "":
-		c.say(m.Reply(sn.PUBACK, sn.InvalidTopicID))
+		c.reply(m, sn.PUBACK, sn.InvalidTopicID)
 	case m.QoS < 2:
 		if m.QoS == 1 {
-			c.say(m.Reply(sn.PUBACK, sn.Accepted))
+			c.reply(m, sn.PUBACK, sn.Accepted)
 		}
 		c.hand(message)
 	case c.inbox.hold(m.MsgID, message):
-		c.say(m.Reply(sn.PUBREC, sn.Accepted))
+		c.reply(m, sn.PUBREC, sn.Accepted)
 	default:
-		c.say(m.Reply(sn.PUBACK, sn.Congestion))
+		c.reply(m, sn.PUBACK, sn.Congestion)
 	}
 }
 
-func (c *client) hand(m sim.Message) {
-	if c.config.OnMessage != nil {
-		c.config.OnMessage(m)
+func (c *Client) hand(m sim.Message) {
+	if c.deliver != nil {
+		c.deliver(m)
 	}
 }

@@ -37,7 +37,8 @@ func (s *session) pop() {
 
 // shift drops a queue's head, and keeps the array of one that becomes empty.
 func shift[T any](queue []T) []T {
-	if clear(queue[:1]); len(queue) == 1 {
+	clear(queue[:1])
+	if len(queue) == 1 {
 		return queue[:0]
 	}
 	return queue[1:]

@@ -1,208 +1,243 @@
 package mqttsn
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
-	"hash/fnv"
-	"slices"
+	"math"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
-// linger is how long a sleepy client stays active after its last task.
-const linger = 500 * time.Millisecond
+var (
+	errUnanswered   = errors.New("the gateway does not answer")
+	errDisconnected = errors.New("the gateway sent DISCONNECT")
+	errClosed       = errors.New("the client was closed")
+	errFull         = errors.New("too many messages are waiting")
+	errTooLong      = errors.New("the message does not fit a datagram")
+	errUnknownFate  = errors.New("the session ended before PUBCOMP")
+)
 
-// task is a message to publish, or a subscription to Topic at QoS.
-type task struct {
-	outgoing
-	subscribe bool
-	done      func(error)
+// clientParts are what a client's quirks wrap.
+type clientParts struct {
+	wire[*device]
+	retry    time.Duration // Tretry
+	retries  int           // Nretry
+	wait     time.Duration // Twait
+	searches sim.Schedule
 }
 
-var deviceTraits = sim.DeviceTraits{
-	Modes: [3]string{"at most once", "at least once", "exactly once"}, Wills: true, Retains: true, Sleeps: true, KeepsSessions: true,
-	ClientIDs: true, ShowsQoS: true,
+// device is a [Client] that stays connected by itself, and works through its tasks.
+// It has one exchange open at a time, which keeps it within 6.5, 6.6 and 6.9.
+type device struct {
+	*sim.Env
+	*Client
+	clientParts
+	config sim.DeviceConfig
+	dial   sim.Dialer
+	port   netem.Port
+	buffer []byte
+
+	state     state
+	failures  int  // in a row, for the back-off
+	fresh     bool // the gateway may have forgotten us, so the next connection sets everything up
+	stored    bool // the gateway keeps our session after a DISCONNECT
+	closed    bool
+	ping      *netem.Timer
+	searching *sim.Retransmission
+	pause     *netem.Timer // runs while the gateway is congested
+	later     *netem.Timer // the next reconnection, nap or awakening
+
+	subscriptions []task
+	tasks         []task
 }
 
-// NewDevice starts a client for fleets and benchmarks. A sleepy one becomes
-// active to publish, and otherwise wakes only to fetch what was kept for it.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
-	if id := env.Login.ClientID; id == "" || len(id) > sn.MaxClientID {
-		own := *env
-		own.Login.ClientID, env = fitClientID(env), &own
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) *device {
+	c := &device{Env: env, config: config, fresh: true}
+	c.clientParts = clientParts{
+		wire: wire[*device]{
+			decode:  func(b []byte) (sn.Message, error) { return sn.Decode(codec.Server, b) },
+			receive: (*device).handle, send: (*device).write,
+		},
+		retry: env.Duration(RetryKey, DefaultRetry), retries: retries, wait: congestedFor,
+		searches: sim.Doubling(searchDelay, sim.Endless),
 	}
-	c := newClient(env, dial, config)
-	c.connect()
+	clientQuirks.Apply(env, &c.clientParts)
+	c.dial = c.Dialer(env, dial)
+	c.Client = NewClient(env, c.say)
+	c.Will, c.deliver = config.Will, config.OnMessage
+	c.out.schedule, c.out.giveUp = sim.Every(c.retry, c.retries), c.unanswered
 	return c
 }
 
-// fitClientID returns an id within the limit of 5.3.1, the same one for the same name.
-func fitClientID(env *sim.Env) string {
-	if env.Login.ClientID == "" {
-		return fmt.Sprintf("mqd%016x", env.Rand.Uint64())
+// socket is one of the client's connections. One that it has left behind is ignored.
+type socket struct {
+	c    *device
+	port netem.Port
+}
+
+func (s *socket) Receive(datagram []byte) {
+	if m, err := s.c.decode(datagram); err == nil && s.port == s.c.port {
+		s.c.receive(s.c, m)
 	}
-	h := fnv.New64a()
-	h.Write([]byte(env.Login.ClientID))
-	return fmt.Sprintf("mqd%016x", h.Sum64())
 }
 
-// Publish implements [sim.Device].
-func (c *client) Publish(m sim.Message, done func(error)) {
-	m.Payload, m.QoS = bytes.Clone(m.Payload), min(m.QoS, 2)
-	c.add(task{outgoing: outgoing{Message: m}, done: done})
+func (s *socket) Closed(why error) {
+	if s.port == s.c.port {
+		s.c.port = nil
+		s.c.down(why)
+	}
 }
 
-// Subscribe implements [sim.Device].
-func (c *client) Subscribe(filter string, qos uint8, done func(error)) {
-	c.add(task{outgoing: outgoing{Message: sim.Message{Topic: filter, QoS: min(qos, 2)}}, subscribe: true, done: done})
+func (c *device) say(m sn.Message) { c.send(c, m) }
+
+func (c *device) write(m sn.Message) {
+	if c.port == nil {
+		s := &socket{c: c}
+		s.port = c.dial(s)
+		c.port = s.port
+	}
+	c.buffer = m.Append(c.buffer[:0])
+	c.port.Send(c.buffer)
 }
 
-func (c *client) add(t task) {
+func seconds(d time.Duration) uint16 { return uint16(min(math.Ceil(d.Seconds()), math.MaxUint16)) }
+
+func (c *device) connect() {
+	c.stopTimers()
+	c.state = disconnected
+	m := sn.Message{Type: sn.CONNECT, ProtocolID: sn.ProtocolID, Duration: seconds(c.config.KeepAlive), ClientID: c.Login.ClientID}
+	if c.fresh {
+		m.CleanSession, m.Will = !c.config.Persistent, c.config.Will != nil
+	}
+	c.stored = !m.CleanSession
+	c.out.start(m)
+}
+
+func (c *device) stopTimers() {
+	c.out.stop()
+	c.ping.Stop()
+	c.searching.Stop()
+	c.later.Stop()
+}
+
+func (c *device) connected() {
+	c.state, c.failures = active, 0
+	if period := time.Duration(seconds(c.config.KeepAlive)) * time.Second; period > 0 {
+		c.ping = c.After(period*9/10, func() {
+			c.ping.Reset(period * 9 / 10)
+			if ping := (sn.Message{Type: sn.PINGREQ}); c.out.waiting {
+				c.say(ping)
+			} else {
+				c.out.start(ping)
+			}
+		})
+	}
+	if c.fresh {
+		c.fresh = false
+		c.setUp()
+		c.report(nil)
+	}
+}
+
+func (c *device) report(down error) {
+	if c.config.OnState != nil {
+		c.config.OnState(down)
+	}
+}
+
+func (c *device) unanswered() {
+	if c.state == awake {
+		c.fresh = true
+		c.doze()
+	} else {
+		c.down(errUnanswered)
+	}
+}
+
+// down gives up the connection, and tries again from a new socket unless the client is closed.
+func (c *device) down(why error) {
+	c.stopTimers()
+	c.state, c.fresh = disconnected, true
+	if port := c.port; port != nil {
+		c.port = nil
+		port.Close()
+	}
+	if c.closed {
+		return
+	}
+	backOff := time.Second << min(c.failures, 6)
+	c.failures++
+	c.later = c.After(backOff/2+time.Duration(c.Rand.Int64N(int64(backOff/2))), c.connect)
+	c.report(why)
+}
+
+// nap asks for longer than it means to sleep, so that a lost PINGREQ does not cost it the session.
+func (c *device) nap() {
+	c.stopTimers()
+	c.out.start(sn.Message{Type: sn.DISCONNECT, Sleep: true, Duration: seconds(c.config.Sleep + 2*c.retry)})
+}
+
+func (c *device) doze() {
+	const longest = 16 * time.Hour // within what a Duration can say
+	c.state = asleep
+	c.later = c.After(min(c.config.Sleep, longest), func() {
+		c.state = awake
+		c.out.start(sn.Message{Type: sn.PINGREQ, ClientID: c.Login.ClientID})
+	})
+	c.pump()
+}
+
+func (c *device) handle(m sn.Message) {
+	open := c.out.open.Type
 	switch {
-	case c.closed:
-		t.finish(errClosed)
-	case max(len(t.Topic), len(t.Payload)) > maxData:
-		t.finish(errTooLong)
-	case len(c.tasks) >= maxQueue:
-		t.finish(errFull)
-	default:
-		c.tasks = append(c.tasks, t)
+	case m.Type == sn.DISCONNECT && open == sn.DISCONNECT && !c.closed:
+		c.out.stop()
+		c.doze()
+	case m.Type == sn.DISCONNECT && (open == sn.DISCONNECT || c.state == active || c.state == awake):
+		c.down(errDisconnected)
+	case m.Type == sn.GWINFO && c.state == disconnected && !c.out.waiting && !c.closed:
+		c.connect()
+	case !c.connecting():
+		if c.state == active || c.state == awake {
+			c.converse(m)
+		}
+	case m.Type == sn.WILLTOPICREQ || m.Type == sn.WILLMSGREQ:
+		c.Receive(m)
+	case m.Type == sn.CONNACK && m.ReturnCode != sn.Accepted:
+		c.down(rejection(m))
+	case m.Type == sn.CONNACK && c.closed:
+		c.out.start(sn.Message{Type: sn.DISCONNECT})
+	case m.Type == sn.CONNACK:
+		c.out.stop()
+		c.connected()
 		c.pump()
 	}
 }
 
-func (t task) finish(err error) { devices.Tell(t.done, err) }
+func rejection(m sn.Message) error { return fmt.Errorf("%s says %s", m.Type, m.ReturnCode) }
 
-func (c *client) finish(err error) {
-	t := c.tasks[0]
-	c.tasks = shift(c.tasks)
-	t.finish(err)
-}
-
-// Close implements [sim.Device]. Only a clean CONNECT removes a stored session.
-func (c *client) Close() {
-	if c.closed {
-		return
+// converse takes a message on an established connection.
+func (c *device) converse(m sn.Message) {
+	if c.state == awake && m.Type != sn.PINGRESP {
+		c.out.extend()
 	}
-	c.closed = true
-	c.stopTimers()
-	c.pause.Stop()
-	for len(c.tasks) > 0 {
-		c.finish(errClosed)
-	}
-	switch c.state = disconnected; {
-	case c.stored:
-		c.out.start(sn.Message{Type: sn.CONNECT, CleanSession: true, ProtocolID: sn.ProtocolID, Duration: 60, ClientID: c.Login.ClientID})
-	case c.port != nil:
-		c.out.start(sn.Message{Type: sn.DISCONNECT})
-	}
-}
-
-// setUp starts afresh, as CONNACK does not say whether the gateway has kept the session.
-func (c *client) setUp() {
-	c.topics = topics{}
-	c.tasks, c.subscriptions = append(c.subscriptions, c.tasks...), nil
-	if c.stored {
-		return
-	}
-	c.inbox = nil
-	for i := range c.tasks {
-		c.tasks[i].id = 0
-	}
-	if i := slices.IndexFunc(c.tasks, func(t task) bool { return t.released }); i >= 0 {
-		t := c.tasks[i]
-		c.tasks = slices.Delete(c.tasks, i, i+1)
-		t.finish(errUnknownFate)
-	}
-}
-
-// address returns how to name a topic, with TopicID 0 if it needs registering.
-func (c *client) address(name string) sn.Message {
-	switch id := c.predefined.ids[name]; {
-	case id != 0:
-		return sn.Message{TopicIDType: sn.Predefined, TopicID: id}
-	case len(name) == 2 && !sn.HasWildcard(name):
-		return sn.Message{TopicIDType: sn.Short, TopicID: sn.ShortID(name)}
-	}
-	return sn.Message{TopicID: c.topics.ids[name]}
-}
-
-func (c *client) pump() {
-	if c.state == asleep && len(c.tasks) > 0 {
-		c.connect()
-	}
-	for c.state == active && !c.out.waiting && !c.pause.Pending() {
-		if len(c.tasks) == 0 {
-			if c.config.Sleep > 0 && !c.later.Pending() {
-				c.later = c.After(linger, func() {
-					if !c.out.waiting && len(c.tasks) == 0 {
-						c.nap()
-					}
-				})
-			}
-			return
+	request := c.out.open
+	acknowledged := c.Receive(m)
+	switch {
+	case m.Type == sn.PINGRESP:
+		if acknowledged && c.state == awake {
+			c.fresh = false
+			c.doze()
 		}
-		head := &c.tasks[0]
-		switch m := c.address(head.Topic); {
-		case head.subscribe:
-			m.Type, m.QoS, m.MsgID, m.TopicName = sn.SUBSCRIBE, sn.QoS(head.QoS), c.out.nextID(), head.Topic
-			c.out.start(m)
-		case m.TopicID == 0:
-			c.out.start(sn.Message{Type: sn.REGISTER, MsgID: c.out.nextID(), TopicName: head.Topic})
-		case head.QoS == 0:
-			c.say(head.next(&c.out, m))
-			c.finish(nil)
-		default:
-			c.out.start(head.next(&c.out, m))
-		}
+	case acknowledged:
+		c.heed(m)
+		c.advance(request, m)
+	case m.Type == sn.PUBACK && m.MsgID == 0: // the refusal of a QoS 0 message
+		c.heed(m)
 	}
-}
-
-// requests are what each acknowledgement answers.
-var requests = [...]sn.Type{sn.REGACK: sn.REGISTER, sn.SUBACK: sn.SUBSCRIBE, sn.PUBACK: sn.PUBLISH, sn.PUBREC: sn.PUBLISH, sn.PUBCOMP: sn.PUBREL}
-
-// acknowledged takes the gateway's answer to a step of the first task, or its refusal of a QoS 0 message.
-func (c *client) acknowledged(m sn.Message) {
-	open := c.out.open
-	settled := m.Type.HasMsgID() && int(m.Type) < len(requests) && c.out.settle(requests[m.Type], m.MsgID)
-	if !settled && (m.Type != sn.PUBACK || m.MsgID != 0) {
-		return
-	}
-	if m.Type == sn.PUBACK && m.ReturnCode == sn.InvalidTopicID {
-		c.topics.forget(m.TopicID)
-	}
-	if m.ReturnCode == sn.Congestion {
-		c.pause.Stop()
-		c.pause = c.After(c.wait, c.pump)
-	}
-	if !settled {
-		return
-	}
-	switch head := &c.tasks[0]; {
-	case m.ReturnCode == sn.Congestion:
-		head.id = 0
-	case m.Type == sn.PUBACK && m.ReturnCode == sn.InvalidTopicID && open.TopicIDType == sn.Normal && !head.bounced:
-		c.topics.forget(open.TopicID)
-		head.id, head.bounced = 0, true
-	case m.ReturnCode != sn.Accepted:
-		c.finish(rejection(m))
-	case m.Type == sn.REGACK:
-		if sn.ReservedID(m.TopicID) || !c.topics.set(m.TopicID, head.Topic) {
-			c.finish(fmt.Errorf("the topic id %d cannot be used", m.TopicID))
-		}
-	case m.Type == sn.PUBREC:
-		head.released = true
-	case m.Type == sn.SUBACK:
-		if open.TopicIDType == sn.Normal && !sn.HasWildcard(head.Topic) {
-			c.topics.set(m.TopicID, head.Topic)
-		}
-		c.subscriptions = append(slices.DeleteFunc(c.subscriptions, func(t task) bool { return t.Topic == head.Topic }),
-			task{outgoing: head.outgoing, subscribe: true})
-		c.finish(nil)
-	default:
-		c.finish(nil)
-	}
+	c.pump()
 }

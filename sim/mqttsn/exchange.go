@@ -14,7 +14,7 @@ import (
 
 // Reference is the reference gateway and client.
 var Reference = &sim.Reference{
-	NewServer: newGateway, StartClient: startClient, NewDevice: NewDevice, ServerQuirks: &gatewayQuirks, ClientQuirks: &clientQuirks,
+	NewServer: newGateway, StartClient: startClient, NewDevice: startDevice, ServerQuirks: gatewayQuirks, ClientQuirks: clientQuirks,
 	Device: deviceTraits,
 }
 
@@ -43,15 +43,14 @@ type wire[E any] struct {
 // exchange supervises the one message whose answer a peer is waiting for (6.13).
 type exchange struct {
 	clock    netem.Clock
-	interval time.Duration
-	retries  int
+	schedule sim.Schedule
 	send     func(sn.Message)
-	giveUp   func()
+	giveUp   func() // it may be nil
 
 	open    sn.Message
 	waiting bool
 	resent  int
-	timer   *netem.Timer
+	retry   *sim.Retransmission
 	lastID  uint16
 }
 
@@ -68,27 +67,28 @@ func (e *exchange) start(m sn.Message) {
 
 // extend restarts the timer and the counter.
 func (e *exchange) extend() {
-	if e.resent = 0; e.timer == nil {
-		e.timer = e.clock.After(e.interval, e.expire)
-	} else {
-		e.timer.Reset(e.interval)
+	e.retry.Stop()
+	e.retry = sim.Retransmit(e.clock, e.schedule, e.resend, e.expire)
+}
+
+func (e *exchange) resend(transmission int) {
+	e.resent = transmission
+	if transmission > 0 {
+		e.open.DUP = e.open.Type == sn.PUBLISH || e.open.Type == sn.SUBSCRIBE
+		e.send(e.open)
 	}
 }
 
 func (e *exchange) expire() {
-	if e.resent++; e.resent > e.retries {
-		e.stop()
+	e.stop()
+	if e.giveUp != nil {
 		e.giveUp()
-		return
 	}
-	e.open.DUP = e.open.Type == sn.PUBLISH || e.open.Type == sn.SUBSCRIBE
-	e.timer.Reset(e.interval)
-	e.send(e.open)
 }
 
 func (e *exchange) stop() {
 	e.open, e.waiting = sn.Message{}, false
-	e.timer.Stop()
+	e.retry.Stop()
 }
 
 // settle ends the exchange if it is open for a message of type t with this MsgId.
@@ -111,6 +111,10 @@ type held struct {
 }
 
 const maxHeld = 16
+
+func (in inbox) has(id uint16) bool {
+	return slices.ContainsFunc(in, func(h held) bool { return h.id == id })
+}
 
 // hold reports false if there is no room.
 func (in *inbox) hold(id uint16, m sim.Message) bool {

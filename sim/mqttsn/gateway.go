@@ -26,7 +26,8 @@ const gatewayID = 1
 // gatewayParts are what a gateway's quirks wrap.
 type gatewayParts struct {
 	wire[*node]
-	retries   int
+	retry     sim.Schedule
+	nameOf    func(*session, sn.Message) string    // "" if its topic id stands for nothing
 	assign    func(s *session, name string) uint16 // 0 if the table is full
 	publish   func(sim.Member, sim.Message) error
 	subscribe func(s *session, filter string, qos uint8) error
@@ -62,7 +63,9 @@ func newGateway(env *sim.Env) sim.Server {
 			decode:  func(b []byte) (sn.Message, error) { return sn.Decode(codec.Client, b) },
 			receive: (*node).handle, send: (*node).write,
 		},
-		retries: retries, assign: (*session).newID, publish: sim.Member.Publish, deliver: (*session).enqueue, timeout: (*session).tolerance,
+		retry:  sim.Every(env.Duration(RetryKey, DefaultRetry), retries),
+		nameOf: func(s *session, m sn.Message) string { return s.topics.nameOf(m, &g.predefined) },
+		assign: (*session).newID, publish: sim.Member.Publish, deliver: (*session).enqueue, timeout: (*session).tolerance,
 		subscribe: func(s *session, filter string, qos uint8) error { return s.member.Subscribe(filter, qos) },
 	}
 	gatewayQuirks.Apply(env, &g.gatewayParts)

@@ -64,10 +64,10 @@ func (b *bench) dial(h netem.Handler) netem.Port {
 }
 
 // device returns a client, and what it has received.
-func (b *bench) device(id string, config sim.DeviceConfig) (*client, *[]string) {
+func (b *bench) device(id string, config sim.DeviceConfig) (*device, *[]string) {
 	got := new([]string)
 	config.OnMessage = func(m sim.Message) { *got = append(*got, show(m)) }
-	return NewDevice(b.env(id), b.dial, config).(*client), got
+	return startDevice(b.env(id), b.dial, config).(*device), got
 }
 
 func show(m sim.Message) string { return fmt.Sprintf("%s %d %s", m.Topic, m.QoS, m.Payload) }
@@ -265,8 +265,8 @@ func BenchmarkMQTTSNRoundTrip(b *testing.B) {
 	for qos := range uint8(3) {
 		b.Run(fmt.Sprint("qos", qos), func(b *testing.B) {
 			w, arrived := newBench(b, 1, "none"), false
-			NewDevice(w.env("sub"), w.dial, sim.DeviceConfig{OnMessage: func(sim.Message) { arrived = true }}).Subscribe("a/b", qos, nil)
-			pub := NewDevice(w.env("pub"), w.dial, sim.DeviceConfig{})
+			startDevice(w.env("sub"), w.dial, sim.DeviceConfig{OnMessage: func(sim.Message) { arrived = true }}).Subscribe("a/b", qos, nil)
+			pub := startDevice(w.env("pub"), w.dial, sim.DeviceConfig{})
 			w.pass(time.Second)
 			m := sim.Message{Topic: "a/b", QoS: qos, Payload: make([]byte, 64)}
 			for b.Loop() {

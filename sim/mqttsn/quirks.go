@@ -2,7 +2,6 @@ package mqttsn
 
 import (
 	"bytes"
-	"strings"
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
@@ -10,12 +9,9 @@ import (
 )
 
 var (
-	gatewayQuirks sim.Quirks[gatewayParts]
-	clientQuirks  sim.Quirks[clientParts]
+	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, gatewayVariants)
+	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientVariants)
 )
-
-// rules spells out requirement ids that are given without their "MQTTSN-".
-func rules(short string) string { return "MQTTSN-" + strings.ReplaceAll(short, " ", " MQTTSN-") }
 
 // hook stands in for a step of a peer. It goes on, if at all, by calling next.
 type hook[E any] func(e E, m sn.Message, next func(sn.Message))
@@ -90,9 +86,9 @@ func swapped(n uint16) uint16 { return n<<8 | n>>8 }
 func shared[P, E any](q *sim.Quirks[P], wireOf func(*P) *wire[E]) {
 	type W = *wire[E]
 	defect := func(name, summary, breaks string, apply func(W)) {
-		q.Defect(name, summary, rules(breaks), func(p *P) { apply(wireOf(p)) })
+		q.Defect(name, summary, breaks, func(p *P) { apply(wireOf(p)) })
 	}
-	defect("length-omits-itself", "leaves the Length octet out of a PUBLISH's Length", "5.2.1-1", func(w W) {
+	defect("length-omits-itself", "leaves the Length octet out of a PUBLISH's Length", "MQTTSN-5.2.1-1", func(w W) {
 		w.garbles(func(m sn.Message, b []byte) []byte {
 			if m.Type == sn.PUBLISH {
 				b[0]--
@@ -100,26 +96,26 @@ func shared[P, E any](q *sim.Quirks[P], wireOf func(*P) *wire[E]) {
 			return b
 		})
 	})
-	defect("long-form-only-from-256", "ignores a short message that has the 3-octet Length", "5.2.1-3", func(w W) {
+	defect("long-form-only-from-256", "ignores a short message that has the 3-octet Length", "MQTTSN-5.2.1-3", func(w W) {
 		w.ignores(func(m sn.Message) bool { return m.LongLength }, sn.PUBLISH)
 	})
-	defect("mistyped-pubrel", "sends PUBREL under a reserved type", "5.2.2-1", func(w W) {
+	defect("mistyped-pubrel", "sends PUBREL under a reserved type", "MQTTSN-5.2.2-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.Type++ }, sn.PUBREL)
 	})
-	defect("always-dup", "sets DUP on a first PUBLISH", "5.3.4-1", func(w W) {
+	defect("always-dup", "sets DUP on a first PUBLISH", "MQTTSN-5.3.4-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.DUP = m.QoS > 0 }, sn.PUBLISH)
 	})
-	defect("drops-dup-flag", "retransmits without DUP", "5.3.4-2", func(w W) { w.writes(func(m *sn.Message) { m.DUP = false }, sn.PUBLISH) })
-	defect("reserved-topic-id-type", "sets both bits of TopicIdType", "5.3.4-4", func(w W) {
+	defect("drops-dup-flag", "retransmits without DUP", "MQTTSN-5.3.4-2", func(w W) { w.writes(func(m *sn.Message) { m.DUP = false }, sn.PUBLISH) })
+	defect("reserved-topic-id-type", "sets both bits of TopicIdType", "MQTTSN-5.3.4-4", func(w W) {
 		w.writes(func(m *sn.Message) { m.TopicIDType = 3 }, sn.PUBLISH)
 	})
-	defect("mqtt-failure-code", "rejects with MQTT's code 0x80", "5.3.10-1", func(w W) {
+	defect("mqtt-failure-code", "rejects with MQTT's code 0x80", "MQTTSN-5.3.10-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.ReturnCode = min(m.ReturnCode, 1) << 7 }, sn.PUBACK)
 	})
-	defect("latin1-names", "writes a topic name that is not UTF-8", "5.3.12-1", func(w W) {
+	defect("latin1-names", "writes a topic name that is not UTF-8", "MQTTSN-5.3.12-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.TopicName += "\xb0" }, sn.REGISTER)
 	})
-	defect("puback-as-in-mqtt", "sends a PUBACK that has only a MsgId", "5.4-1", func(w W) {
+	defect("puback-as-in-mqtt", "sends a PUBACK that has only a MsgId", "MQTTSN-5.4-1", func(w W) {
 		w.garbles(func(m sn.Message, b []byte) []byte {
 			if m.Type == sn.PUBACK {
 				return []byte{4, b[1], b[4], b[5]}
@@ -127,27 +123,27 @@ func shared[P, E any](q *sim.Quirks[P], wireOf func(*P) *wire[E]) {
 			return b
 		})
 	})
-	defect("regack-without-msgid", "leaves the MsgId of REGACK at 0", "5.4.11-1", func(w W) { w.writes(func(m *sn.Message) { m.MsgID = 0 }, sn.REGACK) })
-	defect("msgid-at-qos0", "numbers its QoS 0 messages", "5.4.12-1", func(w W) {
+	defect("regack-without-msgid", "leaves the MsgId of REGACK at 0", "MQTTSN-5.4.11-1", func(w W) { w.writes(func(m *sn.Message) { m.MsgID = 0 }, sn.REGACK) })
+	defect("msgid-at-qos0", "numbers its QoS 0 messages", "MQTTSN-5.4.12-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.MsgID = max(m.MsgID, 1) }, sn.PUBLISH)
 	})
-	defect("msgid-from-zero", "starts its MsgIds at 0", "5.4.12-2", func(w W) {
+	defect("msgid-from-zero", "starts its MsgIds at 0", "MQTTSN-5.4.12-2", func(w W) {
 		w.writes(func(m *sn.Message) { m.MsgID = 0 }, sn.PUBLISH)
 	})
-	defect("puback-without-topic", "leaves the TopicId of PUBACK at 0", "5.4.13-1", func(w W) { w.writes(func(m *sn.Message) { m.TopicID = 0 }, sn.PUBACK) })
-	defect("little-endian-acks", "swaps the octets of the MsgId that it echoes", "5.4.13-2 5.4.14-1", func(w W) {
+	defect("puback-without-topic", "leaves the TopicId of PUBACK at 0", "MQTTSN-5.4.13-1", func(w W) { w.writes(func(m *sn.Message) { m.TopicID = 0 }, sn.PUBACK) })
+	defect("little-endian-acks", "swaps the octets of the MsgId that it echoes", "MQTTSN-5.4.13-2 MQTTSN-5.4.14-1", func(w W) {
 		w.writes(func(m *sn.Message) { m.MsgID = swapped(m.MsgID) }, sn.PUBACK, sn.PUBREC, sn.PUBCOMP)
 	})
-	defect("wildcard-in-register", "registers a filter", "6.10-5", func(w W) { w.writes(func(m *sn.Message) { m.TopicName += "/#" }, sn.REGISTER) })
-	defect("no-puback", "never acknowledges QoS 1", "6.6-2", func(w W) { w.withholds(always, sn.PUBACK) })
-	defect("qos2-as-qos1", "answers QoS 2 with PUBACK", "6.6-3", func(w W) {
+	defect("wildcard-in-register", "registers a filter", "MQTTSN-6.10-5", func(w W) { w.writes(func(m *sn.Message) { m.TopicName += "/#" }, sn.REGISTER) })
+	defect("no-puback", "never acknowledges QoS 1", "MQTTSN-6.6-2", func(w W) { w.withholds(always, sn.PUBACK) })
+	defect("qos2-as-qos1", "answers QoS 2 with PUBACK", "MQTTSN-6.6-3", func(w W) {
 		w.reads(func(m *sn.Message) { m.QoS = min(m.QoS, 1) }, sn.PUBLISH)
 	})
-	defect("no-pubrel", "never releases a QoS 2 message", "6.6-4", func(w W) { w.withholds(always, sn.PUBREL) })
-	defect("ignores-repeated-publish", "answers a PUBLISH or a PUBREL only the first time that it comes", "6.6-6", func(w W) {
+	defect("no-pubrel", "never releases a QoS 2 message", "MQTTSN-6.6-4", func(w W) { w.withholds(always, sn.PUBREL) })
+	defect("ignores-repeated-publish", "answers a PUBLISH or a PUBREL only the first time that it comes", "MQTTSN-6.6-6", func(w W) {
 		w.ignores(repeats(), sn.PUBLISH, sn.PUBREL)
 	})
-	defect("silent-on-unknown-topic", "drops a PUBLISH whose topic id it does not know", "6.7-2", func(w W) {
+	defect("silent-on-unknown-topic", "drops a PUBLISH whose topic id it does not know", "MQTTSN-6.7-2", func(w W) {
 		w.withholds(func(m sn.Message) bool { return m.ReturnCode == sn.InvalidTopicID }, sn.PUBACK)
 	})
 
@@ -160,7 +156,10 @@ func shared[P, E any](q *sim.Quirks[P], wireOf func(*P) *wire[E]) {
 	})
 }
 
-func init() {
-	shared(&gatewayQuirks, func(p *gatewayParts) *wire[*node] { return &p.wire })
-	shared(&clientQuirks, func(p *clientParts) *wire[*client] { return &p.wire })
+func sharedWithClients(q *sim.Quirks[gatewayParts]) {
+	shared(q, func(p *gatewayParts) *wire[*node] { return &p.wire })
+}
+
+func sharedWithGateways(q *sim.Quirks[clientParts]) {
+	shared(q, func(p *clientParts) *wire[*device] { return &p.wire })
 }

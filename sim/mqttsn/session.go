@@ -48,7 +48,7 @@ func (g *gateway) newSession(clientID string) (*session, sn.ReturnCode) {
 		return nil, sn.Congestion
 	}
 	s := &session{g: g, clientID: clientID}
-	s.out = exchange{clock: g.Clock, interval: g.Duration(RetryKey, DefaultRetry), retries: g.retries, send: s.say, giveUp: s.unanswered}
+	s.out = exchange{clock: g.Clock, schedule: g.retry, send: s.say, giveUp: s.unanswered}
 	var err error
 	if s.member, err = g.hub.Join(sim.Login{ClientID: clientID}, s); err != nil {
 		return nil, sn.NotSupported
@@ -119,7 +119,8 @@ func (s *session) unanswered() {
 
 func (s *session) lose() {
 	s.detach()
-	if s.enter(disconnected); s.will.Topic != "" {
+	s.enter(disconnected)
+	if s.will.Topic != "" {
 		_ = s.g.publish(s.member, s.will) // there is nobody to tell of a refusal
 	}
 	s.disconnect()
@@ -127,7 +128,8 @@ func (s *session) lose() {
 
 func (s *session) disconnect() {
 	s.detach()
-	if s.enter(disconnected); s.clean {
+	s.enter(disconnected)
+	if s.clean {
 		s.discard()
 	}
 }
@@ -158,7 +160,8 @@ func (s *session) handle(m sn.Message) {
 	switch m.Type {
 	case sn.DISCONNECT:
 		s.say(sn.Message{Type: sn.DISCONNECT})
-		if s.sleep = m.Duration; m.Duration > 0 {
+		s.sleep = m.Duration
+		if m.Duration > 0 {
 			s.enter(asleep)
 		} else {
 			s.disconnect()
@@ -247,7 +250,7 @@ func (s *session) newID(name string) uint16 {
 }
 
 func (s *session) published(m sn.Message) {
-	message := sim.Message{Topic: s.topics.nameOf(m, &s.g.predefined), Payload: m.Data, QoS: uint8(max(m.QoS, 0)), Retain: m.Retain}
+	message := sim.Message{Topic: s.g.nameOf(s, m), Payload: m.Data, QoS: uint8(max(m.QoS, 0)), Retain: m.Retain}
 	code := sn.Accepted
 	switch {
 	case message.Topic == "" || m.TopicIDType == sn.Short && !isTopic(message.Topic):
@@ -270,7 +273,7 @@ func (s *session) filterOf(m sn.Message) string {
 	if m.TopicIDType == sn.Normal {
 		return m.TopicName
 	}
-	return s.topics.nameOf(m, &s.g.predefined)
+	return s.g.nameOf(s, m)
 }
 
 func (s *session) subscribe(m sn.Message) sn.Message {
@@ -290,7 +293,8 @@ func (s *session) subscribe(m sn.Message) sn.Message {
 		delete(s.known, ack.TopicID)
 		return sn.Message{Type: sn.SUBACK, MsgID: m.MsgID, ReturnCode: sn.NotSupported}
 	}
-	if delete(s.fixed, filter); m.TopicIDType != sn.Normal {
+	delete(s.fixed, filter)
+	if m.TopicIDType != sn.Normal {
 		put(&s.fixed, filter, sn.Message{TopicIDType: m.TopicIDType, TopicID: m.TopicID})
 	}
 	clear(s.refused)

@@ -9,16 +9,20 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-var watched = ids(`5.2.1-1 5.2.2-1 5.3.1-1 5.3.4-3 5.3.4-4 5.3.8-1 5.3.10-1 5.3.11-1 5.3.12-1 5.4-1 5.4-2 5.4.3-1 5.4.10-1
-	5.4.12-1 5.4.12-2 5.4.13-1 5.4.21-1 5.5-1 6.8-1 6.9-3 6.10-5`)
+var watched = []string{
+	"MQTTSN-5.2.1-1", "MQTTSN-5.2.2-1", "MQTTSN-5.3.1-1", "MQTTSN-5.3.4-3", "MQTTSN-5.3.4-4", "MQTTSN-5.3.8-1",
+	"MQTTSN-5.3.10-1", "MQTTSN-5.3.11-1", "MQTTSN-5.3.12-1", "MQTTSN-5.4-1", "MQTTSN-5.4-2", "MQTTSN-5.4.3-1",
+	"MQTTSN-5.4.10-1", "MQTTSN-5.4.12-1", "MQTTSN-5.4.12-2", "MQTTSN-5.4.13-1", "MQTTSN-5.4.21-1", "MQTTSN-5.5-1",
+	"MQTTSN-6.8-1", "MQTTSN-6.9-3", "MQTTSN-6.10-5",
+}
 
 // everyMessage is what any message that decodes has met, and met holds the rest by type.
 var (
-	everyMessage = ids("5.2.1-1 5.2.2-1 5.4-1 5.4-2")
+	everyMessage = []string{"MQTTSN-5.2.1-1", "MQTTSN-5.2.2-1", "MQTTSN-5.4-1", "MQTTSN-5.4-2"}
 	met          = [256][]string{
-		sn.CONNECT: ids("5.3.1-1 5.3.8-1"), sn.CONNACK: ids("5.3.10-1"), sn.WILLTOPIC: ids("5.3.12-1"),
-		sn.REGISTER: ids("5.3.12-1"), sn.REGACK: ids("5.3.10-1"), sn.PUBLISH: ids("5.3.4-3 5.3.4-4"), sn.PUBACK: ids("5.3.10-1"),
-		sn.SUBSCRIBE: ids("5.3.4-3 5.3.4-4"), sn.SUBACK: ids("5.3.10-1"),
+		sn.CONNECT: {"MQTTSN-5.3.1-1", "MQTTSN-5.3.8-1"}, sn.CONNACK: {"MQTTSN-5.3.10-1"}, sn.WILLTOPIC: {"MQTTSN-5.3.12-1"},
+		sn.REGISTER: {"MQTTSN-5.3.12-1"}, sn.REGACK: {"MQTTSN-5.3.10-1"}, sn.PUBLISH: {"MQTTSN-5.3.4-3", "MQTTSN-5.3.4-4"}, sn.PUBACK: {"MQTTSN-5.3.10-1"},
+		sn.SUBSCRIBE: {"MQTTSN-5.3.4-3", "MQTTSN-5.3.4-4"}, sn.SUBACK: {"MQTTSN-5.3.10-1"},
 	}
 )
 
@@ -58,7 +62,8 @@ func (r *requests) add(q request) {
 func (r *requests) judge(from codec.Side, kind sn.Type, msgID uint16, fits func(request) bool) (q request, judged, ok bool) {
 	for i := range r.ring {
 		if c := &r.ring[i]; c.from == from && c.kind == kind && c.msgID == msgID {
-			if ok = ok || fits(*c); c.open {
+			ok = ok || fits(*c)
+			if c.open {
 				q, judged, c.open = *c, true, false
 			}
 		}

@@ -73,33 +73,56 @@ func TestAFaultInEveryPUBACKFailsOneSpec(t *testing.T) {
 }
 
 func TestAHabitOfAClientFailsOnlyTheSpecThatCitesIt(t *testing.T) {
-	for defect, want := range map[string]string{"long-client-id": "connect/fields", "mqtt-protocol-level": "connect/fields"} {
-		suite := *mqttsn.Suite
-		suite.Reference = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
-			env.Quirks = []string{defect}
-			mqttsn.Suite.Reference.StartClient(env, dial, action)
-		}}
-		greeted := specs.ReferenceTarget(named("client/" + want))
-		greeted.Suite = &suite
-		hello := greeted.Hello(t.Context(), "", nil)
-		for _, spec := range suite.Specs() {
-			if spec.Side != codec.Client {
-				continue
-			}
-			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
-			j.Target.Remember(hello)
-			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
+	for _, defect := range []string{"long-client-id", "mqtt-protocol-level"} {
+		for _, spec := range ofSide(codec.Client) {
+			if o := spectest.Run(spec, defect); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, "connect/fields") {
 				t.Errorf("%s: %s", defect, spectest.Explain(o))
 			}
 		}
 	}
 }
 
-func TestAClientThatChangesItsPortIsStillJudged(t *testing.T) {
-	for _, id := range []string{"loss/connect", "loss/pingresp", "sleep/client-id", "sleep/only-listens"} {
-		if o := spectest.Run(named("client/"+id), "new-sockets"); o.Verdict != reports.Pass {
-			t.Error(spectest.Explain(o))
+func ofSide(side codec.Side) []*specs.Spec {
+	return slices.DeleteFunc(mqttsn.Suite.Specs(), func(s *specs.Spec) bool { return s.Side != side })
+}
+
+// The proof lets a variant end a spec as skip or na. These have to be judged in full.
+func TestUnusualPeersPassEverySpec(t *testing.T) {
+	for variant, side := range map[string]codec.Side{
+		"new-sockets": codec.Client, "two-sockets": codec.Client, "routes-very-late": codec.Server, "short-keep-alives": codec.Server, "ascii-topics": codec.Server,
+	} {
+		for _, spec := range ofSide(side) {
+			if o := spectest.Run(spec, variant); o.Verdict != reports.Pass {
+				t.Errorf("%s: %s", variant, spectest.Explain(o))
+			}
 		}
+	}
+}
+
+func TestEachDefectFailsWithItsImpact(t *testing.T) {
+	for _, c := range []struct {
+		id, defect string
+		impact     reports.Impact
+	}{
+		{"client/disconnect/unsolicited", "ignores-short-disconnect", reports.Interop},
+		{"client/disconnect/answer-taken", "ignores-short-disconnect", reports.Interop},
+		{"keep-alive/lost", "fixed-timeout", reports.Loss},
+		{"unsubscribe/name", "unsubscribes-everybody", reports.Loss},
+		{"unsubscribe/name", "ignores-unsubscribe", reports.Leak},
+		{"loss/qos2-publish", "drops-dup-messages", reports.Loss},
+		{"loss/qos2-pubrec", "forwards-each-copy", reports.Corruption},
+	} {
+		if o := spectest.Run(named(c.id), c.defect); o.Verdict != reports.Fail || o.Failures[0].Impact != c.impact {
+			t.Errorf("%s: want a failure with the impact %s: %s", c.defect, c.impact, spectest.Explain(o))
+		}
+	}
+}
+
+func TestAProfileCanAllowALateWill(t *testing.T) {
+	j := specs.Job{Spec: named("keep-alive/lost"), Target: specs.ReferenceTarget(named("keep-alive/lost")), Quirks: []string{"fixed-timeout"}}
+	j.Target.Values[specs.KeepAliveGrace.Key] = "30s"
+	if o := j.Run(t.Context()); o.Verdict != reports.Pass {
+		t.Error(spectest.Explain(o))
 	}
 }
 

@@ -11,15 +11,15 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Replay is MQTT-SN's part of `mqdrill replay`. Client ids and topic names move
+// newReplayer is MQTT-SN's part of `mqdrill replay`. Client ids and topic names move
 // under the replay's prefix, and topic ids follow the live gateway's choices.
-func Replay(p *specs.Playback) specs.Replayer {
-	return &replayer{Playback: p, s: &Session{p.Session}, clients: map[string]*replayClient{}}
+func newReplayer(p *specs.Playback) specs.Replayer {
+	return &replayer{Playback: p, s: newSession(p.Session), clients: map[string]*replayClient{}}
 }
 
 type replayer struct {
 	*specs.Playback
-	s        *Session
+	s        *session
 	clients  map[string]*replayClient // by recorded client id
 	order    []*replayClient
 	retained []string
@@ -57,11 +57,9 @@ func (r *replayer) CleanUp() {
 		}
 	}
 	if len(r.retained) > 0 {
-		p := r.s.client("cleanup")
+		p := r.s.login("cleanup")
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(r.retained))) {
-			m := p.message(p.register(name), 1, "")
-			m.Retain, m.Data = true, nil
-			p.publish(m)
+			p.removeRetained(name)
 		}
 	}
 }
@@ -199,7 +197,8 @@ func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
 	}
 	learn := func(name string) {
 		if name = a.Plain(name); name != "" && !sn.HasWildcard(name) && m.ReturnCode == sn.Accepted {
-			if c.names[side][m.TopicID] = name; a.Live {
+			c.names[side][m.TopicID] = name
+			if a.Live {
 				c.liveIDs[name] = m.TopicID
 			}
 		}
@@ -246,7 +245,8 @@ func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
 	case sn.PUBREL:
 		key += " for " + specs.NameOf(a, f.kind(false, m.NodeID), m.MsgID)
 	case sn.REGACK, sn.SUBACK:
-		if learn(c.asked[m.MsgID]); m.Type == sn.SUBACK && m.ReturnCode == sn.Accepted {
+		learn(c.asked[m.MsgID])
+		if m.Type == sn.SUBACK && m.ReturnCode == sn.Accepted {
 			fields["qos"] = fmt.Sprint(m.QoS)
 		}
 		fallthrough

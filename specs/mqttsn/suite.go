@@ -4,12 +4,12 @@ package mqttsn
 import (
 	_ "embed" // the catalogue
 	"errors"
-	"strings"
+	"fmt"
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
-	sim "github.com/mqdrill/mqdrill/sim/mqttsn"
+	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -36,7 +36,16 @@ var (
 		return nil
 	})
 
-	retryTime  = specs.Interval(sim.RetryKey, sim.DefaultRetry, "Tretry: the longest that it waits before it retransmits")
+	clientIDCount  = specs.Fixture("client_ids", "27", "how many client ids a run may use; with more, more specs run at once").Between(smallestPool+longIDs, 1000)
+	clientIDPrefix = specs.Fixture("client_id_prefix", "", "the start of our client ids, for a gateway that never forgets one; by default each run has its own").
+			Checked(func(prefix string) error {
+			if len(prefix) > longestPrefix {
+				return fmt.Errorf("at most %d characters", longestPrefix)
+			}
+			return nil
+		})
+
+	retryTime  = specs.Interval(reference.RetryKey, reference.DefaultRetry, "Tretry: the longest that it waits before it retransmits")
 	retryCount = specs.Number("mqttsn_retries", 5, "Nretry: how often the client retransmits before it gives up").Between(1, 100)
 	waitTime   = specs.Interval("mqttsn_wait", time.Second, "Twait: the least that the client waits when the gateway is congested")
 )
@@ -52,112 +61,27 @@ var Suite = specs.Register(&specs.Suite{
 	Name: "mqttsn", Standard: "MQTT-SN 1.2", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{{Name: "mqttsn", Transport: netem.UDP, Port: 1883}, {Name: "mqttsns", Transport: netem.UDP, Secure: true, Port: 8883}},
 	Format:  sn.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
-	Reference: sim.Reference, ReferenceProfile: referenceProfile,
+	Reference: reference.Reference, ReferenceProfile: referenceProfile,
 	Settings: []*specs.Setting{
 		mqtt.FeatureQoS1, mqtt.FeatureQoS2, mqtt.FeatureRetain, mqtt.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery,
-		specs.TopicPrefix, predefinedTopics, shortTopic, retryTime, retryCount, waitTime,
+		specs.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, specs.KeepAliveGrace, retryTime, retryCount, waitTime,
 	},
 	Actions: []specs.Action{
-		{Name: sim.ActConnect, Help: "connect, and stay connected"},
-		{Name: sim.ActWill, Help: "connect with a will"},
-		{Name: sim.ActSubscribe, Help: "subscribe at QoS 2, and stay connected"},
-		{Name: sim.ActQoS0, Help: "publish at QoS 0"},
-		{Name: sim.ActQoS1, Help: "publish several messages at QoS 1"},
-		{Name: sim.ActQoS2, Help: "publish several messages at QoS 2"},
-		{Name: sim.ActMinusOne, Help: "publish at QoS -1"},
-		{Name: sim.ActSleep, Help: "connect, go to sleep, and wake to fetch its messages"},
-		{Name: sim.ActSearch, Help: "search for a gateway at our address"},
-		{Name: sim.ActLeave, Help: "connect, and then disconnect"},
+		{Name: connects, Help: "connect, and stay connected"},
+		{Name: connectsWithWill, Help: "connect with a will"},
+		{Name: subscribes, Help: "subscribe at QoS 2, and stay connected"},
+		{Name: publishesQoS0, Help: "publish at QoS 0"},
+		{Name: publishesQoS1, Help: "publish several messages at QoS 1"},
+		{Name: publishesQoS2, Help: "publish several messages at QoS 2"},
+		{Name: publishesQoSMinus1, Help: "publish at QoS -1"},
+		{Name: sleeps, Help: "connect, go to sleep, and wake to fetch its messages"},
+		{Name: searches, Help: "search for a gateway at our address"},
+		{Name: disconnects, Help: "connect, and then disconnect"},
 	},
-	Hello: hello, Greet: greet, Probe: probe, Replay: Replay, Monitor: newMonitor, Watched: watched,
+	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: newReplayer, Monitor: newMonitor, Watched: watched,
 })
 
 var (
-	dsl                        = specs.NewDSL(Suite, func(s *specs.Session) *Session { return &Session{s} })
-	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
+	dsl                               = specs.NewDSL(Suite, newSession)
+	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
 )
-
-// ids spells out requirement ids that are given without their "MQTTSN-".
-func ids(short string) []string {
-	full := strings.Fields(short)
-	for i := range full {
-		full[i] = "MQTTSN-" + full[i]
-	}
-	return full
-}
-
-func cites(short string) specs.Traits { return specs.Cites(ids(short)...) }
-
-// Receiving adds a spec of gateways and one of clients. The body gets a PUBLISH that the target should accept.
-func Receiving(slug, title string, traits specs.Traits, qos sn.QoS, body func(*Session, *peer, sn.Message)) {
-	Spec(slug, title, traits, func(s *Session) {
-		s.usesQoS(qos)
-		p := s.client("client")
-		body(s, p, p.message(p.register(s.topic("t")), qos, "one"))
-	})
-	ClientSpec("client/"+slug, title, traits.Does(sim.ActSubscribe), func(s *Session) {
-		p := s.device(nil)
-		body(s, p, p.message(p.subscription(qos), qos, "one"))
-	})
-}
-
-// Sending adds a spec of gateways and one of clients. The body gets the target's PUBLISH, and answers it and its PUBREL itself.
-func Sending(slug, title string, traits specs.Traits, qos sn.QoS, body func(*Session, *peer, sn.Message)) {
-	Spec(slug, title, traits, func(s *Session) {
-		sub, m := s.delivery(qos)
-		body(s, sub, m)
-	})
-	ClientSpec("client/"+slug, title, traits.Does(publishing[qos]), func(s *Session) {
-		p, m := s.publication(qos)
-		body(s, p, m)
-	})
-}
-
-var publishing = [...]string{sim.ActQoS0, sim.ActQoS1, sim.ActQoS2}
-
-func hello(base *specs.Session) {
-	s := &Session{base}
-	p := s.dial("hello")
-	switch answer, ok := p.login(); {
-	case !ok:
-		s.Inconclusive("no answer to CONNECT: %s", p.Silence())
-	case answer.ReturnCode == sn.Congestion:
-		s.Busy("%s", answer)
-	case answer.ReturnCode != sn.Accepted:
-		s.Refused("%s", answer)
-	case answer.Type != sn.CONNACK:
-		s.Inconclusive("CONNECT was answered with %s", answer)
-	}
-	// Most specs register and publish. A fault that shows here is charged only to the specs that cite it.
-	p.send(p.registering(s.topic("t")))
-	if ack, ok := p.hears(s.Quiet(), len(p.log), is(sn.REGACK)); ok && ack.ReturnCode == sn.Accepted {
-		p.send(p.message(ack.Message, 1, "hello"))
-		p.hears(s.Quiet(), len(p.log), is(sn.PUBACK))
-		s.Hold(func() bool {
-			ack, ok := p.exchange(p.registering(s.topic("t")))
-			return ok && ack.Type == sn.REGACK && (ack.ReturnCode == sn.Accepted || ack.ReturnCode == sn.Congestion)
-		})
-	}
-}
-
-// probe learns the features that a gateway states in its answers.
-func probe(base *specs.Session) {
-	s := &Session{base}
-	p := s.client("probe")
-	accepts := func(m sn.Message) (sn.Message, bool) {
-		answer, ok := p.exchangeWithin(s.brief(), m)
-		return answer, ok && answer.Type == answerTo(m) && answer.ReturnCode == sn.Accepted
-	}
-	if ack, ok := accepts(p.subscribing(s.topic("t"), 2)); ok {
-		s.Has(mqtt.FeatureQoS1, ack.QoS >= 1)
-		s.Has(mqtt.FeatureQoS2, ack.QoS == 2)
-		_, ok = accepts(p.subscribing(s.topic("+"), 0))
-		s.Has(mqtt.FeatureWildcards, ok)
-	}
-	_, ok := accepts(sn.Message{Type: sn.SEARCHGW, Radius: 1})
-	s.Has(discovery, ok)
-	_, ok = accepts(sn.Message{Type: sn.WILLTOPICUPD, TopicName: s.topic("will")})
-	s.Has(willUpdates, ok)
-	answer, ok := s.dial("will").login(will("gone"))
-	s.Has(wills, ok && answer.Type == sn.CONNACK && answer.ReturnCode == sn.Accepted)
-}

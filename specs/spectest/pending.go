@@ -16,7 +16,5 @@ var pending = map[string]bool{
 
 	"mqtt5": true,
 
-	"mqttsn": true,
-
 	"sparkplug": true,
 }

@@ -105,6 +105,8 @@ func (r *run) width() int {
 			width = min(width, commandWidth)
 		case t.Datagram() && !t.Loopback(): // it may be a very small device
 			width = 1
+		case t.Suite.MostAtOnce != nil:
+			width = min(width, t.Suite.MostAtOnce(t))
 		}
 	}
 	if len(r.Targets) == 0 {

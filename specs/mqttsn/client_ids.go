@@ -1,0 +1,155 @@
+package mqttsn
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// A gateway may have room for only a few client ids, and never forget one. So the specs and hellos of a run take turns with a pool of them.
+const (
+	idsPerSpec    = 3
+	idsForHellos  = 4 // which specs leave free, as a run asks for hellos beside them
+	longIDs       = 2 // outside the pool, for the spec of 23 characters
+	longestPrefix = 16
+	smallestPool  = idsPerSpec + idsForHellos
+)
+
+// pool is the client ids that we use on one gateway.
+type pool struct {
+	prefix string
+
+	mu              sync.Mutex
+	size            int // how many may be in use at once
+	reserved        int
+	reservedBySpecs int
+	ids             []pooledID
+}
+
+type pooledID struct {
+	name            string
+	inUse, answered bool
+}
+
+var pools = struct {
+	sync.Mutex
+	byGateway map[string]*pool
+}{byGateway: map[string]*pool{}}
+
+func poolSize(values specs.Values) int { return int(values.Number(clientIDCount)) - longIDs }
+
+// mostSpecs is how many specs the pool has room for at once.
+func mostSpecs(t *specs.Target) int { return (poolSize(t.Values) - idsForHellos) / idsPerSpec }
+
+func (s *session) pool() *pool {
+	prefix, size := s.Values.Text(clientIDPrefix), poolSize(s.Values)
+	fresh := &pool{prefix: cmp.Or(prefix, s.Name("")), size: size}
+	if s.Target.Reference { // each spec has a gateway of its own
+		return fresh
+	}
+	pools.Lock()
+	defer pools.Unlock()
+	gateway := fmt.Sprintf("%s %s %d", s.Target.URL, prefix, size)
+	pools.byGateway[gateway] = cmp.Or(pools.byGateway[gateway], fresh)
+	return pools.byGateway[gateway]
+}
+
+// reservation is a session's share of the pool. It is made whole before the first id is taken, so no two sessions wait for each other.
+type reservation struct {
+	*pool
+	s     *session
+	count int
+	taken []int
+}
+
+// reserveClientIDs waits until the pool has ids to spare, and gives them back after the session's other clean-up.
+func (s *session) reserveClientIDs(count int) {
+	const pause = 20 * time.Millisecond
+	r := &reservation{pool: s.pool(), s: s, count: count}
+	for !r.reserve() {
+		s.Sleep(pause)
+	}
+	s.clientIDs = r
+	s.Defer(r.release)
+}
+
+func (s *session) takeClientID() string {
+	if s.clientIDs == nil {
+		s.reserveClientIDs(idsPerSpec)
+	}
+	return s.clientIDs.take()
+}
+
+// bySpec is how much of the reservation counts against the share of specs. A hello reserves one id.
+func (r *reservation) bySpec() int {
+	if r.count == 1 {
+		return 0
+	}
+	return r.count
+}
+
+func (r *reservation) reserve() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.reserved+r.count > r.size || r.bySpec() > 0 && r.reservedBySpecs+r.count > r.size-idsForHellos {
+		return false
+	}
+	r.reserved += r.count
+	r.reservedBySpecs += r.bySpec()
+	return true
+}
+
+// take prefers an id that the gateway knows.
+func (r *reservation) take() string {
+	if len(r.taken) == r.count {
+		panic("mqttsn: a spec takes more client ids than it has reserved")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i := slices.IndexFunc(r.ids, func(id pooledID) bool { return !id.inUse && id.answered })
+	if i < 0 {
+		i = slices.IndexFunc(r.ids, func(id pooledID) bool { return !id.inUse })
+	}
+	if i < 0 {
+		i = len(r.ids)
+		r.ids = append(r.ids, pooledID{name: fmt.Sprint(r.prefix, "c", i)})
+	}
+	r.ids[i].inUse, r.taken = true, append(r.taken, i)
+	return r.ids[i].name
+}
+
+func (r *reservation) release() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, i := range r.taken {
+		r.ids[i].inUse = false
+	}
+	r.reserved -= r.count
+	r.reservedBySpecs -= r.bySpec()
+}
+
+// learn notes whether a CONNECT was answered. If the gateway ignores a new id after it has
+// taken others, its table is full: the pool shrinks to fit, and the spec is tried again.
+func (r *reservation) learn(clientID string, answered bool) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i := slices.IndexFunc(r.ids, func(id pooledID) bool { return id.name == clientID })
+	if i < 0 || r.ids[i].answered {
+		return
+	}
+	r.ids[i].answered = answered
+	known := len(slices.DeleteFunc(slices.Clone(r.ids), func(id pooledID) bool { return !id.answered }))
+	if !answered && known > 0 {
+		r.size = min(r.size, max(known, smallestPool))
+		r.s.Busy("it ignores the CONNECT of a new client id after %d of ours; %s", known, fullTableAdvice)
+	}
+}
+
+const fullTableAdvice = "if it remembers only so many client ids, restart it, and set fixtures.client_id_prefix so that every run uses the same ones"
