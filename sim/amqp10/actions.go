@@ -9,7 +9,7 @@ import (
 
 // startClient carries out one of the suite's actions, and then stays connected.
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
-	c := dialClient(env, newParts(env, &clientQuirks), dial)
+	c := dialClient(env, newParts(env, clientQuirks), dial)
 	node := wire.Node{Address: "readings"}
 	reading := &wire.Message{
 		Properties: &wire.Properties{ContentType: "text/plain"},

@@ -15,7 +15,7 @@ import (
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
 	NewServer: newBroker, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits,
-	ServerQuirks: &serverQuirks, ClientQuirks: &clientQuirks,
+	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // parts are what a peer is assembled from.
@@ -35,6 +35,10 @@ type parts struct {
 	// sendMode and receiveMode are the settlement modes that a client asks for.
 	sendMode    wire.SenderSettleMode
 	receiveMode wire.ReceiverSettleMode
+	// amend may change each begin and attach before it is sent.
+	amend func(wire.Composite)
+	// driven is set for a [Conn]. It gives no credit and opens no window by itself, and hands over every delivery.
+	driven bool
 	brokerParts
 }
 
@@ -49,13 +53,23 @@ type limits struct {
 	idleTimeOut time.Duration
 	// firstNumber starts transfer ids, delivery ids and delivery counts.
 	firstNumber uint32
+	// numberFrom is the first channel and the first handle.
+	numberFrom uint32
+	// patience is how long a partner has to open a connection, or to answer our close.
+	patience time.Duration
 }
 
 func newParts(env *sim.Env, quirks *sim.Quirks[parts]) *parts {
-	p := &parts{
+	p := soundParts()
+	quirks.Apply(env, p)
+	return p
+}
+
+func soundParts() *parts {
+	return &parts{
 		limits: limits{
 			maxFrame: 64 << 10, channelMax: 255, handleMax: 1023, window: 2048, credit: 1000,
-			maxMessage: 1 << 20, idleTimeOut: 30 * time.Second,
+			maxMessage: 1 << 20, idleTimeOut: 30 * time.Second, patience: 30 * time.Second,
 		},
 		layers:        []wire.Protocol{wire.ProtocolSASL, wire.ProtocolAMQP},
 		closesOnError: true,
@@ -67,17 +81,21 @@ func newParts(env *sim.Env, quirks *sim.Quirks[parts]) *parts {
 			return n
 		},
 		assemble:    func(message []byte, t *wire.Transfer) []byte { return append(message, t.Payload...) },
+		amend:       func(wire.Composite) {},
 		brokerParts: soundBroker,
 	}
-	quirks.Apply(env, p)
-	return p
 }
 
-// application is what a connection serves: the broker, or a client.
-type application interface {
-	// authenticate takes the partner's SASL frames.
+// authenticator takes the partner's SASL header and frames.
+type authenticator interface {
 	authenticate(c *conn, frame wire.Composite)
+}
+
+// application is what a connection serves: the broker, a client, or the caller of a [Conn].
+type application interface {
+	authenticator
 	opened(c *conn)
+	begun(s *session)
 	// attached takes the partner's attach. If the partner started the exchange, it answers or refuses.
 	attached(l *link)
 	// next returns the message that a sending link would carry next, or nil. It keeps it until take.

@@ -29,6 +29,12 @@ type brokerParts struct {
 	keeps func(*message) bool
 	// remembers is how far a copying link takes itself to be, after the message with this serial.
 	remembers func(serial uint64) uint64
+	// understands says whether a message's annotations are such that it may be taken.
+	understands func(*wire.Message) bool
+	// lag is how long an accepted message takes to become available.
+	lag func(*message) time.Duration
+	// abandons says whether a transaction is rolled back when its control link goes.
+	abandons bool
 	// offers says whether the broker has an optional feature.
 	offers func(feature) bool
 }
@@ -53,7 +59,9 @@ var soundBroker = brokerParts{
 	retire: same[wire.State], defaultOutcome: same[wire.State], identify: same[linkID],
 	survives: func(h wire.Header) bool { return h.Durable },
 	storable: func(wire.Header) bool { return true },
-	offers:   func(feature) bool { return true },
+	abandons: true, understands: understood,
+	lag:    func(*message) time.Duration { return 0 },
+	offers: func(feature) bool { return true },
 }
 
 // broker keeps a queue at every address that is used.
@@ -68,7 +76,7 @@ type broker struct {
 }
 
 func newBroker(env *sim.Env) sim.Server {
-	return &broker{env: env, parts: newParts(env, &serverQuirks), queues: map[string]*queue{}, termini: map[linkID]*terminus{}}
+	return &broker{env: env, parts: newParts(env, serverQuirks), queues: map[string]*queue{}, termini: map[linkID]*terminus{}}
 }
 
 // Accept implements [sim.Server].
@@ -77,7 +85,7 @@ func (b *broker) Accept(port netem.Port) netem.Handler {
 		v := &visitor{broker: b, termini: map[*link]*terminus{}, errant: map[linkID]*session{}, txns: map[string]*transaction{}}
 		c := newConn(b.env, b.parts, v, codec.Server, "mqdrill")
 		c.port, c.layer, c.negotiate = port, b.layers[0], len(b.layers) > 1 && b.env.Users == nil
-		v.conn = c
+		v.conn, v.saslServer = c, saslServer{mechanisms: b.mechanisms(), admits: v.admitsPlain}
 		return c
 	})
 }
@@ -104,9 +112,9 @@ func (b *broker) refuses(address string) bool {
 // visitor is the broker's side of one connection.
 type visitor struct {
 	*broker
+	saslServer
 	conn          *conn
 	login         sim.Login
-	challenged    bool
 	member        sim.Member // set in a gateway, as are subscriptions
 	subscriptions []*terminus
 	turn          int // of its shared subscriptions
@@ -117,52 +125,21 @@ type visitor struct {
 	txns      map[string]*transaction
 }
 
-func (v *visitor) mechanisms() []wire.Symbol {
-	if v.env.Users != nil {
+func (b *broker) mechanisms() []wire.Symbol {
+	if b.env.Users != nil {
 		return []wire.Symbol{wire.Plain}
 	}
 	return []wire.Symbol{wire.Plain, wire.Anonymous}
 }
 
-func (v *visitor) authenticate(c *conn, frame wire.Composite) {
-	var response []byte
-	switch f := frame.(type) {
-	case *wire.ProtocolHeader:
-		c.send(0, &wire.SASLMechanisms{Mechanisms: v.mechanisms()})
-		return
-	case *wire.SASLInit:
-		switch {
-		case v.challenged || !slices.Contains(v.mechanisms(), f.Mechanism):
-		case f.Mechanism == wire.Anonymous:
-			v.admit(true)
-			return
-		case f.InitialResponse == nil:
-			v.challenged = true
-			c.send(0, &wire.SASLChallenge{Challenge: []byte{}})
-			return
-		default:
-			response = f.InitialResponse
-		}
-	case *wire.SASLResponse:
-		if v.challenged {
-			response = f.Response
-		}
-	}
+// admitsPlain judges a response of the mechanism PLAIN. A gateway leaves that to its hub, once open has named the client.
+func (v *visitor) admitsPlain(response []byte) bool {
 	username, password, ok := wire.PlainCredentials(response)
 	v.login = sim.Login{Username: string(username), Password: string(password)}
-	v.admit(ok && (v.env.Hub != nil || v.env.Admits(v.login)))
+	return ok && (v.env.Hub != nil || v.env.Admits(v.login))
 }
 
-func (v *visitor) admit(ok bool) {
-	c := v.conn
-	if !ok {
-		c.send(0, &wire.SASLOutcome{Code: wire.SASLAuth})
-		c.hangUp()
-		return
-	}
-	c.send(0, &wire.SASLOutcome{Code: wire.SASLOK})
-	c.layer, c.phase = wire.ProtocolAMQP, awaitingHeader
-}
+func (*visitor) begun(*session) {}
 
 func (v *visitor) opened(c *conn) {
 	if v.login.ClientID = c.remote.ContainerID; v.env.Hub != nil {
@@ -196,7 +173,7 @@ func (v *visitor) arrived(l *link, d *delivery) {
 	case err != nil && codec.RuleOf(err) != "AMQP10-3.2-5": // libraries leave out an empty body
 		d.conclude(&wire.Rejected{Error: fault(wire.DecodeError, "the message is malformed")})
 		return
-	case !understood(&decoded) && l.object(wire.NotImplemented, "an annotation is not understood"):
+	case !v.understands(&decoded) && l.object(wire.NotImplemented, "an annotation is not understood"):
 		return
 	case t.coordinator:
 		v.control(l, d, decoded.Value)

@@ -1,8 +1,6 @@
 package amqp10
 
 import (
-	"slices"
-
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/sim"
@@ -12,7 +10,8 @@ import (
 type client struct {
 	conn    *conn
 	session *session
-	outbox  map[*link][]*delivery
+	saslClient
+	outbox
 
 	onOpen     func()
 	onAttached func(*link)
@@ -23,7 +22,7 @@ type client struct {
 
 func dialClient(env *sim.Env, p *parts, dial sim.Dialer) *client {
 	c := &client{
-		outbox: map[*link][]*delivery{}, onAttached: func(*link) {}, onDetached: func(*link) {},
+		outbox: outbox{}, onAttached: func(*link) {}, onDetached: func(*link) {},
 		onMessage: func(*link, *wire.Message) {}, onClosed: func(error) {},
 	}
 	c.conn = newConn(env, p, c, codec.Client, env.Login.ClientID)
@@ -33,26 +32,7 @@ func dialClient(env *sim.Env, p *parts, dial sim.Dialer) *client {
 	return c
 }
 
-func (c *client) authenticate(conn *conn, frame wire.Composite) {
-	switch f := frame.(type) {
-	case *wire.ProtocolHeader:
-		return
-	case *wire.SASLMechanisms:
-		for _, init := range []*wire.SASLInit{wire.Login(conn.env.Login.Username, conn.env.Login.Password), wire.Login("", "")} {
-			if slices.Contains(f.Mechanisms, init.Mechanism) {
-				conn.send(0, init)
-				return
-			}
-		}
-	case *wire.SASLOutcome:
-		if f.Code == wire.SASLOK {
-			conn.start(wire.ProtocolAMQP)
-			return
-		}
-	}
-	conn.why = sim.ErrDenied
-	conn.hangUp()
-}
+func (*client) begun(*session) {}
 
 func (c *client) opened(conn *conn) {
 	if c.session = conn.begin(wire.Opt[uint16]{}); c.session != nil {
@@ -72,7 +52,7 @@ func (c *client) receiver(name string, node wire.Node, mode wire.SenderSettleMod
 
 // send queues a message. done is told its outcome, or nil when it has gone out settled.
 func (c *client) send(l *link, m *wire.Message, state wire.State, done func(outcome wire.State)) {
-	d := &delivery{payload: m.Bytes(), state: state, settled: l.local.SndSettleMode == wire.Some(wire.Settled)}
+	d := l.newDelivery(m.Bytes(), state)
 	d.onUpdate = func() {
 		outcome := d.partners
 		if transactional, ok := outcome.(*wire.TransactionalState); ok {
@@ -84,8 +64,7 @@ func (c *client) send(l *link, m *wire.Message, state wire.State, done func(outc
 			done(outcome)
 		}
 	}
-	c.outbox[l] = append(c.outbox[l], d)
-	l.pump()
+	c.post(l, d)
 }
 
 func (c *client) attached(l *link) {
@@ -100,15 +79,8 @@ func (c *client) attached(l *link) {
 	}
 }
 
-func (c *client) next(l *link) *delivery {
-	if len(c.outbox[l]) == 0 {
-		return nil
-	}
-	return c.outbox[l][0]
-}
-
 func (c *client) take(l *link, d *delivery) {
-	c.outbox[l][0], c.outbox[l] = nil, c.outbox[l][1:]
+	c.outbox.take(l, d)
 	if d.settled {
 		c.conn.env.After(0, d.onUpdate)
 	}

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// patience is how long a partner has to open a connection, or to answer our close.
-	patience = 30 * time.Second
 	// minIdleTimeOut is the shortest that we serve.
 	minIdleTimeOut = 50 * time.Millisecond
 	// No message is sent past the first backlog, and a partner that lets the second build up is dropped.
@@ -43,14 +41,15 @@ type conn struct {
 	app  application
 	*parts
 
-	side      codec.Side
-	phase     phase
-	layer     wire.Protocol // the header that a client has sent, or that a server insists on
-	negotiate bool          // a server takes SASL or AMQP, whichever comes
-	local     *wire.Open
-	remote    *wire.Open
-	openSent  bool
-	why       error
+	side        codec.Side
+	phase       phase
+	layer       wire.Protocol // the header that a client has sent, or that a server insists on
+	negotiate   bool          // a server takes SASL or AMQP, whichever comes
+	local       *wire.Open
+	remote      *wire.Open
+	remoteClose *wire.Close
+	openSent    bool
+	why         error
 
 	outgoing       map[uint32]*session // by our channel
 	incoming       map[uint16]*session // by the partner's
@@ -70,7 +69,7 @@ func newConn(env *sim.Env, p *parts, app application, side codec.Side, container
 			Properties:  wire.Map{{Key: wire.Symbol("product"), Value: wire.String("mqdrill")}},
 		},
 	}
-	c.watchdog = env.After(patience, c.checkIdle)
+	c.watchdog = env.After(p.patience, c.checkIdle)
 	return c
 }
 
@@ -88,8 +87,7 @@ func (c *conn) send(channel uint16, body wire.Composite) {
 	}
 	c.buf = wire.Packet{Channel: channel, Body: body}.Append(c.buf[:0])
 	switch {
-	case len(c.buf) > c.frameLimit():
-		c.close(fault(wire.FrameSizeTooSmall, "an answer does not fit in a frame"))
+	case len(c.buf) > c.frameLimit() && c.object(wire.FrameSizeTooSmall, "an answer does not fit in a frame"):
 	case c.port.Backlog() > hardBacklog:
 		c.phase = over
 		c.port.Reset()
@@ -135,17 +133,10 @@ func (c *conn) Receive(packet []byte) {
 	header, _ := p.Body.(*wire.ProtocolHeader)
 	_, unframed := wire.Format{}.Split(packet, 0)
 	switch {
-	case c.phase == over:
-	case c.phase == awaitingHeader:
-		c.header(header)
-	case c.phase == authenticating && err == nil && p.SASL() && len(packet) <= wire.MinMaxFrameSize:
-		c.app.authenticate(c, p.Body)
-	case c.phase == authenticating:
+	case c.phase == authenticating && (err != nil || !p.SASL() || len(packet) > wire.MinMaxFrameSize), c.phase == closing && unframed != nil:
 		c.hangUp()
-	case c.phase == closing:
-		if _, ok := p.Body.(*wire.Close); ok || unframed != nil {
-			c.hangUp()
-		}
+	case c.phase != awaitingOpen && c.phase != open:
+		c.handle(p)
 	case unframed != nil:
 		c.close(fault(wire.FramingError, "the frame header is malformed"))
 		c.hangUp()
@@ -158,7 +149,29 @@ func (c *conn) Receive(packet []byte) {
 	case err != nil && !tolerable(p, err):
 		c.object(wire.DecodeError, cmp.Or(codec.RuleOf(err), "a value is past a limit"))
 	default:
+		c.handle(p)
+	}
+}
+
+// handle takes a packet whose form has been checked.
+func (c *conn) handle(p wire.Packet) {
+	header, _ := p.Body.(*wire.ProtocolHeader)
+	theirClose, closes := p.Body.(*wire.Close)
+	if closes && c.remoteClose == nil {
+		c.remoteClose = theirClose
+	}
+	switch c.phase {
+	case awaitingHeader:
+		c.header(header)
+	case authenticating:
+		c.app.authenticate(c, p.Body)
+	case awaitingOpen, open:
 		c.frame(p)
+	case closing:
+		if closes {
+			c.hangUp()
+		}
+	case over:
 	}
 }
 
@@ -173,7 +186,8 @@ func (c *conn) header(h *wire.ProtocolHeader) {
 	if c.negotiate && h != nil && h.Protocol != wire.ProtocolTLS && h.Current() {
 		c.layer = h.Protocol
 	}
-	if c.negotiate = false; c.side == codec.Server {
+	c.negotiate = false
+	if c.side == codec.Server {
 		c.send(0, wire.HeaderFor(c.layer))
 	}
 	switch {
@@ -183,7 +197,8 @@ func (c *conn) header(h *wire.ProtocolHeader) {
 		c.phase = authenticating
 		c.app.authenticate(c, h)
 	default:
-		if c.phase = awaitingOpen; c.side == codec.Client {
+		c.phase = awaitingOpen
+		if c.side == codec.Client {
 			c.sendOpen()
 		}
 	}
@@ -198,8 +213,8 @@ func (c *conn) sendOpen() {
 
 func (c *conn) frame(p wire.Packet) {
 	o, isOpen := p.Body.(*wire.Open)
-	if isOpen != (c.phase == awaitingOpen) || isOpen && p.Channel != 0 {
-		c.object(wire.IllegalState, "open comes first, once, and on channel 0")
+	misplaced := isOpen != (c.phase == awaitingOpen) || isOpen && p.Channel != 0
+	if misplaced && c.object(wire.IllegalState, "open comes first, once, and on channel 0") {
 		return
 	}
 	switch body := p.Body.(type) {
@@ -222,6 +237,9 @@ func (c *conn) frame(p wire.Packet) {
 }
 
 func (c *conn) onOpen(o *wire.Open) {
+	if c.remote != nil {
+		return
+	}
 	c.remote, c.phase = o, open
 	c.sendOpen()
 	c.watchdog.Stop()
@@ -260,11 +278,13 @@ func (c *conn) checkIdle() {
 	}
 }
 
-// object closes the connection over a fault of the partner's.
-func (c *conn) object(condition wire.Symbol, description string) {
-	if c.enforces(condition) {
+// object closes the connection over a fault of the partner's, and reports whether it did.
+func (c *conn) object(condition wire.Symbol, description string) bool {
+	enforced := c.enforces(condition)
+	if enforced {
 		c.close(fault(condition, description))
 	}
+	return enforced
 }
 
 // close sends close, and waits for the partner's.
@@ -278,7 +298,7 @@ func (c *conn) close(cause *wire.Error) {
 	if cause != nil {
 		c.why = refusal{cause}
 	}
-	c.watchdog.Reset(patience)
+	c.watchdog.Reset(c.patience)
 	// The caller may be in the middle of a session's or a node's work.
 	c.env.After(0, c.dropSessions)
 }

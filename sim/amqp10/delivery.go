@@ -26,7 +26,7 @@ type delivery struct {
 	settled         bool       // by the partner, or by us before sending
 	first           bool       // no frame is sent yet
 	second          bool       // a receiver settles only after the sender
-	resume          bool       // it is sent as a resumed delivery
+	resume          bool       // it is sent, or came, as a resumed delivery
 	ignored         bool       // its payload is not wanted
 
 	// onUpdate is called when the receiver of a message of ours reports on it.
@@ -130,3 +130,20 @@ func (d *delivery) update(state wire.State, settled bool) {
 		d.forget()
 	}
 }
+
+// outbox holds the messages that wait for each link's credit.
+type outbox map[*link][]*delivery
+
+func (o outbox) post(l *link, d *delivery) {
+	o[l] = append(o[l], d)
+	l.pump()
+}
+
+func (o outbox) next(l *link) *delivery {
+	if len(o[l]) == 0 {
+		return nil
+	}
+	return o[l][0]
+}
+
+func (o outbox) take(l *link, _ *delivery) { o[l][0], o[l] = nil, o[l][1:] }

@@ -71,7 +71,7 @@ var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, Cl
 
 // NewDevice starts a client for fleets and benchmarks.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
-	d := &device{env: env, parts: newParts(env, &clientQuirks), dial: dial, config: config}
+	d := &device{env: env, parts: newParts(env, clientQuirks), dial: dial, config: config}
 	if config.KeepAlive > 0 {
 		d.parts.idleTimeOut = config.KeepAlive
 	}

@@ -8,6 +8,7 @@ import (
 type link struct {
 	s             *session
 	local, remote *wire.Attach
+	remoteDetach  *wire.Detach
 	ledger        *ledger
 
 	count, credit   uint32
@@ -31,19 +32,33 @@ func (s *session) attach(a *wire.Attach) *link {
 
 // answer sends our attach, with what the transport layer decides filled in.
 func (l *link) answer(a *wire.Attach) {
+	l.fill(a)
+	l.sendAttach(a)
+}
+
+func (l *link) fill(a *wire.Attach) {
 	s := l.s
 	var partners uint32
 	if l.remote != nil {
 		partners, a.Name, a.Role = l.remote.Handle, l.remote.Name, !l.remote.Role
 	}
-	a.Handle = s.lowest(partners, func(n uint32) bool { return s.ours[n] != nil })
-	if l.local = a; a.Role == wire.Sender {
-		l.count, a.InitialDeliveryCount = s.firstNumber, wire.Some(s.firstNumber)
+	handle, free := s.freeHandle(partners)
+	a.Handle, l.local = handle, a
+	if a.Role == wire.Sender {
+		a.InitialDeliveryCount = wire.Some(s.firstNumber)
 	} else {
 		a.MaxMessageSize = s.maxMessage
 	}
-	if s.links >= maxLinks || s.begun != nil && a.Handle > s.begun.HandleLimit() {
+	s.amend(a)
+	if s.links >= maxLinks || !free {
 		s.end(fault(wire.ResourceLimitExceeded, "no handle is free"))
+	}
+}
+
+func (l *link) sendAttach(a *wire.Attach) {
+	s := l.s
+	if a.Role == wire.Sender {
+		l.count = a.InitialDeliveryCount.Value
 	}
 	if s.dropped {
 		l.leave(true)
@@ -79,7 +94,8 @@ func (s *session) onAttach(a *wire.Attach) {
 			l = ours
 		}
 	}
-	if l.remote, s.theirs[a.Handle] = a, l; a.Role == wire.Sender {
+	l.remote, s.theirs[a.Handle] = a, l
+	if a.Role == wire.Sender {
 		l.count = a.InitialDeliveryCount.Value
 	}
 	if !l.gone {
@@ -88,10 +104,12 @@ func (s *session) onAttach(a *wire.Attach) {
 }
 
 // detach closes the link, with an error unless cause is nil.
-func (l *link) detach(cause *wire.Error) {
+func (l *link) detach(cause *wire.Error) { l.sendDetach(l.s.closesOnError || cause == nil, cause) }
+
+func (l *link) sendDetach(closed bool, cause *wire.Error) {
 	if !l.gone {
 		l.errant, l.why = cause != nil, cause
-		l.s.send(&wire.Detach{Handle: l.local.Handle, Closed: l.s.closesOnError || cause == nil, Error: cause})
+		l.s.send(&wire.Detach{Handle: l.local.Handle, Closed: closed, Error: cause})
 		l.leave(true)
 	}
 }
@@ -106,6 +124,7 @@ func (l *link) object(condition wire.Symbol, description string) bool {
 
 func (l *link) onDetach(d *wire.Detach) {
 	s := l.s
+	l.remoteDetach = d
 	delete(s.theirs, d.Handle)
 	delete(s.ours, l.local.Handle)
 	s.links--
@@ -120,7 +139,8 @@ func (l *link) leave(closed bool) {
 	if l.gone {
 		return
 	}
-	if l.gone = true; l.current != nil && l.local.Role == wire.Receiver {
+	l.gone = true
+	if l.current != nil && l.local.Role == wire.Receiver {
 		l.s.partial -= len(l.current.payload)
 		// A terminus keeps one incomplete message for resuming, the latest.
 		for _, d := range l.ledger.byTag {
@@ -132,24 +152,27 @@ func (l *link) leave(closed bool) {
 	l.s.app.detached(l, closed)
 }
 
-func (l *link) sendFlow() {
+func (l *link) sendFlow() { l.s.send(l.flow()) }
+
+func (l *link) flow() *wire.Flow {
 	f := l.s.flow()
 	f.Handle, f.LinkCredit, f.Drain = wire.Some(l.local.Handle), wire.Some(l.credit), l.drain
 	f.DeliveryCount = wire.Opt[uint32]{Value: l.count, Set: l.local.Role == wire.Sender || l.remote != nil}
 	f.Available.Set = l.local.Role == wire.Receiver // we keep no count, so it stays at its floor
-	l.s.send(f)
+	return f
 }
 
 // grant tops up a receiver's credit once half of it is used.
 func (l *link) grant() {
-	if !l.gone && l.credit <= l.s.credit/2 {
+	if !l.gone && !l.s.driven && l.credit <= l.s.credit/2 {
 		l.credit = l.s.credit
 		l.sendFlow()
 	}
 }
 
 func (l *link) onFlow(f *wire.Flow) {
-	if l.s.app.flowed(l, f); l.gone {
+	l.s.app.flowed(l, f)
+	if l.gone {
 		return
 	}
 	if l.local.Role == wire.Receiver {
@@ -161,7 +184,8 @@ func (l *link) onFlow(f *wire.Flow) {
 		l.credit = f.LinkCredit.Value - min(inFlight, f.LinkCredit.Value)
 		l.drain, l.draining = f.Drain, f.Drain
 	}
-	if l.pump(); f.Echo && !l.gone {
+	l.pump()
+	if f.Echo && !l.gone {
 		l.sendFlow()
 	}
 }
@@ -213,34 +237,54 @@ func (l *link) start() bool {
 		d.tag = l.ledger.newTag()
 		l.s.app.take(l, d)
 	}
-	l.count++
-	l.credit--
-	d.id, d.offset, d.first, l.current = l.s.nextDelivery, 0, true, d
+	l.current = d
+	l.number(d)
+	return true
+}
+
+func (l *link) newDelivery(payload []byte, state wire.State) *delivery {
+	return &delivery{payload: payload, state: state, settled: l.local.SndSettleMode == wire.Some(wire.Settled)}
+}
+
+// number gives a delivery of ours its id, for one credit.
+func (l *link) number(d *delivery) {
+	l.useCredit()
+	d.id, d.offset, d.first = l.s.nextDelivery, 0, true
 	l.s.nextDelivery++
-	if d.bind(l); d.settled {
+	d.bind(l)
+	if d.settled {
 		d.forget()
 	}
-	return true
+}
+
+func (l *link) useCredit() {
+	l.count++
+	l.credit -= min(l.credit, 1)
 }
 
 // transferOverhead is room for a frame's header and our longest transfer performative.
 const transferOverhead = 128
 
-func (l *link) sendFrame() {
-	d := l.current
+// nextTransfer returns a transfer with all of a delivery that is not sent yet.
+func (l *link) nextTransfer(d *delivery) *wire.Transfer {
 	t := &wire.Transfer{Handle: l.local.Handle, State: d.state, Payload: d.payload[d.offset:]}
 	if d.first {
 		t.DeliveryID, t.DeliveryTag, t.MessageFormat = wire.Some(d.id), []byte(d.tag), wire.Some[uint32](0)
 		t.Settled, t.Resume = wire.Some(d.settled), d.resume
 	}
+	return t
+}
+
+func (l *link) sendFrame() {
+	d := l.current
+	t := l.nextTransfer(d)
 	if room := l.s.frameLimit() - transferOverhead; len(t.Payload) > room {
 		t.Payload, t.More = t.Payload[:room], true
 	} else {
 		l.current = nil
 	}
 	d.offset, d.first = d.offset+len(t.Payload), false
-	l.s.nextOut++
-	l.s.send(t)
+	l.s.transfer(t)
 }
 
 func (l *link) onTransfer(t *wire.Transfer) {
@@ -252,8 +296,8 @@ func (l *link) onTransfer(t *wire.Transfer) {
 		return
 	}
 	d := l.current
-	if t.DeliveryID.Or(d.id) != d.id || t.DeliveryTag != nil && string(t.DeliveryTag) != d.tag {
-		l.object(wire.NotAllowed, "a delivery began before the last was complete")
+	another := t.DeliveryID.Or(d.id) != d.id || t.DeliveryTag != nil && string(t.DeliveryTag) != d.tag
+	if another && l.object(wire.NotAllowed, "a delivery began before the last was complete") {
 		return
 	}
 	if t.State != nil {
@@ -277,30 +321,27 @@ func (l *link) onTransfer(t *wire.Transfer) {
 func (l *link) beginDelivery(t *wire.Transfer) bool {
 	d := l.ledger.byTag[string(t.DeliveryTag)]
 	switch {
-	case !t.DeliveryID.Set || t.DeliveryTag == nil:
-		l.object(wire.InvalidField, "a first transfer lacks its delivery-id or delivery-tag")
+	case (!t.DeliveryID.Set || t.DeliveryTag == nil) && l.object(wire.InvalidField, "a first transfer lacks its delivery-id or delivery-tag"):
 		return false
-	case l.credit == 0:
-		l.object(wire.TransferLimitExceeded, "the link has no credit")
+	case l.credit == 0 && l.object(wire.TransferLimitExceeded, "the link has no credit"):
 		return false
 	case len(l.ledger.byTag) >= maxUnsettled:
 		l.detach(fault(wire.ResourceLimitExceeded, "too many deliveries are unsettled"))
 		return false
 	case !t.Resume && l.local.IncompleteUnsettled && l.object(wire.IllegalState, "only resumed deliveries may follow an incomplete unsettled map"):
 		return false
-	case t.Resume && d != nil:
+	case t.Resume && d != nil && !l.s.driven:
 		d.forget()
 		d.resumeAt(t.State)
 	default:
 		if d != nil {
 			d.forget()
 		}
-		d = &delivery{tag: string(t.DeliveryTag), format: t.MessageFormat.Value, ignored: t.Resume}
+		d = &delivery{tag: string(t.DeliveryTag), format: t.MessageFormat.Value, resume: t.Resume, ignored: t.Resume && !l.s.driven}
 	}
 	d.id, l.current = t.DeliveryID.Value, d
 	d.second = l.local.RcvSettleMode == wire.Second && t.RcvSettleMode.Or(wire.Second) == wire.Second
-	l.count++
-	l.credit--
+	l.useCredit()
 	l.s.partial += len(d.payload)
 	d.bind(l)
 	return true

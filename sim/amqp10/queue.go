@@ -114,7 +114,11 @@ func (q *queue) put(m *message) wire.State {
 		q.b.serial++
 		m.serial = q.b.serial
 		q.account(m.size)
-		q.offer(m)
+		if lag := q.b.lag(m); lag > 0 {
+			q.b.env.After(lag, func() { q.offer(m) })
+		} else {
+			q.offer(m)
+		}
 	}
 	return &wire.Accepted{}
 }

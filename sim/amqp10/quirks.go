@@ -1,33 +1,38 @@
 package amqp10
 
 import (
-	"strings"
-
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-var serverQuirks, clientQuirks sim.Quirks[parts]
-
-// peers says which of the reference peers a quirk is for.
-type peers []*sim.Quirks[parts]
-
 var (
-	ofBroker = peers{&serverQuirks}
-	ofClient = peers{&clientQuirks}
-	ofBoth   = peers{&serverQuirks, &clientQuirks}
+	serverQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { register(registry{broker: lister{q}, both: lister{q}}) })
+	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { register(registry{client: lister{q}, both: lister{q}}) })
 )
 
-// defect adds a defect. breaks holds catalogue ids without their common start.
-func (ps peers) defect(name, summary, breaks string, apply func(*parts)) {
-	for _, q := range ps {
-		q.Defect(name, summary, "AMQP10-"+strings.ReplaceAll(breaks, " ", " AMQP10-"), apply)
+func register(q registry) {
+	for _, group := range []func(registry){
+		headerDefects, openingDefects, idleDefects, sessionDefects, writingDefects, terminusDefects, readingDefects,
+		attachDefects, creditDefects, transferDefects, resumeDefects, messageDefects, messageHeaderDefects, nodeDefects, transactionDefects, variants,
+	} {
+		group(q)
 	}
 }
 
-func (ps peers) variant(name, summary string, apply func(*parts)) {
-	for _, q := range ps {
-		q.Variant(name, summary, apply)
+// registry lists the quirks of one peer, and passes over those that are only for the other.
+type registry struct{ broker, client, both lister }
+
+type lister struct{ quirks *sim.Quirks[parts] }
+
+func (l lister) defect(name, summary, breaks string, apply func(*parts)) {
+	if l.quirks != nil {
+		l.quirks.Defect(name, summary, breaks, apply)
+	}
+}
+
+func (l lister) variant(name, summary string, apply func(*parts)) {
+	if l.quirks != nil {
+		l.quirks.Variant(name, summary, apply)
 	}
 }
 

@@ -9,35 +9,63 @@ import (
 // session is one end of a session (2.5).
 type session struct {
 	*conn
-	channel uint16
-	begun   *wire.Begin // the partner's
-	ending  bool        // we have sent end, and discard all but the partner's
-	dropped bool
+	channel, remoteChannel uint16
+	begun                  *wire.Begin // the partner's
+	remoteEnd              *wire.End
+	ending                 bool // we have sent end, and discard all but the partner's
+	dropped                bool
 
-	nextIn, nextOut uint32
-	windowLeft      uint32 // of ours
-	sendLimit       uint32 // the first transfer id outside the partner's window
-	sendWindow      uint32 // that window's width, which tells a wide one from one that we have passed
-	nextDelivery    uint32
+	nextIn, nextOut    uint32
+	firstOut           uint32
+	window, windowLeft uint32 // ours
+	sendLimit          uint32 // the first transfer id outside the partner's window
+	sendWindow         uint32 // that window's width, which tells a wide one from one that we have passed
+	nextDelivery       uint32
 
 	ours, theirs   map[uint32]*link     // by our handle and by the partner's
 	sent, received map[uint32]*delivery // the unsettled ones, by id
 }
 
+// pick returns the channel or handle to use next, given the partner's for the same thing, and whether it is within the limit.
+func (c *conn) pick(partners, limit uint32, used func(uint32) bool) (n uint32, free bool) {
+	n = c.lowest(partners, func(n uint32) bool { return n < min(c.numberFrom, limit) || used(n) })
+	return n, n <= limit
+}
+
+func (c *conn) freeChannel(partners uint16) (channel uint32, free bool) {
+	var limit uint16 // until the partner's open has come (2.4.1)
+	if c.remote != nil {
+		limit = c.remote.ChannelLimit()
+	}
+	return c.pick(uint32(partners), uint32(limit), func(n uint32) bool { return c.outgoing[n] != nil })
+}
+
+func (s *session) freeHandle(partners uint32) (handle uint32, free bool) {
+	limit := uint32(math.MaxUint32)
+	if s.begun != nil {
+		limit = s.begun.HandleLimit()
+	}
+	return s.pick(partners, limit, func(n uint32) bool { return s.ours[n] != nil })
+}
+
 // begin starts a session, or answers the partner's begin on its channel. It returns nil if no channel is free.
 func (c *conn) begin(partners wire.Opt[uint16]) *session {
-	channel := c.lowest(uint32(partners.Value), func(n uint32) bool { return c.outgoing[n] != nil })
-	if channel > uint32(c.remote.ChannelLimit()) {
+	channel, free := c.freeChannel(partners.Value)
+	if !free {
 		c.close(fault(wire.ResourceLimitExceeded, "no channel is free"))
 		return nil
 	}
+	b := &wire.Begin{RemoteChannel: partners, NextOutgoingID: c.firstNumber, IncomingWindow: c.window,
+		OutgoingWindow: math.MaxInt32, HandleMax: wire.Some(c.handleMax)}
+	c.amend(b)
 	s := &session{
-		conn: c, channel: uint16(channel), nextOut: c.firstNumber, nextDelivery: c.firstNumber, windowLeft: c.window,
+		conn: c, channel: uint16(channel), firstOut: b.NextOutgoingID, nextOut: b.NextOutgoingID, nextDelivery: b.NextOutgoingID,
+		window: b.IncomingWindow, windowLeft: b.IncomingWindow,
 		ours: map[uint32]*link{}, theirs: map[uint32]*link{}, sent: map[uint32]*delivery{}, received: map[uint32]*delivery{},
 	}
 	c.outgoing[channel] = s
-	s.send(&wire.Begin{RemoteChannel: partners, NextOutgoingID: s.nextOut, IncomingWindow: c.window,
-		OutgoingWindow: math.MaxInt32, HandleMax: wire.Some(c.handleMax)})
+	s.send(b)
+	c.app.begun(s)
 	return s
 }
 
@@ -55,8 +83,8 @@ func (c *conn) onBegin(channel uint16, b *wire.Begin) {
 		c.object(wire.IllegalState, "remote-channel names no begin that awaits an answer")
 		return
 	}
-	c.incoming[channel], s.begun, s.nextIn = s, b, b.NextOutgoingID
-	s.sendLimit, s.sendWindow = c.firstNumber+b.IncomingWindow, b.IncomingWindow
+	c.incoming[channel], s.remoteChannel, s.begun, s.nextIn = s, channel, b, b.NextOutgoingID
+	s.sendLimit, s.sendWindow = s.firstOut+b.IncomingWindow, b.IncomingWindow
 }
 
 func (s *session) live() bool { return !s.ending && !s.dropped && s.phase == open }
@@ -65,6 +93,11 @@ func (s *session) send(body wire.Composite) {
 	if !s.ending {
 		s.conn.send(s.channel, body)
 	}
+}
+
+func (s *session) transfer(t *wire.Transfer) {
+	s.nextOut++
+	s.send(t)
 }
 
 // mayTransfer reports whether the partner's window has room for a frame.
@@ -111,6 +144,7 @@ func (s *session) frame(body wire.Composite) {
 }
 
 func (s *session) onEnd(e *wire.End) {
+	s.remoteEnd = e
 	if e.Error != nil {
 		s.why = refusal{e.Error}
 	}
@@ -123,11 +157,13 @@ func (s *session) onEnd(e *wire.End) {
 	}
 }
 
-// object ends the session over a fault of the partner's.
-func (s *session) object(condition wire.Symbol, description string) {
-	if s.enforces(condition) {
+// object ends the session over a fault of the partner's, and reports whether it did.
+func (s *session) object(condition wire.Symbol, description string) bool {
+	enforced := s.enforces(condition)
+	if enforced {
 		s.end(fault(condition, description))
 	}
+	return enforced
 }
 
 func (s *session) end(cause *wire.Error) {
@@ -166,7 +202,7 @@ func (s *session) linkOf(handle uint32) *link {
 func (s *session) onFlow(f *wire.Flow) {
 	blocked := !s.mayTransfer()
 	s.nextIn = f.NextOutgoingID
-	s.sendLimit, s.sendWindow = f.NextIncomingID.Or(s.firstNumber)+f.IncomingWindow, f.IncomingWindow
+	s.sendLimit, s.sendWindow = f.NextIncomingID.Or(s.firstOut)+f.IncomingWindow, f.IncomingWindow
 	if f.Handle.Set {
 		if l := s.linkOf(f.Handle.Value); l != nil {
 			l.onFlow(f)
@@ -180,8 +216,7 @@ func (s *session) onFlow(f *wire.Flow) {
 }
 
 func (s *session) onTransfer(t *wire.Transfer) {
-	if s.windowLeft == 0 {
-		s.object(wire.WindowViolation, "the incoming window is closed")
+	if s.windowLeft == 0 && s.object(wire.WindowViolation, "the incoming window is closed") {
 		return
 	}
 	s.nextIn++
@@ -189,7 +224,7 @@ func (s *session) onTransfer(t *wire.Transfer) {
 	if l := s.linkOf(t.Handle); l != nil {
 		l.onTransfer(t)
 	}
-	if s.windowLeft <= s.window/2 {
+	if s.windowLeft <= s.window/2 && !s.driven {
 		s.send(s.flow())
 	}
 }

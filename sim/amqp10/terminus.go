@@ -200,7 +200,7 @@ func (v *visitor) detached(l *link, closed bool) {
 	delete(v.termini, l)
 	t.link = nil
 	v.retained++
-	if t.coordinator {
+	if t.coordinator && v.abandons {
 		v.rollBackAll(l)
 	}
 	if closed && !l.why.Is(wire.Stolen) || t.coordinator || !v.offers(resumption) || v.retained > maxRetained {

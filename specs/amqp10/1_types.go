@@ -3,6 +3,8 @@ package amqp10
 import (
 	"slices"
 
+	. "github.com/onsi/gomega"
+
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	golden "github.com/mqdrill/mqdrill/vectors/amqp10"
@@ -20,7 +22,7 @@ func encodings(t wire.Type) (values wire.List) {
 
 // rewriting is an option that writes each of our performatives in another way.
 func rewriting(change func(wire.Descriptor, wire.List) wire.Value) option {
-	return recoding(func(frame []byte) []byte { return wire.Rewrite(frame, change) })
+	return recoding(isPerformative, func(p wire.Packet) []byte { return wire.Rewrite(p.Bytes(), change) })
 }
 
 func numeric(d wire.Descriptor, fields wire.List) wire.Value {
@@ -45,109 +47,114 @@ func desiring(v wire.Value) option {
 	})
 }
 
-// Serves holds that the target sends a message over a connection that is unusual in a legal way.
-func (s *Session) Serves(acceptable string, options ...option) *Link {
-	s.Stock(1)
-	s.Trial(acceptable)
-	l := s.Receiver(options...)
-	l.Take().Accept()
-	return l
-}
+// worksAsUsual is what is acceptable of a connection that is unusual in a legal way.
+const worksAsUsual = "a link that works"
 
-// mustReadAttach holds that a broker answers an attach in an unusual form. One whose parser has
+// expectAttachRead holds that a broker answers an attach in an unusual form. One whose parser has
 // stalled on it shows that by going on with empty frames, which say that it has nothing to send.
-func (s *Session) mustReadAttach(form option) {
+func (s *session) expectAttachRead(form option) {
 	const beats = 8
-	ch := s.Layer(idling(asked)).pipeline()
-	if !ch.Until(func() bool { return ch.Remote != nil }) {
-		ch = s.Connect().Session() // it does not take so short an idle timeout
+	ch := s.negotiate(idleTimeOut(shortIdle)).sendBegin()
+	if !ch.try(ch.begun) {
+		ch = s.login().begin() // it does not take so short an idle timeout
 	}
-	form(&ch.setup)
-	l, heard := ch.Attach(ch.attachFor(wire.Receiver)), len(ch.Heard)
-	ch.setup.recode = nil
-	ch.Soon(func() bool { return l.Remote != nil || len(ch.Heard) > heard+beats })
-	s.Require(l.Remote != nil, "an answer to our attach", "%s", ch.trouble())
+	p := ch.peer
+	p.apply(form)
+	l := ch.sendAttach(wire.Receiver)
+	p.recode = nil
+	heard := len(p.Waiting)
+	ch.tryAtOnce(func() bool { return l.answered() || len(p.Waiting) > heard+beats })
+	p.excuse()
+	s.Require(l.answered(), "an answer to our attach", "%s", p.reaction())
 }
 
-var _ = Describe("1.2 Type encodings", func() {
+var _ = describe("1.2 Type encodings", func() {
+	wellFormed := map[wire.Type]string{wire.TypeBoolean: "AMQP10-1.6.2-1", wire.TypeChar: "AMQP10-1.6.16-1"}
 	for t := wire.TypeNull; t <= wire.TypeDescribed; t++ {
-		traits := cites("1.2-3").Also(ids(map[wire.Type]string{wire.TypeBoolean: "1.6.2-1", wire.TypeChar: "1.6.16-1"}[t])...)
-		Spec("types/"+t.String(), "passes on a message with each encoding of "+t.String(), traits, func(s *Session) {
-			relay := s.Relayer("the message, with the same value")
+		spec("types/"+t.String(), "passes on a message with each encoding of "+t.String(), cites("AMQP10-1.2-3").Also(wellFormed[t]), func(s *session) {
+			const key = wire.String("p")
+			route := s.route()
 			for _, v := range encodings(t) {
 				sent := wire.Message{Value: v}
 				if t < wire.TypeList {
-					sent.ApplicationProperties = wire.Map{{Key: wire.String("p"), Value: v}}
+					sent.ApplicationProperties = wire.Map{{Key: key, Value: v}}
 				}
-				want, _ := wire.DecodeMessage(sent.Bytes())
-				got, err := wire.DecodeMessage(relay(sent.Bytes()).Payload)
-				for _, id := range traits.Secondary {
+				d := route.expectRelayed(sent.Bytes())
+				if id := wellFormed[t]; id != "" {
+					_, err := wire.DecodeMessage(d.Payload)
 					s.Check(id, codec.RuleOf(err) != id, "a well-formed "+t.String(), "%v", err)
 				}
-				property := func(m wire.Message) wire.Value { return m.ApplicationProperties.Get(wire.String("p")) }
-				s.Require(len(got.Data) == 0 && wire.Equal(want.Value, got.Value) && wire.Equal(property(want), property(got)), want.String(), "%s", &got)
+				want, _ := wire.DecodeMessage(sent.Bytes())
+				haveSameProperty := haveMessage("the same application property", func(m *wire.Message) bool {
+					return wire.Equal(m.ApplicationProperties.Get(key), want.ApplicationProperties.Get(key))
+				})
+				s.Expect(d).To(SatisfyAll(haveValue(want.Value), haveSameProperty))
 			}
 		})
 	}
 
-	Spec("types/nested", "passes on values that are nested 30 deep", cites("1.2-3"), func(s *Session) {
+	spec("types/nested", "passes on values that are nested 30 deep", cites("AMQP10-1.2-3"), func(s *session) {
 		var v wire.Value = wire.String("core")
 		for range 10 {
-			v = wire.List{wire.Map{{Key: wire.Symbol("k"), Value: wire.Described{Descriptor: wire.Symbol("mqdrill:wrap"), Value: v}}}}
+			v = wire.List{entry("k", wire.Described{Descriptor: wire.Symbol("mqdrill:wrap"), Value: v})}
 		}
-		got := s.Relay("the message", (&wire.Message{Value: v}).Bytes()).Message()
-		s.Require(wire.Equal(got.Value, v), "the same value", "%s", got)
+		d := s.route().expectRelayed((&wire.Message{Value: v}).Bytes())
+		s.Expect(d).To(haveValue(v))
 	})
 
-	Both("types/in-a-performative", "reads every scalar type among a link's properties", cites("1.2-3"), func(s *Session) {
+	both("types/in-a-performative", "reads every scalar type among a link's properties", cites("AMQP10-1.2-3"), func(s *session) {
 		var all wire.List
 		for t := wire.TypeNull; t < wire.TypeList; t++ {
 			// Long strings are left out, so that the attach fits the smallest frame.
 			all = append(all, slices.DeleteFunc(encodings(t), func(v wire.Value) bool { return len(v.(wire.Raw)) > 32 })...)
 		}
-		s.Serves("a link that works", attaching(func(a *wire.Attach) { a.Properties = wire.Map{{Key: wire.Symbol("mqdrill:types"), Value: all}} }))
+		s.expectServing(worksAsUsual, attaching(func(a *wire.Attach) { a.Properties = entry("mqdrill:types", all) }))
 	})
 
-	Both("types/widest-encodings", "reads performatives in which every value has its longest encoding", cites("1.2-3"), func(s *Session) {
-		s.Serves("a link that works", rewriting(func(d wire.Descriptor, fields wire.List) wire.Value { return wire.Wide(numeric(d, fields)) }))
+	both("types/widest-encodings", "reads performatives in which every value has its longest encoding", cites("AMQP10-1.2-3"), func(s *session) {
+		s.expectServing(worksAsUsual, rewriting(func(d wire.Descriptor, fields wire.List) wire.Value { return wire.Wide(numeric(d, fields)) }))
 	})
 })
 
-var _ = Describe("1.4 Composite type representation", func() {
-	Both("composite/trailing-nulls", "reads performatives with their trailing nulls written out", cites("1.4-1"), func(s *Session) {
-		s.Serves("a link that works", rewriting(func(d wire.Descriptor, fields wire.List) wire.Value { return numeric(d, padded(d, fields)) }))
+var _ = describe("1.4 Composite type representation", func() {
+	both("composite/trailing-nulls", "reads performatives with their trailing nulls written out", cites("AMQP10-1.4-1"), func(s *session) {
+		s.expectServing(worksAsUsual, rewriting(func(d wire.Descriptor, fields wire.List) wire.Value { return numeric(d, padded(d, fields)) }))
 	})
-	Both("composite/empty-array", "takes an empty array for no value", cites("1.4-3"), func(s *Session) {
-		s.Serves("a link that works", desiring(wire.Symbols()))
+
+	both("composite/empty-array", "takes an empty array for no value", cites("AMQP10-1.4-3"), func(s *session) {
+		s.expectServing(worksAsUsual, desiring(wire.Symbols()))
 	})
-	Both("composite/lone-value", "takes one symbol where there may be several", cites("1.4-3"), func(s *Session) {
-		s.Serves("a link that works", desiring(wire.Symbol("mqdrill:nothing")))
+
+	both("composite/lone-value", "takes one symbol where there may be several", cites("AMQP10-1.4-3"), func(s *session) {
+		s.expectServing(worksAsUsual, desiring(wire.Symbol("mqdrill:nothing")))
 	})
 })
 
-var _ = Describe("1.5 Descriptor values", func() {
-	Both("descriptors/symbolic", "knows performatives by their symbolic descriptors", cites("1.5-1").CleanLink().Takes(5*asked), func(s *Session) {
+var _ = describe("1.5 Descriptor values", func() {
+	both("descriptors/symbolic", "knows performatives by their symbolic descriptors", cites("AMQP10-1.5-1").CleanLink().Takes(5*shortIdle), func(s *session) {
 		symbolic := rewriting(func(d wire.Descriptor, fields wire.List) wire.Value {
 			return wire.Described{Descriptor: d.Symbol(), Value: fields}
 		})
-		if !s.OfClient() {
-			s.mustReadAttach(symbolic)
+		if !s.ofClient() {
+			s.expectAttachRead(symbolic)
 		}
-		s.Serves("a link that works", symbolic)
+		s.expectServing(worksAsUsual, symbolic)
 	})
-	Spec("descriptors/symbolic-section", "knows a section by its symbolic descriptor", cites("1.5-1"), func(s *Session) {
-		d := s.Relay("the message", wire.AppendValue(nil, wire.Described{Descriptor: wire.DescData.Symbol(), Value: wire.Binary("named")}))
-		s.Require(d.Body() == "named", "the same data", "%s", d.Message())
+
+	spec("descriptors/symbolic-section", "knows a section by its symbolic descriptor", cites("AMQP10-1.5-1"), func(s *session) {
+		data := wire.Described{Descriptor: wire.DescData.Symbol(), Value: wire.Binary("named")}
+		d := s.route().expectRelayed(wire.AppendValue(nil, data))
+		s.Expect(d).To(haveBody("named"))
 	})
 })
 
-var _ = Describe("1.6.23 Map", func() {
-	Spec("types/map-order", "keeps the order of a map in the body", cites("1.6.23-3"), func(s *Session) {
+var _ = describe("1.6.23 Map", func() {
+	spec("types/map-order", "keeps the order of a map in the body", cites("AMQP10-1.6.23-3"), func(s *session) {
 		var m wire.Map
 		for _, key := range []wire.String{"m", "z", "a", "q", "b"} {
 			m = append(m, wire.Pair{Key: key})
 		}
-		got := s.Relay("the message", (&wire.Message{Value: m}).Bytes()).Message()
-		s.Require(wire.Equal(got.Value, m), "the keys m, z, a, q, b", "%s", got)
+		d := s.route().expectRelayed((&wire.Message{Value: m}).Bytes())
+		s.Expect(d).To(haveValue(m))
 	})
 })

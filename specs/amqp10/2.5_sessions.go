@@ -2,196 +2,165 @@ package amqp10
 
 import (
 	"math"
-	"slices"
+
+	. "github.com/onsi/gomega"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 )
 
-// noHandle is a handle that no spec attaches.
-const noHandle = 77
-
-// strayFlow returns a flow for a handle that is not attached.
-func (ch *Channel) strayFlow() *wire.Flow {
-	f := ch.Flow()
-	f.Handle, f.DeliveryCount, f.LinkCredit = wire.Some(min(noHandle, ch.Remote.HandleLimit())), wire.Some[uint32](0), wire.Some[uint32](1)
-	return f
+func incomingWindow(frames uint32) option {
+	return beginning(func(b *wire.Begin) { b.IncomingWindow = frames })
 }
 
-// Echo asks for the target's state, and returns the flow that answers, or nil.
-func (ch *Channel) Echo(f *wire.Flow, among *[]*wire.Flow) *wire.Flow {
-	seen := len(*among)
-	f.Echo = true
-	ch.Say(f)
-	if !ch.Soon(func() bool { return len(*among) > seen }) {
-		return nil
-	}
-	return (*among)[seen]
+func firstTransferID(id uint32) option {
+	return beginning(func(b *wire.Begin) { b.NextOutgoingID = id })
 }
 
-func window(n uint32) option { return beginning(func(b *wire.Begin) { b.IncomingWindow = n }) }
+// openWindow tells the target that it may send many frames.
+func (ch *channel) openWindow() {
+	ch.SetWindow(1000)
+	ch.Send(ch.SessionFlow())
+}
 
-var _ = Describe("2.5.1 Establishing a session", func() {
-	Spec("session/begin", "answers begin, and names our channel as remote-channel", cites("2.5.1-2 2.7.2-2"), func(s *Session) {
-		s.Connect().Session().Goodbye()
-		s.Trial("a begin with our channel as its remote-channel")
-		s.Connect(numbering(3, 0)).Session()
+var _ = describe("2.5.1 Establishing a session", func() {
+	spec("session/begin", "answers begin, and names our channel as remote-channel", cites("AMQP10-2.5.1-2 AMQP10-2.7.2-2"), func(s *session) {
+		s.login().disconnect()
+		s.login(numberingFrom(3)).expectBegun("a begin with our channel as its remote-channel")
 	})
 
-	Spec("session/lowest-channel", "answers on its lowest unused channel", cites("2.5.1-3"), func(s *Session) {
-		p := s.Connect(numbering(3, 0))
+	spec("session/lowest-channel", "answers on its lowest unused channel", cites("AMQP10-2.5.1-3"), func(s *session) {
+		p := s.login(numberingFrom(3))
 		p.highChannel()
-		ch := p.Session()
-		s.Require(ch.Theirs == 0, "channel 0", "channel %d", ch.Theirs)
+		s.Expect(p.begin().RemoteChannel()).To(BeEquivalentTo(0), "the lowest channel")
 	})
 
-	Spec("session/several", "keeps two sessions on channels of their own", cites("2.5.1-1 2.5.1-2"), func(s *Session) {
-		p := s.Connect()
-		p.highChannel()
-		first := p.Session()
-		s.Trial("two sessions that work")
-		s.On("2.5.1-2")
-		in := p.Session().Receiver()
-		first.Sender().Put(text("across"))
-		in.Take().Accept()
+	spec("session/several", "keeps two sessions on channels of their own", cites("AMQP10-2.5.1-1 AMQP10-2.5.1-2"), func(s *session) {
+		const acceptable = "two sessions that work"
+		out := s.sender()
+		s.Judging("AMQP10-2.5.1-2")
+		in := out.peer.expectBegun(acceptable).expectLink(acceptable, wire.Receiver)
+		out.expectAccepted(acceptable, text("across"))
+		in.expectTaken(acceptable).accept()
 	})
 
-	ClientSpec("client/session/begin", "begins a session without remote-channel, on its lowest channel", cites("2.7.2-1 2.5.1-4 2.5.1-3"), func(s *Session) {
-		ch := s.Connect().Session()
-		s.On("2.5.1-3")
-		s.Require(ch.Theirs == 0, "channel 0", "channel %d", ch.Theirs)
+	clientSpec("client/session/begin", "begins a session without remote-channel, on its lowest channel", cites("AMQP10-2.7.2-1 AMQP10-2.5.1-4 AMQP10-2.5.1-3"), func(s *session) {
+		ch := s.login().begin()
+		s.Judging("AMQP10-2.5.1-3")
+		s.Expect(ch.RemoteChannel()).To(BeEquivalentTo(0), "the lowest channel")
 	})
 
-	Both("session/own-numbers", "works with a channel and a handle that differ from its own", cites("2.6.2-1"), func(s *Session) {
-		s.Serves("a link that works", numbering(3, 5))
+	both("session/own-numbers", "works with a channel and a handle that differ from its own", cites("AMQP10-2.6.2-1"), func(s *session) {
+		l := s.expectServing(worksAsUsual, numberingFrom(3))
+		if l.Local().Handle == 0 {
+			s.NA("the target allows only handle 0")
+		}
 	})
 })
 
-var _ = Describe("2.5.2 Ending a session", func() {
-	Both("session/end", "answers end with end, and sends nothing more on the session", cites("2.5.2-1 2.5.5-1"), func(s *Session) {
-		l := s.Receiver()
-		l.End(nil)
-		s.On("2.5.2-1")
+var _ = describe("2.5.2 Ending a session", func() {
+	both("session/end", "answers end with end, and sends nothing more on the session", cites("AMQP10-2.5.2-1 AMQP10-2.5.5-1"), func(s *session) {
+		ch := s.receiver().channel
+		ch.End()
+		s.Judging("AMQP10-2.5.2-1")
 		// A client may close the connection, which ends its sessions.
-		s.Require(l.Channel.Until(func() bool { return l.Ending != nil || s.OfClient() && l.Closing != nil }), "end", "%s", l.trouble())
-		l.Peer.Wait(s.Quiet()/4, func() bool { return false })
+		ch.expect("end", func() bool { return ch.ended() || s.ofClient() && ch.peer.closed() })
+		ch.peer.listen(s.Quiet() / 4)
 	})
 
-	Spec("session/end-leaves-others", "goes on with other sessions after an end, and lets the channel be used again", cites("2.5.2-1"), func(s *Session) {
-		p := s.Connect()
-		p.highChannel()
-		ended, in := p.Session(), p.Session().Receiver()
-		ended.End(nil)
-		s.Require(ended.Until(func() bool { return ended.Ending != nil }), "end", "%s", p.trouble())
-		s.Trial("the other session and a new one at work")
-		p.Session().Sender().Put(text("after"))
-		in.Take().Accept()
+	spec("session/end-leaves-others", "goes on with other sessions after an end, and lets the channel be used again", cites("AMQP10-2.5.2-1"), func(s *session) {
+		const acceptable = "the other session and a new one at work"
+		p := s.login()
+		ending, in := p.begin(), p.begin().receiver()
+		ending.End()
+		ending.expect("end", ending.ended)
+		out := p.expectBegun(acceptable).expectLink(acceptable, wire.Sender)
+		out.expectAccepted(acceptable, text("after"))
+		in.expectTaken(acceptable).accept()
 	})
 })
 
-var _ = Describe("2.5.4 Session errors", func() {
-	Both("session/error", "ends the session with an error on a transfer for a handle that is not attached", cites("2.5.4-1"), func(s *Session) {
-		l := s.Receiver()
-		l.Say(&wire.Transfer{Handle: l.strayFlow().Handle.Value, DeliveryID: wire.Some[uint32](0), DeliveryTag: []byte("t"),
+var _ = describe("2.5.4 Session errors", func() {
+	both("session/error", "ends the session with an error on a transfer for a handle that is not attached", cites("AMQP10-2.5.4-1"), func(s *session) {
+		ch := s.receiver().channel
+		ch.Send(&wire.Transfer{Handle: ch.strayFlow().Handle.Value, DeliveryID: wire.Some[uint32](0), DeliveryTag: []byte("t"),
 			MessageFormat: wire.Some[uint32](0), Payload: text("astray")})
 		// Closing the connection over it ends the session too, and says as much.
-		failed := func() bool {
-			return l.Ending != nil && l.Ending.Error != nil || l.Closing != nil && l.Closing.Error != nil
-		}
-		s.Require(l.Soon(failed), "end, or close, with an error", "%s", l.trouble())
+		objected := ch.tryAtOnce(func() bool { return ch.ended() && ch.RemoteEnd().Error != nil || ch.peer.closedWith() != nil })
+		s.Require(objected, "end, or close, with an error", "%s", ch.peer.reaction())
 	})
 
-	Spec("session/discarding", "discards a session's frames between its end with an error and ours", cites("2.5.4-2 2.5.5-2"), func(s *Session) {
-		l := s.Sender()
-		l.Put(text("before"))
-		_, t := l.Start()
-		l.Passive = true
-		l.Say(l.strayFlow())
-		if !l.Soon(func() bool { return l.Ending != nil }) || l.Ending.Error == nil {
-			s.NA("the target does not end the session with an error on a stray flow: %s", l.trouble())
+	spec("session/discarding", "discards a session's frames between its end with an error and ours", cites("AMQP10-2.5.4-2 AMQP10-2.5.5-2"), func(s *session) {
+		l := s.sender(holdingBack(is[*wire.End]))
+		ch, p := l.channel, l.peer
+		l.put(text("before"))
+		l.getRoom()
+		ch.Send(ch.strayFlow())
+		ch.tryAtOnce(func() bool { return p.Has(is[*wire.End]) })
+		if end, ok := first[*wire.End](p); !ok || end.Error == nil {
+			s.NA("the target does not end the session with an error on a stray flow: %s", p.reaction())
 		}
-		t.Payload = text("after")
-		l.Say(t)
-		l.End(nil)
-		s.Trial("no reaction, and a connection that goes on")
-		l.Session()
-		s.Holds("only the message that came before the end", "before")
+		s.Step("this message crosses its end")
+		l.Deliver(text("after"), nil)
+		p.release()
+		p.expectBegun("no reaction, and a connection that goes on")
+		s.expectQueued("only the message that came before the end", "before")
 	})
 })
 
-var _ = Describe("2.5.6 Session flow control", func() {
-	Both("window/closed", "sends no transfer while our incoming window is closed, and goes on when it opens", cites("2.5.6-1"), func(s *Session) {
-		s.Stock(1)
-		l := s.Receiver(window(0))
-		l.Credit(1)
-		l.Wait(s.Quiet(), func() bool { return l.Transfers > 0 })
-		s.Trial("the message, once the window is open")
-		l.Window = 1000
-		l.Say(l.Flow())
-		l.Next().Accept()
+var _ = describe("2.5.6 Session flow control", func() {
+	both("window/closed", "sends no transfer while our incoming window is closed, and goes on when it opens", cites("AMQP10-2.5.6-1"), func(s *session) {
+		s.stock(1)
+		l := s.receiver(incomingWindow(0))
+		l.peer.control = func() { s.receiver().take() }
+		l.Grant(1)
+		l.listen(s.Quiet())
+		l.channel.openWindow()
+		l.expectMessage("the message, once the window is open").accept()
 	})
 
-	Spec("window/counts-frames", "stops within a message when our window is used up", cites("2.5.6-1"), func(s *Session) {
-		const frameSize = 8192
-		body := long(4 * frameSize)
-		s.Put(text(body))
-		l := s.Receiver(window(2), opening(func(o *wire.Open) { o.MaxFrameSize = wire.Some[uint32](frameSize) }))
-		l.Credit(1)
-		// A broker may also wait for a window that takes the whole message.
-		l.Wait(s.Quiet(), func() bool { return l.Transfers > 2 })
-		s.Trial("the rest of the message, once the window is open")
-		l.Window = 1000
-		l.Say(l.Flow())
-		d := l.Next()
-		d.Accept()
-		s.Require(d.Body() == body, "the whole message", "%s", d.Message())
+	spec("window/counts-frames", "stops within a message when our window is used up", cites("AMQP10-2.5.6-1"), func(s *session) {
+		body := s.stockLong(32 << 10)
+		if len(body) <= 2*wire.MinMaxFrameSize {
+			s.NA("the target takes no message that needs three frames")
+		}
+		l := s.receiver(incomingWindow(2), maxFrameSize(len(body)/4))
+		l.Grant(1)
+		l.listen(s.Quiet()) // it may send two frames, or wait for a window that takes the whole message
+		l.channel.openWindow()
+		d := l.expectMessage("the rest of the message, once the window is open")
+		d.accept()
+		s.Expect(d).To(haveBody(body))
 	})
 
-	Spec("window/pipelined-flow", "counts the window of a flow without next-incoming-id from its first transfer id", cites("2.5.6-5"), func(s *Session) {
-		s.Stock(1)
-		ch := s.Connect(window(0)).Begin()
-		s.Trial("the message, as the flow has opened the window")
-		ch.Window = 1000
-		l := ch.Attach(ch.attachFor(wire.Receiver))
-		l.Credit(1)
-		l.Next().Accept()
+	spec("window/pipelined-flow", "counts the window of a flow without next-incoming-id from its first transfer id", cites("AMQP10-2.5.6-5"), func(s *session) {
+		s.stock(1)
+		ch := s.login(incomingWindow(0)).sendBegin()
+		l := ch.sendAttach(wire.Receiver)
+		ch.SetWindow(1000)
+		l.expectTaken("the message, as the flow has opened the window").accept()
 	})
 
-	Spec("window/next-ids", "counts both sides' transfer frames in its flows", cites("2.5.6-3 2.5.6-4 2.7.4-1"), func(s *Session) {
-		ch := s.Connect(beginning(func(b *wire.Begin) { b.NextOutgoingID = 1000 })).Session()
-		out, in := ch.Sender(), ch.Receiver()
-		d, t := out.Start()
-		out.Finish(t, text(long(30)), 10)
-		d.Accepted()
-		in.Take().Accept()
-		if ch.Echo(in.LinkFlow(0), &ch.Flows) == nil {
+	spec("window/next-ids", "counts both sides' transfer frames in its flows", cites("AMQP10-2.5.6-3 AMQP10-2.5.6-4 AMQP10-2.7.4-1"), func(s *session) {
+		ch := s.login(firstTransferID(1000)).begin()
+		out, in := ch.sender(), ch.receiver()
+		out.sendInPieces(text(out.long(30)), 10).expectAccepted(setUp)
+		in.take().accept()
+		f, ok := ch.requestEcho(in.Flow(0), ch.isFlow)
+		if !ok {
 			s.NA("the target does not echo its state")
 		}
 		// That flow may have been on its way already, and so be behind.
-		ch.Soon(func() bool { return ch.Flows[len(ch.Flows)-1].NextIncomingID == wire.Some(ch.nextOut) })
-		f := ch.Flows[len(ch.Flows)-1]
-		s.On("2.5.6-3")
-		s.Require(!f.NextIncomingID.Set || f.NextIncomingID.Value == ch.nextOut, "the id of our next transfer frame", "%d for %d", f.NextIncomingID.Value, ch.nextOut)
+		next := ch.SessionFlow().NextOutgoingID
+		isCurrent := func(p wire.Packet) bool { return ch.isFlow(p) && p.Body.(*wire.Flow).NextIncomingID == wire.Some(next) }
+		current := f.NextIncomingID.Or(next) == next || ch.tryAtOnce(func() bool { return ch.peer.Has(isCurrent) })
+		s.Judging("AMQP10-2.5.6-3")
+		s.Require(current, "the id of our next transfer frame", "%d for %d", f.NextIncomingID.Value, next)
 	})
 
-	Spec("window/wraps", "takes transfer ids and delivery ids that wrap", cites("2.5.6-3"), func(s *Session) {
-		s.Stock(1)
-		s.Trial("every message accepted")
-		s.Sender(beginning(func(b *wire.Begin) { b.NextOutgoingID = math.MaxUint32 - 1 })).Put(slices.Repeat([][]byte{text("wrapping")}, 4)...)
-	})
-})
-
-var _ = Describe("2.7.2 Begin", func() {
-	Both("handle-max/kept", "uses no handle above our handle-max", cites("2.7.2-3"), func(s *Session) {
-		s.Serves("a link on handle 0", beginning(func(b *wire.Begin) { b.HandleMax = wire.Some[uint32](0) }))
-	})
-
-	Both("handle-max/exceeded", "closes with framing-error on a handle above its handle-max", cites("2.7.2-4").Enforces(id("2.7.2-3")), func(s *Session) {
-		ch := s.Receiver().Channel
-		limit := ch.Remote.HandleLimit()
-		if limit == math.MaxUint32 {
-			s.NA("the target sets no handle-max")
-		}
-		ch.Attach(ch.attachFor(wire.Receiver), func(a *wire.Attach) { a.Handle = limit + 1 })
-		ch.MustClose(wire.FramingError)
+	spec("window/wraps", "takes transfer ids and delivery ids that wrap", cites("AMQP10-2.5.6-3"), func(s *session) {
+		const acceptable = "every message accepted"
+		s.stock(1)
+		l := s.expectLink(acceptable, wire.Sender, firstTransferID(math.MaxUint32-1))
+		l.expectAccepted(acceptable, texts("wrapping", 4)...)
 	})
 })

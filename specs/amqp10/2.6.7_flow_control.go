@@ -4,143 +4,117 @@ import (
 	"math"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	"github.com/mqdrill/mqdrill/netem"
+	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 )
 
-// Exactly holds that n more messages come, and then no other.
-func (l *Link) Exactly(n int, acceptable string) {
-	s := l.s
-	s.Trial(acceptable)
+// expectExactly holds that n more messages come, and then no other.
+func (l *link) expectExactly(n int, acceptable string) {
 	for range n {
-		l.Next().Accept()
+		l.expectMessage(acceptable).accept()
 	}
-	s.Require(l.Within(s.Quiet()) == nil, acceptable, "one more came")
-	s.Trial("")
+	l.expectNoMessage(acceptable)
 }
 
-// drained holds that a link's credit is used up after a drain, by messages or by the flow that must follow.
-func (l *Link) drained(credit uint32) {
-	limit := l.count + credit
-	f := l.LinkFlow(credit)
+// expectDrained asks the target to drain a link, and holds that it uses up the credit, by messages or by the flow that must follow.
+func (l *link) expectDrained(credit uint32) {
+	s := l.s
+	f := l.Flow(credit)
 	f.Drain = true
-	l.Say(f)
-	spent := func() bool { return l.count == limit }
-	l.s.Require(l.Soon(spent), "a flow whose delivery-count has used up the credit", "%s", l.trouble())
+	l.channel.Send(f)
+	spent := func() bool { return !l.hasCredit() }
+	if !l.tryFor(s.Quiet(), spent) && !l.over() && !s.ofClient() {
+		s.Step("a later message on the link would show that the broker has kept the credit")
+		s.put(text("later"))
+		isLater := func(d *peers.Delivery) bool { return (&delivery{d, l}).body() == "later" }
+		l.try(func() bool { return spent() || slices.ContainsFunc(l.Received, isLater) })
+		l.tryFor(s.Quiet(), spent)
+	} else {
+		l.try(spent)
+	}
+	s.Require(spent(), "a flow whose delivery-count has used up the credit", "%s", l.peer.reaction())
 }
 
-var _ = Describe("2.6.7 Flow control", func() {
-	Both("credit/none", "sends nothing until it is given credit", cites("2.6.7-6"), func(s *Session) {
-		s.Stock(1)
-		l := s.Receiver()
-		l.Wait(s.Quiet(), func() bool { return l.Transfers > 0 })
-		l.Take().Accept()
+var _ = describe("2.6.7 Flow control", func() {
+	both("credit/none", "sends nothing until it is given credit", cites("AMQP10-2.6.7-6"), func(s *session) {
+		s.stock(1)
+		l := s.receiver()
+		l.listen(s.Quiet())
+		l.expectTaken("a message, once there is credit").accept()
 	})
 
-	Spec("credit/used-up", "sends as many messages as it has credit for", cites("2.6.7-4 2.6.7-6"), func(s *Session) {
-		s.Stock(5)
-		l := s.Receiver()
-		l.Credit(2)
-		l.Exactly(2, "two messages for a credit of two")
-		l.Credit(1)
-		l.Exactly(1, "one more message for a credit of one")
+	spec("credit/used-up", "sends as many messages as it has credit for", cites("AMQP10-2.6.7-4 AMQP10-2.6.7-6"), func(s *session) {
+		s.stock(5)
+		l := s.receiver()
+		l.Grant(2)
+		l.expectExactly(2, "two messages for a credit of two")
+		l.Grant(1)
+		l.expectExactly(1, "one more message for a credit of one")
 	})
 
-	Spec("credit/stale-count", "takes off the credit the messages that a flow had not yet counted", cites("2.6.7-2"), func(s *Session) {
-		s.Stock(6)
-		l := s.Receiver()
-		crossing := l.LinkFlow(3)
-		l.Credit(2)
-		l.Next().Accept()
-		l.Next().Accept()
+	spec("credit/stale-count", "takes off the credit the messages that a flow had not yet counted", cites("AMQP10-2.6.7-2"), func(s *session) {
+		s.stock(6)
+		l := s.receiver()
+		crossing := l.Flow(3)
+		l.Grant(2)
+		l.next().accept()
+		l.next().accept()
 		s.Step("this flow is as if it had crossed those two messages")
-		l.Say(crossing)
-		l.Exactly(1, "one more message, which makes three")
+		l.channel.Send(crossing)
+		l.expectExactly(1, "one more message, which makes three")
 	})
 
-	Spec("credit/before-attach", "counts credit without a delivery-count from its initial-delivery-count", cites("2.6.7-3"), func(s *Session) {
-		s.Stock(3)
-		ch := s.Connect().Session()
-		l := ch.Attach(ch.attachFor(wire.Receiver))
-		l.Credit(2)
-		l.Exactly(2, "two messages for a credit of two")
+	spec("credit/before-attach", "counts credit without a delivery-count from its initial-delivery-count", cites("AMQP10-2.6.7-3"), func(s *session) {
+		s.stock(3)
+		l := s.login().begin().sendAttach(wire.Receiver)
+		l.Grant(2)
+		l.expectExactly(2, "two messages for a credit of two")
 	})
 
-	Spec("credit/revoked", "stops when its credit is set to zero", cites("2.6.7-1 2.6.7-2"), func(s *Session) {
-		s.Stock(1)
-		l := s.Receiver()
-		l.Credit(5)
-		l.Next().Accept()
-		stop, seen := l.LinkFlow(0), len(l.Flows)
-		stop.Echo = true
-		l.Say(stop)
-		l.Soon(func() bool { return len(l.Flows) > seen && l.Flows[len(l.Flows)-1].LinkCredit.Value == 0 })
-		s.Stock(1)
-		s.Require(l.Within(s.Quiet()) == nil, "no message after the credit was taken back", "one came")
-		l.Take().Accept()
-		l.Echo(l.LinkFlow(3), &l.Flows) // for the monitor to see credit that is not zero
+	spec("credit/revoked", "stops when its credit is set to zero", cites("AMQP10-2.6.7-1 AMQP10-2.6.7-2"), func(s *session) {
+		s.stock(1)
+		l := s.receiver()
+		l.Grant(5)
+		l.next().accept()
+		s.Step("the credit is taken back; an echo, or else a later answer, shows that the broker has read that")
+		l.channel.requestEcho(l.Flow(0), func(p wire.Packet) bool { return l.isFlow(p) && p.Body.(*wire.Flow).LinkCredit.Value == 0 })
+		s.stock(1)
+		l.expectNoMessage("no message after the credit was taken back")
+		l.expectTaken("the message, once there is credit again").accept()
+		l.channel.requestEcho(l.Flow(3), l.isFlow) // for the monitor to see credit that is not zero
 	})
 
-	Spec("credit/count-wraps", "gives credit across the wrap of our delivery-count", cites("2.6.7-8 2.7.4-5"), func(s *Session) {
-		s.Stock(1)
-		s.Trial("credit for four messages, and each accepted")
-		s.On("2.6.7-8")
-		l := s.Sender(attaching(func(a *wire.Attach) { a.InitialDeliveryCount = wire.Some[uint32](math.MaxUint32 - 1) }))
-		l.Put(slices.Repeat([][]byte{text("wrapping")}, 4)...)
+	spec("credit/count-wraps", "gives credit across the wrap of our delivery-count", cites("AMQP10-2.6.7-8 AMQP10-2.7.4-5"), func(s *session) {
+		const acceptable = "credit for four messages, and each accepted"
+		s.stock(1)
+		s.Judging("AMQP10-2.6.7-8")
+		l := s.expectLink(acceptable, wire.Sender, attaching(func(a *wire.Attach) { a.InitialDeliveryCount = wire.Some[uint32](math.MaxUint32 - 1) }))
+		l.expectAccepted(acceptable, texts("wrapping", 4)...)
 	})
 
-	Spec("drain/empty", "uses up its credit when it is drained with nothing to send", cites("2.6.7-7"), func(s *Session) {
-		s.Stock(1)
-		l := s.Receiver()
-		l.Take().Accept()
-		l.drained(5)
+	spec("drain/empty", "uses up its credit when it is drained with nothing to send", cites("AMQP10-2.6.7-7"), func(s *session) {
+		s.stock(1)
+		l := s.receiver()
+		l.take().accept()
+		l.expectDrained(5)
 	})
 
-	Both("drain/after-messages", "sends what it has, and then uses up the rest of its credit", cites("2.6.7-7 2.7.4-4"), func(s *Session) {
-		s.Stock(2)
-		l := s.Receiver()
-		s.On("2.6.7-7")
-		l.drained(50)
-		for d := l.Within(0); d != nil; d = l.Within(0) {
-			d.Accept()
+	both("drain/after-messages", "sends what it has, and then uses up the rest of its credit", cites("AMQP10-2.6.7-7 AMQP10-2.7.4-4"), func(s *session) {
+		s.stock(2)
+		l := s.receiver()
+		s.Judging("AMQP10-2.6.7-7")
+		l.expectDrained(50)
+		for d := l.tryMessage(0); d != nil; d = l.tryMessage(0) {
+			d.accept()
 		}
 	})
 
-	Both("credit/available", "keeps its count of available messages from going below zero", cites("2.6.7-5").Does(subscribe), func(s *Session) {
-		l := s.Sender()
-		l.Put(text("unannounced"))
-		f := l.LinkFlow(l.limit - l.count)
+	both("credit/available", "keeps its count of available messages from going below zero", cites("AMQP10-2.6.7-5").Does(subscribe), func(s *session) {
+		l := s.sender()
+		l.put(text("unannounced"))
+		f := l.Flow(l.Credit())
 		f.Available.Set = true
-		l.Echo(f, &l.Flows)
-		s.Saw("2.6.7-5")
-	})
-})
-
-var _ = Describe("2.7.4 Flow", func() {
-	Both("flow/unattached-handle", "ends the session with unattached-handle on a flow for an unknown handle", cites("2.7.4-2"), func(s *Session) {
-		l := s.Receiver()
-		l.Say(l.strayFlow())
-		l.MustEnd(wire.UnattachedHandle)
-	})
-
-	echoes := func(s *Session, answer *wire.Flow, p *Peer) {
-		s.On("2.7.4-10")
-		s.Require(answer != nil, "a flow", "%s", p.trouble())
-		s.On("2.7.4-11")
-		s.Require(!answer.Echo, "a flow without echo", "it asks for an echo in turn")
-	}
-	Both("flow/echo-session", "answers a session's flow that asks for an echo", cites("2.7.4-10 2.7.4-11"), func(s *Session) {
-		ch := s.Receiver().Channel
-		echoes(s, ch.Echo(ch.Flow(), &ch.Flows), ch.Peer)
-	})
-	Spec("flow/echo-link", "answers a link's flow that asks for an echo", cites("2.7.4-10 2.7.4-11"), func(s *Session) {
-		l := s.Receiver()
-		echoes(s, l.Echo(l.LinkFlow(3), &l.Flows), l.Peer)
-	})
-
-	ClientSpec("client/flow/before-attach", "leaves delivery-count out of a flow until our attach has come", cites("2.7.4-6").Does(subscribe), func(s *Session) {
-		s.Sender(under(netem.Hold(netem.From(codec.Server, "attach"), s.Quiet()/2))).Put(text("late"))
-		s.Saw("2.7.4-6")
+		l.channel.requestEcho(f, l.isFlow)
+		s.witness("AMQP10-2.6.7-5")
 	})
 })

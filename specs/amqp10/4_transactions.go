@@ -2,193 +2,205 @@ package amqp10
 
 import (
 	"bytes"
-	"slices"
-	"strings"
+
+	. "github.com/onsi/gomega"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 )
 
-// Control is a link to a broker's transaction coordinator.
-type Control struct{ *Link }
+// coordinator is a control link to a broker's transaction coordinator.
+type coordinator struct{ *link }
 
-// tryCoordinator returns a control link whose source does or does not allow rejected, or nil.
-func (ch *Channel) tryCoordinator(allowsRejected bool) *Control {
-	l := ch.Try(wire.Sender, func(a *wire.Attach) {
-		source := &wire.Source{Outcomes: []wire.Symbol{wire.DescAccepted.Symbol()}}
-		if allowsRejected {
-			source.Outcomes = append(source.Outcomes, wire.DescRejected.Symbol())
-		}
-		a.Source, a.Target = source, &wire.Coordinator{Capabilities: []wire.Symbol{wire.LocalTransactions}}
+// The outcomes that the source of a control link may list.
+var (
+	onlyAccepted     = []wire.Symbol{wire.DescAccepted.Symbol()}
+	allowingRejected = []wire.Symbol{wire.DescAccepted.Symbol(), wire.DescRejected.Symbol()}
+)
+
+// tryCoordinator returns a control link, or nil.
+func (ch *channel) tryCoordinator(outcomes []wire.Symbol) *coordinator {
+	l := ch.tryAttach(wire.Sender, func(a *wire.Attach) {
+		a.Source, a.Target = &wire.Source{Outcomes: outcomes}, &wire.Coordinator{Capabilities: []wire.Symbol{wire.LocalTransactions}}
 	})
-	if !l.Granted() || l.Remote.Target.Descriptor() != wire.DescCoordinator {
+	if !l.granted() || l.Remote().Target.Descriptor() != wire.DescCoordinator {
 		return nil
 	}
-	return &Control{l}
+	return &coordinator{l}
 }
 
-// Coordinator returns a control link on a new connection, or makes the spec na.
-func (s *Session) Coordinator(allowsRejected bool) *Control {
+// coordinator returns a control link on a new connection, or makes the spec na.
+func (s *session) coordinator(outcomes []wire.Symbol) *coordinator {
 	s.Uses(transactions)
-	c := s.Receiver().tryCoordinator(allowsRejected)
+	c := s.receiver().channel.tryCoordinator(outcomes)
 	if c == nil {
 		s.Lacks(transactions, "it attaches no coordinator")
 	}
 	return c
 }
 
-func request(body wire.Composite) []byte { return (&wire.Message{Value: wire.Encode(body)}).Bytes() }
+func controlMessage(body wire.Composite) []byte {
+	return (&wire.Message{Value: wire.Encode(body)}).Bytes()
+}
 
-// Declare starts a transaction, and returns its id.
-func (c *Control) Declare() []byte {
-	declared, ok := c.Deliver(request(&wire.Declare{})).Outcome().(*wire.Declared)
-	if !ok {
-		c.s.stuck(c.Peer, "declared a transaction")
-	}
+// declare starts a transaction, and returns its id.
+func (c *coordinator) declare() (txn []byte) {
+	d := c.send(controlMessage(&wire.Declare{}))
+	declared, ok := d.tryOutcome().(*wire.Declared)
+	c.s.Assume(ok, "a transaction", "%s", d.fate())
 	return declared.TxnID
 }
 
-// Discharge asks to commit a transaction or to roll it back.
-func (c *Control) Discharge(txn []byte, fail bool) *Delivery {
-	return c.Deliver(request(&wire.Discharge{TxnID: txn, Fail: fail}))
+func (c *coordinator) commit(txn []byte) *delivery {
+	return c.send(controlMessage(&wire.Discharge{TxnID: txn}))
 }
 
-func within(txn []byte) func(*wire.Transfer) {
-	return func(t *wire.Transfer) { t.State = &wire.TransactionalState{TxnID: txn} }
+func (c *coordinator) rollBack(txn []byte) *delivery {
+	return c.send(controlMessage(&wire.Discharge{TxnID: txn, Fail: true}))
 }
 
-// Post sends a message within a new transaction, and waits for its presumptive outcome.
-func (c *Control) Post(body string) (txn []byte) {
-	txn = c.Declare()
-	d := c.Channel.Sender().Deliver(text(body), within(txn))
-	c.Soon(func() bool { return d.State != nil })
-	return txn
+// post sends a message within a transaction, and gives the broker time for its presumptive outcome.
+func (c *coordinator) post(txn []byte, body string) *delivery {
+	d := c.channel.sender().sendIn(&wire.TransactionalState{TxnID: txn}, text(body))
+	c.channel.tryAtOnce(d.decided)
+	return d
 }
 
-func transactionError(e *wire.Error) bool {
-	return e != nil && strings.HasPrefix(string(e.Condition), "amqp:transaction:")
+func acceptedIn(txn []byte) wire.State {
+	return &wire.TransactionalState{TxnID: txn, Outcome: &wire.Accepted{}}
 }
 
-var _ = Describe("4.2 Declaring a transaction", func() {
-	Spec("txn/declare", "answers a declare with a transaction id", cites("4.2-4"), func(s *Session) {
-		outcome := s.Coordinator(true).Deliver(request(&wire.Declare{})).Outcome()
-		rejected, _ := outcome.(*wire.Rejected)
-		s.Require(wire.KindOf(outcome) == wire.DescDeclared || rejected != nil && transactionError(rejected.Error),
-			"declared, or rejected with a transaction error", "%s", showState(outcome))
+// takeForRetiring returns a new transaction, and the queue's message as an unsettled delivery on the coordinator's session.
+func (s *session) takeForRetiring() (c *coordinator, txn []byte, d *delivery) {
+	s.stock(1)
+	c = s.coordinator(allowingRejected)
+	return c, c.declare(), c.channel.receiver(offeringOutcomes).takeUnsettled()
+}
+
+const discharged = "the discharge accepted"
+
+var _ = describe("4.2 Declaring a transaction", func() {
+	spec("txn/declare", "answers a declare with a transaction id", cites("AMQP10-4.2-4"), func(s *session) {
+		d := s.coordinator(allowingRejected).send(controlMessage(&wire.Declare{}))
+		d.tryOutcome()
+		s.Expect(d).To(SatisfyAny(haveState(wire.DescDeclared), beRejectedWith(transactionError)))
 	})
 
-	Spec("txn/declare-settled", "detaches with illegal-state on a declare that is sent settled", cites("4.2-3"), func(s *Session) {
-		c := s.Coordinator(true)
-		c.Deliver(request(&wire.Declare{}), func(t *wire.Transfer) { t.Settled = wire.Some(true) })
-		c.MustDetach(wire.IllegalState)
+	spec("txn/declare-settled", "detaches with illegal-state on a declare that is sent settled", cites("AMQP10-4.2-3"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		c.sendAltered(controlMessage(&wire.Declare{}), func(t *wire.Transfer) { t.Settled = wire.Some(true) })
+		c.expectDetachWith(wire.IllegalState)
 	})
 
-	ClientSpec("client/txn/post", "declares, posts and discharges as a controller must", cites("4.2-1 4.2-2 4.5.2-1").Also(id("4.4.1-1")).Does(transaction), func(s *Session) {
-		p := s.Connect(opening(func(o *wire.Open) { o.MaxFrameSize = wire.Some[uint32](wire.MinMaxFrameSize) }))
-		controls := func(l *Link) bool { _, ok := l.Local.Target.(*wire.Coordinator); return ok }
-		control, txn := p.clientLink(controls, "attached a link to the coordinator"), []byte(s.Name("txn"))
-		control.Take().Settle(&wire.Declared{TxnID: txn})
-		out := p.clientLink(func(l *Link) bool { return l.Local.Role == wire.Receiver && !controls(l) }, "attached a link as sender")
-		out.Take().Settle(&wire.TransactionalState{TxnID: txn, Outcome: &wire.Accepted{}})
-		control.Take().Accept()
+	clientSpec("client/txn/post", "declares, posts and discharges as a controller must", cites("AMQP10-4.2-1 AMQP10-4.2-2 AMQP10-4.5.2-1").Also("AMQP10-4.4.1-1").Does(transaction), func(s *session) {
+		txn := []byte(s.Name("txn"))
+		controls := func(ours *wire.Attach) bool { return ours.Target.Descriptor() == wire.DescCoordinator }
+		p := s.login(maxFrameSize(wire.MinMaxFrameSize))
+		controlLink := p.clientLink("attached a link to the coordinator", controls)
+		controlLink.take().Settle(&wire.Declared{TxnID: txn})
+		in := p.clientLink("attached a link as sender", func(ours *wire.Attach) bool { return ours.Role == wire.Receiver && !controls(ours) })
+		in.take().Settle(acceptedIn(txn))
+		controlLink.take().accept()
 	})
 })
 
-var _ = Describe("4.3 Discharging a transaction", func() {
-	Spec("txn/unknown-rejected", "rejects the discharge of an unknown transaction", cites("4.3-1"), func(s *Session) {
-		c := s.Coordinator(true)
-		c.Declare()
-		outcome := c.Discharge([]byte("unknown"), false).Outcome()
-		rejected, _ := outcome.(*wire.Rejected)
-		s.Require(rejected != nil && transactionError(rejected.Error), "rejected with a transaction error", "%s; %s", showState(outcome), c.trouble())
+var _ = describe("4.3 Discharging a transaction", func() {
+	spec("txn/unknown-rejected", "rejects the discharge of an unknown transaction", cites("AMQP10-4.3-1"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		c.declare()
+		d := c.commit([]byte("unknown"))
+		d.tryOutcome()
+		s.Expect(d).To(beRejectedWith(transactionError))
 	})
 
-	Spec("txn/unknown-detached", "detaches over it when our source does not allow rejected", cites("4.3-2"), func(s *Session) {
-		c := s.Coordinator(false)
-		c.Declare()
-		outcome := c.Discharge([]byte("unknown"), false).Outcome()
-		c.Wait(s.Quiet(), func() bool { return false })
-		s.Require(c.Detaching != nil && transactionError(c.Detaching.Error), "detach with a transaction error", "%s; %s", showState(outcome), c.trouble())
+	spec("txn/unknown-detached", "detaches over it when our source does not allow rejected", cites("AMQP10-4.3-2"), func(s *session) {
+		c := s.coordinator(onlyAccepted)
+		c.declare()
+		d := c.commit([]byte("unknown"))
+		d.tryOutcome()
+		c.channel.tryAtOnce(c.detached)
+		s.Expect(d).To(haveLink(beDetachedWith(transactionError)))
 	})
 })
 
-var _ = Describe("4.4 Transactional work", func() {
-	Spec("txn/commit", "makes a posted message available at the commit, and not before", cites("4.4.1-3 4.4.1-4 4.4-1"), func(s *Session) {
-		c := s.Coordinator(true)
-		txn, out := c.Declare(), c.Sender()
-		d := out.Deliver(text("posted"), within(txn))
-		out.Soon(func() bool { return d.State != nil })
-		s.On("4.4.1-3")
-		s.Holds("no message before the commit")
-		c.Discharge(txn, false).Accepted()
-		state, _ := d.State.(*wire.TransactionalState)
-		s.Check(id("4.4.1-4"), state != nil && state.Outcome != nil, "a transactional state with an outcome, before the discharge", "%s", showState(d.State))
-		s.Check(id("4.4-1"), state == nil || bytes.Equal(state.TxnID, txn), "our transaction's id", "%s", showState(d.State))
-		s.Holds("the message, after the commit", "posted")
+var _ = describe("4.4 Transactional work", func() {
+	spec("txn/commit", "makes a posted message available at the commit, and not before", cites("AMQP10-4.4.1-3 AMQP10-4.4.1-4 AMQP10-4.4-1"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		txn := c.declare()
+		d := c.post(txn, "posted")
+		s.Judging("AMQP10-4.4.1-3")
+		s.expectQueued("an empty queue before the commit")
+		c.commit(txn).expectAccepted(discharged)
+		state, _ := d.State().(*wire.TransactionalState)
+		s.Check("AMQP10-4.4.1-4", state != nil && state.Outcome != nil, "a transactional state with an outcome, before the discharge", "%s", d.fate())
+		s.Check("AMQP10-4.4-1", state == nil || bytes.Equal(state.TxnID, txn), "our transaction's id", "%s", d.fate())
+		s.expectQueued("the message, after the commit", "posted")
 	})
 
-	Spec("txn/rollback", "drops a posted message at a rollback", cites("4.3-3 4.4.1-3"), func(s *Session) {
-		c := s.Coordinator(true)
-		txn := c.Post("posted")
-		s.On("4.3-3")
-		s.Trial("the rollback accepted")
-		c.Discharge(txn, true).Accepted()
-		s.On("4.4.1-3")
-		s.Holds("no message")
+	spec("txn/rollback", "drops a posted message at a rollback", cites("AMQP10-4.3-3 AMQP10-4.4.1-3"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		txn := c.declare()
+		c.post(txn, "posted")
+		s.Judging("AMQP10-4.3-3")
+		c.rollBack(txn).expectAccepted(discharged)
+		s.Judging("AMQP10-4.4.1-3")
+		s.expectQueued("an empty queue")
 	})
 
-	Spec("txn/control-link-closed", "rolls back when the control link is closed", cites("4.1-1"), func(s *Session) {
-		c := s.Coordinator(true)
-		c.Post("posted")
-		c.Detach(true)
-		c.Channel.Until(func() bool { return c.Detaching != nil })
-		s.Holds("no message")
+	spec("txn/control-link-closed", "rolls back when the control link is closed", cites("AMQP10-4.1-1"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		txn := c.declare()
+		c.post(txn, "posted")
+		c.Detach(true, nil)
+		c.get("answered our detach", c.detached)
+		s.Step("a transaction that was only left open could still be committed")
+		if another := c.channel.tryCoordinator(allowingRejected); another != nil {
+			another.commit(txn).tryOutcome()
+		}
+		s.expectQueued("an empty queue")
 	})
 
-	Spec("txn/partial-delivery", "ends the control link with rollback on a discharge while a message is half posted", cites("4.4.1-2"), func(s *Session) {
-		c := s.Coordinator(true)
-		txn := c.Declare()
-		c.Channel.Sender().half(text("half posted"), within(txn))
-		c.Discharge(txn, false)
-		c.MustDetach(wire.TransactionRollback)
+	spec("txn/partial-delivery", "ends the control link with rollback on a discharge while a message is half posted", cites("AMQP10-4.4.1-2"), func(s *session) {
+		c := s.coordinator(allowingRejected)
+		txn := c.declare()
+		c.channel.sender().sendHalf(text("half posted"), func(t *wire.Transfer) { t.State = &wire.TransactionalState{TxnID: txn} })
+		c.commit(txn).tryOutcome()
+		c.expectDetachWith(wire.TransactionRollback)
 	})
 
-	// retire accepts the queue's message within a transaction, and discharges that.
-	retire := func(s *Session, settled, fail bool) (*Link, *Delivery) {
-		s.Stock(1)
-		c := s.Coordinator(true)
-		txn, in := c.Declare(), c.Receiver(offering)
-		d := in.Hold()
-		d.Tell(&wire.TransactionalState{TxnID: txn, Outcome: &wire.Accepted{}}, settled)
-		c.Discharge(txn, fail).Accepted()
-		return in, d
-	}
-	Spec("txn/retire-commit", "applies an outcome when its transaction commits", cites("4.4.2-1"), func(s *Session) {
-		in, _ := retire(s, false, false)
-		in.Goodbye()
-		s.Holds("no message, as it was accepted")
+	spec("txn/retire-commit", "applies an outcome when its transaction commits", cites("AMQP10-4.4.2-1"), func(s *session) {
+		c, txn, d := s.takeForRetiring()
+		d.Report(acceptedIn(txn))
+		c.commit(txn).expectAccepted(discharged)
+		c.peer.disconnect()
+		s.expectQueued("an empty queue, as the message was accepted")
 	})
 
-	Spec("txn/retire-rollback", "does not apply an outcome whose transaction is rolled back", cites("4.4.2-1"), func(s *Session) {
-		in, d := retire(s, false, true)
+	spec("txn/retire-rollback", "does not apply an outcome whose transaction is rolled back", cites("AMQP10-4.4.2-1"), func(s *session) {
+		c, txn, d := s.takeForRetiring()
+		d.Report(acceptedIn(txn))
+		c.rollBack(txn).expectAccepted(discharged)
 		d.Settle(&wire.Released{})
-		in.again()
+		d.link.expectAgain()
 	})
 
-	Spec("txn/retire-settled-rollback", "applies the default outcome to a settled delivery after a rollback", cites("4.4.4.2-1"), func(s *Session) {
-		in, _ := retire(s, true, true)
-		in.mustComeBack("1")
+	spec("txn/retire-settled-rollback", "applies the default outcome to a settled delivery after a rollback", cites("AMQP10-4.4.4.2-1"), func(s *session) {
+		c, txn, d := s.takeForRetiring()
+		d.Settle(acceptedIn(txn))
+		c.rollBack(txn).expectAccepted(discharged)
+		d.link.expectDefaultOutcome("1")
 	})
 
-	Spec("txn/acquire", "acquires a message within a transaction, or ends the link with not-implemented", cites("4.4.3-1"), func(s *Session) {
-		s.Stock(1)
-		c := s.Coordinator(true)
-		txn, in := c.Declare(), c.Receiver()
-		f := in.LinkFlow(1)
-		f.Properties = note("txn-id", wire.Binary(txn))
-		in.Say(f)
-		in.Until(func() bool { return len(in.Deliveries) > 0 })
-		acquired := slices.ContainsFunc(in.Deliveries, func(d *Delivery) bool { return wire.KindOf(d.State) == wire.DescTransactionalState })
-		s.Require(acquired || in.Detaching != nil && in.Detaching.Error.Is(wire.NotImplemented),
-			"a transfer with a transactional state, or detach with not-implemented", "%d transfers outside the transaction; %s", len(in.Deliveries), in.trouble())
+	spec("txn/acquire", "acquires a message within a transaction, or ends the link with not-implemented", cites("AMQP10-4.4.3-1"), func(s *session) {
+		s.stock(1)
+		c := s.coordinator(allowingRejected)
+		txn, in := c.declare(), c.channel.receiver()
+		f := in.Flow(1)
+		f.Properties = entry("txn-id", wire.Binary(txn))
+		c.channel.Send(f)
+		if d := in.tryMessage(s.Patience()); d != nil {
+			s.Expect(d).To(haveState(wire.DescTransactionalState), "a transfer within the transaction, or detach with not-implemented")
+		} else {
+			in.expectDetachWith(wire.NotImplemented)
+		}
 	})
 })

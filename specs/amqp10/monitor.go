@@ -35,7 +35,7 @@ type flow struct {
 	saslLast wire.Descriptor
 	tracked  int
 	buffered int
-	named    map[linkKey]*link
+	named    map[linkKey]*watchedLink
 	owed     *debt
 
 	// The packet in hand, and who sent it.
@@ -50,8 +50,8 @@ type end struct {
 	layers   int
 	open     *wire.Open
 	closed   bool
-	channels map[uint16]*session
-	awaiting map[uint16]*session // its begins that have no answer yet
+	channels map[uint16]*watchedSession
+	awaiting map[uint16]*watchedSession // its begins that have no answer yet
 }
 
 // debt is a breach that the other side has a duty to close the connection over.
@@ -255,16 +255,16 @@ func (f *flow) onFrame(size int) {
 		if !f.holds(openFirst, open != nil) || !f.holds(openOnZero, channel == 0) {
 			return
 		}
-		me.open, me.channels, me.awaiting = open, map[uint16]*session{}, map[uint16]*session{}
+		me.open, me.channels, me.awaiting = open, map[uint16]*watchedSession{}, map[uint16]*watchedSession{}
 		return
 	}
 	if limits := other.open; limits != nil {
 		if !f.holds(withinSize, uint64(size) <= uint64(limits.FrameLimit())) {
-			f.owe("2.7.1-4", "2.7.1-3", "a close with framing-error", nil)
+			f.owe("AMQP10-2.7.1-4", "AMQP10-2.7.1-3", "a close with framing-error", nil)
 			return
 		}
 		if !f.holds(withinChannels, channel <= limits.ChannelLimit()) {
-			f.owe("2.7.1-7", "2.7.1-6", "a close with framing-error", nil)
+			f.owe("AMQP10-2.7.1-7", "AMQP10-2.7.1-6", "a close with framing-error", nil)
 			return
 		}
 	}
@@ -295,7 +295,7 @@ func (f *flow) onFrame(size int) {
 }
 
 func (f *flow) owe(duty, rule, acceptable string, served func(wire.Composite) bool) {
-	f.owed = &debt{by: f.side, duty: id(duty), rule: id(rule), acceptable: acceptable, served: served}
+	f.owed = &debt{by: f.side, duty: duty, rule: rule, acceptable: acceptable, served: served}
 }
 
 // collect reports a side that goes on serving a connection which it had to close.

@@ -13,7 +13,7 @@ const maxBuffered = 1 << 20
 
 // sending is a delivery as the monitor sees it.
 type sending struct {
-	link    *link
+	link    *watchedLink
 	id      uint32
 	tag     string
 	format  wire.Opt[uint32]
@@ -24,7 +24,7 @@ type sending struct {
 	settled, second, resumed, unjudged bool
 }
 
-func (f *flow) onTransfer(s *session, l *link, t *wire.Transfer) {
+func (f *flow) onTransfer(s *watchedSession, l *watchedLink, t *wire.Transfer) {
 	mine, theirs := &s.halves[f.side], &s.halves[f.side.Other()]
 	if f.role(l) != wire.Sender || l.of(wire.Receiver) == nil || theirs.begin == nil {
 		// A sender may pipeline what it knows its partner to take, and we cannot know what that is.
@@ -65,7 +65,7 @@ func (f *flow) onTransfer(s *session, l *link, t *wire.Transfer) {
 	}
 }
 
-func (f *flow) firstTransfer(mine *sessionHalf, l *link, t *wire.Transfer) *sending {
+func (f *flow) firstTransfer(mine *sessionHalf, l *watchedLink, t *wire.Transfer) *sending {
 	sender, receiver := l.of(wire.Sender), l.of(wire.Receiver)
 	d := &sending{link: l, id: t.DeliveryID.Value, tag: string(t.DeliveryTag), format: t.MessageFormat, resumed: t.Resume, unjudged: t.Resume}
 	d.second = sender.RcvSettleMode == wire.Second && receiver.RcvSettleMode == wire.Second && t.RcvSettleMode.Or(wire.Second) == wire.Second
@@ -76,10 +76,15 @@ func (f *flow) firstTransfer(mine *sessionHalf, l *link, t *wire.Transfer) *send
 		l.doubt++
 	}
 	_ = f.holds(carriesID, t.DeliveryID.Set) && f.holds(carriesTag, t.DeliveryTag != nil) &&
-		f.holds(hasCredit, l.count-l.doubt <= l.granted) && f.holds(uniqueID, mine.unsettled[d.id] == nil)
+		f.holds(hasCredit, l.count-l.doubt <= l.granted)
+	if len(mine.unsettled) > 0 && !f.lost {
+		f.holds(uniqueID, mine.unsettled[d.id] == nil)
+	}
 	// The standard's own examples of resuming leave the format out.
 	f.holds(carriesFormat, t.MessageFormat.Set || t.Resume)
-	f.holds(uniqueTag, !l.tags[d.tag])
+	if len(l.tags) > 0 {
+		f.holds(uniqueTag, !l.tags[d.tag])
+	}
 	if l.listed[0][d.tag] && l.listed[1][d.tag] {
 		f.holds(flagsResumed, t.Resume)
 		delete(l.listed[1], d.tag)
@@ -214,7 +219,7 @@ func (h *sessionHalf) covered(p *wire.Disposition, see func(*sending)) {
 	}
 }
 
-func (f *flow) onDisposition(s *session, p *wire.Disposition) {
+func (f *flow) onDisposition(s *watchedSession, p *wire.Disposition) {
 	sender, other := &s.halves[f.side], &s.halves[f.side.Other()]
 	if p.Role == wire.Receiver {
 		sender, other = other, sender

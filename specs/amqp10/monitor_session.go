@@ -9,10 +9,10 @@ import (
 // Counts here are offsets from a sequence's first number, so they do not wrap. Since frames cross
 // in flight, a window or credit is taken at the furthest limit that was ever granted.
 
-// session is a session as the monitor sees it.
-type session struct {
+// watchedSession is a session as the monitor sees it.
+type watchedSession struct {
 	halves  [2]sessionHalf
-	offered map[linkKey][]*link // attaches that have no answer yet
+	offered map[linkKey][]*watchedLink // attaches that have no answer yet
 }
 
 type sessionHalf struct {
@@ -20,7 +20,7 @@ type sessionHalf struct {
 	informed  bool  // it has provably seen the partner's begin
 	transfers int64 // the frames that it has sent
 	granted   int64 // how many it has allowed the partner
-	handles   map[uint32]*link
+	handles   map[uint32]*watchedLink
 	unsettled map[uint32]*sending // the deliveries that it sent
 	delivered bool
 }
@@ -31,10 +31,10 @@ type linkKey struct {
 	sender uint8
 }
 
-// link is a link as the monitor sees it.
-type link struct {
+// watchedLink is a link as the monitor sees it.
+type watchedLink struct {
 	key      linkKey
-	session  *session
+	session  *watchedSession
 	attaches [2]*wire.Attach // the sender's and the receiver's
 	answerer wire.Role
 
@@ -55,7 +55,7 @@ func index(r wire.Role) int {
 	return 1
 }
 
-func (l *link) of(r wire.Role) *wire.Attach { return l.attaches[index(r)] }
+func (l *watchedLink) of(r wire.Role) *wire.Attach { return l.attaches[index(r)] }
 
 // offset places a sequence number near a known offset from the sequence's first number.
 func offset(n, first uint32, near int64) int64 { return near + int64(int32(n-first-uint32(near))) }
@@ -69,7 +69,7 @@ func (f *flow) onBegin(b *wire.Begin) {
 	switch {
 	case !b.RemoteChannel.Set:
 		f.pass(startsBare)
-		s = &session{offered: map[linkKey][]*link{}}
+		s = &watchedSession{offered: map[linkKey][]*watchedLink{}}
 		me.awaiting[channel] = s
 	case len(other.awaiting) == 0:
 		f.fail(startsBare)
@@ -82,10 +82,10 @@ func (f *flow) onBegin(b *wire.Begin) {
 	f.tracked++
 	me.channels[channel] = s
 	s.halves[f.side] = sessionHalf{begin: b, informed: b.RemoteChannel.Set, granted: int64(b.IncomingWindow),
-		handles: map[uint32]*link{}, unsettled: map[uint32]*sending{}}
+		handles: map[uint32]*watchedLink{}, unsettled: map[uint32]*sending{}}
 }
 
-func (f *flow) onSessionFrame(s *session, body wire.Composite) {
+func (f *flow) onSessionFrame(s *watchedSession, body wire.Composite) {
 	mine := &s.halves[f.side]
 	switch body := body.(type) {
 	case *wire.End:
@@ -114,9 +114,9 @@ func (f *flow) onSessionFrame(s *session, body wire.Composite) {
 }
 
 // role is the role on a link of the side in hand.
-func (f *flow) role(l *link) wire.Role { return l.key.sender != uint8(f.side) }
+func (f *flow) role(l *watchedLink) wire.Role { return l.key.sender != uint8(f.side) }
 
-func (f *flow) unmap(l *link) {
+func (f *flow) unmap(l *watchedLink) {
 	if f.tracked--; f.named[l.key] == l {
 		delete(f.named, l.key)
 	}
@@ -126,7 +126,7 @@ func (f *flow) unmap(l *link) {
 	}
 }
 
-func (f *flow) onAttach(s *session, a *wire.Attach) {
+func (f *flow) onAttach(s *watchedSession, a *wire.Attach) {
 	mine, theirs := &s.halves[f.side], &s.halves[f.side.Other()]
 	answered := func(body wire.Composite) bool {
 		answer, ok := body.(*wire.Attach)
@@ -141,14 +141,14 @@ func (f *flow) onAttach(s *session, a *wire.Attach) {
 		answered = func(wire.Composite) bool { return false } // it could be the answer to an earlier one
 	}
 	if theirs.begin != nil && !f.holds(withinHandles, a.Handle <= theirs.begin.HandleLimit()) {
-		f.owe("2.7.2-4", "2.7.2-3", "a close with framing-error", answered)
+		f.owe("AMQP10-2.7.2-4", "AMQP10-2.7.2-3", "a close with framing-error", answered)
 		return
 	}
 	if !f.holds(freeHandle, mine.handles[a.Handle] == nil) {
-		f.owe("2.7.3-2", "2.7.3-1", "a close with handle-in-use", answered)
+		f.owe("AMQP10-2.7.3-2", "AMQP10-2.7.3-1", "a close with handle-in-use", answered)
 		return
 	}
-	l := &link{key: key, session: s, answerer: !a.Role}
+	l := &watchedLink{key: key, session: s, answerer: !a.Role}
 	switch earlier := f.named[key]; {
 	case len(waiting) > 0 && waiting[0].of(a.Role) == nil:
 		if l, s.offered[key] = waiting[0], waiting[1:]; len(waiting) == 1 {
@@ -166,7 +166,7 @@ func (f *flow) onAttach(s *session, a *wire.Attach) {
 		f.pass(uniqueName)
 		f.pass(oneSession)
 		if f.named == nil {
-			f.named = map[linkKey]*link{}
+			f.named = map[linkKey]*watchedLink{}
 		}
 		f.named[key], s.offered[key] = l, append(waiting, l)
 		f.tracked++
@@ -182,7 +182,7 @@ func (f *flow) onAttach(s *session, a *wire.Attach) {
 	}
 }
 
-func (f *flow) onFlow(s *session, flow *wire.Flow) {
+func (f *flow) onFlow(s *watchedSession, flow *wire.Flow) {
 	mine, theirs := &s.halves[f.side], &s.halves[f.side.Other()]
 	if next := offset(flow.NextOutgoingID, mine.begin.NextOutgoingID, mine.transfers); !f.holds(outgoingID, next == mine.transfers) {
 		mine.transfers = next // as the partner will take it
@@ -216,7 +216,7 @@ func (f *flow) onFlow(s *session, flow *wire.Flow) {
 	}
 }
 
-func (f *flow) onSendersFlow(l *link, flow *wire.Flow) {
+func (f *flow) onSendersFlow(l *watchedLink, flow *wire.Flow) {
 	l.available = max(l.available, flow.Available.Value)
 	count, least := offset(flow.DeliveryCount.Value, l.of(wire.Sender).InitialDeliveryCount.Value, l.count), l.count-l.doubt
 	if l.current != nil {
@@ -232,7 +232,7 @@ func (f *flow) onSendersFlow(l *link, flow *wire.Flow) {
 	f.holds(withinLimit, credit == 0 || count+int64(credit) <= l.granted+l.doubt || credit == l.credit[0] || credit == l.credit[1])
 }
 
-func (f *flow) onReceiversFlow(l *link, flow *wire.Flow) {
+func (f *flow) onReceiversFlow(l *watchedLink, flow *wire.Flow) {
 	var base int64
 	switch sender := l.of(wire.Sender); {
 	case sender == nil:

@@ -11,8 +11,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Replay is AMQP 1.0's part of `mqdrill replay`.
-func Replay(p *specs.Playback) specs.Replayer {
+// replay is AMQP 1.0's part of `mqdrill replay`.
+func replay(p *specs.Playback) specs.Replayer {
 	return &replayer{Playback: p, nodes: map[string]bool{}, login: *p.Target}
 }
 
@@ -24,7 +24,7 @@ type replayer struct {
 	rabbitMQ bool
 }
 
-// CleanUp does what [Session.tidy] does after a spec.
+// CleanUp does what [session.cleanUp] does after a spec.
 func (r *replayer) CleanUp() {
 	r.Target = &r.login
 	s := newSession(r.Session)

@@ -1,7 +1,7 @@
 // Package amqp10 is the conformance suite of AMQP 1.0, for brokers and for clients.
 //
 // The protocol is symmetric, so many specs are written once and added for both
-// sides with Both. Their verbs start an exchange with a broker, and answer a client's.
+// sides with both. Their verbs start an exchange with a broker, and answer a client's.
 package amqp10
 
 import (
@@ -10,9 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -24,7 +22,7 @@ var catalogue string
 
 var (
 	queueAddress   = specs.Fixture("amqp10_address", "/queue/{name}", "the address of a queue that comes into being when a link is attached to it")
-	scratchAddress = specs.Fixture(golden.ScratchKey, golden.DefaultScratch, "a target address for logins and fuzzing, which leaves nothing behind")
+	scratchAddress = specs.Fixture(golden.ScratchKey, golden.DefaultScratch, "a target address for fuzzing, which leaves nothing behind")
 	refusedAddress = specs.Fixture("amqp10_refused_address", "/exchange/{name}/missing", "a source address that the broker turns down")
 	idleWait       = specs.Interval("amqp10_idle_wait", 10*time.Second, "the longest idle timeout of the target's that a spec waits out")
 
@@ -46,111 +44,83 @@ const (
 var Suite = specs.Register(&specs.Suite{
 	Name: "amqp10", Standard: "AMQP 1.0", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
-	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: Replay,
+	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: replay,
 	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
 	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{
-		{Name: subscribe, Help: "subscribe and take a message"}, // first, so that greet sees a receiver's first flow
+		{Name: subscribe, Help: "subscribe and take a message"},
 		{Name: publish, Help: "publish a message"},
 		{Name: dynamicNode, Help: "ask for a dynamic source or target"},
 		{Name: transaction, Help: "publish a message in a transaction"},
 	},
-	Hello: hello, Greet: greet, Probe: probe, Monitor: newMonitor, Watched: watched(),
+	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
+	Monitor: newMonitor, Watched: watched(),
 })
 
 var (
-	dsl            = specs.NewDSL(Suite, newSession)
-	Describe, Spec = dsl.Describe, dsl.Spec
+	dsl                   = specs.NewDSL(Suite, newSession)
+	describe, spec, cites = dsl.Describe, dsl.Spec, specs.Cites
 )
 
-// ClientSpec adds a spec of a client, which publishes unless the traits name another action.
-func ClientSpec(slug, title string, traits specs.Traits, body func(*Session)) {
+// clientSpec adds a spec of a client, which publishes unless the traits name another action.
+func clientSpec(slug, title string, traits specs.Traits, body func(*session)) {
 	dsl.ClientSpec(slug, title, traits.Does(cmp.Or(traits.Action, publish)), body)
 }
 
-// Both adds a spec for brokers and, under client/, for clients.
-func Both(slug, title string, traits specs.Traits, body func(*Session)) {
-	Spec(slug, title, traits, body)
-	ClientSpec("client/"+slug, title, traits, body)
+// both adds a spec for brokers and, under client/, for clients.
+func both(slug, title string, traits specs.Traits, body func(*session)) {
+	spec(slug, title, traits, body)
+	clientSpec("client/"+slug, title, traits, body)
 }
 
-// cites is [specs.Cites] for ids without their common start.
-func cites(short string) specs.Traits { return specs.Cites(ids(short)...) }
-
 // hello finds out whether the broker wants SASL, logs in and leaves.
-func hello(base *specs.Session) {
-	s := newSession(base)
-	p := s.Dial("hello")
-	p.Send(0, wire.HeaderFor(wire.ProtocolSASL))
-	header := p.Header()
+func (s *session) hello() {
+	p, header := s.offer(wire.ProtocolSASL)
+	usesSASL := *header == *wire.HeaderFor(wire.ProtocolSASL)
+	if !usesSASL { // it has refused either the version or only the layer
+		p, header = s.offer(wire.ProtocolAMQP)
+	}
 	switch {
-	case header == nil && len(p.Waiting) == 0 && p.unreadable == nil && p.Ended():
-		s.Busy("the connection was closed without a protocol header")
-	case header == nil && !p.Ended() && p.unreadable == nil:
-		s.Inconclusive("no protocol header came")
-	case header == nil || !header.Current() || header.Protocol == wire.ProtocolTLS:
-		s.Unspoken("it does not answer with a protocol header of AMQP 1.0 or its SASL layer")
+	case !header.Current():
+		s.Unspoken("it answers with the protocol header of version %d.%d.%d", header.Major, header.Minor, header.Revision)
+	case header.Protocol == wire.ProtocolTLS:
+		s.Refused("it requires TLS within the connection (5.2), which mqdrill does not start; try amqps://")
 	}
-	if s.Has(sasl, header.Protocol == wire.ProtocolSASL); header.Protocol == wire.ProtocolSASL {
-		p.authenticate()
-		p.startLayer(wire.ProtocolAMQP)
-		p.open()
-	} else {
-		p = s.Connect()
-	}
+	s.Has(sasl, usesSASL)
+	p.needNegotiated(setUp)
+	p.open(setUp)
 	s.Hold(nil)
-	version, _ := p.Remote.Properties.Get(wire.Symbol("version")).(wire.String)
+	open := p.conn.Remote()
+	version, _ := open.Properties.Get(wire.Symbol("version")).(wire.String)
 	for key, value := range map[string]string{
-		"product": p.Remote.Product(), "version": string(version),
-		"max-frame-size": strconv.FormatUint(uint64(p.Remote.FrameLimit()), 10),
+		"product": open.Product(), "version": string(version),
+		"max-frame-size": strconv.FormatUint(uint64(open.FrameLimit()), 10),
 	} {
 		if value != "" {
 			s.Learn(key, value)
 		}
 	}
-	// A fault in the attach or the first flow would show in most specs. Seen here, it is charged only to its own.
-	ch := p.Session()
-	l := ch.Attach(&wire.Attach{Name: s.Name("hello"), Source: &wire.Source{}, Target: &wire.Target{Node: wire.Node{Address: s.fill(scratchAddress, "hello")}}})
-	l.Wait(s.Quiet()/2, func() bool { return len(l.Flows) > 0 })
-	p.Goodbye()
+	p.disconnect()
 }
 
-// greet serves a client as far as its first link, so that a habit on the way is charged only to the specs that cite it.
-// It leaves a client that gets no further to the specs.
-func greet(base *specs.Session, m *specs.Mailbox[[]byte], first []byte) {
-	if m.Ended() {
-		return
+// offer starts a login at a layer, and returns the broker's protocol header. No other answer says which versions it has (2.2).
+func (s *session) offer(layer wire.Protocol) (*peer, *wire.ProtocolHeader) {
+	p := s.dial()
+	p.drive(layer)
+	answer, came := p.Await(nil)
+	if !came && p.Ended() {
+		s.Busy("the connection was closed without a protocol header")
 	}
-	s := newSession(base)
-	p := s.newPeer(nil)
-	p.Conn = m.Conn
-	m.Handle(p.Mailbox)
-	p.Receive(first)
-	for _, l := range m.Waiting {
-		p.Receive(l.Packet)
-	}
-	// A flow that does not wait for our attach then shows as such.
-	p.Aim(netem.Hold(netem.From(codec.Server, "attach"), s.Quiet()/4).Optional())
-	h := p.Header()
-	if h != nil && *h == *wire.HeaderFor(wire.ProtocolSASL) && p.acceptLogin() {
-		h = p.Header()
-	}
-	if h == nil || *h != *wire.HeaderFor(wire.ProtocolAMQP) {
-		return
-	}
-	p.Send(0, h)
-	p.SendOpen()
-	p.Wait(2*s.Quiet(), func() bool { return len(p.channels) > 0 && len(p.channels[0].links) > 0 })
-	p.Wait(s.Quiet()/2, func() bool { return false })
+	header, ok := answer.Body.(*wire.ProtocolHeader)
+	s.Assume(ok, "a protocol header", "%s", p.Seen(answer, came))
+	return p, header
 }
 
 // probe tries the optional features.
-func probe(base *specs.Session) {
-	hello(base)
-	s := newSession(base)
-	s.Has(transactions, s.Connect().Session().tryCoordinator(true) != nil)
-	s.Has(dynamicNodes, s.tryDynamic(wire.Receiver) != nil)
-	_, resumed := s.tryResuming()
-	s.Has(resumption, resumed)
+func (s *session) probe() {
+	s.hello()
+	s.Has(transactions, s.login().begin().tryCoordinator(allowingRejected) != nil)
+	s.Has(dynamicNodes, s.tryDynamic(wire.Receiver))
+	s.Has(resumption, s.tryResuming())
 }

@@ -4,8 +4,6 @@ package spectest
 var pending = map[string]bool{
 	"amqp091": true,
 
-	"amqp10": true,
-
 	"gateway": true,
 
 	"jt808": true,

@@ -10,52 +10,57 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// tidy removes what the spec left in its queues. AMQP 1.0 has no way to delete a
+// cleanUp removes what the spec left in its queues. AMQP 1.0 has no way to delete a
 // node, so most brokers' are only emptied; RabbitMQ's are deleted over AMQP 0-9-1.
-func (s *Session) tidy() {
-	s.trial = ""
+func (s *session) cleanUp() {
+	var last *peer
 	for _, p := range s.peers {
-		p.Heal()
-		p.Passive = false
-		for _, ch := range p.channels {
-			for _, l := range ch.links {
-				if l.attached() {
-					l.Detach(true) // so that no terminus lingers
-				}
-			}
+		if p.conn != nil {
+			p.closeLinks()
+			last = p
 		}
-		p.sendClose(nil)
 	}
 	switch {
 	case s.Fact("product") == "RabbitMQ" && strings.HasPrefix(s.addresses[0], rabbitQueue):
 		s.deleteQueues()
 	case s.sent:
-		s.Wait(s.Quiet(), func() bool { return s.peers[len(s.peers)-1].over() })
-		for _, address := range s.addresses {
-			s.empty(address)
-		}
+		last.listen(s.Quiet())
+		s.empty(s.queue())
 	}
 }
 
-func (s *Session) empty(address string) {
-	const marker = "tidy"
-	ch := s.Connect(attaching(func(a *wire.Attach) { at(a, address) })).Session()
-	in := ch.Receiver()
-	in.Credit(1000)
-	ch.Sender().Put(textWith(wire.Message{Header: &wire.Header{Priority: wire.Some[uint8](0)}}, marker))
+// closeLinks closes each link, so that no terminus lingers, and then the connection.
+func (p *peer) closeLinks() {
+	p.Heal()
+	p.recode = nil
+	p.release()
+	for _, ch := range p.conn.Sessions {
+		for _, l := range ch.Links {
+			l.Detach(true, nil)
+		}
+	}
+	p.conn.Close(nil)
+}
+
+func (s *session) empty(address string) {
+	const marker = "clean-up"
+	in := s.receiver(attaching(at(address)))
+	in.Grant(1000)
+	in.channel.withFreeHandle().sender().put(textWith(wire.Message{Header: &wire.Header{Priority: wire.Some[uint8](0)}}, marker))
 	for {
-		d := in.Next()
-		if d.Accept(); d.Body() == marker {
+		d := in.next()
+		d.accept()
+		if d.body() == marker {
 			break
 		}
 	}
-	in.Goodbye()
+	in.peer.disconnect()
 }
 
 // rabbitQueue starts the addresses for which RabbitMQ declares a queue, which it never deletes by itself.
 const rabbitQueue = "/queue/"
 
-func (s *Session) deleteQueues() {
+func (s *session) deleteQueues() {
 	var format amqp091.Format
 	m := specs.NewMailbox(s.Session, func(packet []byte) (amqp091.Frame, error) { return format.Decode(codec.Server, packet) })
 	m.Conn = s.DialAside(format, m)

@@ -1,0 +1,25 @@
+package amqp10
+
+import (
+	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/netem"
+)
+
+var _ = describe("2.3 Framing", func() {
+	both("frames/extended-header", "ignores the extended header", cites("AMQP10-2.3.2-3"), func(s *session) {
+		s.expectServing(worksAsUsual, recoding(isPerformative, func(p wire.Packet) []byte {
+			p.Extended = []byte("ignored!")
+			return p.Bytes()
+		}))
+	})
+
+	for _, cut := range []struct {
+		name   string
+		offset int
+	}{{"in-size", 2}, {"in-descriptor", 10}} {
+		both("frames/split-"+cut.name, "reads frames that a segment boundary cuts "+cut.name, cites("AMQP10-2.3.2-4"), func(s *session) {
+			ours := netem.From(s.Target.Side.Other(), "").Every()
+			s.expectServing(worksAsUsual, under(netem.Split(ours, cut.offset)))
+		})
+	}
+})
