@@ -47,7 +47,7 @@ var Suite = specs.Register(&specs.Suite{
 	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: replay,
 	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
-	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, sasl, resumption, transactions, dynamicNodes},
+	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, specs.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{
 		{Name: subscribe, Help: "subscribe and take a message"},
 		{Name: publish, Help: "publish a message"},

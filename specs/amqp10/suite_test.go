@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/amqp10"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
@@ -25,5 +27,45 @@ func TestProof(t *testing.T) {
 	}
 	if t.Logf("%d of the %d MUSTs of parts 1, 2, 3 and 5 are judged", proven, musts); 100*proven < 90*musts {
 		t.Error("that is under 90%")
+	}
+}
+
+func TestOnlyAHeaderOfAnotherVersionMeansUnspoken(t *testing.T) {
+	hello := &specs.Spec{Suite: amqp10.Suite, ID: "amqp10/hello", Side: codec.Server, Body: amqp10.Suite.Hello}
+	for quirk, want := range map[string]specs.Trouble{
+		"names-a-revision": specs.Unspoken, "resets-at-header": specs.Busy, "no-header": specs.None, "no-sasl-but-0-9-1": specs.None,
+	} {
+		if o := spectest.Run(hello, quirk); o.Trouble != want {
+			t.Errorf("%s: got the trouble %d, want %d: %s", quirk, o.Trouble, want, o.Message)
+		}
+	}
+}
+
+// The proof takes na for a legal variant, and one failing spec for a defect. These must end just so.
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		slug, quirk string
+		want        reports.Verdict
+	}{
+		{"annotations/not-understood", "passes-unknown-annotations", reports.Pass},
+		{"idle/keeps-alive", "beats-at-the-limit", reports.Pass},
+		{"idle/keeps-alive", "refuses-short-idle", reports.Pass},
+		{"idle/keeps-alive", "beats-late", reports.Warn},
+		{"idle/keeps-alive", "beats-in-thirds", reports.Fail},
+		{"idle/runs-out", "times-out-late", reports.Warn},
+		{"header/without-sasl", "requires-sasl", reports.Pass},
+		{"large/sent", "small-messages", reports.Pass},
+		{"large/reassembled", "tiny-messages", reports.Pass},
+		{"outcome/accepted", "one-link", reports.Pass},
+		{"large/interleaved-links", "routes-late", reports.Pass},
+		{"drain/empty", "drains-late", reports.Pass},
+		{"client/frames/extended-header", "stalls-on-extended-header", reports.Fail},
+		{"txn/control-link-closed", "keeps-transactions", reports.Fail},
+	} {
+		all := amqp10.Suite.Specs()
+		spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "amqp10/"+c.slug })]
+		if o := spectest.Run(spec, c.quirk); o.Verdict != c.want {
+			t.Errorf("under %s, want %s: %s", c.quirk, c.want, spectest.Explain(o))
+		}
 	}
 }
