@@ -31,15 +31,6 @@ type Evidence struct {
 	Failures []Failure
 }
 
-// Entries returns the specs, and then each finding as a spec that failed.
-func (r *Report) Entries() []Spec {
-	all := slices.Grow(slices.Clone(r.Specs), len(r.Findings))
-	for _, f := range r.Findings {
-		all = append(all, r.asSpec(f))
-	}
-	return all
-}
-
 // causes gathers failures into causes.
 type causes struct {
 	report  *Report
@@ -190,3 +181,8 @@ func (c *causes) describe(cause *Cause, rules map[requirementKey]string) {
 	}
 	cause.Summary = strings.TrimSuffix(cause.Summary, ".") + "."
 }
+
+// requirementKey identifies a requirement: one id can mean different things in two suites.
+type requirementKey struct{ suite, id string }
+
+func (q Requirement) key() requirementKey { return requirementKey{q.Suite, q.ID} }

@@ -15,42 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The files that [Report.Save] writes.
-const (
-	JSONFile     = "report.json"
-	HTMLFile     = "report.html"
-	MarkdownFile = "report.md"
-	JUnitFile    = "junit.xml"
-)
-
-// Save writes every form of the report into dir, which it creates if need be.
-// Each file is written whole or not at all.
-func (r *Report) Save(dir string) error {
-	return saveAll(dir, []form{
-		{JSONFile, r.WriteJSON}, // first, as the others can be made from it
-		{JUnitFile, r.WriteJUnit},
-		{MarkdownFile, r.WriteMarkdown},
-		{HTMLFile, r.WriteHTML},
-	})
-}
-
-// form is one file of an output folder.
-type form struct {
-	name  string
-	write func(io.Writer) error
-}
-
-func saveAll(dir string, forms []form) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return fmt.Errorf("cannot create the report folder: %w", err)
-	}
-	for _, f := range forms {
-		if err := WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// JSONFile is the name of the report in its folder.
+const JSONFile = "report.json"
 
 // WriteFile replaces the file at path with what write produces. If that fails, the old file stays.
 func WriteFile(path string, write func(io.Writer) error) error {
@@ -73,7 +39,7 @@ func WriteFile(path string, write func(io.Writer) error) error {
 // WriteJSON writes report.json, which docs/report.schema.json describes.
 func (r *Report) WriteJSON(w io.Writer) error {
 	out := *r
-	out.Format = FormatVersion
+	out.Format = formatVersion
 	out.Targets, out.Requirements = list(r.Targets), list(r.Requirements)
 	out.Causes = r.FindCauses()
 	out.Flows, out.Findings = list(r.Flows), list(r.Findings)
@@ -153,15 +119,15 @@ func parse(data []byte) (*Report, error) {
 	var r Report
 	err := json.Unmarshal(data, &r)
 	switch {
-	case r.Format > FormatVersion:
-		return nil, fmt.Errorf("this report has format %d and needs a newer mqdrill; this one reads up to format %d", r.Format, FormatVersion)
+	case r.Format > formatVersion:
+		return nil, fmt.Errorf("this report has format %d and needs a newer mqdrill; this one reads up to format %d", r.Format, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("this report is damaged: %w", err)
 	case r.Format < 1:
 		return nil, errors.New(`this is not a report.json: it has no "format"`)
 	}
 	r.Causes = r.FindCauses()
-	return &r, errors.Join(r.validate(), r.Simulation.validate())
+	return &r, errors.Join(r.validate(), r.Simulation.Validate())
 }
 
 // validate refuses the values that the gate would otherwise read as harmless.

@@ -47,3 +47,5 @@ func (r *Report) judgedSomething() bool {
 	}
 	return slices.ContainsFunc(r.Specs, func(s Spec) bool { return s.Verdict.Judged() })
 }
+
+func (r *Report) cutShort() bool { return r.Interrupted || len(r.Problems) > 0 }

@@ -22,7 +22,7 @@ func Merge(shards []*Report, labels []string) (*Report, error) {
 	}
 	first := ordered[0]
 	m := &Report{
-		Format: FormatVersion, Seed: first.Seed, Tool: first.Tool, Command: first.Command, Started: first.Started,
+		Format: formatVersion, Seed: first.Seed, Tool: first.Tool, Command: first.Command, Started: first.Started,
 		Product: first.Product, Net: first.Net, Strict: first.Strict, FailOn: first.FailOn, Filtered: first.Filtered,
 	}
 	for _, s := range ordered {
@@ -37,7 +37,6 @@ func Merge(shards []*Report, labels []string) (*Report, error) {
 			}
 		}
 	}
-	m.Measure()
 	m.Conclude()
 	return m, nil
 }
@@ -85,7 +84,7 @@ func mismatch(a, b *Report) string {
 	case a.Tool != b.Tool:
 		return fmt.Sprintf("mqdrill's version (%q, %q)", a.Tool, b.Tool)
 	case a.Product != b.Product:
-		return fmt.Sprintf("the product (%q, %q)", a.Subject(), b.Subject())
+		return fmt.Sprintf("the product (%q, %q)", a.Product.Name+" "+a.Product.Version, b.Product.Name+" "+b.Product.Version)
 	case a.Net != b.Net:
 		return fmt.Sprintf("--net (%q, %q)", a.Net, b.Net)
 	case a.Strict != b.Strict:
@@ -105,7 +104,7 @@ func (r *Report) absorb(s *Report) {
 	}
 	r.DurationMS = max(r.DurationMS, s.DurationMS)
 	r.Stats = Stats{Cases: r.Stats.Cases + s.Stats.Cases, Seconds: max(r.Stats.Seconds, s.Stats.Seconds)}
-	r.Simulation = r.Simulation.merged(s.Simulation)
+	r.Simulation = r.Simulation.Merged(s.Simulation)
 	r.Interrupted = r.Interrupted || s.Interrupted
 	r.Problems, r.Unmet = union(r.Problems, s.Problems), union(r.Unmet, s.Unmet)
 	r.Notes, r.Stale = union(r.Notes, s.Notes), union(r.Stale, s.Stale)

@@ -1,12 +1,15 @@
-// Package reports holds the result of a command, and renders it for people and
-// for machines. report.json is the [Report] itself, and every other form is
-// made from it.
+// Package reports holds the result of a command, and the gate. report.json is
+// the [Report] itself, and the package forms makes every other form from it.
 package reports
 
-import "time"
+import (
+	"time"
 
-// FormatVersion is the version of report.json that this package writes.
-const FormatVersion = 1
+	"github.com/mqdrill/mqdrill/reports/simulation"
+)
+
+// formatVersion is the version of report.json that this package writes.
+const formatVersion = 1
 
 // Report is everything that one command found.
 type Report struct {
@@ -47,7 +50,7 @@ type Report struct {
 	Findings     []Finding     `json:"findings"`
 	Stats        Stats         `json:"stats"`
 	// Simulation is set by sim and bench, whose Specs are their thresholds.
-	Simulation *Simulation `json:"simulation,omitempty"`
+	Simulation *simulation.Simulation `json:"simulation,omitempty"`
 }
 
 // Product names what was tested, as its profile does.
@@ -103,6 +106,10 @@ type Spec struct {
 	Answer *Answer  `json:"answer,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 	Plots  []Plot   `json:"plots,omitempty"`
+	// Features are the optional features that it found the target to have or to lack.
+	Features map[string]bool `json:"features,omitempty"`
+	// Untried are the URL schemes to which it is limited, if the target's is none of them.
+	Untried []string `json:"untried,omitempty"`
 	// Transcript is bounded: a long exchange keeps its start, its end and what surrounds a failure.
 	Transcript []Line `json:"transcript,omitempty"`
 	// Attempts are the earlier tries, if it was run again.
@@ -137,6 +144,8 @@ type Failure struct {
 	Seen       string `json:"seen"`
 	// Monitor is set when a monitor rule found it, and so `check` finds it in the capture.
 	Monitor bool `json:"monitor,omitempty"`
+	// AtMS is the time of the transcript's last event when it was found.
+	AtMS float64 `json:"at_ms,omitempty"`
 	// InPassing is set when the spec does not cite the requirement.
 	InPassing bool   `json:"in_passing,omitempty"`
 	Known     string `json:"known,omitempty"` // why it is accepted

@@ -72,8 +72,9 @@ const (
 	Nonconformant Result = "nonconformant"
 )
 
-// Conclude charges the breaches that were seen in passing, and derives Causes, Result and Missing from the rest of the report.
+// Conclude judges the thresholds, charges the breaches that were seen in passing, and derives Causes, Result and Missing from the rest of the report.
 func (r *Report) Conclude() {
+	r.measure()
 	r.charge()
 	for i := range r.Findings {
 		f := &r.Findings[i]
@@ -132,12 +133,4 @@ func (r *Report) missing() []string {
 		missing = append(missing, fmt.Sprintf("%s (%s)", reason, Count(count[reason], "spec")))
 	}
 	return missing
-}
-
-// Count writes a number with its noun: "1 spec", "2 specs".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -38,7 +38,7 @@ func badPings(connections int) []byte {
 func TestCheckNamesTheSideAndFrame(t *testing.T) {
 	out := t.TempDir()
 	wantCommand(t, badPings(1), 1, "MQTT-2.2.2-1: violation by the client in frame 6, 10.0.0.7:40000 to 10.0.0.1:1883", "check", "-", "-o", out)
-	for _, name := range []string{reports.JSONFile, reports.HTMLFile, reports.MarkdownFile, reports.JUnitFile} {
+	for _, name := range []string{reports.JSONFile, "report.html", "report.md", "junit.xml"} {
 		text, err := os.ReadFile(filepath.Join(out, name))
 		if err != nil || bytes.Contains(text, []byte(capturedPassword)) || bytes.Contains(text, []byte(hex.EncodeToString([]byte(capturedPassword)))) {
 			t.Errorf("%s holds the password (%v)", name, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
@@ -22,7 +23,7 @@ import (
 type gate struct {
 	cmd                        *cobra.Command
 	out, knownPath, writeKnown string
-	strict                     bool
+	strict, verbose            bool
 	failOn                     impacts
 	known                      *known.List
 
@@ -33,7 +34,7 @@ type gate struct {
 	clearsLate bool
 }
 
-// gateFlags adds --out, --known, --write-known, --strict and --fail-on.
+// gateFlags adds --out, --known, --write-known, --strict, --fail-on and --verbose.
 func gateFlags(cmd *cobra.Command) *gate {
 	g, flags := &gate{cmd: cmd, out: "mqdrill-report", writes: folder.Report}, cmd.Flags()
 	flags.VarP(outValue{g}, "out", "o", "the `DIR` for the reports and captures")
@@ -41,6 +42,7 @@ func gateFlags(cmd *cobra.Command) *gate {
 	flags.StringVar(&g.writeKnown, "write-known", "", "start or update such a `FILE`, so that it accepts this run's failures")
 	flags.BoolVar(&g.strict, "strict", false, "a broken SHOULD fails the gate too")
 	flags.Var(&g.failOn, "fail-on", "only failures with one of these `IMPACTS` fail the gate: crash,loss,leak,corruption,interop,leniency")
+	flags.BoolVarP(&g.verbose, "verbose", "v", false, "print a line for each spec, and all the evidence")
 	_ = cmd.MarkFlagDirname("out")
 	return g
 }
@@ -79,7 +81,7 @@ func (g *gate) begin(profile *specs.Profile) (*reports.Report, error) {
 		return nil, err
 	}
 	return &reports.Report{
-		Format: reports.FormatVersion, Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
+		Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
 		Product: reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
 	}, nil
 }
@@ -120,11 +122,15 @@ func (g *gate) end(ctx context.Context, r *reports.Report) error {
 	return g.publish(r)
 }
 
+func (g *gate) terminal() forms.Terminal {
+	return forms.Terminal{Color: useColor(g.cmd.OutOrStdout()), Verbose: g.verbose}
+}
+
 // publish saves and prints a concluded report, and returns the gate's exit code as an error.
 func (g *gate) publish(r *reports.Report) error {
 	stdout := g.cmd.OutOrStdout()
-	err := r.Save(g.out)
-	_ = r.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
+	err := forms.Save(r, g.out)
+	_ = g.terminal().Write(stdout, r) // a closed pipe must not change the verdict
 	if err == nil {
 		fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, "report.html")))
 	}

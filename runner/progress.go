@@ -4,33 +4,37 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 )
 
 // longRun is the expected duration above which a run says so before it starts.
 const longRun = 20 * time.Second
 
-// progress shows a run: a bar on a terminal, and a plain line for each spec elsewhere.
+// progress shows a run: a bar on a terminal, and elsewhere a line now and then. If verbose, it adds a line for each spec.
 type progress struct {
-	mu      sync.Mutex
-	out     io.Writer
-	color   bool
-	verbose bool
-	bars    *mpb.Progress
-	bar     *mpb.Bar
-}
+	mu   sync.Mutex
+	out  io.Writer
+	form forms.Terminal
+	bars *mpb.Progress
+	bar  *mpb.Bar
 
-func newProgress(out io.Writer, verbose bool) *progress {
-	return &progress{out: out, color: useColor(out), verbose: verbose || !isTerminal(out)}
+	total, done int
+	failed      atomic.Int64
+	// told is how many were done at the last line, and toldAt its time.
+	told   int
+	toldAt time.Time
 }
 
 func (p *progress) Start(specs int, expected time.Duration) {
+	p.total, p.toldAt = specs, time.Now()
 	if expected >= longRun {
 		p.Announce(fmt.Sprintf("Running %s; expect about %v.", reports.Count(specs, "spec"), expected.Round(time.Second)))
 	}
@@ -39,13 +43,27 @@ func (p *progress) Start(specs int, expected time.Duration) {
 	}
 	p.bars = mpb.New(mpb.WithOutput(p.out), mpb.WithWidth(40))
 	p.bar = p.bars.AddBar(int64(specs), mpb.BarRemoveOnComplete(),
-		mpb.PrependDecorators(decor.CountersNoUnit("%d/%d specs")), mpb.AppendDecorators(decor.Elapsed(decor.ET_STYLE_GO)))
+		mpb.PrependDecorators(decor.CountersNoUnit("%d/%d specs"), decor.Any(p.failures)),
+		mpb.AppendDecorators(decor.Elapsed(decor.ET_STYLE_GO)))
 	p.out = p.bars
 }
 
+func (p *progress) failures(decor.Statistics) string {
+	return fmt.Sprintf(", %d failed", p.failed.Load())
+}
+
 func (p *progress) Done(s reports.Spec) {
-	if p.verbose || s.Verdict != reports.Pass && s.Verdict != reports.NA && s.Verdict != reports.Skip {
-		p.println(s.Line(p.color))
+	const parts, interval = 10, 10 * time.Second // so a log gets at most ten lines
+	p.done++
+	if s.Verdict == reports.Fail {
+		p.failed.Add(1)
+	}
+	switch {
+	case p.form.Verbose:
+		p.println(p.form.Line(s))
+	case p.bar == nil && (p.done-p.told)*parts >= p.total && time.Since(p.toldAt) >= interval:
+		p.told, p.toldAt = p.done, time.Now()
+		p.println(fmt.Sprintf("%d/%d specs, %d failed", p.done, p.total, p.failed.Load()))
 	}
 	if p.bar != nil {
 		p.bar.Increment()

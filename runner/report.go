@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 
@@ -153,24 +154,18 @@ func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error
 	if err := g.prepare(); err != nil {
 		return err
 	}
-	comparison := reports.Matrix(all, paths)
-	if !matrix && len(all) == 2 && sameProduct(all[0].Product, all[1].Product) {
-		g.reapply(all[1])
-		comparison = reports.Compare(all[0], all[1])
-	}
-	if err := comparison.Save(g.out); err != nil {
-		return err
-	}
+	releases := !matrix && len(all) == 2 && sameProduct(all[0].Product, all[1].Product)
 	stdout := g.cmd.OutOrStdout()
-	_ = comparison.WriteText(stdout, useColor(stdout)) // a closed pipe must not change the verdict
-	if !comparison.Releases && !matrix {
+	if releases {
+		g.reapply(all[1])
+	} else if !matrix {
 		fmt.Fprintln(stdout, "Nothing was gated: only two reports of one product are compared as releases.")
 	}
-	fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, reports.ComparisonHTMLFile)))
-	if code := comparison.ExitCode(); code != reports.ExitPassed {
+	code, err := g.terminal().Compare(stdout, forms.Comparison{Reports: all, Paths: paths, Releases: releases, Dir: g.out, WriteLinked: folder.Write})
+	if err == nil && code != reports.ExitPassed {
 		return exitError{code: code}
 	}
-	return nil
+	return err
 }
 
 // sameProduct is true unless both are named, and differently.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/reports/reportstest"
 	"github.com/mqdrill/mqdrill/runner"
 )
@@ -25,7 +26,7 @@ func wantCommand(t *testing.T, stdin []byte, code int, text string, args ...stri
 func savedReport(t *testing.T, change func(*reports.Report)) string {
 	t.Helper()
 	r, dir := reportstest.Run(5), t.TempDir()
-	if change(r); r.Save(dir) != nil {
+	if change(r); forms.Save(r, dir) != nil {
 		t.Fatal("cannot save")
 	}
 	return dir
@@ -82,7 +83,7 @@ func TestReportCompares(t *testing.T) {
 	wantCommand(t, nil, 0, "1 fix", "report", next, old, "-o", out)
 	wantCommand(t, nil, 0, "2 products compared", "report", "--matrix", old, next, "-o", out)
 	wantCommand(t, nil, 0, "Nothing was gated", "report", old, worse("Other"), "-o", out)
-	if _, err := os.Stat(filepath.Join(out, reports.ComparisonHTMLFile)); err != nil {
+	if _, err := os.Stat(filepath.Join(out, "comparison.html")); err != nil {
 		t.Error(err)
 	}
 }

@@ -43,7 +43,6 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&o.Only, "only", nil, "run only the specs whose id, requirement or test case matches `GLOB`")
 	flags.StringArrayVar(&o.Skip, "skip", nil, "leave out the specs that match `GLOB`")
 	flags.BoolVar(&o.AllCaptures, "captures", false, "write a capture of every spec, not only of those that went wrong")
-	verbose := flags.BoolP("verbose", "v", false, "print a line for every spec on a terminal too")
 	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, shard, limit := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd)
 	parallel := parallelFlag(cmd, "how many specs run at once; by default, what suits the target")
@@ -61,7 +60,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		report.Seed, report.Net = *seed, link.Spec
-		progress := newProgress(cmd.OutOrStdout(), *verbose)
+		progress := &progress{out: cmd.OutOrStdout(), form: gate.terminal()}
 		o.Seed, o.Link, o.Wait, o.Shard, o.Parallel, o.Captures, o.Progress = *seed, link.Link, *wait, *shard, *parallel, gate.out, progress
 
 		ctx, cancel := limit()

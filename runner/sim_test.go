@@ -15,6 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -28,8 +29,8 @@ groups:
 %s`, message, sender, rest))
 }
 
-func (e ending) counts(name string) reports.Counts {
-	return e.Simulation.Traffic[slices.IndexFunc(e.Simulation.Traffic, func(t reports.Traffic) bool { return t.Name == name })].Counts
+func (e ending) counts(name string) simulation.Counts {
+	return e.Simulation.Traffic[slices.IndexFunc(e.Simulation.Traffic, func(t simulation.Traffic) bool { return t.Name == name })].Counts
 }
 
 func TestSimExamplesMeetTheirThresholds(t *testing.T) {
@@ -111,7 +112,7 @@ thresholds: [up.delivered = 60, down.delivered = 60, lost = 0, duplicated = 0, r
 }
 
 func TestSimGivesOneTraceForOneSeed(t *testing.T) {
-	run := func(seed string) *reports.Simulation {
+	run := func(seed string) *simulation.Simulation {
 		return judge(t, "sim", "../docs/examples/node-esp.yaml", "--seed", seed).Simulation
 	}
 	if a, again, b := run("5"), run("5"), run("6"); !reflect.DeepEqual(a, again) || a.Trace == b.Trace {
@@ -122,8 +123,8 @@ func TestSimGivesOneTraceForOneSeed(t *testing.T) {
 func TestSimThresholdsGate(t *testing.T) {
 	path := scenario(t, "link: delay=20ms", "", "thresholds: [m.p99 <= 21ms, p50 < 21ms, delivered >= 100%, senders.bytes > 1000]")
 	known := filepath.Join(t.TempDir(), "known.txt")
-	e := judge(t, "sim", path, "--write-known", known).want(1, "FAIL sim/p50: p50 < 21ms", "p50 was 21ms", "thresholds missed")
-	for name, want := range map[string]string{reports.JUnitFile: `failures="1"`, reports.MarkdownFile: "| 600 | 600 |", reports.HTMLFile: "Latency by percentile"} {
+	e := judge(t, "sim", path, "--write-known", known).want(1, "The threshold p50 < 21ms is missed: p50 was 21ms", "sim/p50", "thresholds missed")
+	for name, want := range map[string]string{"junit.xml": `failures="1"`, "report.md": "| 600 | 600 |", "report.html": "Latency by percentile"} {
 		if text, _ := os.ReadFile(filepath.Join(e.dir, name)); !strings.Contains(string(text), want) || e.count(reports.Pass) != 3 {
 			t.Errorf("%s lacks %s", name, want)
 		}

@@ -72,6 +72,7 @@ func (s *Session) Need(fixture *Setting) string {
 
 // Uses makes the spec na if the profile disclaims a feature, or Hello learned that the target lacks it.
 func (s *Session) Uses(feature *Setting) {
+	s.out.uses = append(s.out.uses, feature)
 	if s.Values.Text(feature) == "false" {
 		s.NA("the profile disclaims %s", feature.Key)
 	}

@@ -39,6 +39,7 @@ type Outcome struct {
 	CleanUpErr error
 
 	breaks map[int][]string
+	uses   []*Setting // the features that the spec needs
 }
 
 // Err returns why the outcome is no pass, or nil.
@@ -61,6 +62,13 @@ func (o *Outcome) fail(f reports.Failure) bool {
 		return false
 	}
 	f.InPassing = f.Monitor && !slices.Contains(o.Spec.Requirements(), f.Requirement)
+	if n := len(o.Trace.Events); n > 0 && f.AtMS == 0 {
+		last := &o.Trace.Events[n-1]
+		f.AtMS = Line(nil, &netem.Event{At: last.At}).AtMS
+		if o.breaks != nil && o.breaks[last.Frame] == nil { // so that a long transcript keeps what leads up to it
+			o.breaks[last.Frame] = []string{}
+		}
+	}
 	o.Failures = append(o.Failures, f)
 	return true
 }
@@ -154,6 +162,10 @@ func (o *Outcome) Report() reports.Spec {
 			r.Requirements = append(r.Requirements, f.Requirement)
 		}
 	}
+	r.Features = o.features()
+	if len(spec.Schemes) > 0 && !slices.Contains(spec.Schemes, o.Target.Scheme.Name) {
+		r.Untried = spec.Schemes
+	}
 	for _, note := range o.Notes {
 		r.Notes = append(r.Notes, scrub(note))
 	}
@@ -169,6 +181,22 @@ func (o *Outcome) Report() reports.Spec {
 		r.Transcript[i].Text = scrub(r.Transcript[i].Text)
 	}
 	return r
+}
+
+// features returns the features that the spec found lacking, and those that it used and got a verdict with.
+func (o *Outcome) features() map[string]bool {
+	has := map[string]bool{}
+	for _, feature := range o.uses {
+		if disclaimed := o.Target.Values.Text(feature) == "false"; disclaimed || o.Verdict.Judged() {
+			has[feature.Key] = !disclaimed
+		}
+	}
+	for key, value := range o.Facts {
+		if value == "true" || value == "false" {
+			has[key] = value == "true"
+		}
+	}
+	return has
 }
 
 // WriteCapture writes the trace as pcapng.

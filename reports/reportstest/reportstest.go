@@ -3,9 +3,13 @@ package reportstest
 
 import (
 	"fmt"
+	"io"
+	"path"
+	"path/filepath"
 	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 )
 
 // Hostile is text that would do harm if any form of a report took it for markup.
@@ -17,7 +21,7 @@ const Hostile = "</script></pre><img src=x onerror=\"document.title='owned'\"><!
 func Run(n int) *reports.Report {
 	const url = "mqtt://127.0.0.1:1883"
 	r := &reports.Report{
-		Format: reports.FormatVersion, Seed: 7, Tool: "1.0.0", Command: "run", DurationMS: 9300,
+		Format: 1, Seed: 7, Tool: "1.0.0", Command: "run", DurationMS: 9300,
 		Started: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Product: reports.Product{Name: "Example Broker", Version: "2.1"},
 		Targets: []reports.Target{{URL: url, Suite: "mqtt311", Standard: "MQTT 3.1.1", Side: "server", Facts: map[string]string{"maximum QoS": "2"}}},
 		Stats:   reports.Stats{Cases: n, Seconds: 9.3},
@@ -63,10 +67,10 @@ func Run(n int) *reports.Report {
 // Break makes a spec of [Run] break its requirement.
 func Break(s *reports.Spec, level reports.Level) {
 	s.Verdict, s.Message = level.Broken(), `the subscriber received "once" twice`
-	s.Failures = []reports.Failure{{Requirement: s.Requirements[0], Level: level, Acceptable: "one copy of the message", Seen: s.Message}}
+	s.Failures = []reports.Failure{{Requirement: s.Requirements[0], Level: level, Impact: reports.Corruption, Acceptable: "one copy of the message", Seen: s.Message}}
 	s.Transcript = append(transcript(), reports.Line{
 		AtMS: 40, Kind: reports.LinePacket, Flow: 1, Label: "subscriber", From: "server",
-		Text: `PUBLISH qos=2 id=2 topic="t" payload="once"`, Hex: "340900017400026f6e6365", Breaks: s.Requirements,
+		Text: `PUBLISH qos=2 id=2 topic="t" payload="once"`, Hex: "340900017400026f6e6365",
 	})
 	s.Capture, s.Rerun = "captures/"+s.ID+".pcapng", "mqdrill run "+s.Target+" --only "+s.ID
 }
@@ -109,7 +113,7 @@ func Check() *reports.Report {
 	r.Flows = []reports.Flow{{Suite: "mqtt311", Client: "10.0.0.7:50122", Server: "10.0.0.1:1883", Packets: 2, Transcript: lines}}
 	r.Findings = []reports.Finding{{
 		Suite: "mqtt311", Requirement: "MQTT-3.1.1-1", Level: reports.Must, Side: "client", Frame: 12,
-		Kind: "violation", Acceptable: "flags of 0", Seen: "flags of 1", Flow: 1,
+		Kind: "violation", Impact: reports.Interop, Acceptable: "flags of 0", Seen: "flags of 1", Flow: 1,
 	}}
 	r.Conclude()
 	return r
@@ -121,13 +125,15 @@ func Poisoned() *reports.Report {
 	all := []string{h}
 	lines := []reports.Line{{Kind: reports.LinePacket, Flow: 1, Label: h, From: "server", Text: h, Hex: h, Breaks: all}}
 	return &reports.Report{
-		Format: reports.FormatVersion, Result: reports.Nonconformant, Tool: h, Command: h, Net: h, Product: reports.Product{Name: h, Version: h},
+		Format: 1, Result: reports.Nonconformant, Tool: h, Command: h, Net: h, Product: reports.Product{Name: h, Version: h},
 		Targets:  []reports.Target{{URL: h, Suite: h, Standard: h, Side: h, Params: map[string]string{h: h}, Facts: map[string]string{h: h}, Unspoken: h}},
-		Problems: all, Unmet: all, Missing: all, Notes: all, Stale: all,
+		Problems: all, Unmet: all, Missing: all, Notes: all, Stale: all, Unjudged: all,
 		Specs: []reports.Spec{{
 			ID: h, Suite: h, Target: h, Side: h, Section: h, Title: h, Level: reports.Must, Verdict: reports.Fail, Requirements: all, Message: h,
 			Cases: all, Notes: all, Transcript: lines, Capture: "javascript:alert(1)", Rerun: h,
-			Failures: []reports.Failure{{Requirement: h, Level: reports.Must, Acceptable: h, Seen: h}},
+			Failures:  []reports.Failure{{Requirement: h, Level: reports.Must, Acceptable: h, Seen: h}},
+			InPassing: []reports.Failure{{Requirement: h, Level: reports.Must, Acceptable: h, Seen: h, InPassing: true}},
+			Features:  map[string]bool{h: true}, Untried: all,
 			Plots:    []reports.Plot{{Title: h, Marks: []reports.Mark{{Label: h}}}},
 			Attempts: []reports.Attempt{{Verdict: reports.Inconclusive, Message: h, Transcript: lines}},
 		}},
@@ -135,4 +141,17 @@ func Poisoned() *reports.Report {
 		Flows:        []reports.Flow{{Suite: h, Client: h, Server: h, Notes: all, Transcript: lines}},
 		Findings:     []reports.Finding{{Suite: h, Requirement: h, Level: reports.Must, Side: h, Kind: h, Acceptable: h, Seen: h, Flow: 1, Known: h, File: h, Rerun: h}},
 	}
+}
+
+// Compared sets reports side by side in a folder, as if they had been read from a.json, b.json and so on.
+func Compared(dir string, releases bool, all ...*reports.Report) forms.Comparison {
+	c := forms.Comparison{Reports: all, Releases: releases, Dir: dir}
+	for i := range all {
+		c.Paths = append(c.Paths, fmt.Sprintf("%c.json", 'a'+i))
+	}
+	c.WriteLinked = func(dir, name string, write func(io.Writer) error) (string, error) {
+		name = path.Base(name)
+		return name, reports.WriteFile(filepath.Join(dir, name), write)
+	}
+	return c
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
@@ -134,7 +135,7 @@ func conclude(report *reports.Report, id string) {
 	for _, s := range results {
 		if report.Blocks(s) || s.Verdict == reports.Error || s.Verdict == reports.Inconclusive && s.Known == "" {
 			var text strings.Builder
-			fmt.Fprintln(&text, s.Line(false))
+			fmt.Fprintln(&text, forms.Terminal{}.Line(s))
 			for _, l := range s.Transcript {
 				fmt.Fprintln(&text, l)
 			}

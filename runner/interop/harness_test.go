@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 )
 
 // binary is the mqdrill under test, as `make build` leaves it.
@@ -85,7 +86,7 @@ func (r result) wantPasses(t testing.TB, minPass int) {
 		news := *r.Report
 		news.Specs = slices.DeleteFunc(slices.Clone(news.Specs), func(s reports.Spec) bool { return s.Known != "" })
 		var unexpected strings.Builder
-		_ = news.WriteText(&unexpected, false)
+		_ = forms.Terminal{Verbose: true}.Write(&unexpected, &news)
 		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, &unexpected)
 	}
 }
@@ -120,9 +121,9 @@ func certify(t *testing.T, name string, minPass int, args ...string) result {
 	t.Logf("%s: %v in %.1f s", name, count, r.Report.Stats.Seconds)
 	r.wantPasses(t, minPass)
 	if t.Failed() {
-		must(t, r.Report.Save(filepath.Join(t.ArtifactDir(), name)))
+		must(t, forms.Save(r.Report, filepath.Join(t.ArtifactDir(), name)))
 	} else if dir := os.Getenv("MQDRILL_KEEP"); dir != "" {
-		must(t, r.Report.Save(filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))))
+		must(t, forms.Save(r.Report, filepath.Join(dir, name+"+"+strings.ReplaceAll(t.Name(), "/", "_"))))
 	}
 	return r
 }

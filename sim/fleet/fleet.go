@@ -195,6 +195,9 @@ func (f *Fleet) conclude() {
 	note(f.loop.Err() != nil && f.end > 0, "the run was cut short: what was on its way counts as lost, and rates are over the whole duration")
 	for _, t := range r.Traffic {
 		t.Lost, t.Span = t.Expected-t.Delivered, max(t.Span, f.plan.Duration)
+		for len(t.LostBy) > 0 && t.LostBy[len(t.LostBy)-1] == 0 {
+			t.LostBy = t.LostBy[:len(t.LostBy)-1]
+		}
 		note(t.Failed > 0, "%s: %d failed, the first because %v", t.Name, t.Failed, t.failure)
 		note(t.downgraded > 0, "%s: %d were delivered below QoS %d, so the figures are those of a lower QoS", t.Name, t.downgraded, t.QoS)
 		note(t.forgotten > 0, "%s: %d came too late to be told from duplicates, and count as neither delivered nor duplicated", t.Name, t.forgotten)

@@ -71,6 +71,8 @@ type Timeline struct {
 	SentBy, ReceivedBy []int64
 	// WorstBy is the longest latency among the step's deliveries, in microseconds.
 	WorstBy []int64
+	// LostBy counts what was due and has not been delivered, by the step in which it was sent.
+	LostBy []int64
 }
 
 // cell returns a timeline's value for a step. What comes after the last one is left out.

@@ -92,6 +92,7 @@ func (st *stream) expect(due time.Duration) func(error) {
 	f := s.device.fleet
 	if s.UntilAck {
 		s.traffic.Expected++
+		*s.undelivered(due)++
 		return func(err error) {
 			if err == nil && f.phase != leaving {
 				s.traffic.Received++
@@ -108,6 +109,7 @@ func (st *stream) expect(due time.Duration) func(error) {
 		}
 		if p.open {
 			s.traffic.Expected++
+			*s.undelivered(due)++
 			f.outstanding++
 			s.ahead++
 		}
@@ -177,12 +179,18 @@ func (st *stream) arrive(d *device, m *sim.Message, at stamp, now time.Duration)
 	return t
 }
 
+// undelivered is the count for the step in which a message was sent, by the time that its stamp can hold.
+func (s *sender) undelivered(due time.Duration) *int64 {
+	return cell(&s.traffic.LostBy, s.device.fleet.step(due.Truncate(time.Microsecond)))
+}
+
 func (s *sender) delivered(due, now time.Duration) {
 	f, t := s.device.fleet, s.traffic
 	latency := now.Microseconds() - due.Microseconds()
 	worst := cell(&t.WorstBy, f.step(now))
 	*worst = max(*worst, latency)
 	t.Delivered++
+	*s.undelivered(due)--
 	t.Latency.add(latency)
 	t.Span, f.progress = now-f.start, now
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
@@ -31,7 +32,7 @@ func wantNoFindings(t *testing.T, r *reports.Report, cases int) {
 	t.Helper()
 	if len(r.Findings) > 0 || r.Stats.Cases != cases {
 		var text strings.Builder
-		_ = r.WriteText(&text, false)
+		_ = forms.Terminal{}.Write(&text, r)
 		t.Errorf("after %d cases:\n%s", r.Stats.Cases, &text)
 	}
 }

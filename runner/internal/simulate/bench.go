@@ -67,7 +67,6 @@ func Bench(ctx context.Context, load Workload, o Options, report *reports.Report
 	report.Simulation = p.simulation("", false)
 	ctx, stop := p.withinBudget(ctx, o, report)
 	defer stop()
-	defer finish(ctx, report)
 	if ok, err := p.connect(ctx, [][]*specs.Target{from, to}[:len(p.plan.Groups)], o, report); !ok {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/sim/fleet"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
@@ -24,7 +24,7 @@ const defaultKeepAlive = time.Minute
 type planner struct {
 	plan       fleet.Plan
 	links      []string // as they were written, by group
-	thresholds []reports.Threshold
+	thresholds []simulation.Threshold
 	names      []string // of the groups and the kinds of message
 }
 
@@ -75,7 +75,7 @@ func (p *planner) read(s *Scenario, net string) error {
 }
 
 func (p *planner) threshold(text string) error {
-	t, err := reports.ParseThreshold(text)
+	t, err := simulation.ParseThreshold(text)
 	switch {
 	case err != nil:
 		return err

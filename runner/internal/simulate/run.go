@@ -13,6 +13,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim/fleet"
@@ -68,24 +69,16 @@ func Run(ctx context.Context, s *Scenario, o Options, report *reports.Report) er
 	ctx, stop := p.withinBudget(ctx, o, report)
 	defer stop()
 	err := run(ctx, s, o, report)
-	finish(ctx, report)
 	return err
 }
 
-// finish judges the thresholds, unless the run was cut short.
-func finish(ctx context.Context, report *reports.Report) {
-	if report.Measure(); ctx.Err() != nil {
-		report.Specs = nil
-	}
-}
-
-func (p *planner) simulation(name string, virtual bool) *reports.Simulation {
-	s := &reports.Simulation{
+func (p *planner) simulation(name string, virtual bool) *simulation.Simulation {
+	s := &simulation.Simulation{
 		Name: name, Virtual: virtual, Seconds: p.plan.Duration.Seconds(), StepSeconds: p.plan.Duration.Seconds() / fleet.Steps,
-		Thresholds: p.thresholds, Groups: []reports.Group{}, Traffic: []reports.Traffic{},
+		Thresholds: p.thresholds, Groups: []simulation.Group{}, Traffic: []simulation.Traffic{},
 	}
 	for _, o := range p.plan.Outages {
-		s.Outages = append(s.Outages, reports.Outage{At: o.At.Seconds(), Length: o.Length.Seconds()})
+		s.Outages = append(s.Outages, simulation.Outage{At: o.At.Seconds(), Length: o.Length.Seconds(), Groups: o.Groups, Silent: o.Silent})
 	}
 	return s
 }
@@ -235,14 +228,14 @@ func (p *planner) runOnSockets(ctx context.Context, report *reports.Report) erro
 func (p *planner) record(result *fleet.Result, report *reports.Report) {
 	s := report.Simulation
 	for i, g := range result.Groups {
-		s.Groups = append(s.Groups, reports.Group{
-			Name: g.Name, Protocol: p.plan.Groups[i].Protocol.Name, Link: p.links[i], Wire: reports.Wire(g.Wire), Online: g.Online, Dials: g.Dials,
+		s.Groups = append(s.Groups, simulation.Group{
+			Name: g.Name, Protocol: p.plan.Groups[i].Protocol.Name, Link: p.links[i], Wire: simulation.Wire(g.Wire), Online: g.Online, Dials: g.Dials,
 		})
 	}
 	for _, t := range result.Traffic {
-		entry := reports.Traffic{
+		entry := simulation.Traffic{
 			Name: t.Name, Group: t.Group, QoS: t.QoS, Mode: t.Mode, Stamped: t.Stamped,
-			Counts: reports.Counts(t.Counts), Seconds: t.Span.Seconds(), Timeline: reports.Timeline(t.Timeline),
+			Counts: simulation.Counts(t.Counts), Seconds: t.Span.Seconds(), Timeline: simulation.Timeline(t.Timeline),
 		}
 		entry.Latency.Max = float64(t.Latency.Max) / 1000
 		entry.Latency.Micros, entry.Latency.Counts = t.Latency.Buckets()

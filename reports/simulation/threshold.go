@@ -1,4 +1,4 @@
-package reports
+package simulation
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mqdrill/mqdrill/reports/internal/words"
 )
 
 // Threshold is a bound on a figure of a simulation, such as "readings.p99 <= 250ms".
@@ -113,7 +115,7 @@ func (t Threshold) OfGroups() bool { return metrics[t.Metric].ofGroups }
 func (t Threshold) show(value float64) string {
 	switch {
 	case metrics[t.Metric].latency:
-		return span(value / 1000)
+		return words.Span(value / 1000)
 	case t.Percent:
 		return strconv.FormatFloat(value, 'g', 6, 64) + "%"
 	}
@@ -124,88 +126,16 @@ func (t Threshold) String() string {
 	return strings.TrimPrefix(t.Of+"."+t.Metric, ".") + " " + t.Is + " " + t.show(t.Limit)
 }
 
-func (t Threshold) impact() Impact {
-	switch t.Metric {
-	case "delivered", "received", "lost", "failed":
-		return Loss
-	case "duplicated", "reordered":
-		return Corruption
-	}
-	return Interop
-}
-
-// judge gives a threshold's outcome as a spec, so that every form, --known and comparisons take it as they do any other.
-func (t Threshold) judge(s *Simulation, command string) Spec {
-	spec := Spec{
-		ID: command + "/" + strings.TrimPrefix(t.Of+"/"+t.Metric, "/"), Suite: command, Section: "Thresholds",
-		Title: t.String(), Level: Must, Verdict: Pass,
-	}
-	traffic, group := s.total(t.Of)
+// Judge words what was measured, and reports whether that meets the threshold. It returns "" if nothing was.
+func (t Threshold) Judge(s *Simulation) (measured string, met bool) {
+	traffic, group := s.Total(t.Of)
 	value, base := metrics[t.Metric].read(&traffic, &group.Wire)
 	if base == 0 {
-		spec.Verdict, spec.Message = Inconclusive, "there was nothing to measure: no message with a stamp was due to a subscriber, or none came"
-		return spec
+		return "", false
 	}
 	var part string
 	if t.Percent {
 		value, part = 100*value/base, fmt.Sprintf(" (%.0f of %.0f)", value, base)
 	}
-	spec.Message = t.Metric + " was " + t.show(value) + part
-	if !slices.Contains(comparisons[t.Is], cmp.Compare(value, t.Limit)) {
-		spec.Verdict, spec.Failures = Fail, []Failure{{Level: Must, Impact: t.impact(), Acceptable: t.String(), Seen: spec.Message}}
-	}
-	return spec
-}
-
-// Measure completes the report's simulation and judges its thresholds. They
-// are about the whole run, so a shard and a run that was cut short leave them unjudged.
-func (r *Report) Measure() {
-	s := r.Simulation
-	if s == nil {
-		return
-	}
-	r.Specs, r.Stats.Cases = nil, 0
-	for i := range s.Traffic {
-		s.Traffic[i].derive(s.Seconds)
-		r.Stats.Cases += int(s.Traffic[i].Counts.Sent)
-	}
-	if r.Shard.Count > 1 || r.cutShort() {
-		return
-	}
-	uses := map[string]int{}
-	for _, t := range s.Thresholds {
-		spec := t.judge(s, r.Command)
-		if uses[spec.ID]++; uses[spec.ID] > 1 {
-			spec.ID += fmt.Sprint("-", uses[spec.ID])
-		}
-		r.Specs = append(r.Specs, spec)
-	}
-}
-
-// Headline is the result in a word or two. A simulation judges no standard, so it goes by its thresholds.
-func (r *Report) Headline() string {
-	switch tally := r.specTally(); {
-	case r.Simulation == nil:
-		return string(r.Result)
-	case tally[Fail] > 0:
-		return "thresholds missed"
-	case len(r.Missing) > 0:
-		return "incomplete"
-	case tally[Pass] > 0:
-		return "thresholds met"
-	}
-	return "measured"
-}
-
-// tone is the verdict whose colour the headline takes.
-func (r *Report) tone() Verdict {
-	switch {
-	case r.Simulation == nil:
-		return r.Result.verdict()
-	case r.specTally()[Fail] > 0:
-		return Fail
-	case len(r.Missing) > 0:
-		return Warn
-	}
-	return Pass
+	return t.Metric + " was " + t.show(value) + part, slices.Contains(comparisons[t.Is], cmp.Compare(value, t.Limit))
 }

@@ -1,10 +1,14 @@
-package reports
+package page
 
 import (
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/mqdrill/mqdrill/reports/internal/view"
+	"github.com/mqdrill/mqdrill/reports/internal/words"
+	"github.com/mqdrill/mqdrill/reports/simulation"
 )
 
 // The page draws a plot's lines in a square of 100 by 100 that it stretches, and sets the labels as text around it.
@@ -50,23 +54,26 @@ const (
 	mostLines = 12 // in one graph
 )
 
-// simulationPage is a simulation arranged for page/simulation.html.
+// simulationPage is a simulation arranged for simulation.html.
 type simulationPage struct {
 	Tiles  []tile
-	Tables []table
+	Tables []view.Table
 	Bars   []bars
 	Graphs []graph
 }
 
 type tile struct{ Title, Figure, Unit, Legend string }
 
+// figures draws a simulation.
+type figures struct{ *simulation.Simulation }
+
 // Measured lays out the report's simulation, if it has one.
 func (p *reportPage) Measured() *simulationPage {
-	s := p.Simulation
-	if s == nil {
+	if p.Simulation == nil {
 		return nil
 	}
-	page := &simulationPage{Tables: s.tables()}
+	s := figures{p.Simulation}
+	page := &simulationPage{Tables: p.Tables()}
 	graphs := []graph{s.rates(), s.percentiles(), s.worstLatency()}
 	if p.Command == "bench" {
 		page.Bars = s.costs()
@@ -77,26 +84,26 @@ func (p *reportPage) Measured() *simulationPage {
 	return page
 }
 
-func (s *Simulation) tiles() []tile {
-	t, g := s.total("")
+func (s figures) tiles() []tile {
+	t, g := s.Total("")
 	c, w, clock := t.Counts, g.Wire, "real"
 	if s.Virtual {
 		clock = "virtual"
 	}
-	tiles := []tile{{"Fleet", thousands(w.Devices), "devices", fmt.Sprintf("%s of %s time, %s on the wire", span(s.Seconds), clock, size(float64(w.BytesUp+w.BytesDown)))}}
+	tiles := []tile{{"Fleet", words.Thousands(w.Devices), "devices", fmt.Sprintf("%s of %s time, %s on the wire", words.Span(s.Seconds), clock, words.Size(float64(w.BytesUp+w.BytesDown)))}}
 	if c.Expected > 0 {
-		tiles = append(tiles, tile{"Delivered", thousands(c.Delivered), "of " + thousands(c.Expected), fmt.Sprintf("%s lost, %s duplicated, %s reordered",
-			part(c.Lost, c.Expected), thousands(c.Duplicated), thousands(c.Reordered))})
+		tiles = append(tiles, tile{"Delivered", words.Thousands(c.Delivered), "of " + words.Thousands(c.Expected), fmt.Sprintf("%s lost, %s duplicated, %s reordered",
+			words.Part(c.Lost, c.Expected), words.Thousands(c.Duplicated), words.Thousands(c.Reordered))})
 	}
 	if l := t.Latency; c.Delivered > 0 {
-		tiles = append(tiles, tile{"Latency", millis(l.P99), "at p99", fmt.Sprintf("median %s, longest %s", millis(l.P50), millis(l.Max))})
+		tiles = append(tiles, tile{"Latency", words.Millis(l.P99), "at p99", fmt.Sprintf("median %s, longest %s", words.Millis(l.P50), words.Millis(l.Max))})
 	}
 	return tiles
 }
 
 // costs sets the modes of a benchmark side by side. The groups of a mode are named after it.
-func (s *Simulation) costs() (all []bars) {
-	add := func(title string, label func(float64) string, value func(*Traffic) float64) {
+func (s figures) costs() (all []bars) {
+	add := func(title string, label func(float64) string, value func(*simulation.Traffic) float64) {
 		b, most := bars{Title: title}, 1e-9
 		for i := range s.Traffic {
 			most = max(most, value(&s.Traffic[i]))
@@ -106,9 +113,9 @@ func (s *Simulation) costs() (all []bars) {
 		}
 		all = append(all, b)
 	}
-	add("Delivered a second", figure, func(t *Traffic) float64 { return t.DeliveredRate })
-	add("Latency at p99", millis, func(t *Traffic) float64 { return t.Latency.P99 })
-	add("Bytes on the wire for a message", size, func(t *Traffic) (bytes float64) {
+	add("Delivered a second", words.Figure, func(t *simulation.Traffic) float64 { return t.DeliveredRate })
+	add("Latency at p99", words.Millis, func(t *simulation.Traffic) float64 { return t.Latency.P99 })
+	add("Bytes on the wire for a message", words.Size, func(t *simulation.Traffic) (bytes float64) {
 		for _, g := range s.Groups {
 			if strings.HasPrefix(g.Name, t.Name+"-") {
 				bytes += float64(g.Wire.BytesUp + g.Wire.BytesDown)
@@ -120,7 +127,7 @@ func (s *Simulation) costs() (all []bars) {
 }
 
 // steps is how many a timeline shows: the time of sending, and what still arrived after it.
-func (s *Simulation) steps() int {
+func (s figures) steps() int {
 	n := int(min(math.Round(s.Seconds/s.StepSeconds), 1000))
 	for _, t := range s.Traffic {
 		// A few stragglers in one more step would only draw a plunge at the edge.
@@ -132,18 +139,22 @@ func (s *Simulation) steps() int {
 }
 
 // overTime draws a series, whose values it scales.
-func (s *Simulation) overTime(name string, colour int, series []int64, scale func(int64) float64) curve {
+func (s figures) overTime(name string, colour int, series []int64, scale func(int64) float64) curve {
 	c := curve{Name: name, Colour: colour % colours}
 	for i := range s.steps() {
-		c.xs, c.ys = append(c.xs, 100*(float64(i)+0.5)/float64(s.steps())), append(c.ys, scale(at(series, i, 0)))
+		var value int64
+		if i < len(series) {
+			value = series[i]
+		}
+		c.xs, c.ys = append(c.xs, 100*(float64(i)+0.5)/float64(s.steps())), append(c.ys, scale(value))
 	}
 	return c
 }
 
-func (s *Simulation) perSecond(n int64) float64 { return float64(n) / s.StepSeconds }
+func (s figures) perSecond(n int64) float64 { return float64(n) / s.StepSeconds }
 
 // timeGraph adds the axis of time and the outages.
-func (s *Simulation) timeGraph(g graph) graph {
+func (s figures) timeGraph(g graph) graph {
 	whole := float64(s.steps()) * s.StepSeconds
 	every := roundStep(whole / 6)
 	for _, seconds := range []float64{60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400} {
@@ -156,7 +167,7 @@ func (s *Simulation) timeGraph(g graph) graph {
 		every = 86400 * math.Ceil(whole/6/86400)
 	}
 	for i := 0.0; i*every <= whole*1.0001; i++ {
-		g.X = append(g.X, tick{100 * i * every / whole, span(i * every)})
+		g.X = append(g.X, tick{100 * i * every / whole, words.Span(i * every)})
 	}
 	for _, o := range s.Outages {
 		g.Shades = append(g.Shades, shade{100 * o.At / whole, 100 * o.Length / whole})
@@ -175,7 +186,7 @@ func roundStep(x float64) float64 {
 	return 10 * power
 }
 
-func (s *Simulation) rates() graph {
+func (s figures) rates() graph {
 	g := graph{Title: "Messages a second"}
 	for i, t := range s.Traffic {
 		if t.Counts.Sent > 0 {
@@ -189,7 +200,7 @@ func (s *Simulation) rates() graph {
 	return s.timeGraph(g.linear())
 }
 
-func (s *Simulation) worstLatency() graph {
+func (s figures) worstLatency() graph {
 	g := graph{Title: "Longest latency, by time of arrival"}
 	for i, t := range s.Traffic {
 		if t.Counts.Delivered > 0 {
@@ -200,7 +211,7 @@ func (s *Simulation) worstLatency() graph {
 }
 
 // percentiles gives each further nine the same room, as the tail is what matters.
-func (s *Simulation) percentiles() graph {
+func (s figures) percentiles() graph {
 	const nines = 4
 	g := graph{Title: "Latency by percentile"}
 	for i, label := range [nines + 1]string{"0", "90%", "99%", "99.9%", "99.99%"} {
@@ -224,7 +235,7 @@ func (s *Simulation) percentiles() graph {
 	return g.logarithmic()
 }
 
-func (s *Simulation) connections() []graph {
+func (s figures) connections() []graph {
 	online, dials := graph{Title: "Devices connected"}, graph{Title: "Attempts to connect, a second"}
 	for i, g := range s.Groups {
 		c := s.overTime(g.Name, i, g.Online, func(n int64) float64 { return float64(n) })
@@ -244,7 +255,7 @@ func (g graph) linear() graph {
 	every := roundStep(most / 5)
 	top := every * math.Ceil(most/every)
 	for i := 0.0; i*every <= top*1.0001; i++ {
-		g.Y = append(g.Y, tick{100 * i * every / top, figure(i * every)})
+		g.Y = append(g.Y, tick{100 * i * every / top, words.Figure(i * every)})
 	}
 	return g.drawn(func(y float64) float64 { return y / top })
 }
@@ -260,7 +271,7 @@ func (g graph) logarithmic() graph {
 		}
 	}
 	for power := low; power <= high; power++ {
-		g.Y = append(g.Y, tick{100 * (power - low) / (high - low), millis(math.Pow(10, power))})
+		g.Y = append(g.Y, tick{100 * (power - low) / (high - low), words.Millis(math.Pow(10, power))})
 	}
 	return g.drawn(func(y float64) float64 { return (math.Log10(y) - low) / (high - low) })
 }

@@ -1,4 +1,4 @@
-package reports
+package forms
 
 import (
 	"encoding/xml"
@@ -7,9 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/internal/view"
+	"github.com/mqdrill/mqdrill/reports/internal/words"
 )
 
-const junitTranscriptLines = 60
+const (
+	junitTranscriptLines = 60
+	junitSpecs           = 3
+)
 
 type junitCounts struct {
 	Tests    int `xml:"tests,attr"`
@@ -52,12 +59,13 @@ type junitOutcome struct {
 	Text    string `xml:",chardata"`
 }
 
-// WriteJUnit writes junit.xml. It holds a failure or an error exactly when the gate does not pass.
-func (r *Report) WriteJUnit(w io.Writer) error {
+// writeJUnit writes junit.xml. It holds a failure or an error exactly when the gate does not pass.
+func writeJUnit(w io.Writer, r *view.Report) error {
 	root := junitSuites{Name: "mqdrill", Time: seconds(r.DurationMS)}
+	root.add(junitGate(r), 0)
 	seen := map[[2]string]int{}
-	for _, e := range r.entries() {
-		c := e.junitCase()
+	for _, e := range r.Entries {
+		c := junitCaseOf(e)
 		// GitLab shows only the first of two cases with one name.
 		key := [2]string{c.Class, c.Name}
 		if seen[key]++; seen[key] > 1 {
@@ -65,7 +73,6 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 		}
 		root.add(c, e.DurationMS)
 	}
-	root.add(r.junitGate(root.junitCounts), 0)
 	for _, s := range root.Suites {
 		s.Time, s.Timestamp = seconds(s.durationMS), r.Started.UTC().Format("2006-01-02T15:04:05")
 	}
@@ -82,20 +89,23 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	return err
 }
 
-func (e entry) junitCase() junitCase {
-	c := junitCase{Class: Printable(e.Suite), Name: Printable(e.Name), Time: seconds(e.DurationMS)}
-	outcome := &junitOutcome{Message: firstLine(e.Message)}
+func junitCaseOf(e *view.Entry) junitCase {
+	c := junitCase{Class: words.Printable(e.Suite), Name: words.Printable(e.Name), Time: seconds(e.DurationMS)}
+	outcome := &junitOutcome{Message: words.FirstLine(e.Message)}
 	var details string
-	if e.Verdict.troubled() {
-		details = Printable(e.Title) + "\n" + strings.Join(e.explain(junitTranscriptLines), "\n")
+	if e.Troubled() {
+		details = words.Printable(e.Title) + "\n" + strings.Join(explain(e, junitTranscriptLines), "\n")
 	}
 	switch {
 	case e.Blocks:
-		outcome.Type, outcome.Text, c.Failure = Printable(e.Failures[0].Requirement), details, outcome
+		if e.Impact != "" {
+			outcome.Message = string(e.Impact) + ": " + outcome.Message
+		}
+		outcome.Type, outcome.Text, c.Failure = words.Printable(e.Failures[0].Requirement), details, outcome
 	case e.Undecided():
-		outcome.Type, outcome.Text, c.Error = string(e.Verdict), details, outcome
-	case e.Known != "" && e.Verdict.troubled():
-		c.Skipped, c.Output = &junitOutcome{Message: "known failure: " + Printable(e.Known)}, details
+		outcome.Type, outcome.Text, c.Error = string(e.Own().Verdict), details, outcome
+	case e.Known != "" && e.Troubled():
+		c.Skipped, c.Output = &junitOutcome{Message: "known failure: " + words.Printable(e.Known)}, details
 	case !e.Verdict.Judged():
 		outcome.Message, c.Skipped = string(e.Verdict)+": "+outcome.Message, outcome
 	default:
@@ -104,20 +114,22 @@ func (e entry) junitCase() junitCase {
 	return c
 }
 
-// junitGate is the case for the command as a whole. It carries the reasons for failing that belong to no spec.
-func (r *Report) junitGate(others junitCounts) junitCase {
-	c := junitCase{Class: "mqdrill", Name: "the command as a whole", Time: seconds(0), Output: r.work()}
-	var reasons []string
-	for _, m := range r.remarks() {
-		if m.Verdict != "" {
-			reasons = append(reasons, m.Title+":\n"+PrintableText(strings.Join(m.Items, "\n")))
-		}
+// junitGate is the case for the command as a whole. It lists the causes, and carries the reasons for failing that belong to no spec.
+func junitGate(r *view.Report) junitCase {
+	var lines, reasons []string
+	for _, c := range r.Causes {
+		lines = append(lines, c.Label()+": "+words.Printable(c.Summary+" "+c.Where(junitSpecs)))
 	}
-	outcome := &junitOutcome{Message: r.gate(), Text: strings.Join(reasons, "\n")}
+	c := junitCase{Class: "mqdrill", Name: "the command as a whole", Time: seconds(0), Output: strings.Join(append(lines, r.Work()), "\n")}
+	for _, m := range r.Obstacles() {
+		reasons = append(reasons, m.Title+":\n"+words.Text(strings.Join(m.Items, "\n")))
+	}
+	outcome := &junitOutcome{Message: r.Gate(), Text: strings.Join(reasons, "\n")}
+	explained := slices.ContainsFunc(r.Entries, func(e *view.Entry) bool { return e.Blocks || e.Undecided() })
 	switch {
 	case len(r.Stale)+len(r.Unmet)+len(r.Unjudged) > 0:
 		c.Failure = outcome
-	case r.Interrupted, len(r.Problems) > 0, r.ExitCode() != ExitPassed && others.Failures+others.Errors == 0:
+	case r.CutShort(), r.ExitCode() != reports.ExitPassed && !explained:
 		c.Error = outcome
 	}
 	return c

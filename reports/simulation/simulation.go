@@ -1,4 +1,5 @@
-package reports
+// Package simulation holds what `sim` and `bench` measure, and the thresholds on it.
+package simulation
 
 import (
 	"errors"
@@ -90,12 +91,17 @@ type Timeline struct {
 	SentBy     []int64 `json:"sent,omitempty"`
 	ReceivedBy []int64 `json:"received,omitempty"`
 	WorstBy    []int64 `json:"max_latency_us,omitempty"`
+	// LostBy counts by the time of sending.
+	LostBy []int64 `json:"lost,omitempty"`
 }
 
 // Outage is a time in which devices could not reach the server, in seconds.
 type Outage struct {
 	At     float64 `json:"at"`
 	Length float64 `json:"length"`
+	// Groups are those that it cut off, if not all.
+	Groups []string `json:"groups,omitempty"`
+	Silent bool     `json:"silent,omitempty"` // connections stayed open
 }
 
 // quantile returns, in milliseconds, the least time that so many in a thousand did not exceed.
@@ -154,10 +160,17 @@ func (t *Traffic) add(o *Traffic) {
 	t.Timeline = Timeline{
 		combine(t.Timeline.SentBy, o.Timeline.SentBy, plus), combine(t.Timeline.ReceivedBy, o.Timeline.ReceivedBy, plus),
 		combine(t.Timeline.WorstBy, o.Timeline.WorstBy, func(x, y int64) int64 { return max(x, y) }),
+		combine(t.Timeline.LostBy, o.Timeline.LostBy, plus),
 	}
 }
 
-// derive works out the rates and the percentiles.
+// Derive works out the rates and the percentiles of each kind of message.
+func (s *Simulation) Derive() {
+	for i := range s.Traffic {
+		s.Traffic[i].derive(s.Seconds)
+	}
+}
+
 func (t *Traffic) derive(seconds float64) {
 	t.OfferedRate = math.Round(1000*float64(t.Counts.Sent)/seconds) / 1000
 	t.DeliveredRate = math.Round(1000*float64(t.Counts.Delivered)/max(t.Seconds, seconds)) / 1000
@@ -181,8 +194,8 @@ func (g *Group) add(o *Group) {
 	g.Online, g.Dials = combine(last(g.Online, len(o.Online)), last(o.Online, len(g.Online)), plus), combine(g.Dials, o.Dials, plus)
 }
 
-// total adds up the traffic and the groups of a name, or all of them for "".
-func (s *Simulation) total(name string) (t Traffic, g Group) {
+// Total adds up the traffic and the groups of a name, or all of them for "".
+func (s *Simulation) Total(name string) (t Traffic, g Group) {
 	for i := range s.Traffic {
 		if one := &s.Traffic[i]; name == "" || one.Name == name || one.Group == name {
 			t.add(one)
@@ -197,8 +210,8 @@ func (s *Simulation) total(name string) (t Traffic, g Group) {
 	return t, g
 }
 
-// merged returns the sum of two shards, of which the first may be nil.
-func (s *Simulation) merged(shard *Simulation) *Simulation {
+// Merged returns the sum of two shards, of which the first may be nil.
+func (s *Simulation) Merged(shard *Simulation) *Simulation {
 	if s == nil || shard == nil {
 		return shard
 	}
@@ -213,8 +226,8 @@ func (s *Simulation) merged(shard *Simulation) *Simulation {
 	return &m
 }
 
-// validate refuses what would break the arithmetic.
-func (s *Simulation) validate() error {
+// Validate refuses what would break the arithmetic.
+func (s *Simulation) Validate() error {
 	if s == nil {
 		return nil
 	}

@@ -1,0 +1,146 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/internal/words"
+)
+
+// Entry is a spec or a finding. Every form explains the two alike.
+type Entry struct {
+	reports.Spec
+	// Name is the id, with the target if the spec ran against several.
+	Name    string
+	Anchor  string
+	Finding bool
+	// Blocks says that it fails the gate.
+	Blocks          bool
+	Broken, Passing []Breach
+	Causes          []*Cause
+}
+
+// Troubled reports whether a reader has to look at the entry.
+func (e *Entry) Troubled() bool {
+	return len(e.Failures) > 0 || e.Verdict.Judged() && e.Verdict != reports.Pass || e.open()
+}
+
+func (e *Entry) open() bool {
+	own := e.Own().Verdict
+	return own == reports.Error || own == reports.Inconclusive
+}
+
+// Breach is a failure with its requirement's entry in the catalogue.
+type Breach struct {
+	reports.Failure
+	Summary, Section, URL string
+	// Listed says that the catalogue has the requirement.
+	Listed bool
+}
+
+// Heading names the requirement and how it was broken.
+func (b Breach) Heading() string {
+	if b.Requirement == "" || !b.Listed && b.Impact == reports.Crash {
+		return ""
+	}
+	verb := "broke"
+	if b.Unenforced {
+		verb = "did not enforce"
+	}
+	where := string(b.Level)
+	if b.Section != "" {
+		where += ", section " + b.Section
+	}
+	return fmt.Sprintf("%s %s (%s)", verb, b.Requirement, where)
+}
+
+// breaches tells each broken requirement once, though the spec and the monitor
+// may both have seen it, and what happened once for all the requirements that it broke.
+func (r *Report) breaches(suite string, failures []reports.Failure) (out []Breach) {
+	for _, f := range failures {
+		if slices.ContainsFunc(out, func(b Breach) bool { return b.Requirement == f.Requirement && b.Impact == f.Impact }) {
+			continue
+		}
+		if last := len(out) - 1; last >= 0 && !f.InPassing && out[last].Acceptable == f.Acceptable && out[last].Seen == f.Seen {
+			out[last].Acceptable, out[last].Seen = "", ""
+		}
+		b := Breach{Failure: f}
+		if q := r.catalogue[key{suite, f.Requirement}]; q != nil {
+			b.Summary, b.Section, b.URL, b.Listed = q.Summary, q.Section, Link(*q), true
+		}
+		out = append(out, b)
+	}
+	return out
+}
+
+// Marked returns the transcript with a line at which each failure was found. A monitor's is marked already.
+func (e *Entry) Marked(failures []reports.Failure) []reports.Line {
+	lines := slices.Clone(e.Transcript)
+	for _, f := range failures {
+		if len(lines) == 0 || slices.ContainsFunc(e.Transcript, breaks(f)) && (f.Monitor || e.Finding) {
+			continue
+		}
+		text := "went wrong here: " + words.FirstLine(f.Seen)
+		if i := slices.IndexFunc(lines, func(l reports.Line) bool { return l.Kind == reports.LineNote && l.Text == text }); i >= 0 {
+			lines[i].Breaks = append(slices.Clip(lines[i].Breaks), f.Requirement)
+			continue
+		}
+		place := slices.IndexFunc(lines, func(l reports.Line) bool { return f.AtMS > 0 && l.AtMS > f.AtMS })
+		if place <= 0 {
+			place = len(lines)
+		}
+		mark := reports.Line{AtMS: lines[place-1].AtMS, Kind: reports.LineNote, Text: text}
+		if f.Requirement != "" {
+			mark.Breaks = []string{f.Requirement}
+		}
+		lines = slices.Insert(lines, place, mark)
+	}
+	return lines
+}
+
+func breaks(f reports.Failure) func(reports.Line) bool {
+	return func(l reports.Line) bool { return slices.Contains(l.Breaks, f.Requirement) }
+}
+
+// Excerpt returns about limit lines of the transcript: those that lead up to the first of some failures, or else the last ones.
+func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
+	lines := e.Marked(failures)
+	end := len(lines)
+	if len(failures) > 0 {
+		if i := slices.IndexFunc(lines, breaks(failures[0])); i >= 0 {
+			end = min(end, max(i+1+limit/8, limit))
+		}
+	}
+	start := max(0, end-limit)
+	var out []reports.Line
+	next := 0
+	skipTo := func(i int) {
+		if i > next {
+			out = append(out, reports.Line{AtMS: lines[next].AtMS, Kind: reports.LineNote, Text: "(" + words.Count(i-next, "line") + ")"})
+		}
+		next = i + 1
+	}
+	// The last fault that we injected is often half of the story.
+	fault := start - 1
+	for fault >= 0 && lines[fault].Kind != reports.LineFault {
+		fault--
+	}
+	for i, l := range lines[:end] {
+		if i == fault || i >= start {
+			skipTo(i)
+			out = append(out, l)
+		}
+	}
+	skipTo(len(lines))
+	return out
+}
+
+// Text words a transcript.
+func Text(transcript []reports.Line) []string {
+	lines := make([]string, len(transcript))
+	for i, l := range transcript {
+		lines[i] = l.String()
+	}
+	return lines
+}
