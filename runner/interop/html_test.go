@@ -2,16 +2,18 @@ package interop
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/reports/reportstest"
 )
 
