@@ -79,7 +79,7 @@ func TestTheFolderSpeaksOfOneRun(t *testing.T) {
 	into(t, dir, "check", smallCapture).want(0).wantFiles(usersFiles + reportFiles + edited)
 	into(t, dir, "check", "--help").want(0).wantFiles(usersFiles + reportFiles + edited)
 	into(t, dir, "report", dir).want(0).wantFiles(usersFiles + reportFiles + edited)
-	into(t, dir, "report", dir, dir).want(0).wantFiles(usersFiles + reportFiles + edited + " comparison.html comparison.json comparison.md")
+	into(t, dir, "report", dir, dir).want(0).wantFiles(usersFiles + reportFiles + edited + " comparison.html comparison.json comparison.md compared/1.html compared/2.html")
 	into(t, dir, "run", "--reference", "--only", "echo/*", "--captures").want(0)
 	if text, err := os.ReadFile(capture); string(text) != "edited" {
 		t.Errorf("the edited capture holds %.20q (%v)", text, err)

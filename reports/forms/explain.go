@@ -39,6 +39,13 @@ func (x *explanation) breaches(all []view.Breach) {
 	}
 }
 
+func (x *explanation) circumstances(e *view.Entry) {
+	for _, a := range e.Attempts {
+		x.field("earlier try", string(a.Verdict)+": "+a.Message)
+	}
+	x.field("note", strings.Join(e.Notes, "\n"))
+}
+
 // explain gives all that is needed to understand a verdict and to reproduce it.
 func explain(e *view.Entry, most int) []string {
 	x := explanation{most: most}
@@ -49,10 +56,7 @@ func explain(e *view.Entry, most int) []string {
 	for _, b := range e.Passing {
 		x.field("in passing", b.Heading()+": "+b.Seen)
 	}
-	for _, a := range e.Attempts {
-		x.field("earlier try", string(a.Verdict)+": "+a.Message)
-	}
-	x.field("note", strings.Join(e.Notes, "\n"))
+	x.circumstances(e)
 	x.field("known", e.Known)
 	x.lines = append(x.lines, view.Text(e.Excerpt(e.Failures, most))...)
 	x.field("capture", e.Capture)
@@ -64,7 +68,7 @@ func explain(e *view.Entry, most int) []string {
 func explainCause(c *view.Cause, most, transcriptLines int) []string {
 	x := explanation{most: most}
 	x.breaches(c.Broken)
-	x.field("note", strings.Join(c.Best.Notes, "\n"))
+	x.circumstances(c.Best)
 	x.field("known", c.Known)
 	x.lines = append(x.lines, view.Text(c.Excerpt(transcriptLines))...)
 	x.field("where", c.Where(most))

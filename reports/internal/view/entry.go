@@ -49,8 +49,10 @@ func (b Breach) Heading() string {
 		verb = "did not enforce"
 	}
 	where := string(b.Level)
-	if b.Section != "" {
+	if words.StartsWithDigit(b.Section) {
 		where += ", section " + b.Section
+	} else if b.Section != "" {
+		where += ", " + b.Section
 	}
 	return fmt.Sprintf("%s %s (%s)", verb, b.Requirement, where)
 }

@@ -55,7 +55,7 @@ func (f *Folder) Clear() error {
 	var kept []string
 	var errs []error
 	for _, name := range ours {
-		shows := slices.Contains(Report, name) && !keepsReport || slices.Contains(Comparison, name)
+		shows := slices.Contains(Report, name) && !keepsReport || slices.Contains(Comparison, name) || path.Dir(name) == "compared"
 		if f.isInput(name) || f.FollowsUp && !shows {
 			kept = append(kept, name)
 			continue

@@ -79,7 +79,7 @@ func readLedger(dir string) map[string]string {
 
 var (
 	// linkedName is the form of the names that a report links to.
-	linkedName = regexp.MustCompile(`^(shard-\d+/)*((captures|findings)/[^/]+|(replay|proxy|client|server)(\.\d+)?\.pcapng)$`)
+	linkedName = regexp.MustCompile(`^(shard-\d+/)*((captures|findings|compared)/[^/]+|(replay|proxy|client|server)(\.\d+)?\.pcapng)$`)
 	// marks tell our files at the top of a folder by their start, by extension, where the ledger does not list them.
 	marks = map[string]*regexp.Regexp{
 		".json":   regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(result|columns)"`),

@@ -13,6 +13,7 @@ import (
 // Apply puts the list in place of any that the report was made under, and concludes the report.
 // It marks the failures that the list accepts, and notes its stale lines and what is no longer judged.
 func (l *List) Apply(r *reports.Report) {
+	r.Conclude() // a simulation's thresholds become its specs
 	m := l.meet(r)
 	r.Specs, r.Findings, r.Stale = m.specs, m.findings, nil
 	for _, k := range l.lines {
