@@ -90,6 +90,8 @@ type Conn struct {
 	shut     bool // the pipe was closed
 	notified bool // the handler was told
 	gone     bool // the other end has closed
+
+	losses Losses
 }
 
 func newConn(loop *Loop, side codec.Side, e Endpoint, format codec.Format) *Conn {

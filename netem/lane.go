@@ -23,15 +23,14 @@ type lane struct {
 	parked    []func()
 	swapped   []byte
 	disturbed bool
+	// owed are the datagrams that the link has only ever lost, and passed those that it has let through, by their hashes.
+	owed, passed map[uint64]bool
 }
 
 // aim passes one packet through the faults.
 func (l *lane) aim(packet []byte) {
 	c := l.conn
-	kind := "data"
-	if c.framer.Format != nil {
-		kind = c.framer.Format.Type(l.from, packet)
-	}
+	kind := c.typeOf(l.from, packet)
 	var due *Fault
 	for _, f := range c.faults {
 		if f.strikes(l.from, kind, packet) && due == nil {
@@ -103,6 +102,9 @@ func (l *lane) carry(data []byte) {
 		l.impair(data)
 	case l.inFlight > 0 && !c.datagram():
 		l.schedule(0, data)
+	case c.datagram() && c.lane(l.from.Other()).channel != nil:
+		l.account(data, fate{})
+		c.emerge(l.from, data)
 	default:
 		c.emerge(l.from, data)
 	}
@@ -119,6 +121,7 @@ func (l *lane) impair(data []byte) {
 	switch {
 	case c.datagram():
 		f = l.channel.datagram(now, data, deliver)
+		l.account(data, f)
 	case l == &c.out:
 		f = l.channel.stream(now, data, deliver)
 	default:
@@ -149,11 +152,14 @@ func (f fate) describe(c *Conn, from codec.Side, data []byte) string {
 			parts = append(parts, fmt.Sprintf("%s %d segments of", verb, n))
 		}
 	}
-	kind := "data"
-	if c.framer.Format != nil {
-		kind = c.framer.Format.Type(from, data)
+	return "the link " + strings.Join(parts, ", ") + " " + c.typeOf(from, data)
+}
+
+func (c *Conn) typeOf(from codec.Side, packet []byte) string {
+	if c.framer.Format == nil {
+		return "data"
 	}
-	return "the link " + strings.Join(parts, ", ") + " " + kind
+	return c.framer.Format.Type(from, packet)
 }
 
 // schedule lets bytes out at a time, and on a stream never before earlier ones.

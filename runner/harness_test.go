@@ -135,6 +135,7 @@ type mock struct {
 
 	target   *specs.Target
 	wrap     func(*mock, *sim.Shim)
+	server   sim.Server
 	listener netem.Listener
 	conns    []*netem.Conn
 }
@@ -161,8 +162,7 @@ func startMock(t *testing.T, url string, wrap func(*mock, *sim.Shim)) *mock {
 
 // start listens: on a free port at first, and on the same one after a crash.
 func (m *mock) start() (err error) {
-	env := m.target.Env(m.loop, rand.New(rand.NewPCG(1, 1)))
-	server := m.target.Suite.Reference.NewServer(env)
+	env := m.boot()
 	wraps := sim.Wraps{func(s *sim.Shim) { m.wrap(m, s) }}
 	m.listener, err = netem.Sockets{Loop: m.loop}.Listen(m.target.Endpoint, m.target.Scheme.Format, func(c *netem.Conn) {
 		if m.listener == nil {
@@ -170,12 +170,27 @@ func (m *mock) start() (err error) {
 			return
 		}
 		m.conns = append(m.conns, c)
-		c.Handle(wraps.Accept(env, c, server.Accept))
+		c.Handle(wraps.Accept(env, c, m.server.Accept))
 	})
 	if err == nil && m.URL == "" {
 		m.URL, m.target.Endpoint.Address = m.target.BoundURL(m.listener), m.listener.Addr().String()
 	}
 	return err
+}
+
+func (m *mock) boot() *sim.Env {
+	env := m.target.Env(m.loop, rand.New(rand.NewPCG(1, 1)))
+	m.server = m.target.Suite.Reference.NewServer(env)
+	return env
+}
+
+// restartBehindItsPort loses every connection and all state, and refuses nobody, as a server behind a proxy does.
+func (m *mock) restartBehindItsPort() {
+	for _, c := range m.conns {
+		c.Reset()
+	}
+	m.conns = nil
+	m.boot()
 }
 
 func (m *mock) crash() {

@@ -64,15 +64,11 @@ func writeProfile(out io.Writer, greetings []certify.Greeting, spoken []*specs.T
 	p("product:\n  name: \"\"\n  version: \"\"\n\n# A version that is named here and that the target lacks fails the gate.\ntargets:")
 	for _, g := range greetings {
 		t := g.Target
-		url := t.URL
-		if t.Suite.Version != "" && t.Params["version"] == "" {
-			url += map[bool]string{false: "?", true: "&"}[strings.Contains(url, "?")] + "version=" + t.Suite.Version
-		}
 		if g.Err != nil {
 			p("  # not spoken: %s", t.Suite.Standard)
 			continue
 		}
-		p("  - %s", yamlText(url))
+		p("  - %s", yamlText(t.VersionURL()))
 		for _, key := range slices.Sorted(maps.Keys(t.Facts)) {
 			if _, isSetting := t.Values[key]; !isSetting {
 				p("  #   %s", reports.Printable(t.Secrets.Scrub(key+": "+t.Facts[key])))

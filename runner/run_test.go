@@ -116,43 +116,7 @@ func TestTargetsThatCannotBeJudged(t *testing.T) {
 
 // on returns the shim that does something in place of handling the packets that start with a text.
 func on(start string, act func(*mock, *sim.Shim)) func(*mock, *sim.Shim) {
-	return func(m *mock, s *sim.Shim) {
-		s.OnReceive = func(packet []byte) {
-			if bytes.HasPrefix(packet, []byte(start)) {
-				act(m, s)
-			} else {
-				s.Peer.Receive(packet)
-			}
-		}
-	}
-}
-
-func TestACrashIsNeitherAPassNorAViolation(t *testing.T) {
-	t.Parallel()
-	// Dying closes the connection, which is just what the spec asks for.
-	dying := startMock(t, anyEcho, on("SING", func(m *mock, _ *sim.Shim) { m.crash() }))
-	if e := judge(t, "run", dying.URL).want(3, "stopped answering"); e.Specs[0].Verdict != reports.Inconclusive || e.count(reports.Fail) > 0 {
-		t.Errorf("the spec that felled it is %s, with %d failures", e.Specs[0].Verdict, e.count(reports.Fail))
-	}
-	supervised := startMock(t, anyEcho, on("SING", func(m *mock, _ *sim.Shim) { m.supervise() }))
-	if e := judge(t, "run", supervised.URL).want(3, "during echo/lines/unknown-verb, which ran alone"); e.count(reports.Pass) != 3 {
-		t.Errorf("%d of the other specs passed once it was back", e.count(reports.Pass))
-	}
-}
-
-func TestAHangIsNoViolation(t *testing.T) {
-	t.Parallel()
-	var hung bool
-	m := startMock(t, anyEcho, func(_ *mock, s *sim.Shim) {
-		s.OnReceive = func(packet []byte) {
-			if hung = hung || bytes.HasPrefix(packet, []byte("SAY")); !hung {
-				s.Peer.Receive(packet)
-			}
-		}
-	})
-	if e := judge(t, "run", m.URL, "-p", hasty(t)).want(3, "stopped answering"); e.count(reports.Fail) > 0 {
-		t.Error("a hang was reported as a violation")
-	}
+	return when(func(packet []byte) bool { return bytes.HasPrefix(packet, []byte(start)) }, act)
 }
 
 func TestAFloodEndsTheSpec(t *testing.T) {
@@ -187,9 +151,9 @@ func TestLimitsChangeNoVerdict(t *testing.T) {
 
 func TestAFullListenQueueChangesNoVerdict(t *testing.T) {
 	t.Parallel()
-	// Only one connection is reset, and so every hello finds the target well.
+	// The hello and two idle logins come first. Only the spec's connection is reset, and so every hello finds the target well.
 	sound := startMock(t, "coap+tcp://127.0.0.1:0", func(m *mock, s *sim.Shim) {
-		if len(m.conns) == 2 {
+		if len(m.conns) == 4 {
 			s.OnSend, s.OnReceive = func([]byte) {}, func([]byte) { s.Port.Reset() }
 		}
 	})
@@ -216,13 +180,19 @@ func TestAFullListenQueueChangesNoVerdict(t *testing.T) {
 
 func TestABurstOfLossIsNoCrash(t *testing.T) {
 	t.Parallel()
-	// The hello, the spec, and then the hello that checks on the target, of which nothing arrives.
-	m := startMock(t, "coap://127.0.0.1:0", func(m *mock, s *sim.Shim) {
-		if len(m.conns) == 3 {
-			s.OnReceive = func([]byte) {}
+	// Nothing arrives of the hello that checks on the target after the spec.
+	var lose bool
+	m := startMock(t, "coap://127.0.0.1:0", func(_ *mock, s *sim.Shim) {
+		lost := lose
+		lose = false
+		s.OnReceive = func(packet []byte) {
+			const lastMethod = 7
+			if lose = lose || packet[1] > lastMethod; !lost {
+				s.Peer.Receive(packet)
+			}
 		}
 	})
-	if e := judge(t, "run", m.URL, "--only", "coap/links/well-known").want(0); e.Specs[0].Verdict != reports.Pass || len(e.Specs[0].Attempts) > 0 {
+	if e := judge(t, "run", m.URL, "--only", "coap/methods/unknown").want(0); e.Specs[0].Verdict != reports.Pass || len(e.Specs[0].Attempts) > 0 {
 		t.Errorf("%s after %d earlier tries", e.Specs[0].Verdict, len(e.Specs[0].Attempts))
 	}
 }

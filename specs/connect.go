@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // Impair puts the connections that the spec makes from now on on a link of its own, in place of --net's.
@@ -142,8 +143,8 @@ func (s *Session) CanRestart() {
 	if !s.job.Spec.Exclusive {
 		panic("specs: a spec that restarts the target must be Alone")
 	}
-	if !s.Target.Reference && s.Target.Profile.Hooks.Restart.Text == "" {
-		s.Skip("set hooks.restart in a profile: a command that restarts the target")
+	if !s.Target.Reference && !s.Target.Restartable() {
+		s.Skip("give --start, or set hooks.restart in a profile: a command that restarts the target")
 	}
 }
 
@@ -155,22 +156,28 @@ func (s *Session) Restart() {
 		s.reference.restart(s)
 		return
 	}
-	s.aside("the restart hook", func(ctx context.Context) error {
-		if err := s.Target.Profile.Hooks.Restart.Run(ctx); err != nil {
-			return err
-		}
-		return s.Target.Reach(ctx, s.job.Prefix, hookTimeout).Err()
-	})
+	restart := s.job.Restart
+	if restart == nil {
+		restart = func(ctx context.Context) error { return s.Target.Restart(ctx, shell.Stop) }
+	}
+	s.aside("the restart", restart)
 }
 
 // aside does blocking work while the loop goes on.
 func (s *Session) aside(what string, work func(context.Context) error) {
 	var err error
 	var finished bool
-	go func(ctx context.Context) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	worked := make(chan struct{})
+	defer func() { // also when the spec is cut short
+		cancel()
+		<-worked
+	}()
+	go func() {
 		result := work(ctx)
+		close(worked)
 		s.loop.Do(func() { err, finished = result, true })
-	}(s.ctx)
+	}()
 	s.run(netem.Forever, func() bool { return finished })
 	if err != nil {
 		s.Inconclusive("%s: %v", what, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"net/url"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // commandWait is how long a client that we start may take to act, unless the profile says.
@@ -27,12 +30,16 @@ type device struct {
 	next    []*netem.Fault // for the connection that a spec is waiting for
 	rest    func()         // takes each further connection, after AcceptRest
 	launch  func()         // starts the client, unless it is a physical device
-	process *process
-	ended   *process // the last one that the loop has been told has ended
+	process *shell.Process
+	ended   *shell.Process // the last one that the loop has been told has ended
 	// draining is set for a moment after that, as its last packets may reach us later than the news.
 	draining bool
 	// resetting is set while the reset hook runs.
 	resetting bool
+	// crash says how a command died of a fault.
+	crash string
+	// startUp is how long a command took to connect, if that was longer than a spec waits.
+	startUp time.Duration
 }
 
 // arrival holds a connection's packets until a spec takes it.
@@ -76,7 +83,8 @@ func (s *Session) Initiative() time.Duration {
 // Exited reports whether the client is a command that has ended. It will do nothing more.
 func (s *Session) Exited() bool { return s.device.process != nil && s.device.process == s.device.ended }
 
-func (s *Session) noteExit(p *process) {
+func (s *Session) noteExit(p *shell.Process) {
+	<-p.Ended
 	s.loop.Do(func() {
 		if dev := &s.device; p == dev.process {
 			dev.ended, dev.draining = p, true
@@ -94,7 +102,7 @@ func (s *Session) Output() string {
 	if s.device.process == nil {
 		return s.reference.output.String()
 	}
-	return s.device.process.output.String()
+	return s.device.process.Output.String()
 }
 
 // Idle skips a client spec because the device never did something. what completes "the device never ...".
@@ -114,12 +122,19 @@ func (s *Session) Accept(label string, d time.Duration, handler func(*netem.Conn
 	dev := &s.device
 	dev.next = faults
 	defer func() { dev.next = nil }()
-	if !dev.started {
+	first := !dev.started
+	if first {
 		s.startDevice()
 	}
 	early := len(dev.waiting) > 0
 	came := func() bool { return len(dev.waiting) > 0 }
-	if s.Wait(d, func() bool { return came() || s.Exited() }); s.Exited() {
+	over := func() bool { return came() || s.Exited() }
+	// A command may be slow to start. The first try does not wait for that, as many copies start beside it.
+	if !s.Wait(d, over) && first && dev.process != nil && s.job.Try > 0 && d >= s.Initiative() {
+		s.Wait(s.Values.Duration(Patience), over)
+		dev.startUp = s.Now()
+	}
+	if s.Exited() {
 		s.Wait(s.Quiet()/2, came) // its last packets may still be on their way
 	}
 	if !came() {
@@ -190,9 +205,10 @@ func (s *Session) startDevice() {
 	case command != "":
 		dev.launch = func() {
 			var err error
-			if dev.process, err = startProcess(command, s.placeholders(l.Addr()), s.noteExit); err != nil {
+			if dev.process, err = shell.Start(command, s.placeholders(l.Addr()), io.Discard); err != nil {
 				s.Inconclusive("cannot start the client: %v", err)
 			}
+			go s.noteExit(dev.process)
 		}
 	default:
 		if s.job.Announce != nil {
@@ -213,7 +229,8 @@ func (s *Session) Relaunch() bool {
 		return false
 	}
 	if dev.process != nil {
-		dev.process.stop()
+		s.noteCrash()
+		dev.process.Kill()
 	}
 	s.Sleep(time.Second) // its last packets arrive, and a client that seeds from the clock gets another second
 	s.Step("the client is started again")
@@ -280,8 +297,38 @@ func (s *Session) placeholders(addr netip.AddrPort) map[string]string {
 
 // describe says what became of a command, for a spec that did not pass.
 func (d *device) describe() string {
-	if d.process == nil || !d.process.exited() || d.process.cmd.ProcessState.Success() {
+	if d.process == nil || !d.process.Failed() {
 		return ""
 	}
-	return fmt.Sprintf("the client ended with %v: %s", d.process.cmd.ProcessState, d.process.output.String())
+	return fmt.Sprintf("the client ended with %s: %s", d.process.Status(), d.process.Output.String())
+}
+
+// noteCrash looks at how a command ended. A client that dies closes its connections a moment before we are told of its death.
+func (s *Session) noteCrash() {
+	dev := &s.device
+	if s.out.Dropped {
+		s.loop.Run(s.Now()+s.Quiet()/2, s.Exited)
+	}
+	if dev.crash == "" && dev.process.Crashed() {
+		dev.crash = dev.describe()
+	}
+}
+
+// startedProperly does not let a spec be skipped for what a command never did, if it never got as far as talking to us.
+func (s *Session) startedProperly(end ending) ending {
+	if end.verdict != reports.Skip {
+		return end
+	}
+	unsure := ending{verdict: reports.Inconclusive}
+	switch dev := &s.device; {
+	case len(s.heard) == 0 && s.Exited():
+		unsure.message = "the client's command ended without sending anything; it was to " + s.Target.Suite.action(s.job.Spec.Action).Help
+	case len(s.heard) == 0:
+		unsure.message = fmt.Sprintf("the client's command had sent nothing after %v; if it needs longer, set timing.device_wait in a profile", s.Now().Round(time.Second))
+	case dev.startUp > 0:
+		unsure.message = fmt.Sprintf("the client's command took %v to connect; set timing.device_wait in a profile", dev.startUp.Round(time.Second))
+	default:
+		return end
+	}
+	return unsure
 }

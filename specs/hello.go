@@ -32,7 +32,7 @@ func greetDevice(s *Session) {
 	if !m.Accept("device", s.Initiative()) {
 		why := s.device.describe()
 		if why == "" && s.Exited() {
-			why = "the client ended without connecting: " + s.device.process.output.String()
+			why = "the client ended without connecting: " + s.device.process.Output.String()
 		} else if why == "" {
 			why = "no device connected in " + s.Initiative().String()
 		}
@@ -46,7 +46,7 @@ func greetDevice(s *Session) {
 		}
 	}
 	if !ok {
-		s.Unspoken("the device sent no packet of %s", s.Target.Suite.Standard)
+		s.Inconclusive("the device sent no packet of %s", s.Target.Suite.Standard)
 	}
 	// A device that sends an illegal first packet is still to be judged, unless it is plainly of another kind.
 	ours := s.Target.Scheme.Format.Recognise(codec.Client, first)
@@ -105,21 +105,6 @@ func (t *Target) Probe(ctx context.Context, prefix string) *Outcome {
 		spec.Body = t.Suite.Probe
 	}
 	return Job{Spec: spec, Target: t, Prefix: prefix}.Run(ctx)
-}
-
-// Reach repeats [Target.Hello] until the server gives a definite answer, or for as long as wait.
-func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *Outcome {
-	const pause = 200 * time.Millisecond
-	for deadline := time.Now().Add(wait); ; {
-		o := t.Hello(ctx, prefix, nil)
-		if o.Verdict != reports.Inconclusive || o.Trouble == Refused || ctx.Err() != nil || time.Now().After(deadline) {
-			return o
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-	}
 }
 
 // Remember keeps what a successful hello showed: the facts, and the time to the first answer.

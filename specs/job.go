@@ -16,6 +16,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // Job is one try of one spec against one target.
@@ -29,6 +30,9 @@ type Job struct {
 	Try    int
 	// Announce, if set, tells the user what a physical device is expected to do.
 	Announce func(string)
+
+	// Restart, if set, takes the place of [Target.Restart] for a spec that restarts the target.
+	Restart func(context.Context) error
 
 	// Quirks are applied to a reference target, and Peers, if set, stand in for the suite's own.
 	Quirks []string
@@ -87,6 +91,9 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		s.checkFaults()
 	})
 	s.settle(end)
+	if s.device.crash != "" {
+		s.out.Crash("a client that stays alive, or exits by itself", s.device.crash)
+	}
 	s.cleanUp()
 	return s.out
 }
@@ -123,7 +130,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 	s.watch.Params, s.watch.Slack, s.watch.Judges[t.Side.Other()] = t.Params, s.Slack, false
 
 	// No spec needs this long. It ends one whose target keeps it busy for ever.
-	deadline := 4*j.Spec.Duration + 10*(s.Patience()+s.Initiative()) + 2*hookTimeout
+	deadline := 4*j.Spec.Duration + 10*(s.Patience()+s.Initiative()) + 2*shell.HookTimeout
 	s.loop.After(deadline, func() { s.loop.Abort(fmt.Errorf("the spec was still running after %v", deadline)) })
 	return s
 }
@@ -165,14 +172,38 @@ func (s *Session) settle(end ending) {
 	if closing.verdict == reports.Error {
 		end = closing
 	}
-	s.settled, s.out.Duration = true, s.Now()
+	s.settled, s.out.Duration, s.out.Connections = true, s.Now(), len(s.conns)
 	// Even a spec that resends waits in vain if the link loses every try.
 	tolerated := s.job.Spec.Tolerates && (end.verdict == reports.Pass || s.Now() < s.Values.Duration(Patience))
 	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !tolerated
+	s.out.GotThrough = s.out.Disturbed && s.gotThrough()
+	if s.device.process != nil {
+		s.try(s.noteCrash)
+		end = s.startedProperly(end)
+	}
 	if note := s.device.describe(); note != "" && end.verdict != reports.Pass {
 		s.Note("%s", note)
 	}
 	s.out.conclude(end, s.watch.Verdicts())
+}
+
+// gotThrough reports whether the spec ran out of patience, although the link had long since let through all that the target needed.
+// An answer that the link lost counts as let through if we asked again, and the target has been silent from that answer on.
+func (s *Session) gotThrough() bool {
+	patience := s.Values.Duration(Patience)
+	var lastHeard int // the flow's number
+	for _, e := range s.Events() {
+		if e.Kind == netem.Packet && e.From == s.Target.Side {
+			lastHeard = e.Flow.ID
+		}
+	}
+	for i, c := range s.conns {
+		lost := c.Losses()
+		if lost.Ours || lost.Corrupted || lost.Theirs && (!lost.ResentInVain || i+1 != lastHeard) || s.Now()-lost.Latest < patience*2/3 {
+			return false
+		}
+	}
+	return s.Now() >= patience
 }
 
 func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }
@@ -207,7 +238,7 @@ func (s *Session) cleanUp() {
 		}
 	}
 	if p := s.device.process; p != nil {
-		p.stop()
+		p.Kill()
 	}
 	if s.Target.Reference {
 		return

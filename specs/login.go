@@ -19,7 +19,7 @@ func (s *Session) Hold(remembered func() bool) {
 		return
 	}
 	if conn := s.conns[len(s.conns)-1]; !s.Target.Datagram() {
-		remembered = func() bool { return !conn.Finished() }
+		remembered = func() bool { return !conn.Ending() }
 	}
 	login.loop = s.loop
 	close(login.held)
@@ -46,9 +46,10 @@ type Login struct {
 	released  bool
 }
 
-// Login logs in to a server and stays. If it returns no login, the outcome says why: a pass means that there is nothing to hold.
+// Login logs in to a server and stays until it is released. If it returns no login, the outcome says why: a pass means that there is nothing to hold.
 func (t *Target) Login(ctx context.Context, prefix string) (*Login, *Outcome) {
-	ctx, cancel := context.WithCancel(ctx)
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, cancel)()
 	login := &Login{held: make(chan struct{}), ended: make(chan struct{}), cancel: cancel}
 	spec := helloSpec(t)
 	spec.Body = stayConnected
@@ -56,7 +57,7 @@ func (t *Target) Login(ctx context.Context, prefix string) (*Login, *Outcome) {
 	go func() {
 		defer close(login.ended)
 		defer cancel()
-		outcome = Job{Spec: spec, Target: t, Prefix: prefix, Try: rand.Int(), login: login}.Run(ctx)
+		outcome = Job{Spec: spec, Target: t, Prefix: prefix, Try: rand.Int(), login: login}.Run(lasting)
 	}()
 	select {
 	case <-login.held:
@@ -83,8 +84,8 @@ func stayConnected(s *Session) {
 // OneClient reports whether every login to the target is the same client's, so that a second would displace the first.
 func (t *Target) OneClient() bool { return t.Suite.OneClient != nil && t.Suite.OneClient(t) }
 
-// Held reports whether the target still has the login.
-func (l *Login) Held() bool {
+// Held reports whether the target still has the login. If ctx ends first, it is taken to.
+func (l *Login) Held(ctx context.Context) bool {
 	answer := make(chan bool, 1)
 	l.loop.Do(func() { l.questions = append(l.questions, answer) })
 	select {
@@ -92,6 +93,8 @@ func (l *Login) Held() bool {
 		return held
 	case <-l.ended:
 		return false
+	case <-ctx.Done():
+		return true
 	}
 }
 

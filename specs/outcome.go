@@ -29,12 +29,17 @@ type Outcome struct {
 	Epoch    time.Time
 	Trace    netem.Trace
 
+	// Connections counts those that the spec made or took.
+	Connections int
+
 	Trouble Trouble
 	// Dropped is set if the target closed a connection, ClosedUnanswered if it did so without a word, and
 	// ResetUnanswered if that was a reset. A crash or a limit looks the same, so the scheduler checks.
 	Dropped, ClosedUnanswered, ResetUnanswered bool
 	// Disturbed is set if --net upset a datagram spec more than it tolerates. Only the monitor's findings hold.
 	Disturbed bool
+	// GotThrough is set if the spec then ran out of patience, although the link let through all that the target needed.
+	GotThrough bool
 	// CleanUpErr says why the clean-up failed.
 	CleanUpErr error
 
@@ -135,6 +140,15 @@ func (o *Outcome) Doubt(why string) {
 		o.judge(id, reports.Inconclusive)
 	}
 	o.keepMonitors(failures)
+}
+
+// Crash withdraws what the body concluded, and fails the spec, because the target died of it.
+func (o *Outcome) Crash(acceptable, seen string) {
+	o.Doubt(seen)
+	o.Trouble, o.Disturbed = None, false
+	crash := reports.Failure{Level: reports.Must, Impact: reports.Crash, Acceptable: acceptable, Seen: seen}
+	o.Failures = append([]reports.Failure{crash}, o.Failures...)
+	o.Verdict, o.Message = reports.Fail, crash.String()
 }
 
 // The length of a transcript, in lines.

@@ -19,6 +19,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/shell"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
@@ -47,6 +48,11 @@ type Target struct {
 	// Ends are the servers that the target of a [Span] is made of. It has no scheme or endpoint of its own.
 	Ends    []*Target
 	planned []*Spec
+
+	// Nodes are the servers of a cluster. The target's own endpoint is that of the first.
+	Nodes []*Target
+	// Server, if set, starts and stops the target.
+	Server *shell.Server
 
 	// Reference is set when the target is our own peer, in virtual time.
 	Reference bool
@@ -252,6 +258,17 @@ func (t *Target) Selects(spec *Spec) bool {
 		}
 	}
 	return spec.Side == t.Side
+}
+
+// VersionURL is the target's URL with its suite's version named.
+func (t *Target) VersionURL() string {
+	switch {
+	case t.Suite.Version == "" || t.Params["version"] != "":
+		return t.URL
+	case strings.Contains(t.URL, "?"):
+		return t.URL + "&version=" + t.Suite.Version
+	}
+	return t.URL + "?version=" + t.Suite.Version
 }
 
 // Datagram reports whether the transport is UDP or DTLS.

@@ -13,7 +13,7 @@ type Tail struct {
 }
 
 func (t *Tail) Write(p []byte) (int, error) {
-	const most = 400
+	const most = 16 << 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p[max(len(p)-most, 0):]...)
@@ -21,8 +21,15 @@ func (t *Tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *Tail) String() string {
+func (t *Tail) all() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return strings.Join(strings.Fields(strings.ToValidUTF8(string(t.text), "")), " ")
+	return string(t.text)
+}
+
+// String returns the last few lines as one.
+func (t *Tail) String() string {
+	const most = 400
+	text := t.all()
+	return strings.Join(strings.Fields(strings.ToValidUTF8(text[max(len(text)-most, 0):], "")), " ")
 }

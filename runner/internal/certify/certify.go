@@ -21,6 +21,7 @@ type run struct {
 	Options
 	report *reports.Report
 	prefix string
+	began  time.Time
 	tasks  []*task
 }
 
@@ -40,8 +41,9 @@ func Run(ctx context.Context, o Options, report *reports.Report) error {
 		report.Shard = o.Shard
 		r.tasks, report.Shard.Plan = deal(r.tasks, o.Shard)
 	}
-	width := r.width()
+	width := r.widthWanted()
 	r.Progress.Start(len(r.tasks), r.expected(width))
+	r.began = time.Now()
 	newScheduler(r, width).runAll(ctx)
 	r.gather()
 	return nil
@@ -56,6 +58,12 @@ func (silent) Announce(string)          {}
 func (r *run) problem(format string, args ...any) {
 	if p := fmt.Sprintf(format, args...); !slices.Contains(r.report.Problems, p) {
 		r.report.Problems = append(r.report.Problems, p)
+	}
+}
+
+func (r *run) note(format string, args ...any) {
+	if n := fmt.Sprintf(format, args...); !slices.Contains(r.report.Notes, n) {
+		r.report.Notes = append(r.report.Notes, n)
 	}
 }
 
@@ -93,7 +101,7 @@ const (
 	commandWidth = 24
 )
 
-func (r *run) width() int {
+func (r *run) widthWanted() int {
 	width := serverWidth
 	for _, t := range r.Targets {
 		switch {
@@ -113,6 +121,12 @@ func (r *run) width() int {
 		width = runtime.GOMAXPROCS(0)
 	}
 	return cmp.Or(r.Parallel, width)
+}
+
+// overlaps reports whether specs that only wait may be joined by more. They may not where the user has set the width.
+func (r *run) overlaps() bool {
+	return r.Parallel == 0 && len(r.Targets) > 0 && r.widthWanted() == serverWidth &&
+		!slices.ContainsFunc(r.Targets, func(t *specs.Target) bool { return t.Profile.Limits.Parallel > 0 })
 }
 
 // expected estimates how long the run takes against a sound target.
@@ -144,7 +158,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 		result.Capture = r.capture(t, o)
 	}
 	first := t.result == nil
-	t.result, t.judged, t.unmet, t.closedUnanswered = &result, o.Judged, o.Unmet, o.ClosedUnanswered
+	t.result, t.judged, t.unmet = &result, o.Judged, o.Unmet
 	if first {
 		r.Progress.Done(result)
 	}

@@ -1,9 +1,10 @@
 package certify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -34,64 +35,94 @@ func (g Greeting) Report() reports.Target {
 const patienceAtLimit = 2 * time.Second
 
 // Greet says hello to each target, giving it as long as wait to come up, and has those that answer remember what they showed.
+// A version counts as not spoken only if the target refuses it as its protocol provides. Any other failure is tried again, and then stands.
 func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait time.Duration, announce func(string)) []Greeting {
-	greetings := make([]Greeting, len(targets))
-	troubles := make([]specs.Trouble, len(targets))
+	hellos := make([]*specs.Outcome, len(targets))
 	deadline := time.Now().Add(wait)
 	for i, t := range targets {
-		if j := slices.IndexFunc(greetings[:i], func(g Greeting) bool { return g.Target.URL == t.URL }); j >= 0 && troubles[j] == specs.Unreachable {
-			greetings[i], troubles[i] = Greeting{Target: t, Err: greetings[j].Err}, specs.Unreachable
+		// What the other versions at this address have shown.
+		var answers, fails bool
+		for j, earlier := range hellos[:i] {
+			if targets[j].URL == t.URL {
+				answers, fails = answers || definite(earlier), fails || !definite(earlier)
+				if earlier.Trouble == specs.Unreachable && !answers {
+					hellos[i] = earlier
+				}
+			}
+		}
+		if hellos[i] != nil {
 			continue
 		}
-		var o *specs.Outcome
-		if t.Side == codec.Client {
-			o = t.Hello(ctx, prefix, announce)
-		} else if o = t.Reach(ctx, prefix, time.Until(deadline)); o.Trouble == specs.Busy {
-			o = t.Reach(ctx, prefix, patienceAtLimit)
+		hello := func(wait time.Duration) *specs.Outcome {
+			if t.Side == codec.Client {
+				return t.Hello(ctx, prefix, announce)
+			}
+			return t.Reach(ctx, prefix, wait)
 		}
-		greetings[i], troubles[i] = Greeting{Target: t, Err: explain(o.Target, o), Unspoken: o.Trouble == specs.Unspoken}, o.Trouble
-		if greetings[i].Err == nil {
+		o := hello(time.Until(deadline))
+		if !definite(o) && (answers || o.Trouble == specs.Busy || !fails && o.Trouble != specs.Unreachable) {
+			o = hello(patienceAtLimit)
+		}
+		if hellos[i] = o; o.Verdict == reports.Pass {
 			t.Remember(o)
 		}
 	}
-	// A server may turn away a version that it does not know without a word. That another version works shows that this is all it is.
-	for i, g := range greetings {
-		if g.Err != nil && troubles[i] != specs.Refused && troubles[i] != specs.Unreachable &&
-			slices.ContainsFunc(greetings, func(h Greeting) bool { return h.Target.URL == g.Target.URL && h.Err == nil }) {
-			greetings[i].Unspoken = true
+	greetings := make([]Greeting, len(targets))
+	for i, t := range targets {
+		var spoken []*specs.Target
+		for j, other := range targets {
+			if other.URL == t.URL && hellos[j].Verdict == reports.Pass {
+				spoken = append(spoken, other)
+			}
 		}
+		greetings[i] = Greeting{Target: t, Err: explain(hellos[i], spoken), Unspoken: hellos[i].Trouble == specs.Unspoken}
 	}
 	return greetings
 }
 
-func explain(t *specs.Target, o *specs.Outcome) error {
-	err := o.Err()
+// definite reports whether a hello got an answer that asking again would not change.
+func definite(hello *specs.Outcome) bool {
+	return hello.Verdict != reports.Inconclusive || hello.Trouble == specs.Refused
+}
+
+// explain says why a hello failed. spoken are the versions at the same address that answered.
+func explain(hello *specs.Outcome, spoken []*specs.Target) error {
+	t, err := hello.Target, hello.Err()
 	switch {
 	case err == nil:
 		return nil
-	case o.Trouble == specs.Unreachable:
-		return fmt.Errorf("%s: %w", t.URL, err)
-	case o.Trouble == specs.Refused:
-		return fmt.Errorf("%s refused the login: %w; give credentials in the URL or in a profile", t.URL, err)
-	case o.Trouble == specs.Unspoken:
+	case hello.Trouble == specs.Unspoken:
 		return fmt.Errorf("%s does not speak %s: %w", t.URL, t.Suite.Standard, err)
+	case len(spoken) > 0:
+		var urls []string
+		for _, other := range spoken {
+			urls = append(urls, "'"+other.VersionURL()+"'")
+		}
+		return fmt.Errorf("%s speaks %s, and neither accepts %s nor refuses that version: %w; if it lacks the version, name those that it has, as in %s",
+			t.URL, spoken[0].Suite.Standard, t.Suite.Standard, err, strings.Join(urls, " "))
+	case hello.Trouble == specs.Unreachable:
+		return fmt.Errorf("%s: %w", t.URL, err)
+	case hello.Trouble == specs.Refused:
+		return fmt.Errorf("%s refused the login: %w; give credentials in the URL or in a profile", t.URL, err)
 	}
 	return fmt.Errorf("%s did not answer as %s does: %w; check the scheme and the port", t.URL, t.Suite.Standard, err)
 }
 
-// Spoken returns the targets that answered, or else why none did.
-func Spoken(greetings []Greeting) ([]*specs.Target, error) {
-	var spoken []*specs.Target
-	var why error
+// Spoken returns the targets that answered. Its error says why none did, or why it is not known whether another would.
+func Spoken(greetings []Greeting) (spoken []*specs.Target, err error) {
+	var unspoken error
 	for _, g := range greetings {
-		if g.Err == nil {
+		switch {
+		case g.Err == nil:
 			spoken = append(spoken, g.Target)
-		} else if why == nil || !g.Unspoken {
-			why = g.Err
+		case g.Unspoken:
+			unspoken = cmp.Or(unspoken, g.Err)
+		default:
+			err = cmp.Or(err, g.Err)
 		}
 	}
 	if len(spoken) == 0 {
-		return nil, why
+		return nil, cmp.Or(err, unspoken)
 	}
-	return spoken, nil
+	return spoken, err
 }

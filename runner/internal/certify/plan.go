@@ -54,18 +54,33 @@ type task struct {
 	spec   *specs.Spec
 	target *specs.Target
 
-	refusals int
-	tries    int
-	alone    bool
-	clean    bool           // --net is off for it
-	paced    bool           // it made us space out connections
-	earlier  *specs.Outcome // the last try, with what the monitor saw in all before it
-	history  []reports.Attempt
+	// How its next try is to run.
+	alone     bool
+	clean     bool          // --net is off
+	unwatched bool          // no idle login takes up a connection beside it
+	limit     time.Duration // it is cut short after this long, and queued again
+	lastTry   bool          // it is not retried if it is inconclusive
+	recheck   bool          // it has failed, and the try only shows whether it does so alone
 
-	result           *reports.Spec
-	judged           map[string]reports.Verdict
-	unmet            []string
+	// What its tries have shown.
+	tries, refusals  int
+	took             time.Duration
+	paced            bool     // it made us space out connections
+	regrouped        bool     // it was run again beside fewer others
+	undecided        *attempt // an inconclusive try, until it is known whether to run it again
+	cause            *cause   // of the inconclusive try before this one
 	closedUnanswered bool
+	failedOnLink     bool
+	failedInCompany  bool
+	passedAlone      bool
+	crashed          bool           // it brings the target down
+	lost             bool           // its target is gone
+	earlier          *specs.Outcome // the last try, with what the monitor saw in all before it
+	history          []reports.Attempt
+
+	result *reports.Spec
+	judged map[string]reports.Verdict
+	unmet  []string
 }
 
 func matchesSpec(match glob.Pattern, spec *specs.Spec) bool {

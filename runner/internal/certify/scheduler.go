@@ -10,248 +10,340 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
-)
-
-const (
-	// watchdog is how long specs may all be waiting before we ask whether the target still answers.
-	watchdog = 4 * time.Second
-	// recovery is how long a lost target is given to come back, if --wait is shorter.
-	recovery = 3 * time.Second
-	// slowestPace is the longest that we space connections before giving up on a spec.
-	slowestPace = 2 * time.Second
-	// fruitlessRetries is how long retries that change nothing may take in all.
-	fruitlessRetries = 60 * time.Second
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // scheduler runs tasks side by side. It trusts an outcome only if the target
-// was sound when the spec ended: a crash or a limit closes connections too, and
+// stayed sound until after the spec: a crash or a limit closes connections too, and
 // would pass the specs that expect a close and fail the others.
 type scheduler struct {
 	*run
-	width   int
-	queue   []*task
-	running map[*task]bool
-	results chan attempt
+	pace
+	queue []*task
+	// watches are by the URL of a single server.
+	watches map[string]*health.Watch
+	// quiet is the longest timing.quiet of the real servers, or 0 if there is none.
+	quiet time.Duration
 
-	limited   bool            // the target has turned us away
-	gone      map[string]bool // the URLs that were lost for good
-	fruitless time.Duration
+	retries retries
+	crashes crashes
 }
 
-// attempt is a try of a task, or with no task, the watchdog's question.
+// attempt is a try of a task.
 type attempt struct {
 	task    *task
-	target  *specs.Target
 	outcome *specs.Outcome
 	health  *specs.Outcome // the hello that followed, if the outcome needed one
 	width   int            // how many specs could run when it began
+	ended   time.Time
+	cut     bool // it was given only so long, and needed longer
+	counts  bool // it is to be the task's result
 }
 
 func newScheduler(r *run, width int) *scheduler {
-	s := &scheduler{run: r, width: width, queue: slices.Clone(r.tasks), running: map[*task]bool{}, results: make(chan attempt), gone: map[string]bool{}}
+	s := &scheduler{run: r, pace: newPace(width, r.overlaps()), queue: slices.Clone(r.tasks), watches: map[string]*health.Watch{}}
 	for _, t := range s.queue {
 		t.alone = t.spec.Exclusive && !t.target.Reference
+		for _, server := range t.servers() {
+			if s.watches[server.URL] == nil {
+				s.watches[server.URL] = health.NewWatch(server, r.prefix)
+				s.quiet = max(s.quiet, server.Values.Duration(specs.Quiet))
+			}
+		}
 	}
 	slices.SortStableFunc(s.queue, func(a, b *task) int { return cmp.Compare(b.spec.Duration, a.spec.Duration) })
 	return s
 }
 
+// servers returns the real servers that a task talks to.
+func (t *task) servers() []*specs.Target {
+	if t.target.Reference || t.target.Side != codec.Server {
+		return nil
+	}
+	return t.target.Servers()
+}
+
 func (s *scheduler) runAll(ctx context.Context) {
-	s.drain(ctx)
-	if s.limited {
-		// A close without a word may have been the limit's doing.
-		for _, t := range s.tasks {
-			if t.closedUnanswered && t.result != nil && !t.alone && !s.gone[t.target.URL] && t.target.Side == codec.Server {
-				t.alone = true
-				s.queue = append(s.queue, t)
-			}
-		}
-		s.drain(ctx)
-	}
-}
-
-func (s *scheduler) drain(ctx context.Context) {
-	for len(s.queue) > 0 && ctx.Err() == nil {
-		if lost, suspects := s.round(ctx); lost.target != nil && ctx.Err() == nil {
-			s.recover(ctx, lost, suspects)
+	for ctx.Err() == nil && (len(s.queue) > 0 || s.refill()) {
+		if r := s.play(ctx, &s.queue); r.outage != nil {
+			s.investigate(ctx, r)
 		}
 	}
+	s.reportRetries()
+	s.reportCrashes()
 }
 
-// round runs tasks until none is left or a target is lost. Then it returns the attempt that showed it, and the tasks that were in flight.
-func (s *scheduler) round(ctx context.Context) (lost attempt, suspects []*task) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	idle := time.NewTimer(watchdog)
-	defer idle.Stop()
-	asking := false
-	for {
-		for ctx.Err() == nil && s.startNext(ctx) {
-		}
-		if len(s.running) == 0 {
-			if cancel(nil); asking {
-				<-s.results
-			}
-			return lost, suspects
-		}
+// round is the running of tasks until none is left or a server goes down.
+type round struct {
+	*scheduler
+	pending *[]*task
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running map[*task]time.Time
+	results chan attempt
+	// recent are the attempts that ended so lately that a crash may yet turn out to be theirs.
+	recent []attempt
+
+	outage   *health.Outage
+	suspects []attempt // of the outage, the likeliest first
+}
+
+// play runs a round. It is the main one if it takes its tasks from the scheduler's own queue.
+func (s *scheduler) play(ctx context.Context, pending *[]*task) *round {
+	r := &round{scheduler: s, pending: pending, running: map[*task]time.Time{}, results: make(chan attempt)}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	defer r.cancel(nil)
+	r.watch()
+	tick := time.NewTicker(100 * time.Millisecond)
+	defer tick.Stop()
+	for r.startMore(); len(r.running) > 0; r.startMore() {
 		select {
-		case <-idle.C:
-			if target := s.watched(); target != nil && !asking && ctx.Err() == nil {
-				asking = true
-				go func() { s.results <- attempt{target: target, health: target.Hello(ctx, s.prefix, nil)} }()
-			}
-		case a := <-s.results:
-			asking = asking && a.task != nil
-			delete(s.running, a.task)
-			if a.unanswered() && ctx.Err() == nil {
-				lost = a
-				cancel(errors.New("the target stopped answering"))
-			}
-			switch {
-			case a.task == nil:
-			case a.outcome.Trouble == specs.Cancelled || a.unanswered():
-				a.outcome.Doubt("cut short: " + context.Cause(ctx).Error())
-				s.shelve(a)
-				suspects = append(suspects, a.task)
-			default:
-				s.weigh(a)
-			}
+		case <-tick.C:
+		case a := <-r.results:
+			delete(r.running, a.task)
+			r.take(a)
 		}
-		idle.Reset(watchdog)
+	}
+	r.lastLook()
+	r.unwatch()
+	r.outage, _ = errors.AsType[*health.Outage](context.Cause(r.ctx))
+	if r.outage == nil {
+		r.confirm(time.Now())
+		return r
+	}
+	r.suspects = r.withdraw()
+	return r
+}
+
+// lag is how long after a spec a server may still die of it.
+func (s *scheduler) lag() time.Duration { return min(s.quiet, time.Second) / 4 }
+
+func (r *round) watch() {
+	for _, w := range r.watches {
+		w.Start(r.ctx, func(o *health.Outage) { r.cancel(o) })
 	}
 }
 
-func (a attempt) unanswered() bool {
-	return a.health != nil && a.health.Verdict != reports.Pass && a.health.Trouble != specs.Busy
+func (r *round) unwatch() {
+	for _, w := range r.watches {
+		w.Stop()
+	}
 }
 
-// watched returns a server that the running specs wait for. One that is being restarted is left in peace.
-func (s *scheduler) watched() *specs.Target {
-	for t := range s.running {
-		if !t.spec.Exclusive && !t.target.Reference && t.target.Side == codec.Server {
-			return t.target
+// lastLook gives the last specs the time to take effect.
+func (r *round) lastLook() {
+	if len(r.recent) == 0 || len(r.watches) == 0 {
+		return
+	}
+	select {
+	case <-r.ctx.Done():
+	case <-time.After(r.lag()):
+		for _, w := range r.watches {
+			w.Check(true)
 		}
 	}
-	return nil
+}
+
+func (r *round) take(a attempt) {
+	switch t := a.task; {
+	case r.ctx.Err() != nil && (a.outcome.Trouble == specs.Cancelled || errors.As(context.Cause(r.ctx), new(*health.Outage))):
+		a.outcome.Doubt("cut short: " + context.Cause(r.ctx).Error())
+		r.shelve(a)
+	case t.recheck:
+		r.rechecked(a)
+	case a.cut:
+		r.queue = append(r.queue, t)
+	default:
+		a.counts = r.weigh(a)
+	}
+	r.recent = append(r.recent, a)
+	if r.ctx.Err() == nil {
+		// The check that followed this attempt vouches for those before it.
+		r.confirm(a.ended.Add(-r.lag()))
+	}
+}
+
+// confirm commits the recent attempts that ended by a time at which the servers were still well.
+func (r *round) confirm(well time.Time) {
+	r.recent = slices.DeleteFunc(r.recent, func(a attempt) bool {
+		if a.counts && !a.ended.After(well) {
+			r.commit(a.task, a.outcome)
+		}
+		return !a.ended.After(well)
+	})
+}
+
+// withdraw takes back the recent attempts, and whatever was to follow from them, and returns the last of each task.
+func (r *round) withdraw() (suspects []attempt) {
+	for _, a := range slices.Backward(r.recent) {
+		t := a.task
+		if a.counts {
+			a.outcome.Doubt("in doubt: " + r.outage.Error())
+			r.shelve(a)
+			t.recheck = false
+		}
+		if !slices.ContainsFunc(suspects, func(b attempt) bool { return b.task == t }) {
+			suspects, t.undecided = append(suspects, a), nil
+			r.queue = slices.DeleteFunc(r.queue, func(u *task) bool { return u == t })
+		}
+	}
+	illegal, legal := []attempt{}, []attempt{}
+	for _, a := range suspects {
+		if a.sentIllegal() {
+			illegal = append(illegal, a)
+		} else {
+			legal = append(legal, a)
+		}
+	}
+	return append(illegal, legal...)
+}
+
+func (r *round) startMore() {
+	for r.ctx.Err() == nil {
+		if len(r.running) == 0 && len(r.queue) == 0 && r.pending == &r.queue {
+			r.refill()
+		}
+		i := r.next()
+		if i < 0 {
+			return
+		}
+		t := (*r.pending)[i]
+		*r.pending = slices.Delete(*r.pending, i, i+1)
+		r.start(t)
+	}
 }
 
 // next returns the index of the first task that can start now, or -1. Those that run alone go last.
-func (s *scheduler) next() int {
-	held := map[string]bool{}
-	for t := range s.running {
+func (r *round) next() int {
+	held, active := map[string]bool{}, 0
+	for t, since := range r.running {
 		if t.alone {
 			return -1
 		}
 		if t.spec.Resource != "" && !t.target.Reference && (t.spec.Shared == nil || t.spec.Shared(t.target)) {
 			held[t.spec.Resource] = true
 		}
+		if time.Since(since) < r.quiet+r.quiet/2 {
+			active++
+		}
 	}
-	if len(s.running) >= s.width {
+	if !r.hasRoom(len(r.running), active) {
 		return -1
 	}
-	i := slices.IndexFunc(s.queue, func(t *task) bool { return !t.alone && !held[t.spec.Resource] })
-	if i < 0 && len(s.running) == 0 && len(s.queue) > 0 {
+	i := slices.IndexFunc(*r.pending, func(t *task) bool { return !t.alone && !held[t.spec.Resource] })
+	if i < 0 && len(r.running) == 0 && len(*r.pending) > 0 {
 		return 0
 	}
 	return i
 }
 
-func (s *scheduler) startNext(ctx context.Context) bool {
-	i := s.next()
-	if i < 0 {
-		return false
-	}
-	t := s.queue[i]
-	s.queue, s.running[t] = slices.Delete(s.queue, i, i+1), true
-	job := specs.Job{Spec: t.spec, Target: t.target, Seed: s.Seed, Link: s.Link, Prefix: s.prefix, Try: t.tries, Announce: s.Progress.Announce, Quirks: s.Quirks}
-	if t.tries++; t.clean {
+func (r *round) start(t *task) {
+	job := specs.Job{Spec: t.spec, Target: t.target, Seed: r.Seed, Link: r.Link, Prefix: r.prefix, Try: t.tries, Announce: r.Progress.Announce, Quirks: r.Quirks}
+	if t.clean {
 		job.Link = netem.Link{}
 	}
 	if t.target.Reference {
 		job.Prefix = "" // so that a seed gives one trace
 	}
-	a := attempt{task: t, target: t.target, width: s.width}
+	job.Restart = func(ctx context.Context) error {
+		r.unwatch()
+		defer r.watch()
+		return t.target.Restart(ctx, shell.Stop)
+	}
+	t.tries++
+	r.running[t] = time.Now()
+	a := attempt{task: t, width: r.width}
+	limit, unwatched := t.limit, t.unwatched
+	t.limit = 0
 	go func() {
-		o := job.Run(ctx)
-		doubtful := o.Dropped || o.Verdict != reports.Pass && len(o.Trace.Events) > 0 || t.target.Datagram()
-		if a.outcome = o; doubtful && !t.target.Reference && t.target.Side == codec.Server && o.Trouble != specs.Cancelled {
-			a.health = t.target.Hello(ctx, s.prefix, nil)
+		if unwatched {
+			r.unwatch()
 		}
-		s.results <- a
+		r.try(&a, job, limit)
+		hello := r.needsHello(a)
+		if unwatched && hello { // before the watch takes the room again
+			a.health, hello = t.target.Hello(r.ctx, r.prefix, nil), false
+		}
+		if unwatched {
+			r.watch()
+		}
+		for _, server := range t.servers() {
+			if o := r.watches[server.URL].Check(hello); o != nil && (a.health == nil || a.health.Verdict == reports.Pass) {
+				a.health = o
+			}
+		}
+		r.results <- a
 	}()
-	return true
 }
 
-// weigh commits an attempt, or queues its task again.
-func (s *scheduler) weigh(a attempt) {
+// try runs a job, for no longer than limit unless that is 0.
+func (r *round) try(a *attempt, job specs.Job, limit time.Duration) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	if limit > 0 {
+		defer time.AfterFunc(limit, cancel).Stop()
+	}
+	a.outcome = job.Run(ctx)
+	a.ended, a.cut = time.Now(), a.outcome.Trouble == specs.Cancelled
+}
+
+// needsHello reports whether a crash or a limit could explain an outcome.
+func (r *round) needsHello(a attempt) bool {
+	o := a.outcome
+	doubtful := o.Dropped || o.Verdict != reports.Pass && len(o.Trace.Events) > 0 || a.task.target.Datagram()
+	return doubtful && a.task.servers() != nil && r.ctx.Err() == nil
+}
+
+// weigh reports whether an attempt counts. If not, it has seen to what becomes of the task.
+func (s *scheduler) weigh(a attempt) bool {
 	t, o := a.task, a.outcome
-	busy := a.health != nil && (a.health.Trouble == specs.Busy || o.Trouble == specs.Busy || o.Trouble == specs.Unreachable)
+	s.observe(a)
 	switch {
 	case o.Verdict == reports.Error:
-	case o.Disturbed:
-		o.Doubt("the link upset the exchange, so it was run again on a clean one")
-		t.clean = true
-		s.retry(a)
-		return
-	case busy:
-		why := o.Message
-		if o.Trouble == specs.None {
-			why = a.health.Message
-		}
-		if s.relent(a) {
-			o.Doubt("the target turned us away: " + why)
-			s.retry(a)
-			return
-		}
-		o.Doubt("the target turned us away, also with the spec alone and its connections spaced out: " + why +
-			"; if that is a limit, raise it for this run, or set limits.connect_rate in a profile")
+	case o.Disturbed && !s.weighDisturbed(a):
+		return false
+	case a.turnedAway():
+		return !s.makeRoom(a)
 	case o.ResetUnanswered && a.health != nil && a.width > 1 && !t.alone:
 		// A kernel does that when its queue of new connections is full, and is well again at once.
-		o.Doubt("the target reset a connection before its first word, so the spec was run again alone")
 		t.alone = true
-		s.retry(a)
-		return
-	case o.Verdict != reports.Inconclusive || t.target.Reference:
-	case !t.alone && s.fruitless < fruitlessRetries:
-		t.alone = true
-		s.fruitless += o.Duration
-		s.retry(a)
-		return
-	}
-	s.commit(t, o)
-}
-
-// relent eases off after the target turned a spec away, and reports whether there was any way left to.
-func (s *scheduler) relent(a attempt) bool {
-	t, pacer := a.task, a.target.Pacer
-	switch {
-	case t.tries == 1 && a.health.Trouble != specs.Busy && !s.limited:
-		// One refusal, with the target well straight after, may be a chance.
-	case a.width > s.width:
-		// It began before we last eased off.
-	case a.width > 1 && !t.alone:
-		s.limited, s.width = true, max(min(s.width, len(s.tasks))/2, 1)
-		// A spec that is turned away again and again may need more than its share.
-		t.refusals++
-		t.alone = t.refusals > 1
-	case pacer.Interval() < slowestPace && (a.health.Trouble == specs.Busy || pacer.Interval() < slowestPace/8):
-		s.limited = true
-		pacer.SetInterval(max(2*pacer.Interval(), 10*time.Millisecond))
-		t.paced = true
-		return true
-	default:
-		if t.paced && a.health.Trouble != specs.Busy { // the pace was not the cause, so the others need not keep it
-			pacer.SetInterval(specs.NewPacer(a.target.Profile.Limits.ConnectRate).Interval())
-		}
+		s.retry(a, "the target reset a connection before its first word, so the spec was run again alone")
+		return false
+	case o.Verdict == reports.Inconclusive && !t.target.Reference && !t.alone && !t.lastTry:
+		t.undecided = &a
 		return false
 	}
+	s.noteResult(a)
 	return true
+}
+
+// weighDisturbed reports whether an attempt counts although --net upset it: it has
+// failed twice with one seed, and both times the link let through what the target needed.
+func (s *scheduler) weighDisturbed(a attempt) bool {
+	t, o := a.task, a.outcome
+	failed := o.GotThrough && (o.Verdict == reports.Fail || o.Verdict == reports.Warn)
+	switch {
+	case failed && t.failedOnLink:
+		o.Notes = append(o.Notes, "it failed twice on this link, which let through all that the target needed")
+		return true
+	case failed:
+		t.failedOnLink = true
+		s.retry(a, "the link may have upset the exchange, so it was run again with the same seed")
+	default:
+		t.clean = true
+		s.retry(a, "the link upset the exchange, so it was run again on a clean one")
+	}
+	return false
 }
 
 // shelve keeps an attempt that does not count.
 func (s *scheduler) shelve(a attempt) {
 	t, o := a.task, a.outcome
+	if t.recheck && !a.counts {
+		return
+	}
 	if t.earlier != nil {
 		o.Inherit(t.earlier)
 	}
@@ -263,46 +355,9 @@ func (s *scheduler) shelve(a attempt) {
 	t.earlier, t.history = o, append(t.history, reports.Attempt{Verdict: r.Verdict, Message: r.Message, Transcript: r.Transcript})
 }
 
-func (s *scheduler) retry(a attempt) {
+// retry withdraws an attempt, and queues its task again.
+func (s *scheduler) retry(a attempt, why string) {
+	a.outcome.Doubt(why)
 	s.shelve(a)
 	s.queue = append(s.queue, a.task)
-}
-
-// recover deals with a target that stopped answering. If it comes back, the specs that were in flight run one by one, to find the cause.
-func (s *scheduler) recover(ctx context.Context, lost attempt, suspects []*task) {
-	t := lost.target
-	began := time.Now()
-	brief, cancel := context.WithTimeout(ctx, recovery+8*t.RTT)
-	defer cancel()
-	hello := t.Hello(brief, s.prefix, nil)
-	if hello.Err() == nil && s.width > 1 && len(suspects) > 1 && time.Since(began) < time.Second {
-		// It answers as soon as we let go, which is how some limits look.
-		s.limited, s.width = true, max(min(s.width, len(suspects))/2, 1)
-		s.queue = append(s.queue, suspects...)
-		return
-	}
-	if hello.Err() != nil && t.Profile.Hooks.Restart.Text != "" {
-		if err := t.Profile.Hooks.Restart.Run(ctx); err != nil {
-			s.problem("the restart hook: %s", t.Secrets.Scrub(err.Error()))
-		}
-		hello = t.Reach(ctx, s.prefix, max(s.Wait, t.Values.Duration(specs.Patience)))
-	} else if left := max(s.Wait, recovery) - time.Since(began); hello.Err() != nil && left > 0 {
-		hello = t.Reach(ctx, s.prefix, left)
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	if len(suspects) == 1 && (suspects[0].alone || s.width == 1) {
-		s.problem("%s stopped answering during %s, which ran alone: %v", t.URL, suspects[0].spec.ID, lost.health.Err())
-		suspects = nil
-	} else {
-		s.problem("%s stopped answering: %v", t.URL, lost.health.Err())
-	}
-	for _, task := range suspects {
-		task.alone = true
-	}
-	if s.queue = append(s.queue, suspects...); hello.Err() != nil {
-		s.gone[t.URL] = true
-		s.queue = slices.DeleteFunc(s.queue, func(task *task) bool { return task.target.URL == t.URL })
-	}
 }

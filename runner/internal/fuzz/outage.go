@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // supervised is how long a target with no restart hook is given to come back by itself, if --wait is shorter.
@@ -20,14 +21,10 @@ const supervised = 3 * time.Second
 // revive brings the target back, and reports whether it answers.
 func (f *front) revive(ctx context.Context, wait time.Duration) error {
 	t := f.cook.target
-	wait = max(wait, supervised)
-	if hook := t.Profile.Hooks.Restart; hook.Text != "" {
-		if err := hook.Run(ctx); err != nil {
-			return fmt.Errorf("the restart hook: %s", t.Secrets.Scrub(err.Error()))
-		}
-		wait = max(wait, t.Values.Duration(specs.Patience))
+	if t.Restartable() {
+		return t.Restart(ctx, shell.Kill)
 	}
-	return t.Reach(ctx, specs.NewPrefix(), wait).Err()
+	return t.Reach(ctx, specs.NewPrefix(), max(wait, supervised)).Err()
 }
 
 // fells plays one case, and returns the hello that failed after it, or nil.
@@ -70,7 +67,7 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 	}
 	lost := func(err error) bool {
 		if err != nil && ctx.Err() == nil {
-			c.report.Problems = append(c.report.Problems, fmt.Sprintf("%s did not come back: %v; hooks.restart in a profile lets a campaign go on", t.URL, err))
+			c.report.Problems = append(c.report.Problems, fmt.Sprintf("%s did not come back: %v; --start, or hooks.restart in a profile, lets a campaign go on", t.URL, err))
 		}
 		return err != nil
 	}

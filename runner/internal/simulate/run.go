@@ -191,13 +191,13 @@ func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o O
 					report.Targets = append(report.Targets, greeted[t].Report())
 				}
 			}
-			if greetings = append(greetings, greeted[t]); greeted[t].Err == nil {
+			if greetings = append(greetings, greeted[t]); !greeted[t].Unspoken {
 				break
 			}
 		}
-		spoken, why := certify.Spoken(greetings[:1])
-		if why != nil {
-			spoken, _ = certify.Spoken(greetings)
+		spoken, why := certify.Spoken(greetings)
+		if why != nil && len(targets) > 1 && ctx.Err() == nil {
+			why = fmt.Errorf("%w; if it lacks that version, name another with ?version= in the URL", why)
 		}
 		if len(spoken) == 0 {
 			if ctx.Err() == nil {

@@ -1,0 +1,182 @@
+package certify
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// established is how long the retries of one cause may take, all in vain, before the other specs with that cause are spared theirs.
+const established = 5 * time.Second
+
+// retries is what the scheduler has learned from running specs again with less company.
+type retries struct {
+	causes map[string]*cause
+	// rechecks is the time that is left for running failed specs alone. It is set when the first is.
+	rechecks   time.Duration
+	rechecking bool
+	// betterAlone are the specs that failed or were inconclusive beside others, and passed with less company.
+	betterAlone []string
+	spared      int
+}
+
+// cause is a reason for which specs were inconclusive.
+type cause struct {
+	wasted time.Duration
+	tried  string // a spec that ended the same way again
+	cured  bool   // one of them did not
+}
+
+var particulars = regexp.MustCompile(`mqd\w+|\d+`)
+
+func (s *scheduler) causeOf(a *attempt) *cause {
+	key := strings.Join([]string{a.task.target.URL, a.task.spec.Action, particulars.ReplaceAllString(a.outcome.Message, "")}, "\n")
+	if s.retries.causes == nil {
+		s.retries.causes = map[string]*cause{}
+	}
+	if s.retries.causes[key] == nil {
+		s.retries.causes[key] = new(cause)
+	}
+	return s.retries.causes[key]
+}
+
+// refill queues what is to run once all else has, and reports whether there was anything.
+func (s *scheduler) refill() bool {
+	for _, more := range []func(){s.retryUndecided, s.retryUnanswered, s.recheckFailure} {
+		if more(); len(s.queue) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// retryUndecided queues some inconclusive specs of each cause. Quick ones run alone.
+// Slow ones only wait, so one of each cause runs beside the others. If that helps, the rest follow at half the width.
+func (s *scheduler) retryUndecided() {
+	planned, narrowed := map[*cause]time.Duration{}, false
+	for _, t := range s.tasks {
+		a := t.undecided
+		if a == nil {
+			continue
+		}
+		c, took := s.causeOf(a), a.outcome.Duration
+		switch slow := took >= min(established, t.target.Values.Duration(specs.Patience)); {
+		case c.cured && slow && !t.regrouped:
+			if t.regrouped = true; !narrowed {
+				s.narrow(len(s.tasks))
+				narrowed = true
+			}
+		case c.cured:
+			t.alone = true
+		case c.wasted >= established:
+			a.outcome.Notes = append(a.outcome.Notes, "it was not run again, as "+c.tried+" ended the same way also when it was")
+			s.commit(t, a.outcome)
+			t.undecided = nil
+			s.retries.spared++
+			continue
+		case c.wasted+planned[c] >= established:
+			continue
+		case slow:
+			t.lastTry, took = true, established
+		default:
+			t.alone = true
+		}
+		planned[c] += took
+		t.undecided, t.cause = nil, c
+		s.shelve(*a)
+		s.queue = append(s.queue, t)
+	}
+}
+
+// noteResult learns from an attempt that counts.
+func (s *scheduler) noteResult(a attempt) {
+	t, o := a.task, a.outcome
+	noteUnwatched(a)
+	t.closedUnanswered = o.ClosedUnanswered
+	t.failedInCompany = o.Verdict == reports.Fail && a.width > 1 && !t.alone && len(s.tasks) > 1 && t.servers() != nil
+	t.took = o.Duration
+	switch c := t.cause; {
+	case c == nil:
+	case o.Verdict == reports.Inconclusive:
+		c.wasted, c.tried = c.wasted+o.Duration, t.spec.ID
+		if t.lastTry {
+			c.wasted += established
+		}
+	default:
+		if c.cured = true; o.Verdict == reports.Pass {
+			s.retries.betterAlone = append(s.retries.betterAlone, t.spec.ID)
+		}
+	}
+}
+
+// retryUnanswered runs alone the specs in which a target with a limit closed a connection without a word, as the limit may have done that.
+func (s *scheduler) retryUnanswered() {
+	for _, t := range s.tasks {
+		if s.limited && t.closedUnanswered && !t.alone && t.servers() != nil && !t.lost {
+			t.alone = true
+			s.queue = append(s.queue, t)
+		}
+	}
+}
+
+// recheckFailure runs the quickest failed spec alone, for a while. Its failure stands, but a user who cannot repeat it needs to know why.
+// Rechecks add at most a tenth to the run, unless they find something.
+func (s *scheduler) recheckFailure() {
+	failed := slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool { return !t.failedInCompany || t.lost })
+	if len(failed) == 0 {
+		return
+	}
+	if !s.retries.rechecking {
+		s.retries.rechecking, s.retries.rechecks = true, s.quiet/2+time.Since(s.began)/10
+	}
+	t := slices.MinFunc(failed, func(a, b *task) int {
+		return cmp.Or(cmp.Compare(a.spec.Duration, b.spec.Duration), cmp.Compare(a.took, b.took))
+	})
+	if s.retries.rechecks > t.spec.Duration {
+		t.failedInCompany, t.recheck, t.alone = false, true, true
+		t.limit = min(s.retries.rechecks, t.spec.Duration+3*s.quiet)
+		s.queue = append(s.queue, t)
+	}
+}
+
+func (s *scheduler) rechecked(a attempt) {
+	s.retries.rechecks -= a.outcome.Duration
+	if a.outcome.Verdict == reports.Pass && !a.task.passedAlone {
+		a.task.passedAlone = true
+		s.retries.rechecks += a.outcome.Duration + established
+		s.retries.betterAlone = append(s.retries.betterAlone, a.task.spec.ID)
+	}
+}
+
+func (s *scheduler) reportRetries() {
+	for _, t := range s.tasks {
+		if t.undecided != nil { // the run ended early
+			s.commit(t, t.undecided.outcome)
+		}
+		if t.passedAlone && t.result != nil {
+			t.result.Notes = append(t.result.Notes, "it failed beside other specs, and passed when it was run again alone")
+		}
+	}
+	if better := s.retries.betterAlone; len(better) > 0 {
+		s.note("%s went wrong beside others and passed with less company, so the target suffers from load or from what other clients do: %s",
+			reports.Count(len(better), "spec"), someOf(better))
+	}
+	if n := s.retries.spared; n > 0 {
+		s.note("%s not run again, as others that were inconclusive for the same reason stayed so", reports.Count(n, "spec")+map[bool]string{true: " was", false: " were"}[n == 1])
+	}
+}
+
+// someOf lists the first few ids.
+func someOf(ids []string) string {
+	const most = 5
+	if len(ids) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(ids[:most], ", "), len(ids)-most)
+	}
+	return strings.Join(ids, ", ")
+}

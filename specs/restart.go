@@ -1,0 +1,91 @@
+package specs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs/shell"
+)
+
+// Servers returns the single servers that a target is made of: its nodes, its ends, or itself.
+func (t *Target) Servers() []*Target {
+	if parts := slices.Concat(t.Nodes, t.Ends); len(parts) > 0 {
+		return parts
+	}
+	return []*Target{t}
+}
+
+// controlled returns what stops and starts each of the target's servers, or nil unless all of them have a way.
+func (t *Target) controlled(how shell.Disruption) (servers []*shell.Server) {
+	for _, part := range t.Servers() {
+		if !part.Server.Can(how) {
+			return nil
+		}
+		if !slices.Contains(servers, part.Server) {
+			servers = append(servers, part.Server)
+		}
+	}
+	return servers
+}
+
+// Restartable reports whether we have a way to restart the target.
+func (t *Target) Restartable() bool {
+	return t.controlled(shell.Stop) != nil || t.Profile.Hooks.Restart.Text != ""
+}
+
+// Restart ends the target by a stop or a kill, or runs its restart hook, and returns when it answers again.
+func (t *Target) Restart(ctx context.Context, how shell.Disruption) (err error) {
+	servers := t.controlled(how)
+	if servers == nil {
+		servers = t.controlled(shell.Stop)
+		how = shell.Stop
+	}
+	if servers == nil {
+		if err = t.Profile.Hooks.Restart.Run(ctx); err != nil {
+			err = fmt.Errorf("the restart hook: %w", err)
+		}
+	}
+	for _, server := range servers {
+		err = errors.Join(err, server.Disrupt(ctx, how))
+	}
+	for _, server := range slices.Backward(servers) { // a cluster waits for the node that was last to stop
+		err = errors.Join(err, server.Mend(ctx))
+	}
+	if err != nil {
+		return errors.New(t.Secrets.Scrub(err.Error()))
+	}
+	return t.Reach(ctx, NewPrefix(), shell.HookTimeout).Err()
+}
+
+// Exit says how a process of ours that serves the target has ended by itself, or is "".
+func (t *Target) Exit() string {
+	for _, part := range t.Servers() {
+		if p := part.Server.Process(); p != nil && p.Status() != "" {
+			return t.Secrets.Scrub(fmt.Sprintf("the server ended with %s: %s", p.Status(), p.Output.String()))
+		}
+	}
+	return ""
+}
+
+// Reach repeats [Target.Hello] until the server gives a definite answer or its process has ended, or for as long as wait.
+func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *Outcome {
+	deadline := time.Now().Add(wait)
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		o := t.Hello(ctx, prefix, nil)
+		if o.Verdict != reports.Inconclusive || o.Trouble == Refused || ctx.Err() != nil || time.Now().After(deadline) {
+			return o
+		}
+		if exit := t.Exit(); exit != "" {
+			o.Trouble, o.Message = Unreachable, exit
+			return o
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
