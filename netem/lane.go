@@ -23,7 +23,7 @@ type lane struct {
 	parked    []func()
 	swapped   []byte
 	disturbed bool
-	// owed are the datagrams that the link has only ever lost, and passed those that it has let through, by their hashes.
+	// owed are the datagrams that the link has lost since it last let them through, and passed those that it has let through, by their hashes.
 	owed, passed map[uint64]bool
 }
 

@@ -7,7 +7,7 @@ import (
 
 // Losses is what a bad link has kept from the two ends of an exchange of datagrams.
 type Losses struct {
-	// Ours and Theirs are set if a datagram of that end was lost, and no copy of it ever came through.
+	// Ours and Theirs are set if a datagram of that end was lost, and no copy of it came through later.
 	Ours, Theirs bool
 	Corrupted    bool
 	// ResentInVain is set if a resend of ours has reached the other end since it last sent anything.
@@ -46,7 +46,7 @@ func (l *lane) account(data []byte, f fate) {
 	case !lost:
 		l.passed[datagram] = true
 		delete(l.owed, datagram)
-	case !l.passed[datagram]:
+	default:
 		l.owed[datagram] = true
 	}
 }

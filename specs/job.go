@@ -189,6 +189,7 @@ func (s *Session) settle(end ending) {
 
 // gotThrough reports whether the spec ran out of patience, although the link had long since let through all that the target needed.
 // An answer that the link lost counts as let through if we asked again, and the target has been silent from that answer on.
+// A spec that does not tolerate loss may be misled by it in other ways, so it needs such a silence.
 func (s *Session) gotThrough() bool {
 	patience := s.Values.Duration(Patience)
 	var lastHeard int // the flow's number
@@ -197,13 +198,16 @@ func (s *Session) gotThrough() bool {
 			lastHeard = e.Flow.ID
 		}
 	}
+	shown := s.job.Spec.Tolerates
 	for i, c := range s.conns {
 		lost := c.Losses()
-		if lost.Ours || lost.Corrupted || lost.Theirs && (!lost.ResentInVain || i+1 != lastHeard) || s.Now()-lost.Latest < patience*2/3 {
+		silent := lost.ResentInVain && i+1 == lastHeard
+		shown = shown || silent
+		if lost.Ours || lost.Corrupted || lost.Theirs && !silent || s.Now()-lost.Latest < patience*2/3 {
 			return false
 		}
 	}
-	return s.Now() >= patience
+	return shown && s.Now() >= patience
 }
 
 func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }
