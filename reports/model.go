@@ -106,6 +106,8 @@ type Spec struct {
 	Answer *Answer  `json:"answer,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 	Plots  []Plot   `json:"plots,omitempty"`
+	// Steps are all that its body announced, also those that the transcript leaves out.
+	Steps []string `json:"-"`
 	// Features are the optional features that it found the target to have or to lack.
 	Features map[string]bool `json:"features,omitempty"`
 	// Untried are the URL schemes to which it is limited, if the target's is none of them.

@@ -176,6 +176,11 @@ func (o *Outcome) Report() reports.Spec {
 			r.Requirements = append(r.Requirements, f.Requirement)
 		}
 	}
+	for i := range o.Trace.Events {
+		if e := &o.Trace.Events[i]; e.Kind == netem.Remark && e.Flow == nil && len(r.Steps) < longTranscript {
+			r.Steps = append(r.Steps, scrub(e.Note))
+		}
+	}
 	r.Features = o.features()
 	if len(spec.Schemes) > 0 && !slices.Contains(spec.Schemes, o.Target.Scheme.Name) {
 		r.Untried = spec.Schemes

@@ -4,9 +4,9 @@
 //		drilltest.Run(t, drilltest.Config{URL: "mqtt://127.0.0.1:1883"}, mqtt311.Suite)
 //	}
 //
-// Each spec is an It, labelled with its suite and requirements, so Ginkgo's
-// focus and label filters choose among them. The chosen ones run side by side
-// first, and each It then reports its own result.
+// Each spec is an It at the line where it is written, labelled with its suite, side, level, requirements and
+// public test cases. The specs that Ginkgo's filters choose run side by side, as they do in the binary, and
+// each It then reports its own steps and result. The test passes exactly when `mqdrill run` would exit with 0.
 package drilltest
 
 import (
@@ -15,20 +15,17 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
-	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Config names the target. Each field that is empty is read from the environment.
+// Config names the target and sets the gate.
 type Config struct {
 	// URL is the server, or else $MQDRILL_TARGET. With neither, and none in the profile, it is the built-in reference.
 	URL string
@@ -36,116 +33,125 @@ type Config struct {
 	Profile string
 	// Known is the path of a list of accepted failures, or else $MQDRILL_KNOWN.
 	Known string
+	// Strict and FailOn are the binary's --strict and --fail-on.
+	Strict bool
+	FailOn []reports.Impact
 }
+
+const description = "mqdrill"
 
 // Run runs the suites that the target's URL fits. Ginkgo allows one call in a package.
 func Run(t *testing.T, config Config, suites ...*specs.Suite) {
 	t.Helper()
-	options, err := config.options(suites)
-	if err != nil {
+	r, err := config.prepare(suites)
+	switch {
+	case err != nil:
 		t.Fatal(err)
-	}
-	list, err := known.Load(cmp.Or(config.Known, os.Getenv("MQDRILL_KNOWN")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if len(options.Targets)+len(options.Reference) == 0 {
+	case len(r.options.Targets)+len(r.options.Reference) > 0:
+	case config.URL != "" || config.Profile != "":
+		t.Fatal("the target is of another protocol than these suites")
+	default: // the environment names one target for the tests of every protocol
 		t.Skip("the target is of another protocol")
 	}
-	certifyOnly := func(ids ...string) (*reports.Report, error) {
-		o, report := options, new(reports.Report)
-		o.Only, o.Seed = ids, uint64(ginkgo.GinkgoRandomSeed())
-		err := certify.Run(t.Context(), o, report)
-		list.Apply(report)
-		return report, err
-	}
-	var chosen []string
-	together := sync.OnceValues(func() (*reports.Report, error) { return certifyOnly(chosen...) })
+	suiteConfig, reporterConfig := ginkgo.GinkgoConfiguration()
+	suiteConfig.FailOnEmpty = true
+	r.options.Seed, r.options.Shuffle = uint64(suiteConfig.RandomSeed), suiteConfig.RandomizeAllSpecs
 	for _, suite := range suites {
-		describe(suite, options, func(id string) (*reports.Report, error) {
-			if suiteConfig, _ := ginkgo.GinkgoConfiguration(); suiteConfig.ParallelTotal > 1 {
-				return certifyOnly(id) // Ginkgo deals the specs to its processes as they go
-			}
-			return together()
-		})
+		r.describe(suite, suiteConfig.ParallelTotal > 1)
 	}
-	if suiteConfig, _ := ginkgo.GinkgoConfiguration(); suiteConfig.ParallelTotal == 1 {
-		for _, s := range ginkgo.PreviewSpecs("mqdrill").SpecReports {
-			if id, _, _ := strings.Cut(s.LeafNodeText, " "); s.State == types.SpecStatePassed && s.LeafNodeType == types.NodeTypeIt {
-				chosen = append(chosen, id)
-			}
+	for _, s := range ginkgo.PreviewSpecs(description).SpecReports {
+		if spec := r.declared[s.LeafNodeText]; spec != nil && s.State == types.SpecStatePassed {
+			r.chosen = append(r.chosen, spec.ID)
 		}
 	}
-	ginkgo.RunSpecs(t, "mqdrill")
+	ginkgo.ReportAfterSuite("the gate", r.gate)
+	ginkgo.RunSpecs(t, description, suiteConfig, r.takeOverFiles(reporterConfig))
 }
 
-func (c Config) options(suites []*specs.Suite) (o certify.Options, err error) {
+func (c Config) prepare(suites []*specs.Suite) (*run, error) {
+	r := &run{config: c, declared: map[string]*specs.Spec{}}
+	for _, impact := range c.FailOn {
+		if !slices.Contains(reports.Impacts, impact) {
+			return nil, fmt.Errorf("FailOn has %q, and the impacts are %v", impact, reports.Impacts)
+		}
+	}
 	profile, err := specs.LoadProfile(cmp.Or(c.Profile, os.Getenv("MQDRILL_PROFILE")))
 	if err != nil {
-		return o, err
+		return nil, err
 	}
-	urls := profile.URLs()
-	if url := cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET")); url != "" {
-		urls = []string{url}
-	} else if o.Targets, err = profile.Spanning(); err != nil {
-		return o, err
+	if r.known, err = known.Load(cmp.Or(c.Known, os.Getenv("MQDRILL_KNOWN"))); err != nil {
+		return nil, err
 	}
-	if len(urls)+len(o.Targets) == 0 {
-		o.Reference = suites
+	var targets []*specs.Target
+	urls := []string{cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET"))}
+	if urls[0] == "" {
+		urls, r.options.Claimed = profile.URLs(), true
+		if targets, err = profile.Spanning(); err != nil {
+			return nil, err
+		}
+	}
+	if len(urls)+len(targets) == 0 {
+		r.options.Reference = suites
 	}
 	for _, url := range urls {
-		targets, err := specs.ParseURL(url, profile)
+		found, err := specs.ParseURL(url, profile)
 		if err != nil {
-			return o, err
+			return nil, err
 		}
-		o.Targets = append(o.Targets, targets...)
+		targets = append(targets, found...)
 	}
-	o.Targets = slices.DeleteFunc(o.Targets, func(t *specs.Target) bool { return !slices.Contains(suites, t.Suite) })
-	return o, nil
+	r.options.Targets = slices.DeleteFunc(targets, func(t *specs.Target) bool { return !slices.Contains(suites, t.Suite) })
+	for _, suite := range specs.AllSuites() {
+		if !slices.Contains(suites, suite) {
+			r.known.LeaveOut(suite)
+		}
+	}
+	return r, nil
 }
 
-func describe(suite *specs.Suite, o certify.Options, run func(id string) (*reports.Report, error)) {
-	ginkgo.Describe(suite.Standard, ginkgo.Label(suite.Name), func() {
-		all := suite.Specs()
-		if i := slices.IndexFunc(o.Targets, func(t *specs.Target) bool { return t.Suite == suite }); i >= 0 && suite.Span != nil {
-			all = o.Targets[i].Specs()
+// specs returns those of a suite that apply to the targets.
+func (r *run) specs(suite *specs.Suite) (all []*specs.Spec) {
+	if r.options.Reference != nil {
+		return suite.Specs()
+	}
+	for _, t := range r.options.Targets {
+		if t.Suite == suite {
+			all = append(all, t.Specs()...)
 		}
+	}
+	return all
+}
+
+// describe declares a suite's specs. Under -p they all go to Ginkgo's first process, as only one scheduler
+// can keep specs apart that must not overlap, respect the target's limits, and tell which spec crashed it.
+func (r *run) describe(suite *specs.Suite, parallel bool) {
+	all := slices.DeleteFunc(r.specs(suite), func(spec *specs.Spec) bool {
+		twice := r.declared[text(spec)] != nil // it applies to several targets
+		r.declared[text(spec)] = spec
+		return twice
+	})
+	if len(all) == 0 {
+		return
+	}
+	ginkgo.Describe(suite.Standard, ginkgo.Label(suite.Name), types.NewCustomCodeLocation(suite.Name), func() {
 		for _, spec := range all {
-			if o.Reference == nil && !slices.ContainsFunc(o.Targets, func(t *specs.Target) bool { return t.Suite == suite && t.Selects(spec) }) {
-				continue
+			where := spec.Location()
+			location := types.CodeLocation{FileName: where.File, LineNumber: where.Line}
+			decorators := []any{location, labels(spec)}
+			if parallel || spec.Exclusive || spec.Resource != "" {
+				decorators = append(decorators, ginkgo.Serial)
 			}
-			ginkgo.Describe(spec.Section, func() {
-				ginkgo.It(spec.ID+" "+spec.Title, ginkgo.Label(spec.Requirements()...), func() {
-					report, err := run(spec.ID)
-					if err != nil {
-						ginkgo.Fail(err.Error())
-					}
-					conclude(report, spec.ID)
-				})
+			ginkgo.Describe(cmp.Or(spec.Section, suite.Name), location, func() {
+				ginkgo.It(text(spec), decorators, func(ctx ginkgo.SpecContext) { r.tell(ctx, spec) })
 			})
 		}
 	})
 }
 
-func conclude(report *reports.Report, id string) {
-	results := slices.DeleteFunc(slices.Clone(report.Specs), func(s reports.Spec) bool { return s.ID != id })
-	if problems := slices.Concat(report.Problems, report.Unmet); len(problems) > 0 && (len(results) == 0 || !results[0].Verdict.Judged()) {
-		ginkgo.Fail(reports.Printable(strings.Join(problems, "; ")))
-	}
-	for _, s := range results {
-		if report.Blocks(s) || s.Verdict == reports.Error || s.Verdict == reports.Inconclusive && s.Known == "" {
-			var text strings.Builder
-			fmt.Fprintln(&text, forms.Terminal{}.Line(s))
-			for _, l := range s.Transcript {
-				fmt.Fprintln(&text, l)
-			}
-			ginkgo.Fail(text.String())
-		}
-		if s.Verdict != reports.Pass {
-			ginkgo.AddReportEntry(string(s.Verdict), reports.Printable(s.Message))
-		}
-	}
-	if !slices.ContainsFunc(results, func(s reports.Spec) bool { return s.Verdict.Judged() }) {
-		ginkgo.Skip("not judged")
-	}
+func text(spec *specs.Spec) string { return spec.ID + " " + spec.Title }
+
+// labels leaves out what has a character that Ginkgo keeps for its filters.
+func labels(spec *specs.Spec) ginkgo.Labels {
+	all := slices.Concat([]string{spec.Side.String(), string(spec.Level())}, spec.Requirements(), spec.Cases)
+	return slices.DeleteFunc(all, func(label string) bool { return strings.ContainsAny(label, "&|!,()/") })
 }

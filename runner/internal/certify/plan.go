@@ -5,6 +5,7 @@ package certify
 import (
 	"crypto/sha256"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -28,6 +29,8 @@ type Options struct {
 	Shard      reports.Shard
 	Seed       uint64
 	Link       netem.Link
+	// Shuffle starts the specs in an order that the seed picks.
+	Shuffle bool
 	// Parallel is the most specs at once, or 0 for what suits the target.
 	Parallel int
 	// Wait is how long a target may take to come up.
@@ -112,6 +115,9 @@ func (o *Options) plan() (tasks []*task, filtered bool, err error) {
 	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return skip[t] || len(o.Only) > 0 && !only[t] })
 	if len(tasks) == 0 {
 		return nil, false, fmt.Errorf("no spec is left to run, of %d that apply", all)
+	}
+	if o.Shuffle {
+		rand.New(rand.NewPCG(o.Seed, 0)).Shuffle(len(tasks), func(i, j int) { tasks[i], tasks[j] = tasks[j], tasks[i] })
 	}
 	return tasks, len(tasks) < all, nil
 }

@@ -51,7 +51,7 @@ func (l *List) meet(r *reports.Report) *meeting {
 		List: l, report: r, findings: slices.Clone(r.Findings), partial: r.Filtered || r.Shard.Count > 1,
 		leftOut: map[string]*specs.Spec{}, used: map[*pattern]bool{}, near: map[nearKey]bool{},
 	}
-	if m.partial && len(r.Specs) > 0 && len(l.lines)+len(l.records) > 0 {
+	if len(r.Specs) > 0 && len(l.lines)+len(l.records) > 0 {
 		m.findLeftOut()
 	}
 	for _, s := range r.Specs {
@@ -78,6 +78,9 @@ func (m *meeting) findLeftOut() {
 	}
 	side := sideOf(m.report)
 	for _, suite := range specs.AllSuites() {
+		if !m.partial && !slices.Contains(m.absent, suite) {
+			continue
+		}
 		for _, spec := range suite.Specs() {
 			if runs[spec.ID] < max(targets[suite.Name], 1) && (side == bothSides || side == spec.Side.String()) {
 				m.leftOut[spec.ID] = spec

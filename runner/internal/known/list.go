@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/glob"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
@@ -29,6 +30,8 @@ type List struct {
 	lines   []*line
 	records []record
 	crlf    bool
+	// absent are suites that the command could not have run.
+	absent []*specs.Suite
 }
 
 // line is a line of the file. One without places is blank or a comment.
@@ -88,6 +91,9 @@ func Load(path string) (*List, error) {
 	}
 	return l, nil
 }
+
+// LeaveOut has a suite count as one that --only left out.
+func (l *List) LeaveOut(suite *specs.Suite) { l.absent = append(l.absent, suite) }
 
 var (
 	ids   = regexp.MustCompile(`^[\w./*?+:-]+(,[\w./*?+:-]+)*$`)

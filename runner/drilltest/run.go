@@ -1,0 +1,156 @@
+package drilltest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/reporters"
+	"github.com/onsi/ginkgo/v2/types"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/reports/forms"
+	"github.com/mqdrill/mqdrill/runner/internal/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/known"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// run is the state of one call of [Run].
+type run struct {
+	config  Config
+	options certify.Options
+	known   *known.List
+	// declared holds the specs by the text of their Its, and chosen the ids of those that Ginkgo's filters leave.
+	declared map[string]*specs.Spec
+	chosen   []string
+	// report is nil until the first It has run them.
+	report *reports.Report
+}
+
+func (r *run) certify(ctx context.Context, ids []string) *reports.Report {
+	report := &reports.Report{Command: "run", Seed: r.options.Seed, Strict: r.config.Strict, FailOn: r.config.FailOn, Started: time.Now()}
+	options := r.options
+	if len(ids) < len(r.declared) {
+		options.Only = ids
+	}
+	if err := certify.Run(ctx, options, report); err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	report.Interrupted, report.DurationMS = ctx.Err() != nil, time.Since(report.Started).Milliseconds()
+	return report
+}
+
+// results returns a spec's outcome against each target. When Ginkgo repeats an It, as under --flake-attempts, the spec runs again.
+func (r *run) results(ctx context.Context, id string) []reports.Spec {
+	switch {
+	case r.report == nil:
+		r.report = r.certify(ctx, r.chosen)
+		r.known.Apply(r.report)
+	case ginkgo.CurrentSpecReport().NumAttempts > 1:
+		again := r.certify(ctx, []string{id})
+		for i, s := range r.report.Specs {
+			if j := slices.IndexFunc(again.Specs, func(n reports.Spec) bool { return n.ID == s.ID && n.Target == s.Target }); j >= 0 {
+				r.report.Specs[i] = again.Specs[j]
+			}
+		}
+		r.report.Problems = append(r.report.Problems, again.Problems...)
+		r.known.Apply(r.report)
+	}
+	return r.outcomes(id)
+}
+
+func (r *run) outcomes(id string) (found []reports.Spec) {
+	for _, s := range r.report.Specs {
+		if s.ID == id {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+// tell is the body of a spec's It.
+func (r *run) tell(ctx context.Context, spec *specs.Spec) {
+	var failures []string
+	judged, why := false, "not run: the target does not speak this version, or could not be reached"
+	for _, s := range r.results(ctx, spec.ID) {
+		for _, step := range s.Steps {
+			ginkgo.By(reports.Printable(step))
+		}
+		visibility := ginkgo.ReportEntryVisibilityFailureOrVerbose
+		switch {
+		case r.report.Blocks(s), s.Undecided():
+			failures = append(failures, forms.Terminal{}.Explain(r.report, s))
+		case len(s.Failures) > 0: // a warning, or a failure that is known
+			visibility = ginkgo.ReportEntryVisibilityAlways
+		}
+		ginkgo.AddReportEntry(string(s.Verdict), forms.Terminal{}.Line(s), visibility)
+		judged, why = judged || s.Verdict.Judged(), reports.Printable(string(s.Verdict)+": "+s.Message)
+	}
+	if len(failures) > 0 {
+		ginkgo.Fail(strings.Join(failures, "\n\n"))
+	}
+	if !judged {
+		ginkgo.Skip(why)
+	}
+}
+
+// gate fails the suite if the binary's gate would, also for what belongs to no spec, such as a stale line or a lost target.
+func (r *run) gate(ginkgo.Report) {
+	if r.report == nil || r.report.ExitCode() == reports.ExitPassed {
+		return
+	}
+	var summary strings.Builder
+	_ = forms.Terminal{}.Write(&summary, r.report) // a Builder never fails
+	ginkgo.Fail(summary.String())
+}
+
+// timed gives each It the time that its spec took, and a failure the place where its spec is written.
+// Ginkgo measures only the telling, as the specs ran side by side beforehand.
+func (r *run) timed(report ginkgo.Report) ginkgo.Report {
+	report.SpecReports = slices.Clone(report.SpecReports)
+	for i := range report.SpecReports {
+		it := &report.SpecReports[i]
+		spec := r.declared[it.LeafNodeText]
+		if spec == nil || r.report == nil || it.NumAttempts == 0 {
+			continue
+		}
+		it.RunTime = 0
+		for _, s := range r.outcomes(spec.ID) {
+			it.RunTime += time.Duration(s.DurationMS) * time.Millisecond
+		}
+		it.StartTime = it.EndTime.Add(-it.RunTime)
+		if it.State == types.SpecStateFailed {
+			it.Failure.Location = it.LeafNodeLocation
+		}
+	}
+	return report
+}
+
+// takeOverFiles writes the report files that Ginkgo was asked for, with the specs' own times. It returns the configuration without them.
+func (r *run) takeOverFiles(config types.ReporterConfig) types.ReporterConfig {
+	files := []struct {
+		path     string
+		generate func(types.Report, string) error
+	}{
+		{config.JSONReport, reporters.GenerateJSONReport},
+		{config.GoJSONReport, reporters.GenerateGoTestJSONReport},
+		{config.JUnitReport, reporters.GenerateJUnitReport},
+		{config.TeamcityReport, reporters.GenerateTeamcityReport},
+	}
+	if config.WillGenerateReport() {
+		ginkgo.ReportAfterSuite("the report files", func(report ginkgo.Report) {
+			for _, f := range files {
+				if f.path == "" {
+					continue
+				}
+				if err := f.generate(r.timed(report), f.path); err != nil {
+					ginkgo.Fail(err.Error())
+				}
+			}
+		})
+	}
+	config.JSONReport, config.GoJSONReport, config.JUnitReport, config.TeamcityReport = "", "", "", ""
+	return config
+}
