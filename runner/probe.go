@@ -15,6 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 func probeCommand() *cobra.Command {
@@ -83,14 +84,14 @@ func writeProfile(out io.Writer, greetings []certify.Greeting, spoken []*specs.T
 	if first.Scheme.Secure {
 		writeTLS(out, first.Profile.TLS)
 	}
-	writeSection(out, specs.Features, "A feature that is true here and that the target lacks fails the gate; false skips its specs.", spoken)
-	writeSection(out, specs.Fixtures, "What the specs may use on the target. Those that need a missing one are skipped.", spoken)
-	writeSection(out, specs.Timing, "The values shown are the defaults.", spoken)
+	writeSection(out, profiles.Features, "A feature that is true here and that the target lacks fails the gate; false skips its specs.", spoken)
+	writeSection(out, profiles.Fixtures, "What the specs may use on the target. Those that need a missing one are skipped.", spoken)
+	writeSection(out, profiles.Timing, "The values shown are the defaults.", spoken)
 	p("\n# limits:\n#   parallel: 8       # specs at once\n#   connect_rate: 20  # connections a second")
 	p("\n# hooks:\n#   restart: systemctl restart my-broker  # enables the specs of what survives a restart")
 }
 
-func writeTLS(out io.Writer, keys specs.TLS) {
+func writeTLS(out io.Writer, keys profiles.TLS) {
 	fmt.Fprintln(out, "\n# Relative paths start at this file's folder.\ntls:")
 	for _, key := range [][3]string{
 		{"ca", keys.CA.Text, "ca.crt"}, {"cert", keys.Cert.Text, "client.crt"}, {"key", keys.Key.Text, "client.key"},
@@ -136,7 +137,7 @@ func writeSection(out io.Writer, section, comment string, targets []*specs.Targe
 			if learned == "" || s.Secret {
 				lead, value = "  # ", s.Default
 			}
-			if section == specs.Fixtures && value != "false" {
+			if section == profiles.Fixtures && value != "false" {
 				value = yamlText(value)
 			}
 			lines = append(lines, fmt.Sprintf("%s%s: %s  # %s", lead, s.Key, cmp.Or(value, "true"), s.Help))

@@ -97,7 +97,7 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		a.urls = []string{a.listen}
 	case len(a.urls) == 0:
 		a.urls, o.Claimed = a.profile.URLs(), true
-		if spanning, err = a.profile.Spanning(); err != nil {
+		if spanning, err = specs.Spanning(a.profile); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
@@ -37,7 +38,7 @@ func TestAKeyIsTakenAsPEMAndNeverShown(t *testing.T) {
 		body: false, base64.StdEncoding.EncodeToString([]byte(key)): false, key[:70]: false,
 	} {
 		var e netem.Endpoint
-		err := (&specs.TLS{CA: cert, Cert: cert, Key: userfile.Value{Text: text}}).Apply(&e, "")
+		err := (&profiles.TLS{CA: cert, Cert: cert, Key: userfile.Value{Text: text}}).Apply(&e, "")
 		if usable != (err == nil) || err != nil && (strings.Contains(err.Error(), text[30:50]) || !strings.Contains(err.Error(), "tls.key")) {
 			t.Errorf("%q: %v", text, err)
 		}

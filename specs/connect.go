@@ -57,6 +57,23 @@ func (s *Session) DialAside(format codec.Format, h netem.Handler) *netem.Conn {
 	return c
 }
 
+// DialObserved connects to a target over the session's link, and gives the events of that flow to observe in place of the trace.
+func (s *Session) DialObserved(t *Target, flow int, handler func(*netem.Conn) netem.Handler, observe func(*netem.Event)) {
+	if wait := t.Pacer.Reserve(); wait > 0 {
+		s.Sleep(wait)
+	}
+	c := s.network.Dial(t.Endpoint, t.Scheme.Format)
+	opening := &opening{Handler: handler(c)}
+	s.conns = append(s.conns, c)
+	c.Handle(opening)
+	c.Impair(s.link, s.job.seed()+uint64(flow))
+	c.Record(flow, "", observe)
+	s.run(netem.Forever, func() bool { return c.Opened() || opening.err != nil })
+	if !c.Opened() {
+		s.end(reports.Inconclusive, Unreachable, "%v", []any{opening.err})
+	}
+}
+
 type opening struct {
 	netem.Handler
 	err error

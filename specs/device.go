@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
@@ -244,7 +245,7 @@ const bootOverlap = time.Second
 
 // resetDevice runs the hook, and drops the connections that the device made before it took effect:
 // those that have ended, and those that came so early that a power cut may have left them half-open.
-func (s *Session) resetDevice(hook Command) {
+func (s *Session) resetDevice(hook profiles.Command) {
 	dev := &s.device
 	dev.resetting = true
 	s.aside("the reset hook", hook.Run)

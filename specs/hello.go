@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // helloSpec is a session that judges nothing, and shows whether the target is there.
@@ -130,7 +131,7 @@ func (t *Target) Learn(probe *Outcome) {
 	}
 	maps.Copy(t.Facts, probe.Facts)
 	for _, s := range t.Suite.Settings {
-		if found := probe.Facts[s.Key]; found != "" && s.Section == Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
+		if found := probe.Facts[s.Key]; found != "" && s.Section == profiles.Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
 			t.Values[s.Key] = found
 		}
 	}

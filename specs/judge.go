@@ -45,6 +45,9 @@ func (s *Session) Assume(ok bool, needed, seen string, args ...any) {
 	}
 }
 
+// Abort is [Session.Inconclusive] for code that runs inside the loop. The spec ends when that has returned.
+func (s *Session) Abort(why error) { s.loop.Abort(why) }
+
 // Busy ends the spec because the target turned away a sound login, as it does at
 // a limit. The spec is tried again with fewer beside it.
 func (s *Session) Busy(format string, args ...any) { s.end(reports.Inconclusive, Busy, format, args) }
@@ -64,7 +67,7 @@ func (s *Session) end(v reports.Verdict, t Trouble, format string, args []any) {
 // Need returns a fixture, or skips the spec if the profile does not give or permit it.
 func (s *Session) Need(fixture *Setting) string {
 	value := s.Values.Text(fixture)
-	if value == "" || value == "false" && fixture.parse != nil {
+	if value == "" || value == "false" && fixture.Parse != nil {
 		s.Skip("set %s.%s in a profile: %s", fixture.Section, fixture.Key, fixture.Help)
 	}
 	return value

@@ -37,9 +37,9 @@ func Override(targets []*Target, settings map[string]string) error {
 		if setting == nil {
 			return fmt.Errorf("unknown setting %q; the nearest known one is %q", key, userfile.Nearest(key, slices.Sorted(maps.Keys(known))))
 		}
-		if setting.parse != nil {
+		if setting.Parse != nil {
 			var want error
-			if value, want = setting.parse(value); want != nil {
+			if value, want = setting.Parse(value); want != nil {
 				return fmt.Errorf("%s needs %w", key, want)
 			}
 		}

@@ -2,54 +2,40 @@ package specs
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
-// Setting is a key of a profile's features, fixtures or timing. A suite
-// declares those that it reads, so that a profile can be checked and `probe` can write one.
-type Setting struct {
-	Section string
-	Key     string
-	Default string
-	Help    string
-	Secret  bool
-	parse   func(string) (string, error)
-}
-
-// The sections of a profile that hold settings.
-const (
-	Features = "features"
-	Fixtures = "fixtures"
-	Timing   = "timing"
-)
+// Setting is a key of a profile that a suite reads.
+type Setting = profiles.Setting
 
 // Feature declares an optional feature, which a profile may claim or disclaim.
 func Feature(key, help string) *Setting {
-	return &Setting{Section: Features, Key: key, Help: help, parse: parseBool}
+	return &Setting{Section: profiles.Features, Key: key, Help: help, Parse: parseBool}
 }
 
 // Permission declares something harmful that specs do only if the profile sets it to true.
 func Permission(key, help string) *Setting {
-	return &Setting{Section: Fixtures, Key: key, Default: "false", Help: help, parse: parseBool}
+	return &Setting{Section: profiles.Fixtures, Key: key, Default: "false", Help: help, Parse: parseBool}
 }
 
 // Fixture declares something on the target that specs may use.
 func Fixture(key, byDefault, help string) *Setting {
-	return &Setting{Section: Fixtures, Key: key, Default: byDefault, Help: help}
+	return &Setting{Section: profiles.Fixtures, Key: key, Default: byDefault, Help: help}
 }
 
 // SecretFixture declares a fixture that no output may hold.
 func SecretFixture(key, help string) *Setting {
-	return &Setting{Section: Fixtures, Key: key, Help: help, Secret: true}
+	return &Setting{Section: profiles.Fixtures, Key: key, Help: help, Secret: true}
 }
 
 // Interval declares a duration of the target's.
 func Interval(key string, byDefault time.Duration, help string) *Setting {
-	return &Setting{Section: Timing, Key: key, Default: byDefault.String(), Help: help, parse: func(v string) (string, error) {
+	return &Setting{Section: profiles.Timing, Key: key, Default: byDefault.String(), Help: help, Parse: func(v string) (string, error) {
 		if d, err := time.ParseDuration(strings.ReplaceAll(v, " ", "")); err == nil && d > 0 && d <= 24*time.Hour {
 			return d.String(), nil
 		}
@@ -59,25 +45,8 @@ func Interval(key string, byDefault time.Duration, help string) *Setting {
 
 // Number declares a count or a factor of the target's timing.
 func Number(key string, byDefault float64, help string) *Setting {
-	s := &Setting{Section: Timing, Key: key, Default: strconv.FormatFloat(byDefault, 'g', -1, 64), Help: help}
+	s := &Setting{Section: profiles.Timing, Key: key, Default: strconv.FormatFloat(byDefault, 'g', -1, 64), Help: help}
 	return s.Between(0, 1e9)
-}
-
-// Between narrows the range of a [Number].
-func (s *Setting) Between(least, most float64) *Setting {
-	s.parse = func(v string) (string, error) {
-		if n, err := strconv.ParseFloat(v, 64); err != nil || !(n >= least && n <= most) {
-			return "", fmt.Errorf("a number from %g to %g", least, most)
-		}
-		return v, nil
-	}
-	return s
-}
-
-// Checked gives a [Fixture] a syntax. check's error says what is wanted, and completes "KEY needs ...".
-func (s *Setting) Checked(check func(string) error) *Setting {
-	s.parse = func(v string) (string, error) { return v, check(v) }
-	return s
 }
 
 func parseBool(v string) (string, error) {

@@ -26,7 +26,7 @@ type Span struct {
 }
 
 // Spanning returns a target for each suite with a [Span] that the profile has claims for.
-func (p *Profile) Spanning() (targets []*Target, err error) {
+func Spanning(p *Profile) (targets []*Target, err error) {
 	for _, suite := range spans {
 		t, err := suite.Span.target(suite, p)
 		if err != nil && p.Path != "" {

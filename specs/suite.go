@@ -84,6 +84,9 @@ type Suite struct {
 	contents contents
 }
 
+// Replay is a protocol's part of `mqdrill replay`: a replays.Protocol.
+type Replay interface{ Replays() }
+
 // Dialect is the URL parameter that picks a reading of a standard.
 const Dialect = "dialect"
 

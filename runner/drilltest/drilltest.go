@@ -86,7 +86,7 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 	urls := []string{cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET"))}
 	if urls[0] == "" {
 		urls, r.options.Claimed = profile.URLs(), true
-		if targets, err = profile.Spanning(); err != nil {
+		if targets, err = specs.Spanning(profile); err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
@@ -91,7 +92,7 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 	if k := l.TLS; k != nil {
 		text := func(t Text) userfile.Value { return userfile.Value{Text: string(t)} }
 		profile.Path = filepath.Join(s.dir, "file") // relative paths start beside it
-		profile.TLS = specs.TLS{
+		profile.TLS = profiles.TLS{
 			Cert: text(k.Cert), Key: text(k.Key), CA: text(k.CA),
 			PSKIdentity: text(k.PSKIdentity), PSK: text(Text(k.PSK)), PSKHex: text(Text(k.PSKHex)),
 		}

@@ -11,15 +11,16 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // Replay is AMQP 0-9-1's part of `mqdrill replay`.
-func Replay(p *specs.Playback) specs.Replayer {
+func Replay(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, named: map[string]bool{}, headers: map[string]bool{}, hosts: map[string]*replayHost{}}
 }
 
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	// named are the queues and consumer tags that clients named. Any other, the server did.
 	named map[string]bool
 	// headers are those that publishers set. Any other is the broker's own, and is not compared.
@@ -54,7 +55,7 @@ var replayBuiltIns = map[string]string{
 }
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all    *replayer
 	format wire.Format
 	login  []wire.Payload
@@ -68,7 +69,7 @@ type replayFlow struct {
 	standIns map[string]bool
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	return &replayFlow{
 		Track: t, all: r, format: wire.Format{Strict: t.Target.Params[dialect] == letter}, host: newReplayHost(nil), standIns: map[string]bool{},
 	}
@@ -89,13 +90,13 @@ func (f *replayFlow) Request(packet []byte) {
 		if f.Verbatim || packet[0] != wire.FrameMethod && packet[0] != wire.FrameHeader {
 			f.Send(packet)
 		} else {
-			f.Stop(specs.Unmovable)
+			f.Stop(replays.Unmovable)
 		}
 		return
 	}
 	recorded := f.format.Append(nil, frame)
 	f.before = nil
-	if f.handshake(frame.Payload); f.adapt(frame.Channel, frame.Payload) == specs.Unmapped {
+	if f.handshake(frame.Payload); f.adapt(frame.Channel, frame.Payload) == replays.Unmapped {
 		return
 	}
 	if body, ok := frame.Payload.(*wire.Body); ok && f.tune.FrameMax > wire.Overhead {
@@ -148,7 +149,7 @@ func replayLimit[T uint16 | uint32](chosen, offered, allowed T) T {
 }
 
 // adapt moves the names in a frame, and maps what the server chose.
-func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.Mapping) {
+func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping replays.Mapping) {
 	deliveries := f.kind("delivery", channel)
 	switch p := payload.(type) {
 	case *wire.ExchangeDeclare:
@@ -182,7 +183,7 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.
 	case *wire.BasicGet:
 		p.Queue = f.queue(p.Queue)
 	case *wire.BasicCancel:
-		p.ConsumerTag, mapping = specs.Map(f.Playback, f.kind("consumer", channel), p.ConsumerTag)
+		p.ConsumerTag, mapping = replays.Map(f.Playback, f.kind("consumer", channel), p.ConsumerTag)
 	case *wire.BasicPublish:
 		if p.Exchange = f.exchange(p.Exchange); p.Exchange == "" {
 			p.RoutingKey = f.queue(p.RoutingKey)
@@ -200,11 +201,11 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping specs.
 			p.Properties.Headers = f.arguments(f.copies(f.copies(p.Properties.Headers, "CC"), "BCC"))
 		}
 	case *wire.BasicAck:
-		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+		p.DeliveryTag, mapping = replays.Map(f.Playback, deliveries, p.DeliveryTag)
 	case *wire.BasicNack:
-		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+		p.DeliveryTag, mapping = replays.Map(f.Playback, deliveries, p.DeliveryTag)
 	case *wire.BasicReject:
-		p.DeliveryTag, mapping = specs.Map(f.Playback, deliveries, p.DeliveryTag)
+		p.DeliveryTag, mapping = replays.Map(f.Playback, deliveries, p.DeliveryTag)
 	}
 	return mapping
 }
@@ -229,12 +230,12 @@ func (f *replayFlow) reserved(name string) string {
 
 // generated maps a queue's name if the server made it up, and leaves any other text alone.
 func (f *replayFlow) generated(name string) string {
-	live, _ := specs.Map(f.Playback, replayQueues, name)
+	live, _ := replays.Map(f.Playback, replayQueues, name)
 	return live
 }
 
 func (f *replayFlow) queue(name string) string {
-	if live, mapping := specs.Map(f.Playback, replayQueues, name); mapping == specs.Mapped || name == replayReplyTo {
+	if live, mapping := replays.Map(f.Playback, replayQueues, name); mapping == replays.Mapped || name == replayReplyTo {
 		return live
 	}
 	return f.reserved(name)

@@ -6,20 +6,20 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replayReader says what one server's frames mean.
 type replayReader struct {
 	flow     *replayFlow
-	answers  *specs.Answers
+	answers  *replays.Answers
 	channels map[uint16]*replayChannel
 }
 
 type replayChannel struct {
 	// The message that is arriving.
 	key    string
-	fields specs.Fields
+	fields replays.Fields
 	tag    uint64
 	size   uint64
 	body   []byte
@@ -29,7 +29,7 @@ type replayChannel struct {
 	confirmed map[uint64]bool
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	return (&replayReader{f, a, map[uint16]*replayChannel{}}).read
 }
 
@@ -37,7 +37,7 @@ func (r *replayReader) read(packet []byte) {
 	a, f := r.answers, r.flow
 	frame, err := f.format.Decode(codec.Server, packet)
 	if err != nil {
-		a.Add("an illegal "+f.format.Type(codec.Server, packet), specs.Fields{"rule": codec.RuleOf(err)})
+		a.Add("an illegal "+f.format.Type(codec.Server, packet), replays.Fields{"rule": codec.RuleOf(err)})
 		return
 	}
 	number := frame.Channel
@@ -55,29 +55,29 @@ func (r *replayReader) read(packet []byte) {
 			f.recordedTune = *p
 		}
 	case *wire.ConnectionClose:
-		a.Add(key, specs.Fields{"code": p.ReplyCode.String()})
+		a.Add(key, replays.Fields{"code": p.ReplyCode.String()})
 	case *wire.ChannelClose:
-		a.Add(key, specs.Fields{"code": p.ReplyCode.String()})
+		a.Add(key, replays.Fields{"code": p.ReplyCode.String()})
 	case *wire.QueueDeclareOk:
 		if !f.all.named[a.Plain(p.Queue)] && r.queue(p.Queue) == p.Queue {
-			specs.Choose(a, replayQueues, p.Queue, fmt.Sprint("a queue named by the server on flow ", f.Number))
+			replays.Choose(a, replayQueues, p.Queue, fmt.Sprint("a queue named by the server on flow ", f.Number))
 			if a.Live {
 				f.host.queues[p.Queue] = true
 			}
 		}
-		a.Add(key, specs.Fields{"queue": r.queue(p.Queue)})
+		a.Add(key, replays.Fields{"queue": r.queue(p.Queue)})
 	case *wire.QueuePurgeOk:
-		a.Add(key, specs.Fields{"messages": fmt.Sprint(p.MessageCount)})
+		a.Add(key, replays.Fields{"messages": fmt.Sprint(p.MessageCount)})
 	case *wire.BasicConsumeOk:
 		if a.Add(key, nil); !f.all.named[p.ConsumerTag] {
-			specs.Choose(a, consumers, p.ConsumerTag, "a consumer named by the server")
+			replays.Choose(a, consumers, p.ConsumerTag, "a consumer named by the server")
 		}
 	case *wire.BasicAck:
 		r.confirm(ch, number, p.DeliveryTag, p.Multiple, "ack")
 	case *wire.BasicNack:
 		r.confirm(ch, number, p.DeliveryTag, p.Multiple, "nack")
 	case *wire.BasicDeliver:
-		r.begin(ch, key+" to "+specs.NameOf(a, consumers, p.ConsumerTag), p.DeliveryTag, p.Exchange, p.RoutingKey)
+		r.begin(ch, key+" to "+replays.NameOf(a, consumers, p.ConsumerTag), p.DeliveryTag, p.Exchange, p.RoutingKey)
 		ch.fields["redelivered"] = fmt.Sprint(p.Redelivered)
 	case *wire.BasicGetOk:
 		r.begin(ch, key, p.DeliveryTag, p.Exchange, p.RoutingKey)
@@ -96,7 +96,9 @@ func (r *replayReader) read(packet []byte) {
 	}
 }
 
-func (r *replayReader) queue(name string) string { return specs.NameOf(r.answers, replayQueues, name) }
+func (r *replayReader) queue(name string) string {
+	return replays.NameOf(r.answers, replayQueues, name)
+}
 
 // confirm counts a confirmation for each publish, however the server batches them.
 func (r *replayReader) confirm(ch *replayChannel, channel uint16, tag uint64, multiple bool, outcome string) {
@@ -108,7 +110,7 @@ func (r *replayReader) confirm(ch *replayChannel, channel uint16, tag uint64, mu
 	for n := first; n <= tag && n >= first; n++ {
 		if !ch.confirmed[n] {
 			ch.confirmed[n] = true
-			r.answers.Add(fmt.Sprintf("confirmation of publish %d on channel %d", n, channel), specs.Fields{"outcome": outcome})
+			r.answers.Add(fmt.Sprintf("confirmation of publish %d on channel %d", n, channel), replays.Fields{"outcome": outcome})
 		}
 	}
 }
@@ -118,7 +120,7 @@ func (r *replayReader) begin(ch *replayChannel, key string, tag uint64, exchange
 	if strings.HasPrefix(routingKey, replayReplyTo) {
 		routingKey = replayReplyTo
 	}
-	ch.fields = specs.Fields{"exchange": exchange, "routing-key": r.queue(routingKey)}
+	ch.fields = replays.Fields{"exchange": exchange, "routing-key": r.queue(routingKey)}
 }
 
 func (r *replayReader) properties(ch *replayChannel, p wire.Properties) {
@@ -126,7 +128,7 @@ func (r *replayReader) properties(ch *replayChannel, p wire.Properties) {
 		return
 	}
 	if strings.HasPrefix(p.ReplyTo, replayReplyTo+".") {
-		specs.Choose(r.answers, replayQueues, p.ReplyTo, "a direct reply address")
+		replays.Choose(r.answers, replayQueues, p.ReplyTo, "a direct reply address")
 	}
 	for name, value := range map[string]string{
 		"content-type": p.ContentType, "content-encoding": p.ContentEncoding, "correlation-id": p.CorrelationID, "reply-to": r.queue(p.ReplyTo),
@@ -151,9 +153,9 @@ func (r *replayReader) body(ch *replayChannel, channel uint16, data []byte) {
 	if ch.body = append(ch.body, data...); uint64(len(ch.body)) < ch.size {
 		return
 	}
-	ch.fields["body"] = specs.Content(ch.body)
+	ch.fields["body"] = replays.Content(ch.body)
 	if ch.tag > 0 {
-		specs.Choose(r.answers, r.flow.kind("delivery", channel), ch.tag, ch.key+" "+ch.fields["body"])
+		replays.Choose(r.answers, r.flow.kind("delivery", channel), ch.tag, ch.key+" "+ch.fields["body"])
 	}
 	r.answers.Add(ch.key, ch.fields)
 	ch.fields = nil

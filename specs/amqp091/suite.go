@@ -10,6 +10,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
 )
@@ -46,7 +47,7 @@ var Suite = specs.Register(&specs.Suite{
 	Schemes:  []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
 	Params:   map[string][]string{dialect: {amended, letter}},
 	Dialects: map[string]codec.Format{letter: wire.Format{Strict: true}},
-	Filler:   wire.TypeHeartbeat, Replay: Replay,
+	Filler:   wire.TypeHeartbeat, Replay: replays.Protocol(Replay),
 	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `

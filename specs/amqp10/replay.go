@@ -9,15 +9,16 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replay is AMQP 1.0's part of `mqdrill replay`.
-func replay(p *specs.Playback) specs.Replayer {
+func replay(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, nodes: map[string]bool{}, login: *p.Target}
 }
 
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	// nodes are the moved addresses that links were attached to, and whether a message was sent there.
 	nodes    map[string]bool
 	login    specs.Target // with the credentials that were used
@@ -48,7 +49,7 @@ const (
 
 // replayFlow keeps the client's own channels, handles and delivery ids, and follows the live server's counters.
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all        *replayer
 	sessions   map[uint16]*replaySession // by the client's channel
 	frameLimit int
@@ -76,7 +77,7 @@ type replayLink struct {
 	detached     bool
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	return &replayFlow{Track: t, all: r, sessions: map[uint16]*replaySession{}, frameLimit: wire.MinMaxFrameSize}
 }
 
@@ -86,13 +87,13 @@ func (f *replayFlow) Request(data []byte) {
 		if err == nil || f.Verbatim {
 			f.Send(data)
 		} else {
-			f.Stop(specs.Unmovable)
+			f.Stop(replays.Unmovable)
 		}
 		return
 	}
 	recorded := packet.Bytes()
 	if err != nil && !f.Verbatim && !bytes.Equal(recorded, data) {
-		f.Stop(specs.Unmovable)
+		f.Stop(replays.Unmovable)
 		return
 	}
 	for _, body := range f.adapt(packet.Channel, packet.Body) {
@@ -169,14 +170,14 @@ func (f *replayFlow) attach(session *replaySession, p *wire.Attach) {
 }
 
 func (f *replayFlow) address(address string) string {
-	if live, mapping := specs.Map(f.Playback, replayAddresses, address); mapping == specs.Mapped {
+	if live, mapping := replays.Map(f.Playback, replayAddresses, address); mapping == replays.Mapped {
 		return live
 	}
 	return f.MoveAddress(address)
 }
 
 func (f *replayFlow) transaction(id []byte) []byte {
-	live, _ := specs.Map(f.Playback, replayTransactions, string(id))
+	live, _ := replays.Map(f.Playback, replayTransactions, string(id))
 	return []byte(live)
 }
 
@@ -251,7 +252,7 @@ func (f *replayFlow) disposition(session *replaySession, p *wire.Disposition) (f
 		return []wire.Composite{p}
 	}
 	for _, id := range replayRange(p) {
-		if live, mapping := specs.Map(f.Playback, f.deliveries(session), id); mapping == specs.Mapped || mapping == specs.Unchosen && !p.Last.Set {
+		if live, mapping := replays.Map(f.Playback, f.deliveries(session), id); mapping == replays.Mapped || mapping == replays.Unchosen && !p.Last.Set {
 			one := *p
 			one.First, one.Last = live, wire.Opt[uint32]{}
 			frames = append(frames, &one)

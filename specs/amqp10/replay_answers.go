@@ -5,13 +5,13 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replayReader says what one server's frames mean. It names sessions and links as the client does.
 type replayReader struct {
 	flow     *replayFlow
-	answers  *specs.Answers
+	answers  *replays.Answers
 	sessions map[uint16]*replayServerSession // by the server's channel
 }
 
@@ -26,7 +26,7 @@ type replayServerLink struct {
 	arriving *wire.Transfer // with the payload so far
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	return (&replayReader{f, a, map[uint16]*replayServerSession{}}).read
 }
 
@@ -49,7 +49,7 @@ func (r *replayReader) read(data []byte) {
 	a, f := r.answers, r.flow
 	packet, err := wire.Decode(data)
 	if err != nil {
-		a.Add("an illegal "+wire.Format{}.Type(codec.Server, data), specs.Fields{"rule": codec.RuleOf(err)})
+		a.Add("an illegal "+wire.Format{}.Type(codec.Server, data), replays.Fields{"rule": codec.RuleOf(err)})
 		return
 	}
 	session := r.sessions[packet.Channel]
@@ -59,9 +59,9 @@ func (r *replayReader) read(data []byte) {
 	switch p := packet.Body.(type) {
 	case nil:
 	case *wire.ProtocolHeader:
-		a.Add("protocol header", specs.Fields{"id": fmt.Sprint(uint8(p.Protocol))})
+		a.Add("protocol header", replays.Fields{"id": fmt.Sprint(uint8(p.Protocol))})
 	case *wire.SASLOutcome:
-		a.Add(packet.Name(), specs.Fields{"code": p.Code.String()})
+		a.Add(packet.Name(), replays.Fields{"code": p.Code.String()})
 	case *wire.Open:
 		if a.Add("open", nil); a.Live {
 			f.all.rabbitMQ = wire.Equal(p.Properties.Get(wire.Symbol("product")), wire.String("RabbitMQ"))
@@ -93,11 +93,11 @@ func (r *replayReader) read(data []byte) {
 	}
 }
 
-func replayError(e *wire.Error) specs.Fields {
+func replayError(e *wire.Error) replays.Fields {
 	if e == nil {
-		return specs.Fields{}
+		return replays.Fields{}
 	}
-	return specs.Fields{"error": string(e.Condition)}
+	return replays.Fields{"error": string(e.Condition)}
 }
 
 func (r *replayReader) attach(session *replayServerSession, p *wire.Attach) {
@@ -116,9 +116,9 @@ func (r *replayReader) attach(session *replayServerSession, p *wire.Attach) {
 	}
 	key := fmt.Sprintf("attach of %q", p.Name)
 	if node := wire.NodeOf(p.Local()); node.Dynamic {
-		specs.Choose(r.answers, replayAddresses, node.Address, fmt.Sprintf("the node made for %q", p.Name))
+		replays.Choose(r.answers, replayAddresses, node.Address, fmt.Sprintf("the node made for %q", p.Name))
 	}
-	r.answers.Add(key, specs.Fields{"refused": fmt.Sprint(p.Local() == nil)})
+	r.answers.Add(key, replays.Fields{"refused": fmt.Sprint(p.Local() == nil)})
 }
 
 // credit follows the live server's grants. How much a server grants, and when, is its own affair.
@@ -161,7 +161,7 @@ func (r *replayReader) transfer(session *replayServerSession, p *wire.Transfer) 
 	// Only the bare message is the sender's: a broker may change the header and the annotations.
 	m, _ := wire.DecodeMessage(whole.Payload)
 	body := wire.Message{Data: m.Data, Sequences: m.Sequences, Value: m.Value}
-	fields := specs.Fields{"body": body.String(), "bytes": specs.Content(body.Bytes())}
+	fields := replays.Fields{"body": body.String(), "bytes": replays.Content(body.Bytes())}
 	for i, entry := range m.ApplicationProperties {
 		if name, ok := entry.Key.(wire.String); ok {
 			m.ApplicationProperties[i].Key = wire.String(a.Plain(string(name)))
@@ -171,11 +171,11 @@ func (r *replayReader) transfer(session *replayServerSession, p *wire.Transfer) 
 		fields["application-properties"] = wire.Show(m.ApplicationProperties)
 	}
 	if p := m.Properties; p != nil {
-		p.To, p.ReplyTo = a.Plain(specs.NameOf(a, replayAddresses, p.To)), a.Plain(specs.NameOf(a, replayAddresses, p.ReplyTo))
+		p.To, p.ReplyTo = a.Plain(replays.NameOf(a, replayAddresses, p.To)), a.Plain(replays.NameOf(a, replayAddresses, p.ReplyTo))
 		fields["properties"] = (&wire.Message{Properties: p}).String()
 	}
 	key := fmt.Sprintf("transfer on %q", link.name)
-	specs.Choose(a, r.flow.deliveries(session.replaySession), whole.DeliveryID.Value, key+fields["bytes"])
+	replays.Choose(a, r.flow.deliveries(session.replaySession), whole.DeliveryID.Value, key+fields["bytes"])
 	a.Add(key, fields)
 }
 
@@ -195,8 +195,8 @@ func (r *replayReader) disposition(session *replayServerSession, p *wire.Disposi
 		session.judged[id] = true
 		key := fmt.Sprintf("outcome of delivery %d on %s", id, session.name)
 		if declared, ok := state.(*wire.Declared); ok {
-			specs.Choose(r.answers, replayTransactions, string(declared.TxnID), fmt.Sprint(key, " of flow ", r.flow.Number))
+			replays.Choose(r.answers, replayTransactions, string(declared.TxnID), fmt.Sprint(key, " of flow ", r.flow.Number))
 		}
-		r.answers.Add(key, specs.Fields{"state": wire.KindOf(state).String()})
+		r.answers.Add(key, replays.Fields{"state": wire.KindOf(state).String()})
 	}
 }

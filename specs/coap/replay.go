@@ -7,11 +7,11 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replay is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
-func replay(*specs.Playback) specs.Replayer { return &replayer{altered: map[string]bool{}} }
+func replay(*replays.Playback) replays.Replayer { return &replayer{altered: map[string]bool{}} }
 
 type replayer struct {
 	// altered are the resources that the recorded client changed and the replay did not.
@@ -27,7 +27,7 @@ const (
 )
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all        *replayer
 	format     coap.Format
 	messageIDs string                         // the kind of the ids of notifications
@@ -44,7 +44,7 @@ type replayRequest struct {
 	observes bool
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	format, _ := t.Format.(coap.Format)
 	f := &replayFlow{
 		Track: t, all: r, format: format, messageIDs: fmt.Sprint("message id on flow ", t.Number),
@@ -58,7 +58,7 @@ func (f *replayFlow) Request(packet []byte) {
 	m, err := f.format.Parse(packet)
 	switch {
 	case err != nil && !f.Verbatim && !replaySafe(m.Code):
-		f.Stop(specs.Unmovable)
+		f.Stop(replays.Unmovable)
 	case err != nil, m.Code.IsSignal():
 		f.Leaving = f.Leaving || m.Code == coap.Release || m.Code == coap.Abort
 		f.Send(packet)
@@ -66,8 +66,8 @@ func (f *replayFlow) Request(packet []byte) {
 		f.request(m)
 	case !f.format.Stream && m.Type.IsReply():
 		// Separate responses have been acknowledged as they came.
-		var mapping specs.Mapping
-		if m.ID, mapping = specs.Map(f.Playback, f.messageIDs, m.ID); mapping == specs.Mapped {
+		var mapping replays.Mapping
+		if m.ID, mapping = replays.Map(f.Playback, f.messageIDs, m.ID); mapping == replays.Mapped {
 			f.Send(f.format.Encode(m))
 		}
 	default:
@@ -96,11 +96,11 @@ func (f *replayFlow) request(m coap.Message) {
 	}
 	for i, option := range m.Options {
 		if option.Number == coap.ETag || option.Number == coap.IfMatch {
-			tag, _ := specs.Map(f.Playback, replayETags, string(option.Value))
+			tag, _ := replays.Map(f.Playback, replayETags, string(option.Value))
 			m.Options[i].Value = []byte(tag)
 		}
 	}
-	if location, mapping := specs.Map(f.Playback, replayLocations, path); mapping == specs.Mapped {
+	if location, mapping := replays.Map(f.Playback, replayLocations, path); mapping == replays.Mapped {
 		m = m.With(coap.URI(location)...)
 	}
 	if request.observes {
@@ -144,13 +144,13 @@ func (f *replayFlow) stopObserving() {
 	}
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	seen := map[string]bool{}
 	registered := map[string]bool{}
 	return func(packet []byte) {
 		m, err := f.format.Parse(packet)
 		if err != nil {
-			a.Add("an illegal message", specs.Fields{"rule": codec.RuleOf(err)})
+			a.Add("an illegal message", replays.Fields{"rule": codec.RuleOf(err)})
 			return
 		}
 		notification := registered[string(m.Token)] && f.requests[string(m.Token)].observes
@@ -174,7 +174,7 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 		case m.Code.IsResponse():
 			f.response(a, m, notification)
 		case m.Code.IsRequest():
-			specs.Choose(a, f.messageIDs, m.ID, "a request")
+			replays.Choose(a, f.messageIDs, m.ID, "a request")
 			a.Add(fmt.Sprintf("request %s %s", m.Code, m.Options.Path()), nil)
 		case m.Code.IsSignal():
 			a.Add(m.Code.String(), nil)
@@ -184,7 +184,7 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 	}
 }
 
-func (f *replayFlow) response(a *specs.Answers, m coap.Message, notification bool) {
+func (f *replayFlow) response(a *replays.Answers, m coap.Message, notification bool) {
 	request, known := f.requests[string(m.Token)]
 	location := m.Options.Location()
 	switch {
@@ -197,10 +197,10 @@ func (f *replayFlow) response(a *specs.Answers, m coap.Message, notification boo
 		return
 	}
 	if tag, ok := m.Options.Get(coap.ETag); ok {
-		specs.Choose(a, replayETags, string(tag), request.key)
+		replays.Choose(a, replayETags, string(tag), request.key)
 	}
 	if m.Options.Has(coap.LocationPath) {
-		specs.Choose(a, replayLocations, location, request.key)
+		replays.Choose(a, replayLocations, location, request.key)
 	}
 	fields, altered := replayFields(m), f.all.altered[request.path]
 	if altered && !a.Live {
@@ -211,7 +211,7 @@ func (f *replayFlow) response(a *specs.Answers, m coap.Message, notification boo
 		return
 	}
 	key := "notification in " + request.key
-	specs.Choose(a, f.messageIDs, m.ID, key)
+	replays.Choose(a, f.messageIDs, m.ID, key)
 	if a.Live || altered { // how many there are depends on the time
 		a.Optional(key, fields)
 	} else {
@@ -219,8 +219,8 @@ func (f *replayFlow) response(a *specs.Answers, m coap.Message, notification boo
 	}
 }
 
-func replayFields(m coap.Message) specs.Fields {
-	fields := specs.Fields{"code": m.Code.String()}
+func replayFields(m coap.Message) replays.Fields {
+	fields := replays.Fields{"code": m.Code.String()}
 	for _, n := range []coap.Number{coap.Block1, coap.Block2} {
 		if block, ok := m.Options.Block(n); ok {
 			fields[strings.ToLower(n.String())] = block.String()
@@ -238,7 +238,7 @@ func replayFields(m coap.Message) specs.Fields {
 	// A value that is observed, or that goes stale soon, has changed since the recording.
 	age, aged := m.Options.Uint(coap.MaxAge)
 	if !m.Options.Has(coap.Observe) && (!aged || age >= coap.DefaultMaxAge) {
-		fields["payload"] = specs.Content(m.Payload)
+		fields["payload"] = replays.Content(m.Payload)
 	}
 	return fields
 }

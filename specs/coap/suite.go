@@ -16,6 +16,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	material "github.com/mqdrill/mqdrill/vectors/coap"
 )
@@ -83,7 +84,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
 	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replay,
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(replay),
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,

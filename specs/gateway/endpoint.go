@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // The limits of a gateway section. The specs grow with the square of the endpoints.
@@ -22,13 +23,15 @@ const (
 
 // endpoint is one way into the broker, with what the profile claims of it.
 type endpoint struct {
-	specs.GatewayEndpoint
+	profiles.GatewayEndpoint
 	sim.DeviceTraits
 	name   string
 	target *specs.Target
 }
 
-func names(claims *specs.GatewayClaims) []string { return slices.Sorted(maps.Keys(claims.Endpoints)) }
+func names(claims *profiles.GatewayClaims) []string {
+	return slices.Sorted(maps.Keys(claims.Endpoints))
+}
 
 func readEndpoints(p *specs.Profile) (all []*endpoint, err error) {
 	if n := len(p.Gateway.Endpoints); n < 2 || n > maxEndpoints {

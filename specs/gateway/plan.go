@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // planner gathers the specs of one profile.
 type planner struct {
-	claims *specs.GatewayClaims
+	claims *profiles.GatewayClaims
 	specs  []*specs.Spec
 }
 

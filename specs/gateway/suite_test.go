@@ -28,7 +28,7 @@ func spanning(profile string) ([]*specs.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.Spanning()
+	return specs.Spanning(p)
 }
 
 // run returns the outcomes, by spec id, of a profile's claims against the built-in gateway.

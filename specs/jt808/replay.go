@@ -6,17 +6,17 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // Replay is JT/T 808's part of `mqdrill replay`. Each recorded terminal is played
 // by one that we make up and register, or by the one whose credentials are given.
-func Replay(p *specs.Playback) specs.Replayer {
+func Replay(p *replays.Playback) replays.Replayer {
 	return &replayer{p, map[jt808.Phone]*Session{}, map[jt808.Phone][]jt808.String{}}
 }
 
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	standIns map[jt808.Phone]*Session       // by the recorded phone number
 	issued   map[jt808.Phone][]jt808.String // the codes in the recording
 }
@@ -24,12 +24,12 @@ type replayer struct {
 // CleanUp has nothing to do: a terminal that registers arranges its own logout.
 func (*replayer) CleanUp() {}
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	return &replayFlow{Track: t, all: r, serials: fmt.Sprint("serial number on flow ", t.Number)}
 }
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all     *replayer
 	serials string // the kind of the platform's serial numbers
 }
@@ -62,7 +62,7 @@ func (f *replayFlow) Request(packet []byte) {
 		case f.Verbatim:
 			f.Send(data)
 		default:
-			f.Stop(specs.Unmovable)
+			f.Stop(replays.Unmovable)
 			return
 		}
 	}
@@ -108,7 +108,7 @@ func (f *replayFlow) rewrite(frame *jt808.Frame) bool {
 		}
 	case nil:
 		if frame.ID == jt808.IDRegister && !f.Verbatim {
-			f.Stop(specs.Unmovable)
+			f.Stop(replays.Unmovable)
 			return false
 		}
 		return true
@@ -118,19 +118,19 @@ func (f *replayFlow) rewrite(frame *jt808.Frame) bool {
 }
 
 func (f *replayFlow) mapSerial(serial *uint16) bool {
-	live, mapping := specs.Map(f.Playback, f.serials, *serial)
-	if *serial = live; mapping == specs.Unmapped {
+	live, mapping := replays.Map(f.Playback, f.serials, *serial)
+	if *serial = live; mapping == replays.Unmapped {
 		f.LeaveOut("it answers a command that the live platform did not send")
 	}
-	return mapping != specs.Unmapped
+	return mapping != replays.Unmapped
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	return func(packet []byte) {
 		for data := range jt808.Frames(packet) {
 			m, err := jt808.Decode(codec.Server, data)
 			if m.Body == nil {
-				a.Add("an illegal frame", specs.Fields{"rule": codec.RuleOf(err)})
+				a.Add("an illegal frame", replays.Fields{"rule": codec.RuleOf(err)})
 				continue
 			}
 			f.read(a, m)
@@ -138,8 +138,8 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 	}
 }
 
-func (f *replayFlow) read(a *specs.Answers, m jt808.Message) {
-	fields := specs.Fields{"edition": fmt.Sprint(m.Edition)}
+func (f *replayFlow) read(a *replays.Answers, m jt808.Message) {
+	fields := replays.Fields{"edition": fmt.Sprint(m.Edition)}
 	switch b := m.Body.(type) {
 	case *jt808.PlatformResponse:
 		fields["result"] = fmt.Sprint(b.Result)
@@ -165,7 +165,7 @@ func (f *replayFlow) read(a *specs.Answers, m jt808.Message) {
 	case *jt808.TimeResponse:
 		a.Add(m.ID.String(), fields)
 	default: // a command is the operator's doing, and a resend request the network's
-		specs.Choose(a, f.serials, m.Serial, m.ID.String())
+		replays.Choose(a, f.serials, m.Serial, m.ID.String())
 		a.Optional(m.ID.String(), nil)
 	}
 }

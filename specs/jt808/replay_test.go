@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/jt808"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
@@ -19,8 +20,8 @@ func replay(t *testing.T, id string, nth int, quirks ...string) (differences int
 	all := jt808.Suite.Specs()
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
 	target := specs.ReferenceTarget(spec)
-	recording := &specs.Recording{
-		Differ: func(*specs.RecordedFlow, specs.Difference) { differences++ },
+	recording := &replays.Recording{
+		Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ },
 	}
 	var recorded format.Phone
 	for _, e := range spectest.Run(spec).Trace.Events {
@@ -28,14 +29,14 @@ func replay(t *testing.T, id string, nth int, quirks ...string) (differences int
 			continue
 		}
 		if e.Kind == netem.Opened {
-			recording.Flows = append(recording.Flows, &specs.RecordedFlow{Target: target, Number: e.Flow.ID})
+			recording.Flows = append(recording.Flows, &replays.RecordedFlow{Target: target, Number: e.Flow.ID})
 		} else if f, err := format.DecodeFrame(e.Data); err == nil {
 			recorded = f.Phone
 		}
 		flow := recording.Flows[e.Flow.ID-nth]
 		flow.Events = append(flow.Events, e)
 	}
-	recording.Open = func(*specs.RecordedFlow, *netem.Flow) func(*netem.Event) {
+	recording.Open = func(*replays.RecordedFlow, *netem.Flow) func(*netem.Event) {
 		return func(e *netem.Event) {
 			if f, _ := format.DecodeFrame(e.Data); e.From == codec.Client && f.Phone == recorded {
 				t.Errorf("%s: the recorded phone number was sent", id)

@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	sim "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/jt808"
 )
@@ -62,7 +63,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "upload", Help: "connect and send a message in sub-packages, such as a picture"},
 		{Name: "logout", Help: "connect and log out"},
 	},
-	Hello: hello, OneClient: oneTerminal, Greet: greetTerminal, Replay: Replay, Monitor: newMonitor, Watched: watched,
+	Hello: hello, OneClient: oneTerminal, Greet: greetTerminal, Replay: replays.Protocol(Replay), Monitor: newMonitor, Watched: watched,
 })
 
 var (

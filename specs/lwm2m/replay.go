@@ -11,12 +11,12 @@ import (
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // Replay is LwM2M's part of `mqdrill replay`. The client's own operations are sent under a name of the replay's, and
 // their answers compared. What a server asks is its operator's doing, so it is answered as a small device would, and not compared.
-func Replay(p *specs.Playback) specs.Replayer {
+func Replay(p *replays.Playback) replays.Replayer {
 	return &replayer{s: newSession(p.Session), live: map[string]bool{}}
 }
 
@@ -31,7 +31,7 @@ const replayLocations = "registration"
 func (*replayer) CleanUp() {}
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all        *replayer
 	device     *Client
 	sent       map[uint16]bool
@@ -39,7 +39,7 @@ type replayFlow struct {
 	held       []string                   // the locations that this flow was given
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	f := &replayFlow{Track: t, all: r, device: &Client{s: r.s}, sent: map[uint16]bool{}, operations: map[string]lwm2m.Operation{}}
 	f.device.e = carrier.NewEndpoint(t, trackPort{t}, r.s.config(f.device.serve))
 	t.Farewell = f.leave
@@ -47,7 +47,7 @@ func (r *replayer) Flow(t *specs.Track) specs.Player {
 }
 
 // trackPort lets a CoAP endpoint send on a track, so that it resends, acknowledges and answers for the recorded client.
-type trackPort struct{ *specs.Track }
+type trackPort struct{ *replays.Track }
 
 func (trackPort) Close()            {}
 func (trackPort) Reset()            {}
@@ -75,7 +75,7 @@ func (f *replayFlow) Request(packet []byte) {
 	case err != nil && f.Verbatim:
 		f.Send(packet)
 	case err != nil:
-		f.Stop(specs.Unmovable)
+		f.Stop(replays.Unmovable)
 	case !m.Code.IsRequest() || f.sent[m.ID]: // the live server's requests are answered as they come, and we resend by ourselves
 	case op == lwm2m.Unknown && !f.Verbatim:
 		f.LeaveOut("requests that are not LwM2M's; --verbatim sends them")
@@ -93,8 +93,8 @@ func (f *replayFlow) Request(packet []byte) {
 // rewrite gives a request our name and the live location. It reports whether to send it.
 func (f *replayFlow) rewrite(op lwm2m.Operation, m *coap.Message) bool {
 	if op == lwm2m.Update || op == lwm2m.Deregister {
-		location, mapping := specs.Map(f.Playback, replayLocations, m.Options.Path())
-		if mapping != specs.Mapped && !f.Verbatim {
+		location, mapping := replays.Map(f.Playback, replayLocations, m.Options.Path())
+		if mapping != replays.Mapped && !f.Verbatim {
 			f.LeaveOut("requests for a registration that the replay did not make")
 			return false
 		}
@@ -114,12 +114,12 @@ func (f *replayFlow) rewrite(op lwm2m.Operation, m *coap.Message) bool {
 	return true
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	answered := map[string]bool{}
 	return func(packet []byte) {
 		m, err := coap.UDP.Parse(packet)
 		if err != nil {
-			a.Add("an illegal message", specs.Fields{"rule": codec.RuleOf(err)})
+			a.Add("an illegal message", replays.Fields{"rule": codec.RuleOf(err)})
 			return
 		}
 		if a.Live {
@@ -133,10 +133,10 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 		answered[identity] = true
 		key := "response to " + op.String()
 		if location := m.Options.Location(); m.Code == coap.Created {
-			if specs.Choose(a, replayLocations, location, key); a.Live {
+			if replays.Choose(a, replayLocations, location, key); a.Live {
 				f.all.live[location], f.held, f.device.location = true, append(f.held, location), location
 			}
 		}
-		a.Add(key, specs.Fields{"code": m.Code.String()})
+		a.Add(key, replays.Fields{"code": m.Code.String()})
 	}
 }

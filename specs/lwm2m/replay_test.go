@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
@@ -19,17 +20,17 @@ func replay(t *testing.T, id string, quirks ...string) (differences, removed int
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
 	target := specs.ReferenceTarget(all[0])
 	target.Values = new(specs.Profile).Values(Suite)
-	recording := &specs.Recording{Differ: func(*specs.RecordedFlow, specs.Difference) { differences++ }}
+	recording := &replays.Recording{Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ }}
 	for _, e := range spectest.Run(spec).Trace.Events {
 		if e.Kind == netem.Opened {
-			recording.Flows = append(recording.Flows, &specs.RecordedFlow{Target: target, Number: e.Flow.ID})
+			recording.Flows = append(recording.Flows, &replays.RecordedFlow{Target: target, Number: e.Flow.ID})
 		}
 		if e.Flow != nil {
 			flow := recording.Flows[e.Flow.ID-1]
 			flow.Events = append(flow.Events, e)
 		}
 	}
-	recording.Open = func(*specs.RecordedFlow, *netem.Flow) func(*netem.Event) {
+	recording.Open = func(*replays.RecordedFlow, *netem.Flow) func(*netem.Event) {
 		return func(e *netem.Event) {
 			if e.From == codec.Client && bytes.Contains(e.Data, []byte("ep=mqdrill-device")) {
 				t.Errorf("%s: the recorded name was sent", id)

@@ -24,6 +24,7 @@ import (
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 	coapsuite "github.com/mqdrill/mqdrill/specs/coap"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	material "github.com/mqdrill/mqdrill/vectors/lwm2m"
 )
@@ -104,7 +105,7 @@ var Suite = specs.Register(&specs.Suite{
 	Params:   map[string][]string{"role": {"server", "bootstrap"}},
 	Carriers: []string{coapsuite.Suite.Name},
 	Format:   lwm2m.UDP, Vectors: vectors.Plain(material.Golden()), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: Replay,
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(Replay),
 	Settings: append([]*specs.Setting{
 		hasSend, hasBootstrap, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
 		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,

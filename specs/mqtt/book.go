@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecmqtt "github.com/mqdrill/mqdrill/vectors/mqtt"
 )
@@ -130,7 +131,7 @@ func NewBook(v mqtt.Version, catalogue string, ext Extension) *Book {
 		Probe:   func(s *specs.Session) { ownSession(s, v).probe(ext) },
 		Monitor: func(w *specs.Watch) specs.Monitor { return newMonitor(w, v, ext) },
 		Watched: append(watched(v), ext.Watched...),
-		Replay:  Replay,
+		Replay:  replays.Protocol(Replay),
 	}
 	if v == mqtt.V5 {
 		suite.Name, suite.Version = "mqtt5", "5"

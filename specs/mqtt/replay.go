@@ -11,22 +11,23 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // Replay is MQTT's part of `mqdrill replay`, in every version.
-func Replay(p *specs.Playback) specs.Replayer {
+func Replay(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, sessions: map[string]*mqtt.Connect{}, retained: map[string]*mqtt.Connect{}}
 }
 
 // replayer remembers what would outlive the replay, each with a login that may remove it.
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	sessions map[string]*mqtt.Connect // by client id
 	retained map[string]*mqtt.Connect // by topic
 }
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all     *replayer
 	version mqtt.Version
 	login   *mqtt.Connect
@@ -37,7 +38,7 @@ type replayFlow struct {
 
 const replayClientIDs = "client id"
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	version, ok := t.Format.(mqtt.Version)
 	if !ok {
 		version = mqtt.V311
@@ -56,7 +57,7 @@ func (f *replayFlow) Request(packet []byte) {
 		if named := []mqtt.Type{mqtt.CONNECT, mqtt.PUBLISH, mqtt.SUBSCRIBE}; f.Verbatim || !slices.Contains(named, mqtt.TypeOf(packet)) {
 			f.Send(packet)
 		} else {
-			f.Stop(specs.Unmovable)
+			f.Stop(replays.Unmovable)
 		}
 		return
 	}
@@ -87,8 +88,8 @@ func (f *replayFlow) Request(packet []byte) {
 		}
 	case *mqtt.Ack:
 		if p.Kind != mqtt.PUBREL {
-			var mapping specs.Mapping
-			if p.ID, mapping = specs.Map(f.Playback, f.packetIDs, p.ID); mapping == specs.Unmapped {
+			var mapping replays.Mapping
+			if p.ID, mapping = replays.Map(f.Playback, f.packetIDs, p.ID); mapping == replays.Unmapped {
 				return
 			}
 		}
@@ -99,7 +100,7 @@ func (f *replayFlow) Request(packet []byte) {
 }
 
 func (f *replayFlow) connect(c *mqtt.Connect, legal bool) {
-	if assigned, mapping := specs.Map(f.Playback, replayClientIDs, c.ClientID); mapping == specs.Mapped {
+	if assigned, mapping := replays.Map(f.Playback, replayClientIDs, c.ClientID); mapping == replays.Mapped {
 		c.ClientID = assigned
 	} else if c.ClientID != "" {
 		f.packetIDs, c.ClientID = "packet id of "+c.ClientID, f.clientID(c.ClientID)
@@ -184,24 +185,24 @@ func (f *replayFlow) properties(props mqtt.Properties) mqtt.Properties {
 	return props
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	aliases := map[uint32]string{}
 	return func(packet []byte) {
 		p, err := f.version.Decode(codec.Server, packet)
 		if err != nil {
-			a.Add("an illegal "+mqtt.TypeOf(packet).String(), specs.Fields{"rule": codec.RuleOf(err)})
+			a.Add("an illegal "+mqtt.TypeOf(packet).String(), replays.Fields{"rule": codec.RuleOf(err)})
 			return
 		}
 		key := fmt.Sprintf("%s id=%d", p.Type(), mqtt.IDOf(p))
 		switch p := p.(type) {
 		case *mqtt.Connack:
 			if id := p.Props.Text(mqtt.AssignedClientID); id != "" {
-				specs.Choose(a, replayClientIDs, id, fmt.Sprint("the id of flow ", f.Number))
+				replays.Choose(a, replayClientIDs, id, fmt.Sprint("the id of flow ", f.Number))
 				if a.Live {
 					f.all.sessions[id] = f.login
 				}
 			}
-			a.Add("CONNACK", specs.Fields{"code": f.version.Explain(mqtt.CONNACK, p.Code), "session-present": fmt.Sprint(p.SessionPresent)})
+			a.Add("CONNACK", replays.Fields{"code": f.version.Explain(mqtt.CONNACK, p.Code), "session-present": fmt.Sprint(p.SessionPresent)})
 		case *mqtt.Publish:
 			alias := p.Props.Num(mqtt.TopicAlias, 0)
 			if p.Topic != "" {
@@ -210,32 +211,32 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 			f.delivery(a, aliases[alias], p)
 		case *mqtt.Ack:
 			if p.Kind == mqtt.PUBREL {
-				key = "PUBREL for " + specs.NameOf(a, f.packetIDs, p.ID)
+				key = "PUBREL for " + replays.NameOf(a, f.packetIDs, p.ID)
 			}
-			a.Add(key, specs.Fields{"code": replayOutcome(p.Code)})
+			a.Add(key, replays.Fields{"code": replayOutcome(p.Code)})
 		case *mqtt.Suback:
-			a.Add(key, specs.Fields{"codes": fmt.Sprintf("%#x", p.Codes)})
+			a.Add(key, replays.Fields{"codes": fmt.Sprintf("%#x", p.Codes)})
 		case *mqtt.Unsuback:
-			a.Add(key, specs.Fields{"codes": fmt.Sprintf("%#x", p.Codes)})
+			a.Add(key, replays.Fields{"codes": fmt.Sprintf("%#x", p.Codes)})
 		case *mqtt.Disconnect: // a server need not say why it closes
-			a.Optional("DISCONNECT", specs.Fields{"code": p.Code.String()})
+			a.Optional("DISCONNECT", replays.Fields{"code": p.Code.String()})
 		default:
 			a.Add(p.Type().String(), nil)
 		}
 	}
 }
 
-func (f *replayFlow) delivery(a *specs.Answers, topic string, p *mqtt.Publish) {
+func (f *replayFlow) delivery(a *replays.Answers, topic string, p *mqtt.Publish) {
 	topic = a.Plain(topic)
-	key, payload := fmt.Sprintf("PUBLISH topic=%q", topic), specs.Content(p.Payload)
+	key, payload := fmt.Sprintf("PUBLISH topic=%q", topic), replays.Content(p.Payload)
 	if p.QoS > mqtt.QoS0 {
-		specs.Choose(a, f.packetIDs, p.ID, key+" payload="+payload)
+		replays.Choose(a, f.packetIDs, p.ID, key+" payload="+payload)
 	}
 	if strings.HasPrefix(topic, "$SYS/") { // the broker's own figures
 		a.Optional(key, nil)
 		return
 	}
-	fields := specs.Fields{"qos": fmt.Sprint(uint8(p.QoS)), "retain": fmt.Sprint(p.Retain), "dup": fmt.Sprint(p.Dup), "payload": payload}
+	fields := replays.Fields{"qos": fmt.Sprint(uint8(p.QoS)), "retain": fmt.Sprint(p.Retain), "dup": fmt.Sprint(p.Dup), "payload": payload}
 	// The expiry counts down, and an alias is the server's to choose. Only user properties have an order.
 	props := p.Props.Without(mqtt.MessageExpiry, mqtt.TopicAlias)
 	for i := range props {

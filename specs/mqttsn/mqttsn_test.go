@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqttsn"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
@@ -189,21 +190,21 @@ func replay(t *testing.T, id string, quirks ...string) (differences int) {
 	t.Helper()
 	spec := named(id)
 	target := specs.ReferenceTarget(spec)
-	recording := &specs.Recording{Differ: func(*specs.RecordedFlow, specs.Difference) { differences++ }}
+	recording := &replays.Recording{Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ }}
 	var recordedIDs [][]byte
 	for _, e := range spectest.Run(spec).Trace.Events {
 		if e.Flow == nil {
 			continue
 		}
 		if e.Kind == netem.Opened {
-			recording.Flows = append(recording.Flows, &specs.RecordedFlow{Target: target, Number: e.Flow.ID})
+			recording.Flows = append(recording.Flows, &replays.RecordedFlow{Target: target, Number: e.Flow.ID})
 		} else if m, _ := sn.Parse(e.Data); m.ClientID != "" {
 			recordedIDs = append(recordedIDs, []byte(m.ClientID))
 		}
 		flow := recording.Flows[e.Flow.ID-1]
 		flow.Events = append(flow.Events, e)
 	}
-	recording.Open = func(*specs.RecordedFlow, *netem.Flow) func(*netem.Event) {
+	recording.Open = func(*replays.RecordedFlow, *netem.Flow) func(*netem.Event) {
 		return func(e *netem.Event) {
 			if slices.ContainsFunc(recordedIDs, func(id []byte) bool { return bytes.HasSuffix(e.Data, id) }) {
 				t.Errorf("%s: a recorded client id was sent", id)

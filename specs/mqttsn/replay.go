@@ -9,16 +9,17 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // newReplayer is MQTT-SN's part of `mqdrill replay`. Client ids and topic names move
 // under the replay's prefix, and topic ids follow the live gateway's choices.
-func newReplayer(p *specs.Playback) specs.Replayer {
+func newReplayer(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, s: newSession(p.Session), clients: map[string]*replayClient{}}
 }
 
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	s        *session
 	clients  map[string]*replayClient // by recorded client id
 	order    []*replayClient
@@ -64,14 +65,14 @@ func (r *replayer) CleanUp() {
 	}
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	return &replayFlow{
 		Track: t, all: r, nodes: map[string]*replayClient{}, msgIDs: fmt.Sprint("MsgId on flow ", t.Number), redundant: map[string]bool{},
 	}
 }
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all       *replayer
 	nodes     map[string]*replayClient // by node id, which is "" without a forwarder
 	msgIDs    string                   // the kind of the gateway's MsgIds
@@ -100,7 +101,7 @@ func (f *replayFlow) Request(packet []byte) {
 	case f.Verbatim:
 		f.Send(packet)
 	default:
-		f.Stop(specs.Unmovable)
+		f.Stop(replays.Unmovable)
 	}
 }
 
@@ -130,8 +131,8 @@ func (f *replayFlow) rewrite(m *sn.Message) bool {
 		if live := c.liveIDs[c.names[0][m.TopicID]]; live != 0 {
 			m.TopicID = live
 		}
-		var mapping specs.Mapping
-		if m.MsgID, mapping = specs.Map(f.Playback, f.kind(m.Type == sn.REGACK, m.NodeID), m.MsgID); mapping == specs.Unmapped {
+		var mapping replays.Mapping
+		if m.MsgID, mapping = replays.Map(f.Playback, f.kind(m.Type == sn.REGACK, m.NodeID), m.MsgID); mapping == replays.Unmapped {
 			f.LeaveOut("it answers a message that the live gateway did not send")
 			return false
 		}
@@ -180,17 +181,17 @@ func (f *replayFlow) permitted(m sn.Message) bool {
 	return false
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	return func(packet []byte) {
 		if m, err := sn.Parse(packet); err != nil {
-			a.Add("an illegal message", specs.Fields{"rule": codec.RuleOf(err)})
+			a.Add("an illegal message", replays.Fields{"rule": codec.RuleOf(err)})
 		} else {
 			f.read(a, m)
 		}
 	}
 }
 
-func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
+func (f *replayFlow) read(a *replays.Answers, m sn.Message) {
 	c, side := f.clientOf(sn.Message{Envelope: m.Envelope}), 0
 	if a.Live {
 		side = 1
@@ -203,7 +204,7 @@ func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
 			}
 		}
 	}
-	key, fields := m.Type.String(), specs.Fields{}
+	key, fields := m.Type.String(), replays.Fields{}
 	if m.Forwarded {
 		key += " node=" + codec.Brief(m.NodeID)
 	}
@@ -227,7 +228,7 @@ func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
 			return
 		}
 		learn(m.TopicName)
-		specs.Choose(a, f.kind(true, m.NodeID), m.MsgID, m.TopicName)
+		replays.Choose(a, f.kind(true, m.NodeID), m.MsgID, m.TopicName)
 		key += " " + codec.Brief(a.Plain(m.TopicName))
 	case sn.PUBLISH:
 		if m.DUP {
@@ -238,12 +239,12 @@ func (f *replayFlow) read(a *specs.Answers, m sn.Message) {
 			topic = fmt.Sprint(m.TopicIDType, " ", m.TopicID)
 		}
 		key += " " + codec.Brief(topic)
-		fields = specs.Fields{"qos": fmt.Sprint(m.QoS), "retain": fmt.Sprint(m.Retain), "data": specs.Content(m.Data)}
+		fields = replays.Fields{"qos": fmt.Sprint(m.QoS), "retain": fmt.Sprint(m.Retain), "data": replays.Content(m.Data)}
 		if m.QoS > 0 {
-			specs.Choose(a, f.kind(false, m.NodeID), m.MsgID, key)
+			replays.Choose(a, f.kind(false, m.NodeID), m.MsgID, key)
 		}
 	case sn.PUBREL:
-		key += " for " + specs.NameOf(a, f.kind(false, m.NodeID), m.MsgID)
+		key += " for " + replays.NameOf(a, f.kind(false, m.NodeID), m.MsgID)
 	case sn.REGACK, sn.SUBACK:
 		learn(c.asked[m.MsgID])
 		if m.Type == sn.SUBACK && m.ReturnCode == sn.Accepted {

@@ -12,6 +12,7 @@ import (
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 )
@@ -78,7 +79,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: searches, Help: "search for a gateway at our address"},
 		{Name: disconnects, Help: "connect, and then disconnect"},
 	},
-	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: newReplayer, Monitor: newMonitor, Watched: watched,
+	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,
 })
 
 var (

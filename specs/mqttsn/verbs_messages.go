@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
+	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // register returns the address of a topic.
@@ -173,7 +174,7 @@ func (t fixedTopic) address(s *session) sn.Message {
 		return sn.Message{TopicIDType: sn.Short, TopicID: sn.ShortID(text), TopicName: text}
 	}
 	if len(s.predefined()) == 0 {
-		s.Skip("set %s.%s in a profile: %s", specs.Fixtures, t.fixture.Key, t.fixture.Help)
+		s.Skip("set %s.%s in a profile: %s", profiles.Fixtures, t.fixture.Key, t.fixture.Help)
 	}
 	first := s.predefined()[0]
 	return sn.Message{TopicIDType: sn.Predefined, TopicID: first.ID, TopicName: first.Name}

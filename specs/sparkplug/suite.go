@@ -14,6 +14,7 @@ import (
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
 	specmqtt "github.com/mqdrill/mqdrill/specs/mqtt"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"
 )
@@ -58,7 +59,7 @@ var Suite = specs.Register(&specs.Suite{
 	Carriers: []string{"mqtt311", "mqtt5"},
 	Format:   sp.Format, Vectors: vectors.Plain(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
 	// MQTT's replay moves every topic out of the namespace, so that no live host or node acts on it.
-	Replay:    specmqtt.Replay,
+	Replay:    replays.Protocol(specmqtt.Replay),
 	Reference: simsparkplug.Reference,
 	ReferenceProfile: `
 features: {aware: true, devices: true, writes: true}

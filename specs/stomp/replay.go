@@ -12,15 +12,16 @@ import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replay is STOMP's part of `mqdrill replay`, in every version.
-func replay(p *specs.Playback) specs.Replayer {
+func replay(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, headers: map[string]bool{}, queues: map[string]stomp.Frame{}}
 }
 
 type replayer struct {
-	*specs.Playback
+	*replays.Playback
 	// headers are those that senders set. Any other header of a message is the broker's own, and is not compared.
 	headers map[string]bool
 	// queues holds a SUBSCRIBE for each queue that was sent to.
@@ -49,13 +50,13 @@ var (
 )
 
 type replayFlow struct {
-	*specs.Track
+	*replays.Track
 	all      *replayer
 	version  stomp.Version
 	rabbitMQ bool // the live server is
 }
 
-func (r *replayer) Flow(t *specs.Track) specs.Player {
+func (r *replayer) Flow(t *replays.Track) replays.Player {
 	version, _ := t.Format.(stomp.Version)
 	return &replayFlow{Track: t, all: r, version: cmp.Or(version, stomp.V12)}
 }
@@ -70,13 +71,13 @@ func (f *replayFlow) Request(packet []byte) {
 		f.Send(packet)
 		return
 	case err != nil:
-		f.Stop(specs.Unmovable)
+		f.Stop(replays.Unmovable)
 		return
 	}
 	recorded := f.version.Encode(frame)
 	for i, h := range frame.Headers {
 		value, mapping := f.header(frame.Command, h)
-		if mapping == specs.Unmapped {
+		if mapping == replays.Unmapped {
 			return
 		}
 		frame.Headers[i].Value = value
@@ -126,34 +127,34 @@ func (f *replayFlow) queue(frame stomp.Frame) stomp.Frame {
 	return frame
 }
 
-func (f *replayFlow) header(command stomp.Command, h stomp.Header) (string, specs.Mapping) {
+func (f *replayFlow) header(command stomp.Command, h stomp.Header) (string, replays.Mapping) {
 	acknowledges := command == stomp.Ack || command == stomp.Nack
 	switch {
 	case acknowledges && h.Name == stomp.HeaderID:
-		return specs.Map(f.Playback, f.kind(stomp.HeaderAck), h.Value)
+		return replays.Map(f.Playback, f.kind(stomp.HeaderAck), h.Value)
 	case acknowledges && h.Name == stomp.HeaderMessageID:
-		return specs.Map(f.Playback, f.kind(stomp.HeaderMessageID), h.Value)
+		return replays.Map(f.Playback, f.kind(stomp.HeaderMessageID), h.Value)
 	case h.Name == stomp.HeaderDestination, h.Name == replayReplyTo:
-		if live, mapping := specs.Map(f.Playback, replayReplyQueues, h.Value); mapping != specs.Unchosen {
+		if live, mapping := replays.Map(f.Playback, replayReplyQueues, h.Value); mapping != replays.Unchosen {
 			return live, mapping
 		}
-		return f.MoveAddress(h.Value), specs.Unchosen
+		return f.MoveAddress(h.Value), replays.Unchosen
 	case h.Name == "selector":
-		return f.MoveSelector(h.Value, replayHarmless), specs.Unchosen
+		return f.MoveSelector(h.Value, replayHarmless), replays.Unchosen
 	case slices.Contains(replayNames, h.Name):
-		return f.Move("%s.", h.Value), specs.Unchosen
+		return f.Move("%s.", h.Value), replays.Unchosen
 	}
-	return h.Value, specs.Unchosen
+	return h.Value, replays.Unchosen
 }
 
-func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
+func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 	return func(packet []byte) {
 		frame, err := f.version.Parse(packet)
 		switch {
 		case err != nil:
-			a.Add("an illegal "+stomp.CommandOf(packet).String(), specs.Fields{"rule": codec.RuleOf(err)})
+			a.Add("an illegal "+stomp.CommandOf(packet).String(), replays.Fields{"rule": codec.RuleOf(err)})
 		case frame.Command == stomp.Connected:
-			if a.Add("CONNECTED", specs.Fields{"version": string(frame.Chosen())}); a.Live {
+			if a.Add("CONNECTED", replays.Fields{"version": string(frame.Chosen())}); a.Live {
 				f.rabbitMQ = strings.HasPrefix(frame.Get(stomp.HeaderServer), "RabbitMQ/")
 			}
 		case frame.Command == stomp.Receipt:
@@ -166,23 +167,23 @@ func (f *replayFlow) Reader(a *specs.Answers) func([]byte) {
 	}
 }
 
-func (f *replayFlow) message(a *specs.Answers, frame stomp.Frame) {
+func (f *replayFlow) message(a *replays.Answers, frame stomp.Frame) {
 	key := fmt.Sprintf("MESSAGE subscription=%q", a.Plain(frame.Get(stomp.HeaderSubscription)))
-	name := key + " body=" + specs.Content(frame.Body)
+	name := key + " body=" + replays.Content(frame.Body)
 	for _, header := range []string{stomp.HeaderAck, stomp.HeaderMessageID} {
 		if value, ok := frame.Lookup(header); ok {
-			specs.Choose(a, f.kind(header), value, name)
+			replays.Choose(a, f.kind(header), value, name)
 		}
 	}
 	// RabbitMQ and ActiveMQ put a queue of their own in place of a temporary one.
 	if to := frame.Get(replayReplyTo); strings.HasPrefix(to, "/reply-queue/") || strings.HasPrefix(to, "/remote-temp-") {
-		specs.Choose(a, replayReplyQueues, to, "the reply queue of "+name)
+		replays.Choose(a, replayReplyQueues, to, "the reply queue of "+name)
 	}
-	fields := specs.Fields{"body": specs.Content(frame.Body)}
+	fields := replays.Fields{"body": replays.Content(frame.Body)}
 	for _, h := range slices.Backward(frame.Headers) { // of a repeated header, the first counts
 		switch {
 		case h.Name == replayReplyTo:
-			fields[h.Name] = specs.NameOf(a, replayReplyQueues, h.Value)
+			fields[h.Name] = replays.NameOf(a, replayReplyQueues, h.Value)
 		case h.Name == stomp.HeaderDestination && !strings.Contains(key, "temp-"), f.all.headers[a.Plain(h.Name)]:
 			fields[a.Plain(h.Name)] = h.Value
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	material "github.com/mqdrill/mqdrill/vectors/stomp"
 )
@@ -61,7 +62,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 		},
 		// The frames choose the version. Browsers need one of their offers accepted, so every suite has all three.
 		Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, WebSocketPath: "/ws",
-		Filler: stomp.EOL.String(), Replay: replay,
+		Filler: stomp.EOL.String(), Replay: replays.Protocol(replay),
 		Format: v, Vectors: vectors.Plain(material.Golden(v)), Generator: material.Generator{Version: v},
 		Reference: peers.Reference, ReferenceProfile: "credentials: {username: user, password: reference-secret}",
 		Settings: []*specs.Setting{queueTemplate, queueHeaders, scratch, topicPrefix, heartBeats, redelivery},

@@ -18,6 +18,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // MaxDifferences is how many differences are shown for one flow. The last counts the rest.
@@ -62,11 +63,11 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 		// The client's packets are the recording's, which `check` judges.
 		w.Judges[target.Side.Other()] = false
 	}}
-	accounts, differences := map[*specs.RecordedFlow]*Account{}, map[*specs.RecordedFlow][]specs.Difference{}
+	accounts, differences := map[*replays.RecordedFlow]*Account{}, map[*replays.RecordedFlow][]replays.Difference{}
 	live := p.liveCapture(target)
-	recording := &specs.Recording{
+	recording := &replays.Recording{
 		Flows: flows, Verbatim: p.Verbatim, Credentials: p.Credentials, Speed: p.Speed,
-		Open: func(recorded *specs.RecordedFlow, flow *netem.Flow) func(*netem.Event) {
+		Open: func(recorded *replays.RecordedFlow, flow *netem.Flow) func(*netem.Event) {
 			account := ledger.Open(flow, Reading{recorded.Target.Suite, recorded.Target.Scheme.Format})
 			accounts[recorded] = account
 			return func(e *netem.Event) {
@@ -74,7 +75,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 				live.add(account, e)
 			}
 		},
-		Differ: func(f *specs.RecordedFlow, d specs.Difference) { differences[f] = append(differences[f], d) },
+		Differ: func(f *replays.RecordedFlow, d replays.Difference) { differences[f] = append(differences[f], d) },
 	}
 	job := p.Job
 	job.Spec, job.Target, job.Prefix = recording.Spec(), target, specs.NewPrefix()
@@ -97,7 +98,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 	return live.close()
 }
 
-func (a *Account) differ(f *specs.RecordedFlow, differences []specs.Difference) {
+func (a *Account) differ(f *replays.RecordedFlow, differences []replays.Difference) {
 	for i := range f.Events { // the recorded server may have repeated the recorded secrets
 		a.learn(&f.Events[i])
 	}
@@ -130,12 +131,12 @@ func (a *Account) around(at time.Duration) []reports.Line {
 var errTooLarge = fmt.Errorf("a replay holds at most %d packets and %d MiB; choose fewer flows with --flow", netem.MaxEvents, netem.MaxTraceBytes>>20)
 
 // load reads the chosen flows that the target can take, and says in r why it leaves out any others.
-func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedFlow, error) {
+func (p Replay) load(ctx context.Context, r *reports.Report) ([]*replays.RecordedFlow, error) {
 	opts, _, err := p.Source.options()
 	if err != nil {
 		return nil, err
 	}
-	var flows []*specs.RecordedFlow
+	var flows []*replays.RecordedFlow
 	var events, size int
 	leftOut, matched := map[string]int{}, map[string]bool{}
 	reading, stop := context.WithCancelCause(ctx)
@@ -146,7 +147,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 			leftOut[why]++
 			return func(*netem.Event) {}
 		}
-		flow := &specs.RecordedFlow{Target: target, Number: f.ID}
+		flow := &replays.RecordedFlow{Target: target, Number: f.ID}
 		flows = append(flows, flow)
 		return func(e *netem.Event) {
 			if events, size = events+1, size+len(e.Data); events > netem.MaxEvents || size > netem.MaxTraceBytes {
@@ -170,7 +171,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 			return nil, fmt.Errorf("--flow %q matches no flow; `mqdrill check` lists them", choice)
 		}
 	}
-	flows = slices.DeleteFunc(flows, func(f *specs.RecordedFlow) bool {
+	flows = slices.DeleteFunc(flows, func(f *replays.RecordedFlow) bool {
 		headless := lacksLogin(f)
 		if headless {
 			leftOut["whose login is not in the capture"]++
@@ -191,7 +192,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*specs.RecordedF
 }
 
 // lacksLogin reports whether a connection's first packets are missing. TCP's own handshake may be.
-func lacksLogin(f *specs.RecordedFlow) bool {
+func lacksLogin(f *replays.RecordedFlow) bool {
 	if !f.Events[0].Flow.Midstream || f.Target.Datagram() {
 		return false
 	}
@@ -202,7 +203,7 @@ func lacksLogin(f *specs.RecordedFlow) bool {
 }
 
 // oneProtocol refuses flows that share a scheme and no replayer, as the two AMQPs do.
-func (p Replay) oneProtocol(flows []*specs.RecordedFlow) ([]*specs.RecordedFlow, error) {
+func (p Replay) oneProtocol(flows []*replays.RecordedFlow) ([]*replays.RecordedFlow, error) {
 	for _, f := range flows {
 		first, suite := flows[0].Target.Suite, f.Target.Suite
 		if reflect.TypeOf(first.Format) != reflect.TypeOf(suite.Format) {

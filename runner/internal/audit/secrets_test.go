@@ -18,6 +18,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 const secret = "hunter2hunter2"
@@ -66,19 +67,19 @@ func (k talk) file(t *testing.T, suite *specs.Suite, offered ...string) []byte {
 }
 
 // sent replays a talk against the reference, and returns every byte that the server was sent.
-func (k talk) sent(t *testing.T, suite *specs.Suite, r specs.Recording, anonymous bool) (all []byte) {
+func (k talk) sent(t *testing.T, suite *specs.Suite, r replays.Recording, anonymous bool) (all []byte) {
 	t.Helper()
 	target := *specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})
 	if anonymous {
 		target.Username, target.Password = "", ""
 	}
-	flow := &specs.RecordedFlow{Target: &target, Number: 1}
+	flow := &replays.RecordedFlow{Target: &target, Number: 1}
 	for i, e := range append(talk{{Kind: netem.Opened}}, k...) {
 		e.Frame = i + 1
 		flow.Events = append(flow.Events, e)
 	}
-	r.Flows, r.Differ = []*specs.RecordedFlow{flow}, func(*specs.RecordedFlow, specs.Difference) {}
-	r.Open = func(*specs.RecordedFlow, *netem.Flow) func(*netem.Event) {
+	r.Flows, r.Differ = []*replays.RecordedFlow{flow}, func(*replays.RecordedFlow, replays.Difference) {}
+	r.Open = func(*replays.RecordedFlow, *netem.Flow) func(*netem.Event) {
 		return func(e *netem.Event) {
 			if e.From == codec.Client {
 				all = append(all, e.Data...)
@@ -178,7 +179,7 @@ func TestCheckShowsNoSecret(t *testing.T) {
 
 func TestRecordedCredentialsAreSentOnlyWhenAsked(t *testing.T) {
 	for i, c := range secretCases() {
-		for _, r := range []specs.Recording{{}, {Verbatim: true}, {Credentials: true}} {
+		for _, r := range []replays.Recording{{}, {Verbatim: true}, {Credentials: true}} {
 			if sent := c.sent(t, lookup(t, c.suite), r, true); bytes.Contains(sent, []byte(secret)) != r.Credentials || len(sent) == 0 {
 				t.Errorf("case %d, verbatim %v, asked %v: %q", i, r.Verbatim, r.Credentials, sent)
 			}
@@ -213,7 +214,7 @@ func TestNoHeaderLeadsOutOfAReplay(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			for _, verbatim := range []bool{false, true} {
-				sent := c.sent(t, lookup(t, c.suite), specs.Recording{Verbatim: verbatim}, false)
+				sent := c.sent(t, lookup(t, c.suite), replays.Recording{Verbatim: verbatim}, false)
 				if bytes.Contains(sent, []byte(c.harmful)) != verbatim || !verbatim && !bytes.Contains(sent, []byte("mqd00000")) {
 					t.Errorf("verbatim %v: %q", verbatim, sent)
 				}

@@ -1,4 +1,4 @@
-package specs
+package replays
 
 import (
 	"bytes"
@@ -14,12 +14,13 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // RecordedFlow is a flow of a capture, from its start.
 type RecordedFlow struct {
 	// Target is where it is played, and names its suite.
-	Target *Target
+	Target *specs.Target
 	// Number is the flow's in the capture, as `check` counts.
 	Number int
 	Events []netem.Event
@@ -42,7 +43,7 @@ type Recording struct {
 
 // Playback is one replay under way.
 type Playback struct {
-	*Session
+	*specs.Session
 	Verbatim, Credentials bool
 
 	recording *Recording
@@ -83,8 +84,8 @@ const (
 	switchPause = 200 * time.Millisecond
 )
 
-// Spec returns the replay as a spec, for a [Job] against the first flow's target.
-func (r *Recording) Spec() *Spec {
+// Spec returns the replay as a spec, for a [specs.Job] against the first flow's target.
+func (r *Recording) Spec() *specs.Spec {
 	var first, last time.Duration
 	events := 0
 	for _, f := range r.Flows {
@@ -92,7 +93,7 @@ func (r *Recording) Spec() *Spec {
 		events += len(f.Events)
 	}
 	length := time.Duration(float64(last-first)/min(cmp.Or(r.Speed, 1), 1)) + time.Duration(events)*time.Second
-	return &Spec{Suite: r.Flows[0].Target.Suite, ID: "replay", Side: codec.Server, Traits: Traits{Cited: []string{}, Duration: length}, Body: r.play}
+	return &specs.Spec{Suite: r.Flows[0].Target.Suite, ID: "replay", Side: codec.Server, Traits: specs.Traits{Cited: []string{}, Duration: length}, Body: r.play}
 }
 
 // step is an event of the recording.
@@ -101,15 +102,15 @@ type step struct {
 	track *Track
 }
 
-func (r *Recording) play(s *Session) {
+func (r *Recording) play(s *specs.Session) {
 	p := &Playback{Session: s, Verbatim: r.Verbatim, Credentials: r.Credentials, recording: r, roots: map[string]bool{}, leftOut: map[string]int{}}
 	p.guard = newGuard(s.Target.Password)
 	for i := range p.choices {
 		p.choices[i] = choices{map[choice]string{}, map[choice]any{}, map[choice]int{}}
 	}
 	var replayer Replayer = plainReplayer{}
-	if replay := s.Target.Suite.Replay; replay != nil {
-		replayer = replay(p)
+	if protocol, ok := s.Target.Suite.Replay.(Protocol); ok {
+		replayer = protocol(p)
 	}
 	if !r.Verbatim {
 		s.Defer(replayer.CleanUp)
@@ -207,7 +208,7 @@ func (p *Playback) awaitAnswers() {
 }
 
 func (p *Playback) awaitResent(t *Track, done func() bool) bool {
-	p.run(netem.Forever, func() bool { return t.Resending == 0 || done() })
+	p.Wait(time.Hour, func() bool { return t.Resending == 0 || done() }) // the player gives up long before
 	return p.Wait(answerTime, done)
 }
 
@@ -256,33 +257,23 @@ func (p *Playback) act(st step) {
 }
 
 func (t *Track) dial() {
-	s, target := t.Session, t.recording.Target
-	if wait := target.Pacer.Reserve(); wait > 0 {
-		s.Sleep(wait)
-	}
-	opening := &opening{Handler: trackHandler{t}}
-	c := s.network.Dial(target.Endpoint, t.Format)
-	s.conns, t.conn = append(s.conns, c), c
-	c.Handle(opening)
-	c.Impair(s.link, s.job.seed()+uint64(t.Number))
 	var observe func(*netem.Event)
-	c.Record(t.Number, "", func(e *netem.Event) {
+	t.DialObserved(t.recording.Target, t.Number, func(c *netem.Conn) netem.Handler {
+		t.conn = c
+		return trackHandler{t}
+	}, func(e *netem.Event) {
 		if observe == nil {
 			observe = t.Playback.recording.Open(t.recording, e.Flow)
 		}
 		observe(e)
 	})
-	s.run(netem.Forever, func() bool { return c.Opened() || opening.err != nil })
-	if !c.Opened() {
-		s.end(reports.Inconclusive, Unreachable, "%v", []any{opening.err})
-	}
 }
 
 type trackHandler struct{ *Track }
 
 func (h trackHandler) Receive(packet []byte) {
 	if len(h.answers[1].list) > netem.MaxEvents+2*len(h.recording.Events) {
-		h.loop.Abort(fmt.Errorf("the target floods us: %w", netem.ErrFlood))
+		h.Abort(fmt.Errorf("the target floods us: %w", netem.ErrFlood))
 		return
 	}
 	h.read[1](bytes.Clone(packet))
@@ -293,7 +284,7 @@ func (h trackHandler) Closed(why error) {
 	if errors.Is(why, io.EOF) || errors.Is(why, netem.ErrReset) {
 		h.answers[1].add(closeKey, nil, h.Leaving)
 	} else if errors.Is(why, netem.ErrUnreachable) && h.conn.Opened() {
-		h.loop.Abort(why)
+		h.Abort(why)
 	}
 }
 
@@ -331,7 +322,7 @@ func (p *Playback) hangUp() {
 }
 
 func (p *Playback) plain(text string) string {
-	if !strings.Contains(text, p.prefix) {
+	if !strings.Contains(text, p.Name("")) {
 		return text
 	}
 	if p.unmove == nil {

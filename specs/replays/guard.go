@@ -1,4 +1,4 @@
-package specs
+package replays
 
 import (
 	"bytes"

@@ -1,4 +1,5 @@
-package specs
+// Package replays plays the clients of a capture against a live server, and compares its answers with the recorded ones.
+package replays
 
 import (
 	"fmt"
@@ -7,15 +8,19 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
-// Replay makes a protocol's part of one `mqdrill replay`. A suite that has none
+// Protocol makes a protocol's part of one `mqdrill replay`. A suite that has none
 // can still be replayed with --verbatim, and its answers are then compared byte by byte.
 //
 // The recorded answers and the live ones are read by the same code, which says
 // what each packet means and leaves out what a server is free to choose. The
 // rest is done for it: waiting, pairing, comparing and reporting.
-type Replay func(*Playback) Replayer
+type Protocol func(*Playback) Replayer
+
+// Replays implements [replays.Protocol].
+func (Protocol) Replays() {}
 
 // Replayer is a protocol's part of one replay. The versions of a protocol share one.
 type Replayer interface {
@@ -39,7 +44,7 @@ type Player interface {
 type Track struct {
 	*Playback
 	// Suite and Format are the recorded flow's.
-	Suite  *Suite
+	Suite  *specs.Suite
 	Format codec.Format
 	// Number counts the flows from 1.
 	Number int
@@ -83,7 +88,7 @@ func (p *Playback) Move(pattern, name string) string {
 	if p.Verbatim || name == "" {
 		return name
 	}
-	root := strings.Replace(pattern, "%s", p.prefix, 1)
+	root := strings.Replace(pattern, "%s", p.Name(""), 1)
 	if !p.roots[root] {
 		p.roots[root] = true
 		p.unmove = nil
@@ -216,7 +221,7 @@ func Content(payload []byte) string {
 	return fmt.Sprintf("%s crc=%08x", codec.Brief(payload), crc32.ChecksumIEEE(payload))
 }
 
-// plainReplayer serves a suite that has no [Replay] of its own.
+// plainReplayer serves a suite that has no [Protocol] of its own.
 type plainReplayer struct{ *Track }
 
 func (plainReplayer) Flow(t *Track) Player    { return plainReplayer{t} }

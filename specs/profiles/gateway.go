@@ -1,4 +1,4 @@
-package specs
+package profiles
 
 import "github.com/mqdrill/mqdrill/specs/userfile"
 

@@ -1,0 +1,42 @@
+package profiles
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// Setting is a key of a profile's features, fixtures or timing. A suite
+// declares those that it reads, so that a profile can be checked and `probe` can write one.
+type Setting struct {
+	Section string
+	Key     string
+	Default string
+	Help    string
+	Secret  bool
+	// Parse, if set, returns a value in its plain form, or what is wanted in its place.
+	Parse func(string) (string, error)
+}
+
+// The sections of a profile that hold settings.
+const (
+	Features = "features"
+	Fixtures = "fixtures"
+	Timing   = "timing"
+)
+
+// Between narrows the range of a number.
+func (s *Setting) Between(least, most float64) *Setting {
+	s.Parse = func(v string) (string, error) {
+		if n, err := strconv.ParseFloat(v, 64); err != nil || !(n >= least && n <= most) {
+			return "", fmt.Errorf("a number from %g to %g", least, most)
+		}
+		return v, nil
+	}
+	return s
+}
+
+// Checked gives a fixture a syntax. check's error says what is wanted, and completes "KEY needs ...".
+func (s *Setting) Checked(check func(string) error) *Setting {
+	s.Parse = func(v string) (string, error) { return v, check(v) }
+	return s
+}
