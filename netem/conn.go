@@ -67,6 +67,8 @@ type pipe interface {
 // Conn is our end of a stream, or of an exchange of datagrams with one address.
 // Set it up with Handle, Impair, Aim and Record before its loop next runs.
 type Conn struct {
+	ration *ration
+
 	loop    *Loop
 	side    codec.Side
 	info    Info
@@ -229,6 +231,7 @@ func (c *Conn) Discard() {
 	c.sealed, c.deaf, c.notified = true, true, true
 	c.closePipe(false)
 	c.StopRecording()
+	c.ration.release()
 }
 
 // StopRecording ends the connection's flow in the trace.
@@ -316,6 +319,7 @@ func (c *Conn) arrive(data []byte, text bool) {
 	}
 	if !c.deaf {
 		c.frame(data)
+		c.keepRation()
 	}
 }
 
@@ -342,6 +346,9 @@ func (c *Conn) frame(data []byte) {
 }
 
 func (c *Conn) admit(packet []byte) {
+	if c.ration != nil && c.tap == nil {
+		c.ration.unrecorded += int64(len(packet) + eventWeight)
+	}
 	switch {
 	case c.deaf:
 	case len(c.faults) == 0 || c.outgoingOnly:

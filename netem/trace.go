@@ -1,6 +1,7 @@
 package netem
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -54,6 +55,11 @@ func (t *Trace) Share() (end func()) {
 		if t.flooded {
 			t.cut()
 		}
+		for _, e := range t.Events {
+			if e.Kind == Opened && e.Flow != nil { // its Info lies within the connection, which leads to every packet that is still unread
+				e.Flow.Info = new(*e.Flow.Info)
+			}
+		}
 	}
 }
 
@@ -94,4 +100,41 @@ func (t *Trace) Add(e *Event) error {
 	}
 	t.Events = append(t.Events, t.Secrets.Redacted(t.Format, e))
 	return nil
+}
+
+// ration is a connection's part of the traces' budget.
+type ration struct {
+	unrecorded int64 // the weight of the packets that no trace has counted
+	taken      int64 // of sharedWeight
+}
+
+// Ration puts under the budget of [Trace.Share] what a trace does not see: the connection's unfinished
+// packet, and all that it receives while it is not recorded. [Conn.Discard] gives that back.
+func (c *Conn) Ration() { c.ration = new(ration) }
+
+func (r *ration) release() {
+	if r != nil {
+		sharedWeight.Add(-r.taken)
+		*r = ration{}
+	}
+}
+
+// keepRation ends a connection that takes too much. If it is recorded its exchange ends too, so that nobody takes that for the peer's close.
+func (c *Conn) keepRation() {
+	r := c.ration
+	if r == nil || c.deaf {
+		return
+	}
+	weight := r.unrecorded + 2*int64(len(c.framer.Held())) // the tap holds it too
+	total := sharedWeight.Add(weight - r.taken)
+	r.taken = weight
+	if (total <= maxShared || weight <= ownShare) && !errors.Is(c.loop.err, ErrFlood) {
+		return
+	}
+	if c.tap != nil {
+		c.loop.Abort(fmt.Errorf("the target floods us: %w", ErrFlood))
+	} else {
+		c.hangUp(ErrFlood)
+	}
+	c.Discard()
 }

@@ -101,6 +101,9 @@ func (s *Session) adopt(c *netem.Conn, label string, h netem.Handler, faults []*
 	s.conns = append(s.conns, c)
 	c.Handle(h)
 	c.Aim(faults...)
+	if !s.Target.Reference {
+		c.Ration()
+	}
 	if !s.settled {
 		c.Impair(s.link, s.job.seed()+uint64(len(s.conns)))
 		c.Record(len(s.conns), label, s.observe)
