@@ -2,6 +2,8 @@ package netem_test
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/mqdrill/mqdrill/netem"
@@ -28,6 +30,12 @@ func TestTracesShareOneBudget(t *testing.T) {
 		end := bystander.Share()
 		if err := bystander.Add(packet); err != nil {
 			t.Errorf("a small exchange beside the floods: %v", err)
+		}
+		p := newPair(t, netem.TCP)
+		p.conn.Ration()
+		p.send(slices.Repeat([]string{strings.Repeat("x", 100_000)}, 20)...)
+		if !errors.Is(p.client.why, netem.ErrFlood) || len(p.client.got) > 11 {
+			t.Errorf("a connection that no trace records took %d packets, and ended with %v", len(p.client.got), p.client.why)
 		}
 		for _, end := range append(ends, end) {
 			end()

@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,9 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/shell"
 )
+
+// runMemory is where the collector starts to work harder. What a flooding target can make a run hold is below it.
+const runMemory = 448 << 20
 
 // runArgs are the words of a `run` that say what its target is.
 type runArgs struct {
@@ -65,6 +69,7 @@ func runCommand() *cobra.Command {
 
 		ctx, cancel := limit()
 		defer cancel()
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), runMemory)))
 		err = certify.Run(ctx, o, report)
 		progress.stop()
 		if err != nil {
