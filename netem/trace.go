@@ -134,7 +134,7 @@ func (c *Conn) keepRation() {
 	if c.tap != nil {
 		c.loop.Abort(fmt.Errorf("the target floods us: %w", ErrFlood))
 	} else {
-		c.hangUp(ErrFlood)
+		c.notify(ErrFlood)
 	}
 	c.Discard()
 }

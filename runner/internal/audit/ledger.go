@@ -117,7 +117,7 @@ func (a *Account) Observe(e *netem.Event) {
 		}
 	default:
 	}
-	if a.events < loginEvents {
+	if e.Kind == netem.Opened || a.events < loginEvents && len(e.Data) > recentBytes {
 		a.learn(e)
 	}
 	a.remember(e)

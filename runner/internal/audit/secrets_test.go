@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
@@ -220,5 +223,25 @@ func TestNoHeaderLeadsOutOfAReplay(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Such a flow's login is never shown, and may be long past when the finding comes.
+func TestASecretIsLearnedFromAFlowThatIsNotListed(t *testing.T) {
+	for _, between := range []int{20, 5000} {
+		var packets [][]byte
+		var f *capturetest.Flow
+		for i := range audit.MaxListed + 1 {
+			f = capturetest.NewFlow(fmt.Sprint("10.0.0.7:", 40000+i), "10.0.0.1:1883")
+			login := &mqtt.Connect{Version: mqtt.V311, ClientID: fmt.Sprint(i), CleanStart: true, Username: new("ann"), Password: new(secret)}
+			packets = append(append(packets, f.Handshake()...), f.Send(codec.Client, mqtt.V311.Encode(login)))
+		}
+		for _, topic := range append(slices.Repeat([]string{"t"}, between), "#") {
+			packets = append(packets, f.Send(codec.Client, mqtt.V311.Encode(&mqtt.Publish{Topic: topic, Payload: []byte(secret)})))
+		}
+		r := check(t, new(specs.Profile), capturetest.File(packets...))
+		if shown := fmt.Sprint(r.Findings); !strings.Contains(shown, "*******") || strings.Contains(shown, "hunter2") {
+			t.Errorf("after %d packets: %s", between, shown)
+		}
 	}
 }

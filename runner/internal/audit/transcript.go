@@ -33,6 +33,9 @@ type recent struct {
 type slot struct {
 	netem.Event
 	size int // of the whole packet, of which Data may be the start
+	// unlearned is the flow's account while this is one of its first events, and has not been searched for secrets.
+	// That waits until the flow is shown or outlives the slot, which few do.
+	unlearned *Account
 }
 
 func (a *Account) remember(e *netem.Event) {
@@ -48,6 +51,13 @@ func (a *Account) remember(e *netem.Event) {
 	}
 	r := &a.ledger.recent
 	slot := &r.slots[r.count%recentEvents]
+	if earlier := slot.unlearned; earlier != nil && earlier.panels != nil {
+		earlier.learn(&slot.Event)
+	}
+	slot.unlearned = nil
+	if a.events <= loginEvents {
+		slot.unlearned = a
+	}
 	data := append(slot.Data[:0], e.Data[:min(len(e.Data), recentBytes)]...)
 	slot.Event, slot.size = *e, len(e.Data)
 	slot.Data = data
@@ -103,11 +113,17 @@ func (a *Account) line(e *netem.Event, size int) reports.Line {
 func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line {
 	var shown []*slot
 	r := &a.ledger.recent
+	for i := range r.slots {
+		if s := &r.slots[i]; s.unlearned == a {
+			s.unlearned = nil
+			a.learn(&s.Event)
+		}
+	}
 	for i := r.count - 1; i >= max(r.count-recentEvents, 0) && len(shown) < leadLines; i-- {
 		switch s := &r.slots[i%recentEvents]; {
 		case s.Flow != a.flow:
 		case i == r.count-1 && latest != nil && latest.Kind == netem.Packet:
-			shown = append(shown, &slot{*latest, len(latest.Data)})
+			shown = append(shown, &slot{Event: *latest, size: len(latest.Data)})
 		default:
 			shown = append(shown, s)
 		}
