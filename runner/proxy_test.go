@@ -33,7 +33,7 @@ func TestTheProxyAimsFaultsAndChargesThemToNobody(t *testing.T) {
 		t.Errorf("the client got %q", got)
 	}
 	// The server gets SAY first, which is our doing.
-	converse(t, urls[0], "LOGIN sesame\nSAY a\n", 100)
+	converse(t, urls[0], "LOGIN sesame\nSAY sesame\n", 100)
 	e.code, e.output = stop()
 	e.want(130, "drop SAID", `SAID "b"`, "0 findings").wantNoTrace("sesame")
 }

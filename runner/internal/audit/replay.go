@@ -259,7 +259,7 @@ func (c liveCapture) add(a *Account, e *netem.Event) {
 	if c.out == nil {
 		return
 	}
-	masked := a.secrets.Redacted(a.readings[0].Format, e)
+	masked := a.Redacted(e)
 	c.out.Add(&masked)
 }
 

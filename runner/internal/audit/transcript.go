@@ -81,6 +81,12 @@ func (a *Account) learn(e *netem.Event) {
 	}
 }
 
+// Redacted returns a copy of one of the flow's events without any secret that is known, or that the flow has shown.
+func (a *Account) Redacted(e *netem.Event) netem.Event {
+	a.learn(e)
+	return a.secrets.Redacted(a.readings[0].Format, e)
+}
+
 // line words an event, without its secrets.
 func (a *Account) line(e *netem.Event, size int) reports.Line {
 	a.learn(e)

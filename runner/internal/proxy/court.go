@@ -91,7 +91,7 @@ func (c *court) hear(id int, legs [2]*netem.Conn, fits []*specs.Target) {
 			// The log shows each packet as its sender sent it.
 			logged := c.Log && e.Kind != netem.Ended && (len(c.benches) == 1 || e.From == codec.Side(i) || e.Kind == netem.Injected)
 			if b.captured += len(e.Data); logged || b.captured <= maxCapture || e.Kind == netem.Ended {
-				shown := c.secrets.Redacted(format, e)
+				shown := account.Redacted(e)
 				if b.captured <= maxCapture || e.Kind == netem.Ended {
 					b.capture.Add(&shown)
 					e.Frame = b.capture.Frames()
