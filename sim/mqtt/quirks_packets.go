@@ -58,6 +58,19 @@ func streamDefects(q *sim.Quirks[Parts]) {
 		func(p *Parts) { p.Wrap(onePacketPerRead) })
 	q.Defect("accepts-text-frames", "takes packets in WebSocket text frames", "MQTT-6.0.0-1", func(p *Parts) { p.Wrap(acceptsText) })
 	q.Defect("old-subprotocol", `knows only the WebSocket subprotocol "mqttv3.1"`, "MQTT-6.0.0-4", func(p *Parts) { p.Subprotocols = []string{"mqttv3.1"} })
+	q.Defect("busy-needs-whole-packets", "reads only every 300 ms, and loses its place when a packet comes in several reads", framingRules, func(p *Parts) {
+		const busy = 300 * time.Millisecond
+		p.Wrap(sim.Late(busy))
+		p.Wrap(func(s *sim.Shim) {
+			screen(s, func() bool {
+				apart := s.Port.Info().SplitIn && s.Port.Info().SplitOver >= busy
+				if apart {
+					s.Port.Close()
+				}
+				return !apart
+			})
+		})
+	})
 }
 
 const framingRules = "MQTT-6.0.0-2 mqtt311:MQTT-7.1.1-1 mqtt5:MQTT-4.2.0-1"
@@ -165,6 +178,23 @@ func connectDefects(q *sim.Quirks[Parts]) {
 	q.Defect("never-times-out", "never drops a silent client", "mqtt311:MQTT-3.1.2-24 mqtt5:MQTT-3.1.2-22", func(p *Parts) {
 		p.Retime(KeepAliveTimer, func(time.Duration) time.Duration { return Never })
 	})
+	q.Defect("ignores-keep-alive", "drops every client after 30 s of silence, whatever its Keep Alive", "mqtt311:MQTT-3.1.2-24 mqtt5:MQTT-3.1.2-22", func(p *Parts) {
+		p.Retime(KeepAliveTimer, func(time.Duration) time.Duration { return 30 * time.Second })
+	})
+	q.Defect("refuses-takeover", "turns a client away while its earlier connection is open", "mqtt311:MQTT-3.1.4-2 mqtt5:MQTT-3.1.4-3", receives(func(c *Conn, p *mqtt.Connect) bool {
+		if s := c.Broker.Lookup(c.front, p.ClientID); s != nil && s.Conn != nil && s.Conn != c {
+			c.Broker.Refuse(c, mqtt.ServerUnavailable)
+		}
+		return !c.Ended
+	}))
+	q.Defect("closes-on-unknown-level", "closes on an unknown protocol level without a CONNACK", "mqtt311:MQTT-3.1.2-2",
+		sends(func(_ *Conn, a *mqtt.Connack) bool { return a.Code != mqtt.RefusedProtocolVersion }))
+	q.Defect("one-return-code", "gives the return code 5 for every refusal", "mqtt311:MQTT-3.1.2-2", sends(func(_ *Conn, a *mqtt.Connack) bool {
+		if a.Code != mqtt.Success {
+			a.Code = mqtt.RefusedNotAuthorized
+		}
+		return true
+	}))
 }
 
 // requestDefects are the defects in acknowledging SUBSCRIBE and UNSUBSCRIBE.
@@ -190,4 +220,10 @@ func requestDefects(q *sim.Quirks[Parts]) {
 	})
 	q.Defect("folds-client-ids", "takes client identifiers that differ in case for one", "MQTT-3.1.3-2",
 		receives(func(_ *Conn, p *mqtt.Connect) bool { p.ClientID = strings.ToLower(p.ClientID); return true }))
+	q.Defect("unsuback-per-filter", "sends an UNSUBACK for each filter", "MQTT-3.10.4-6", sends(func(c *Conn, a *mqtt.Unsuback) bool {
+		for range len(a.Codes) - 1 {
+			c.write(a)
+		}
+		return true
+	}))
 }

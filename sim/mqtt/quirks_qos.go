@@ -64,6 +64,13 @@ func receiverDefects(q *sim.Quirks[Parts]) {
 	q.Defect("forwards-every-copy", "delivers each copy of a QoS 2 message", "mqtt311:MQTT-4.3.3-2 mqtt5:MQTT-4.3.3-10", func(p *Parts) {
 		around(p, func(c *Conn, m *mqtt.Publish, handle func()) { delete(c.Session.Received, m.ID); handle() })
 	})
+	q.Defect("drops-resent-publish", "takes every PUBLISH with DUP 1 for one that it has had, and only acknowledges it", "mqtt311:MQTT-4.3.2-2 mqtt311:MQTT-4.3.3-2 mqtt5:MQTT-4.3.2-4 mqtt5:MQTT-4.3.2-5 mqtt5:MQTT-4.3.3-8",
+		receives(func(c *Conn, m *mqtt.Publish) bool {
+			if m.Dup && c.Session != nil {
+				c.Session.answer(m, mqtt.Success, c)
+			}
+			return !m.Dup
+		}))
 }
 
 // senderDefects are the defects of a broker that sends a message.
@@ -113,4 +120,15 @@ func senderDefects(q *sim.Quirks[Parts]) {
 		})(p)
 	})
 	q.Defect("retries-while-connected", "resends an unacknowledged PUBLISH every second, as 3.1.1 allowed", "mqtt5:MQTT-4.4.0-1", resendOnTimer)
+	q.Defect("skips-to-pubrel", "resends a PUBREL for a message whose PUBREC never came", "mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.3-3", resumes(func(c *Conn) {
+		for _, d := range c.Session.Unacked {
+			d.Released = d.QoS == mqtt.QoS2
+		}
+	}))
+	q.Defect("repeats-qos0", "delivers each QoS 0 message twice", "MQTT-4.3.1-1", sends(func(c *Conn, m *mqtt.Publish) bool {
+		if m.QoS == mqtt.QoS0 {
+			c.write(m)
+		}
+		return true
+	}))
 }

@@ -61,6 +61,27 @@ func routingDefects(q *sim.Quirks[Parts]) {
 		resume := p.Resume
 		p.Resume = func(c *Conn) { resume(c); slices.Reverse(c.Session.Queue) }
 	})
+	q.Defect("queue-comes-late", "sends a returning client its queue after 30 s, and newer messages at once", ordered, resumes(func(c *Conn) {
+		s := c.Session
+		queued := slices.DeleteFunc(slices.Clone(s.Queue), func(d *Delivery) bool { return d.ID != 0 })
+		s.Queue = nil
+		c.Broker.After(30*time.Second, func() {
+			s.Queue = append(s.Queue, queued...)
+			if s.Conn != nil {
+				s.Conn.Flush()
+			}
+		})
+	}))
+	q.Defect("one-message-comes-late", "routes its 20th message after 30 s", "mqtt311:MQTT-4.6.0-6 mqtt5:MQTT-4.6.0-5", func(p *Parts) {
+		publish, n := p.Publish, 0
+		p.Publish = func(m *Message) bool {
+			if n++; n != 20 {
+				return publish(m)
+			}
+			p.Broker.After(30*time.Second, func() { publish(m) })
+			return true
+		}
+	})
 }
 
 // matchesBy gives the broker a matcher of its own.
@@ -117,4 +138,6 @@ func matchingDefects(q *sim.Quirks[Parts]) {
 	} {
 		q.Defect(d.name, d.summary, d.rules, matchesBy(func(filter, topic string) bool { return mqtt.Match(d.normalise(filter), d.normalise(topic)) }))
 	}
+	q.Defect("delivers-in-lower-case", "writes the topic of a delivery in lower case", "MQTT-4.7.3-4",
+		sends(func(_ *Conn, m *mqtt.Publish) bool { m.Topic = strings.ToLower(m.Topic); return true }))
 }

@@ -214,4 +214,27 @@ func subscriptionDefects(q *sim.Quirks[Parts]) {
 		around(p, func(c *Conn, _ *mqtt.Unsubscribe, handle func()) { abandon(&c.Session.Flow); handle() })
 		OnSend(p, func(_ *Conn, a *mqtt.Ack) bool { return a.Kind != mqtt.PUBREL || a.Code == mqtt.Success })
 	})
+	q.Defect("unsubscribes-everybody", "removes a filter from every client that has it", "MQTT-4.5.0-1", func(p *Parts) {
+		unsubscribe := p.Unsubscribe
+		p.Unsubscribe = func(_ *Session, filter string) bool {
+			for _, s := range p.Broker.Sessions() {
+				unsubscribe(s, filter)
+			}
+			return true
+		}
+	})
+	q.Defect("refuses-resubscribe", "refuses a filter that the client already has", "MQTT-3.8.4-3", func(p *Parts) {
+		authorize := p.Authorize
+		p.Authorize = func(s *Session, a Access, topic string) bool {
+			return (a != Subscribing || s.Subscriptions[topic] == nil) && authorize(s, a, topic)
+		}
+	})
+	q.Defect("closes-after-last-unsubscribe", "closes the connection of a client that has removed its last subscription", "MQTT-3.10.4-1", func(p *Parts) {
+		around(p, func(c *Conn, _ *mqtt.Unsubscribe, handle func()) {
+			handle()
+			if len(c.Session.Subscriptions) == 0 {
+				p.Close(c)
+			}
+		})
+	})
 }

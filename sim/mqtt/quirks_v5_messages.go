@@ -98,6 +98,23 @@ func optionDefects(q *sim.Quirks[Parts]) {
 	})
 	q.Defect("one-subscription-id", "sends one copy for overlapping subscriptions, with one of their identifiers", "mqtt5:MQTT-3.3.4-3 mqtt5:MQTT-3.3.4-4",
 		onDeliver5(func(_ *Session, d *Delivery) { d.SubscriptionIDs = d.SubscriptionIDs[:min(1, len(d.SubscriptionIDs))] }))
+	q.Defect("retain-as-published-sets-flag", "sets RETAIN on every message for a subscription with Retain As Published", "mqtt5:MQTT-3.3.1-13",
+		onDeliver5(func(s *Session, d *Delivery) {
+			sub := s.Subscriptions[d.Topic]
+			d.Retain = d.Retain || sub != nil && sub.RetainAsPublished
+		}))
+	q.Defect("resubscribe-keeps-identifier", "keeps the old identifier when a filter is given again with none", "mqtt5:MQTT-3.8.4-3", func(p *Parts) {
+		subscribe := p.Subscribe
+		p.Subscribe = func(sub *Subscription) bool {
+			if old := sub.Session.Subscriptions[sub.Filter]; old != nil && sub.ID == 0 {
+				sub.ID = old.ID
+			}
+			return subscribe(sub)
+		}
+	})
+	q.Defect("unsubscribe-forgets-ids", "answers a PUBREC with 0x92 once the subscription has been removed", "mqtt5:MQTT-3.10.4-3", func(p *Parts) {
+		around(p, func(c *Conn, _ *mqtt.Unsubscribe, handle func()) { abandon(&c.Session.Flow); handle() })
+	})
 }
 
 // sharingDefects are the defects in shared subscriptions.

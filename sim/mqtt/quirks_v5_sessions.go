@@ -132,4 +132,11 @@ func limitDefects(q *sim.Quirks[Parts]) {
 			m.Props = slices.DeleteFunc(m.Props, func(p mqtt.Property) bool { return p.ID == mqtt.TopicAlias && m.Topic != "" })
 		}
 	}))
+	q.Defect("refills-quota-once", "stops sending after twice the client's Receive Maximum", "mqtt5:MQTT-4.5.0-1", func(p *Parts) {
+		sent := map[*Conn]int{}
+		OnSend(p, func(c *Conn, _ *mqtt.Publish) bool {
+			sent[c]++
+			return sent[c] <= 2*int(c.Client.ReceiveMaximum)
+		})
+	})
 }

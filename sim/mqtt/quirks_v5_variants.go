@@ -24,6 +24,7 @@ func variants5(q *sim.Quirks[Parts]) {
 	variant5("small-limits", "states a Receive Maximum of 10 and a Maximum Packet Size of 128 KiB", func(p *Parts) {
 		p.ReceiveMaximum, p.MaximumPacketSize = 10, 128<<10
 	})
+	variant5("receive-maximum-1", "states a Receive Maximum of 1", func(p *Parts) { p.ReceiveMaximum = 1 })
 	variant5("server-keep-alive", "imposes a Keep Alive of 20 s", func(p *Parts) { p.ServerKeepAlive = 20 })
 	variant5("caps-session-expiry", "keeps sessions for two minutes at most", func(p *Parts) { p.MaxSessionExpiry = 120 })
 	variant5("keeps-every-session", "gives a session that has no expiry interval one of 5 s", sends(func(c *Conn, a *mqtt.Connack) bool {

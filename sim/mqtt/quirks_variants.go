@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -110,6 +112,29 @@ func variants(q *sim.Quirks[Parts]) {
 			return allowed
 		}
 	}, suite311)
+
+	q.Variant("repeats-pubrec", "repeats the PUBREC of each unreleased message when a session resumes", resumes(func(c *Conn) {
+		for _, id := range slices.Sorted(maps.Keys(c.Session.Received)) {
+			c.send(&mqtt.Ack{Kind: mqtt.PUBREC, ID: id})
+		}
+	}))
+	q.Variant("paces-queue", "sends a returning client its queue one message every 10 s", paceQueue)
+	q.Variant("small-packets", "takes no packet over 256 bytes, which it can state only in 5.0", func(p *Parts) { p.MaximumPacketSize = 256 })
+	q.Variant("limits-keep-alive", "refuses a Keep Alive of over 30 s", refusesKeepAlive(func(n uint16) bool { return n == 0 || n > 30 }))
+	q.Variant("needs-long-keep-alive", "refuses a Keep Alive of under 10 s", refusesKeepAlive(func(n uint16) bool { return n < 10 }))
+	q.Variant("plain-topics", "does not authorise topics that have spaces or dots", func(p *Parts) {
+		authorize := p.Authorize
+		p.Authorize = func(s *Session, a Access, topic string) bool {
+			return !strings.ContainsAny(topic, " .") && authorize(s, a, topic)
+		}
+	})
+	q.Variant("closes-on-odd-topics", "closes on a PUBLISH whose topic has a space, a dot or a character that is not ASCII", receives(func(c *Conn, m *mqtt.Publish) bool {
+		odd := strings.ContainsFunc(m.Topic, func(r rune) bool { return r == ' ' || r == '.' || r > unicode.MaxASCII })
+		if odd {
+			c.Broker.Refuse(c, mqtt.TopicNameInvalid)
+		}
+		return !odd
+	}))
 }
 
 func grantAtMost(qos mqtt.QoS) func(*Parts) {
@@ -202,4 +227,38 @@ func overlook(p *Parts, rules string) {
 		}
 		return packet, err
 	}
+}
+
+// refusesKeepAlive turns a CONNECT away over its Keep Alive, for which there is no code: 3.1.1's is that of a rejected identifier.
+func refusesKeepAlive(refuses func(seconds uint16) bool) func(*Parts) {
+	return receives(func(c *Conn, p *mqtt.Connect) bool {
+		if refuses(p.KeepAlive) {
+			c.Broker.Refuse(c, mqtt.ClientIDNotValid)
+		}
+		return !c.Ended
+	})
+}
+
+// paceQueue holds newer messages behind those that were queued, so that they stay in order.
+func paceQueue(p *Parts) {
+	backlog, deliver := map[*Session][]*Delivery{}, p.Deliver
+	p.Deliver = func(s *Session, d *Delivery) {
+		if away := s.Conn == nil && d.QoS > mqtt.QoS0; away || len(backlog[s]) > 0 {
+			backlog[s] = append(backlog[s], d)
+		} else {
+			deliver(s, d)
+		}
+	}
+	resumes(func(c *Conn) {
+		var next func()
+		next = func() {
+			if s := c.Session; !c.Ended && len(backlog[s]) > 0 {
+				d := backlog[s][0]
+				backlog[s] = backlog[s][1:]
+				deliver(s, d)
+				p.Broker.After(10*time.Second, next)
+			}
+		}
+		p.Broker.After(0, next)
+	})(p)
 }

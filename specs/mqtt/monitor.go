@@ -17,7 +17,6 @@ const maxSessions = 4096
 type monitor struct {
 	*specs.Watch
 	v        mqtt.Version
-	ext      Extension
 	decoder  mqtt.Decoder
 	sessions map[sessionKey]*ledger
 	flows    uint32
@@ -30,25 +29,25 @@ type sessionKey struct {
 	clientID string
 }
 
-func newMonitor(w *specs.Watch, v mqtt.Version, ext Extension) *monitor {
-	return &monitor{Watch: w, v: v, ext: ext, sessions: map[sessionKey]*ledger{}}
+func newMonitor(w *specs.Watch, v mqtt.Version) *monitor {
+	return &monitor{Watch: w, v: v, sessions: map[sessionKey]*ledger{}}
 }
 
-// Flow is what the monitor knows of one connection.
-type Flow struct {
+// flow is what the monitor knows of one connection.
+type flow struct {
 	*specs.Watch
-	Net *netem.Flow
-	// Connect and Connack are nil until a legal one has been seen.
-	Connect *mqtt.Connect
-	Connack *mqtt.Connack
-	// Whole is set while every packet of the connection has been seen, and was in order.
-	Whole bool
+	net *netem.Flow
+	// connect and connack are nil until a legal one has been seen.
+	connect *mqtt.Connect
+	connack *mqtt.Connack
+	// whole is set while every packet of the connection has been seen, and was in order.
+	whole bool
 
 	m        *monitor
 	serial   uint32
 	version  mqtt.Version
-	extra    func(*netem.Event, mqtt.Packet)
-	muted    bool // it is of another version or protocol
+	v5       *flow5 // the rules that are new in 5.0, or nil
+	muted    bool   // it is of another version or protocol
 	sides    [2]flowSide
 	ledger   *ledger
 	requests map[uint16]request
@@ -63,16 +62,16 @@ type flowSide struct {
 }
 
 // Flow implements [specs.Monitor].
-func (m *monitor) Flow(flow *netem.Flow) func(*netem.Event) {
+func (m *monitor) Flow(net *netem.Flow) func(*netem.Event) {
 	m.flows++
-	f := &Flow{Watch: m.Watch, Net: flow, Whole: !flow.Midstream, m: m, serial: m.flows, version: m.v, ledger: &ledger{}}
-	if m.ext.Rules != nil {
-		f.extra = m.ext.Rules(f)
+	f := &flow{Watch: m.Watch, net: net, whole: !net.Midstream, m: m, serial: m.flows, version: m.v, ledger: &ledger{}}
+	if m.v == mqtt.V5 {
+		f.v5 = &flow5{w: f}
 	}
 	return f.observe
 }
 
-func (f *Flow) observe(e *netem.Event) {
+func (f *flow) observe(e *netem.Event) {
 	if f.muted {
 		return
 	}
@@ -85,7 +84,7 @@ func (f *Flow) observe(e *netem.Event) {
 		if b := f.sides[e.From].breach; b == nil || b.at != e.At {
 			f.sides[codec.Client].breach, f.sides[codec.Server].breach = nil, nil
 		}
-		if f.sides[e.From].spoke = true; f.Connect == nil && e.From == codec.Client {
+		if f.sides[e.From].spoke = true; f.connect == nil && e.From == codec.Client {
 			clear(f.m.sessions) // this connection may move any of them on
 		}
 		f.doubt()
@@ -95,25 +94,22 @@ func (f *Flow) observe(e *netem.Event) {
 		f.ended(e)
 	default:
 	}
-	if f.extra != nil {
-		f.extra(e, nil)
-	}
 }
 
 // doubt gives up what depends on having seen the whole of an orderly conversation.
-func (f *Flow) doubt() {
-	f.Whole, f.requests = false, nil
+func (f *flow) doubt() {
+	f.whole, f.requests = false, nil
 	// The count of steps goes on, as another connection of the session may be comparing places.
 	f.ledger.sent[codec.Client].flying, f.ledger.sent[codec.Server].flying = nil, nil
 }
 
-func (f *Flow) packet(e *netem.Event) {
+func (f *flow) packet(e *netem.Event) {
 	me := &f.sides[e.From]
-	if me.breach != nil && f.Connect == nil && e.From == codec.Client {
+	if me.breach != nil && f.connect == nil && e.From == codec.Client {
 		me.breach.asked(e.Data) // after a failed opening there is no telling how to read the rest
 		return
 	}
-	first := !me.spoke && !f.Net.Midstream
+	first := !me.spoke && !f.net.Midstream
 	if me.spoke = true; first && !f.opening(e) {
 		return
 	}
@@ -126,7 +122,7 @@ func (f *Flow) packet(e *netem.Event) {
 	} else if b != nil && b.mirroredBy(p) {
 		return
 	}
-	if f.Net.Transport == netem.WebSocket && f.broken(e.From, binaryFrames, !e.Text) {
+	if f.net.Transport == netem.WebSocket && f.broken(e.From, binaryFrames, !e.Text) {
 		f.breach(e, binaryFrames, "packets in binary frames", "%v in a text frame", mqtt.TypeOf(e.Data))
 	}
 	if err != nil {
@@ -137,7 +133,7 @@ func (f *Flow) packet(e *netem.Event) {
 	if me.left {
 		f.fail(e, nothingAfterDisconnect, "nothing after DISCONNECT", "%v", p.Type())
 	}
-	if e.From == codec.Server && f.Connack != nil && f.Connack.Code != mqtt.Success {
+	if e.From == codec.Server && f.connack != nil && f.connack.Code != mqtt.Success {
 		f.fail(e, closesAfterRefusal, "a close after a CONNACK that refuses", "%v", p.Type())
 	}
 	switch p := p.(type) {
@@ -148,12 +144,12 @@ func (f *Flow) packet(e *netem.Event) {
 	default:
 		f.control(e, p, first)
 	}
-	if f.extra != nil {
-		f.extra(e, p)
+	if f.v5 != nil {
+		f.v5.observe(e, p)
 	}
 }
 
-func (f *Flow) decode(e *netem.Event) (mqtt.Packet, error) {
+func (f *flow) decode(e *netem.Event) (mqtt.Packet, error) {
 	if t := mqtt.TypeOf(e.Data); t == mqtt.CONNECT || t == mqtt.CONNACK {
 		return f.version.Decode(e.From, e.Data) // these are kept
 	}
@@ -162,13 +158,13 @@ func (f *Flow) decode(e *netem.Event) (mqtt.Packet, error) {
 }
 
 // opening judges a side's first packet, and reports whether the flow is ours to read.
-func (f *Flow) opening(e *netem.Event) bool {
+func (f *flow) opening(e *netem.Event) bool {
 	t := mqtt.TypeOf(e.Data)
-	if f.Net.Transport == netem.WebSocket {
+	if f.net.Transport == netem.WebSocket {
 		f.handshake(e)
 	}
 	if e.From == codec.Server {
-		if f.Whole && f.broken(e.From, connackFirst, t == mqtt.CONNACK || t == mqtt.AUTH && f.version == mqtt.V5) {
+		if f.whole && f.broken(e.From, connackFirst, t == mqtt.CONNACK || t == mqtt.AUTH && f.version == mqtt.V5) {
 			f.fail(e, connackFirst, "CONNACK as the first packet", "%v", t)
 		}
 		return true
@@ -188,26 +184,26 @@ func (f *Flow) opening(e *netem.Event) bool {
 	return !f.muted
 }
 
-func (f *Flow) handshake(e *netem.Event) {
-	offered := slices.Contains(f.Net.Offered, subprotocol)
+func (f *flow) handshake(e *netem.Event) {
+	offered := slices.Contains(f.net.Offered, subprotocol)
 	if level, _ := mqtt.VersionOf(e.Data); e.From == codec.Client && level != mqtt.V31 && f.broken(e.From, offersSubprotocol, offered) {
-		f.fail(e, offersSubprotocol, `"mqtt" among the subprotocols offered`, "%q", f.Net.Offered)
+		f.fail(e, offersSubprotocol, `"mqtt" among the subprotocols offered`, "%q", f.net.Offered)
 	}
-	if e.From == codec.Server && offered && f.version != mqtt.V31 && f.broken(e.From, selectsSubprotocol, f.Net.Subprotocol == subprotocol) {
-		f.fail(e, selectsSubprotocol, `the subprotocol "mqtt"`, "%q", f.Net.Subprotocol)
+	if e.From == codec.Server && offered && f.version != mqtt.V31 && f.broken(e.From, selectsSubprotocol, f.net.Subprotocol == subprotocol) {
+		f.fail(e, selectsSubprotocol, `the subprotocol "mqtt"`, "%q", f.net.Subprotocol)
 	}
 }
 
-func (f *Flow) control(e *netem.Event, packet mqtt.Packet, first bool) {
+func (f *flow) control(e *netem.Event, packet mqtt.Packet, first bool) {
 	switch p := packet.(type) {
 	case *mqtt.Connect:
 		if first {
-			f.connect(p)
-		} else if f.Connect != nil {
+			f.onConnect(p)
+		} else if f.connect != nil {
 			f.breach(e, oneConnect, "one CONNECT on a connection", "a second CONNECT")
 		}
 	case *mqtt.Connack:
-		f.connack(e, p)
+		f.onConnack(e, p)
 	case *mqtt.Subscribe, *mqtt.Unsubscribe:
 		f.request(e, p)
 	case *mqtt.Suback:
@@ -223,11 +219,11 @@ func (f *Flow) control(e *netem.Event, packet mqtt.Packet, first bool) {
 	}
 }
 
-func (f *Flow) key() sessionKey { return sessionKey{f.Net.Server, f.Connect.ClientID} }
+func (f *flow) key() sessionKey { return sessionKey{f.net.Server, f.connect.ClientID} }
 
-// connect finds the session's ledger at once, since a client need not wait for the CONNACK.
-func (f *Flow) connect(p *mqtt.Connect) {
-	if f.Connect = p; p.Password != nil {
+// onConnect finds the session's ledger at once, since a client need not wait for the CONNACK.
+func (f *flow) onConnect(p *mqtt.Connect) {
+	if f.connect = p; p.Password != nil {
 		p.Password = new("")
 	}
 	if l := f.m.sessions[f.key()]; l != nil && !p.CleanStart {
@@ -235,36 +231,36 @@ func (f *Flow) connect(p *mqtt.Connect) {
 	}
 }
 
-func (f *Flow) connack(e *netem.Event, p *mqtt.Connack) {
-	if f.Connack != nil {
-		if f.Whole {
+func (f *flow) onConnack(e *netem.Event, p *mqtt.Connack) {
+	if f.connack != nil {
+		if f.whole {
 			f.fail(e, oneConnack, "one CONNACK on a connection", "a second CONNACK")
 		}
 		return
 	}
-	if f.Connack = p; f.Connect == nil || p.Code != mqtt.Success {
+	if f.connack = p; f.connect == nil || p.Code != mqtt.Success {
 		return
 	}
-	if f.Connect.CleanStart && f.version != mqtt.V31 && f.broken(e.From, cleanIsAbsent, !p.SessionPresent) {
+	if f.connect.CleanStart && f.version != mqtt.V31 && f.broken(e.From, cleanIsAbsent, !p.SessionPresent) {
 		f.fail(e, cleanIsAbsent, "Session Present 0 after a clean start", "Session Present 1")
 	}
-	if !f.Connect.CleanStart && !p.SessionPresent {
+	if !f.connect.CleanStart && !p.SessionPresent {
 		f.ledger = &ledger{}
 	}
 	f.ledger.latest = max(f.ledger.latest, f.serial)
 	delete(f.m.sessions, f.key())
-	if outlives(f.version, f.Connect) && f.Connect.ClientID != "" && len(f.m.sessions) < maxSessions {
+	if outlives(f.version, f.connect) && f.connect.ClientID != "" && len(f.m.sessions) < maxSessions {
 		f.m.sessions[f.key()] = f.ledger
 	}
 }
 
-func (f *Flow) closed(e *netem.Event) {
+func (f *flow) closed(e *netem.Event) {
 	me, other := &f.sides[e.From], &f.sides[e.From.Other()]
 	me.closed = true
 	if me.left {
 		f.pass(e.From, nothingAfterDisconnect)
 	}
-	if e.From == codec.Server && !other.closed && f.Connack != nil && f.Connack.Code != mqtt.Success {
+	if e.From == codec.Server && !other.closed && f.connack != nil && f.connack.Code != mqtt.Success {
 		f.pass(e.From, closesAfterRefusal)
 	}
 	if b := other.breach; b != nil && e.At-b.servedAt <= closeGrace+f.Slack() {
@@ -274,7 +270,7 @@ func (f *Flow) closed(e *netem.Event) {
 }
 
 // ended reports the breaches that were served and can no longer be refused.
-func (f *Flow) ended(e *netem.Event) {
+func (f *flow) ended(e *netem.Event) {
 	for side := range f.sides {
 		if b := f.sides[side].breach; b != nil && b.served != "" {
 			f.unenforced(e, codec.Side(side).Other(), b)

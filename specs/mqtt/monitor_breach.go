@@ -57,7 +57,7 @@ func answerOwed(packet []byte) (a answer) {
 			return answer{}
 		}
 		r.Bytes("", int(r.Uint16("")))
-		a.t = AnswerTo(qos)
+		a.t = answerTo(qos)
 	case mqtt.PUBREL, mqtt.SUBSCRIBE, mqtt.UNSUBSCRIBE:
 		a.t = t + 1
 	default:
@@ -90,43 +90,43 @@ func (b *breach) mirroredBy(packet mqtt.Packet) bool {
 }
 
 // selfEnforcing are the rules that carry their own duty to close.
-const selfEnforcing Rules = `1.5.3-1 1.5.3-2 3.1.0-2 3.1.2-3 3.3.1-4 3.6.1-1 3.8.1-1 3.8.3-4 3.10.1-1 3.14.1-1 6.0.0-1 |
-	3.1.0-2 3.1.2-1 3.6.1-1 3.8.1-1 3.10.1-1 3.14.1-1 3.15.1-1 6.0.0-1`
+var selfEnforcing = catches(`MQTT-3.1.0-2 MQTT-3.6.1-1 MQTT-3.8.1-1 MQTT-3.10.1-1 MQTT-3.14.1-1 MQTT-6.0.0-1 mqtt311:MQTT-1.5.3-1
+			mqtt311:MQTT-1.5.3-2 mqtt311:MQTT-3.1.2-3 mqtt311:MQTT-3.3.1-4 mqtt311:MQTT-3.8.3-4 mqtt5:MQTT-3.1.2-1 mqtt5:MQTT-3.15.1-1`)
 
 // sendersOnly are the rules whose breach the standard calls neither a Malformed Packet nor a Protocol Error, and which do the receiver no harm.
-const sendersOnly Rules = "| 1.5.5-1 3.3.2-14"
+var sendersOnly = catches("mqtt5:MQTT-1.5.5-1 mqtt5:MQTT-3.3.2-14")
 
 // topicSyntax are the rules whose breach a receiver may also meet by declining the request.
-const topicSyntax Rules = "4.7.1-2 4.7.1-3 4.7.3-1 | 3.3.2-2 4.7.1-1 4.7.1-2 4.7.3-1 4.8.2-1 4.8.2-2"
+var topicSyntax = catches("MQTT-4.7.1-2 MQTT-4.7.3-1 mqtt311:MQTT-4.7.1-3 mqtt5:MQTT-3.3.2-2 mqtt5:MQTT-4.7.1-1 mqtt5:MQTT-4.8.2-1 mqtt5:MQTT-4.8.2-2")
 
 // duty returns the requirement that makes the receiver of a packet close over the breach of rule id, or "".
-func (f *Flow) duty(e *netem.Event, id string) string {
+func (f *flow) duty(e *netem.Event, id string) string {
 	v := f.m.v
 	switch {
 	case v == mqtt.V5 && e.From == codec.Server && !slices.Contains([]string{"MQTT-3.14.1-1", "MQTT-3.15.1-1", "MQTT-6.0.0-1"}, id):
 		return "" // for a 5.0 client it is a SHOULD, with no number
-	case slices.Contains(sendersOnly.In(v), id):
+	case slices.Contains(sendersOnly.in(v), id):
 		return ""
-	case slices.Contains(selfEnforcing.In(v), id):
+	case slices.Contains(selfEnforcing.in(v), id):
 		return id
 	case id == "MQTT-2.2.2-1" && v != mqtt.V5:
 		return "MQTT-2.2.2-2"
 	case id == "MQTT-3.1.3-7" && v != mqtt.V5:
 		return "MQTT-3.1.3-8"
-	case mqtt.TypeOf(e.Data) == mqtt.CONNECT && f.Connect == nil && e.From == codec.Client:
+	case mqtt.TypeOf(e.Data) == mqtt.CONNECT && f.connect == nil && e.From == codec.Client:
 		return "MQTT-3.1.4-1"
 	}
 	return v.GeneralRule()
 }
 
-func (f *Flow) illegal(e *netem.Event, partial mqtt.Packet, err error) {
+func (f *flow) illegal(e *netem.Event, partial mqtt.Packet, err error) {
 	cause, ok := errors.AsType[*codec.Error](err)
 	if !ok {
 		f.doubt()
 		return
 	}
 	// A server that could not read the CONNECT may not know which version to refuse it in.
-	if e.From == codec.Server && f.Connect == nil && mqtt.TypeOf(e.Data) == mqtt.CONNACK && len(e.Data) == 4 && e.Data[3] != 0 && f.version == mqtt.V5 {
+	if e.From == codec.Server && f.connect == nil && mqtt.TypeOf(e.Data) == mqtt.CONNACK && len(e.Data) == 4 && e.Data[3] != 0 && f.version == mqtt.V5 {
 		return
 	}
 	f.Illegal(e, err)
@@ -136,29 +136,29 @@ func (f *Flow) illegal(e *netem.Event, partial mqtt.Packet, err error) {
 	}
 }
 
-// Breach blames the sender of e for breaking requirement id, and then its receiver if that provably goes on serving.
-func (f *Flow) Breach(e *netem.Event, id, acceptable, seen string, args ...any) {
+// breachOf blames the sender of e for breaking requirement id, and then its receiver if that provably goes on serving.
+func (f *flow) breachOf(e *netem.Event, id, acceptable, seen string, args ...any) {
 	f.Fail(e, e.From, id, acceptable, seen, args...)
 	f.arm(e, id, fmt.Sprintf(seen, args...))
 }
 
-func (f *Flow) breach(e *netem.Event, r *rule, acceptable, seen string, args ...any) {
-	f.Breach(e, r.in(f.m.v)[0], acceptable, seen, args...)
+func (f *flow) breach(e *netem.Event, r *rule, acceptable, seen string, args ...any) {
+	f.breachOf(e, r.in(f.m.v)[0], acceptable, seen, args...)
 }
 
-func (f *Flow) arm(e *netem.Event, id, what string) *breach {
+func (f *flow) arm(e *netem.Event, id, what string) *breach {
 	defer f.doubt()
 	me, duty := &f.sides[e.From], f.duty(e, id)
-	if me.breach != nil || duty == "" || me.left || !f.Whole || f.version == mqtt.V31 {
+	if me.breach != nil || duty == "" || me.left || !f.whole || f.version == mqtt.V31 {
 		return nil
 	}
 	b := &breach{
 		id: id, duty: duty, what: fmt.Sprintf("%v (%s)", mqtt.TypeOf(e.Data), what), at: e.At,
-		excusable: slices.Contains(topicSyntax.In(f.m.v), id), own: answerOwed(e.Data),
+		excusable: slices.Contains(topicSyntax.in(f.m.v), id), own: answerOwed(e.Data),
 	}
 	if e.From == codec.Client {
 		b.earlierPings = f.pings
-		if f.Connect != nil && f.Connack == nil {
+		if f.connect != nil && f.connack == nil {
 			b.earlier = append(b.earlier, answer{t: mqtt.CONNACK})
 		}
 		for id, r := range f.requests {
@@ -177,7 +177,7 @@ func (f *Flow) arm(e *netem.Event, id, what string) *breach {
 }
 
 // answered weighs a packet from the side that was sent a breach.
-func (f *Flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
+func (f *flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
 	a := answer{p.Type(), mqtt.IDOf(p)}
 	if a.t == mqtt.PINGRESP && b.earlierPings > 0 {
 		b.earlierPings--
@@ -190,7 +190,7 @@ func (f *Flow) answered(e *netem.Event, b *breach, p mqtt.Packet) {
 	switch {
 	case isConnack && ack.Code != mqtt.Success:
 		f.sides[codec.Client].breach = nil
-		if a == b.own && f.Connect == nil && !mayRefuse(b, ack.Code) {
+		if a == b.own && f.connect == nil && !mayRefuse(b, ack.Code) {
 			f.fail(e, noConnackIfMalformed, "a close with no CONNACK after an illegal "+b.what, "%s", f.version.Summary(p))
 		}
 	case a == b.own && b.excusable && declines(p):
@@ -231,7 +231,7 @@ func declines(packet mqtt.Packet) bool {
 	return false
 }
 
-func (f *Flow) unenforced(e *netem.Event, side codec.Side, b *breach) {
+func (f *flow) unenforced(e *netem.Event, side codec.Side, b *breach) {
 	if !b.reported {
 		b.reported = true
 		proof := &netem.Event{Flow: e.Flow, At: b.servedAt, Frame: b.frame}

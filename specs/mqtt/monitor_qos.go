@@ -56,7 +56,7 @@ func digest(data []byte) uint32 {
 
 // superseded reports whether a later connection has the session, and if so forgets a handshake. The last
 // packets of a connection may be seen after the first of the next, so there is no telling where they belong.
-func (f *Flow) superseded(out *outbox, id uint16) bool {
+func (f *flow) superseded(out *outbox, id uint16) bool {
 	if f.serial >= f.ledger.latest {
 		return false
 	}
@@ -64,7 +64,7 @@ func (f *Flow) superseded(out *outbox, id uint16) bool {
 	return true
 }
 
-func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
+func (f *flow) publish(e *netem.Event, p *mqtt.Publish) {
 	out := &f.ledger.sent[e.From]
 	if p.QoS == mqtt.QoS0 || f.superseded(out, p.ID) {
 		return
@@ -88,7 +88,7 @@ func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
 	}
 	_, asking := f.requests[p.ID]
 	// A message from an earlier connection may have expired, or been acknowledged out of sight.
-	if taken := open && h.flow == f.serial || asking && e.From == codec.Client; taken && f.Whole {
+	if taken := open && h.flow == f.serial || asking && e.From == codec.Client; taken && f.whole {
 		f.fail(e, unusedID[e.From], "an identifier that is not in use", "a new message with the identifier %d, which is not yet acknowledged", p.ID)
 		f.fail(e, unusedIDAt[p.QoS], "an identifier that is not in use", "a new message with the identifier %d, which is not yet acknowledged", p.ID)
 		f.doubt()
@@ -97,7 +97,7 @@ func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
 	f.pass(e.From, unusedID[e.From])
 	f.pass(e.From, unusedIDAt[p.QoS])
 	// Only on a session's first connection can no earlier attempt have been lost.
-	if f.Whole && f.begins(e.From) && (p.ID < out.low || p.ID > out.high) && f.broken(e.From, firstWithNoDup[p.QoS], !p.Dup) {
+	if f.whole && f.begins(e.From) && (p.ID < out.low || p.ID > out.high) && f.broken(e.From, firstWithNoDup[p.QoS], !p.Dup) {
 		f.fail(e, firstWithNoDup[p.QoS], "DUP 0 on a first transmission", "DUP 1 on the new message with the identifier %d", p.ID)
 	}
 	out.low, out.high = min(out.low, p.ID), max(out.high, p.ID)
@@ -113,14 +113,14 @@ func (f *Flow) publish(e *netem.Event, p *mqtt.Publish) {
 
 // begins reports whether a side started this connection with no messages of its own. Before
 // 5.0, Session Present 0 does not settle that: some brokers send it for sessions that they have.
-func (f *Flow) begins(side codec.Side) bool {
-	if f.Connect == nil || f.Connect.CleanStart {
-		return f.Connect != nil
+func (f *flow) begins(side codec.Side) bool {
+	if f.connect == nil || f.connect.CleanStart {
+		return f.connect != nil
 	}
-	return side == codec.Server && f.Connack != nil && !f.Connack.SessionPresent && f.version == mqtt.V5
+	return side == codec.Server && f.connack != nil && !f.connack.SessionPresent && f.version == mqtt.V5
 }
 
-func (f *Flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
+func (f *flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
 	again := h.flow == f.serial
 	h.repeated = again
 	switch {
@@ -150,7 +150,7 @@ func (f *Flow) resend(e *netem.Event, p *mqtt.Publish, h *handshake) {
 	order.resent[stream] = max(last, h.original)
 }
 
-func (f *Flow) ack(e *netem.Event, a *mqtt.Ack) {
+func (f *flow) ack(e *netem.Event, a *mqtt.Ack) {
 	sender := e.From.Other()
 	if a.Kind == mqtt.PUBREL {
 		sender = e.From
@@ -181,19 +181,19 @@ func (f *Flow) ack(e *netem.Event, a *mqtt.Ack) {
 }
 
 // step judges an acknowledgement of an open handshake, and reports whether it fits.
-func (f *Flow) step(e *netem.Event, a *mqtt.Ack, h *handshake) bool {
+func (f *flow) step(e *netem.Event, a *mqtt.Ack, h *handshake) bool {
 	switch {
-	case a.Kind == mqtt.PUBREL && f.Whole && f.broken(e.From, pubrelAfterPubrec, h.stage != mqtt.PUBLISH || h.repeated):
+	case a.Kind == mqtt.PUBREL && f.whole && f.broken(e.From, pubrelAfterPubrec, h.stage != mqtt.PUBLISH || h.repeated):
 		f.fail(e, pubrelAfterPubrec, "PUBREL only after PUBREC", "PUBREL %d before any PUBREC", a.ID)
 		return false
 	case a.Kind > mqtt.PUBREC:
-	case f.broken(e.From, ackFitsQoS, a.Kind == AnswerTo(h.qos)):
-		if f.Whole {
-			f.fail(e, ackFitsQoS, AnswerTo(h.qos).String()+" for a PUBLISH at QoS "+itoa(h.qos), "%v", a.Kind)
+	case f.broken(e.From, ackFitsQoS, a.Kind == answerTo(h.qos)):
+		if f.whole {
+			f.fail(e, ackFitsQoS, answerTo(h.qos).String()+" for a PUBLISH at QoS "+itoa(h.qos), "%v", a.Kind)
 		}
 		return false
 	}
-	if e.From == codec.Client && a.Kind != mqtt.PUBCOMP && a.Kind > h.stage && h.flow == f.serial && !h.repeated && f.Whole {
+	if e.From == codec.Client && a.Kind != mqtt.PUBCOMP && a.Kind > h.stage && h.flow == f.serial && !h.repeated && f.whole {
 		last := &f.sides[e.From].order.acked[a.Kind]
 		if *last != 0 && f.broken(e.From, ackInOrder[a.Kind], h.place > *last) {
 			f.fail(e, ackInOrder[a.Kind], a.Kind.String()+" packets in the order of what they answer", "%v %d after one for a later packet", a.Kind, a.ID)
@@ -205,15 +205,15 @@ func (f *Flow) step(e *netem.Event, a *mqtt.Ack, h *handshake) bool {
 
 // stray takes an acknowledgement of no open handshake. It may answer a second copy, or a packet
 // that crossed the end of the last connection, so it is wrong only if the identifier was never used.
-func (f *Flow) stray(e *netem.Event, a *mqtt.Ack, sender codec.Side) {
+func (f *flow) stray(e *netem.Event, a *mqtt.Ack, sender codec.Side) {
 	out := &f.ledger.sent[sender]
-	if unused := out.flying == nil || a.ID < out.low || a.ID > out.high; unused && f.Whole && f.begins(sender) {
+	if unused := out.flying == nil || a.ID < out.low || a.ID > out.high; unused && f.whole && f.begins(sender) {
 		f.fail(e, ackHasID, "the identifier of a PUBLISH that was sent", "%v with the identifier %d", a.Kind, a.ID)
 		f.doubt() // the other side may have to answer it
 	}
 }
 
-func (f *Flow) request(e *netem.Event, p mqtt.Packet) {
+func (f *flow) request(e *netem.Event, p mqtt.Packet) {
 	id, r := mqtt.IDOf(p), request{answer: p.Type() + 1, content: digest(e.Data)}
 	if s, ok := p.(*mqtt.Subscribe); ok {
 		for _, filter := range s.Filters {
@@ -228,7 +228,7 @@ func (f *Flow) request(e *netem.Event, p mqtt.Packet) {
 	case asking && earlier.content == r.content:
 		f.doubt() // a resend, which may get one answer or two
 		return
-	case f.Whole && f.broken(e.From, unusedID[e.From], !asking && (!flying || h.flow != f.serial)):
+	case f.whole && f.broken(e.From, unusedID[e.From], !asking && (!flying || h.flow != f.serial)):
 		f.fail(e, unusedID[e.From], "an identifier that is not in use", "%v with the identifier %d, which is not yet acknowledged", p.Type(), id)
 		f.doubt()
 		return
@@ -238,12 +238,12 @@ func (f *Flow) request(e *netem.Event, p mqtt.Packet) {
 	f.requests[id] = r
 }
 
-func (f *Flow) reply(e *netem.Event, p mqtt.Packet, codes []mqtt.Code) {
+func (f *flow) reply(e *netem.Event, p mqtt.Packet, codes []mqtt.Code) {
 	t, id := p.Type(), mqtt.IDOf(p)
 	r := f.requests[id]
 	delete(f.requests, id)
 	switch {
-	case !f.Whole:
+	case !f.whole:
 	case f.broken(e.From, replyHasID[t], r.answer == t):
 		f.fail(e, replyHasID[t], "the identifier of an unanswered "+(t-1).String(), "%v with the identifier %d", t, id)
 	case t == mqtt.UNSUBACK && f.version != mqtt.V5:

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"strings"
+
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
@@ -18,15 +20,25 @@ const maxRules = 64
 var rules []*rule
 
 // watches declares a rule that the monitor can pass or fail, and catches one that it can only fail.
-func watches(r Rules) *rule {
-	added := catches(r)
+func watches(written string) *rule {
+	added := catches(written)
 	added.watched = true
 	return added
 }
 
-func catches(r Rules) *rule {
-	rules = append(rules, &rule{index: len(rules), ids: [2][]string{r.In(mqtt.V311), r.In(mqtt.V5)}})
+func catches(written string) *rule {
+	rules = append(rules, &rule{index: len(rules), ids: [2][]string{idsIn(mqtt.V311, written), idsIn(mqtt.V5, written)}})
 	return rules[len(rules)-1]
+}
+
+// idsIn returns a version's own among some ids that are written as specs cite them.
+func idsIn(v mqtt.Version, written string) (ids []string) {
+	for id := range strings.FieldsSeq(written) {
+		if id = strings.TrimPrefix(id, suiteName(v)+":"); !strings.Contains(id, ":") {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func (r *rule) in(v mqtt.Version) []string {
@@ -37,56 +49,56 @@ func (r *rule) in(v mqtt.Version) []string {
 }
 
 var (
-	connectFirst           = watches("3.1.0-1")
-	oneConnect             = catches("3.1.0-2")
-	connackFirst           = watches("3.2.0-1")
-	oneConnack             = catches("4.8.0-1 | 3.2.0-2")
-	cleanIsAbsent          = watches("3.2.2-1 | 3.2.2-2")
-	closesAfterRefusal     = watches("3.2.2-5 | 3.2.2-7")
-	noConnackIfMalformed   = catches("3.1.4-1 |")
-	nothingAfterDisconnect = watches("3.14.4-2 | 3.14.4-1")
+	connectFirst           = watches("MQTT-3.1.0-1")
+	oneConnect             = catches("MQTT-3.1.0-2")
+	connackFirst           = watches("MQTT-3.2.0-1")
+	oneConnack             = catches("mqtt311:MQTT-4.8.0-1 mqtt5:MQTT-3.2.0-2")
+	cleanIsAbsent          = watches("mqtt311:MQTT-3.2.2-1 mqtt5:MQTT-3.2.2-2")
+	closesAfterRefusal     = watches("mqtt311:MQTT-3.2.2-5 mqtt5:MQTT-3.2.2-7")
+	noConnackIfMalformed   = catches("mqtt311:MQTT-3.1.4-1")
+	nothingAfterDisconnect = watches("mqtt311:MQTT-3.14.4-2 mqtt5:MQTT-3.14.4-1")
 
-	binaryFrames       = watches("6.0.0-1")
-	offersSubprotocol  = watches("6.0.0-3")
-	selectsSubprotocol = watches("6.0.0-4")
+	binaryFrames       = watches("MQTT-6.0.0-1")
+	offersSubprotocol  = watches("MQTT-6.0.0-3")
+	selectsSubprotocol = watches("MQTT-6.0.0-4")
 
-	unusedID             = [2]*rule{codec.Client: watches("2.3.1-2 | 2.2.1-3"), codec.Server: watches("2.3.1-4 | 2.2.1-4")}
-	unusedIDAt           = [3]*rule{1: watches("4.3.2-1"), 2: watches("4.3.3-1")}
-	firstWithNoDup       = [3]*rule{1: watches("4.3.2-1 | 4.3.2-2"), 2: watches("4.3.3-1 | 4.3.3-2")}
-	resentWithDup        = watches("3.3.1-1")
-	resentInOrder        = watches("4.6.0-1")
-	resentOnlyOnResume   = catches("| 4.4.0-1")
-	noPublishAfterPubrel = catches("4.3.3-1 | 4.3.3-6")
-	pubrelAfterPubrec    = watches("4.3.3-1 | 4.3.3-4")
-	ackHasID             = watches("2.3.1-6 | 2.2.1-5")
-	ackFitsQoS           = watches("3.3.4-1")
-	ackInOrder           = [...]*rule{mqtt.PUBACK: watches("4.6.0-2"), mqtt.PUBREC: watches("4.6.0-3"), mqtt.PUBREL: watches("4.6.0-4")}
+	unusedID             = [2]*rule{codec.Client: watches("mqtt311:MQTT-2.3.1-2 mqtt5:MQTT-2.2.1-3"), codec.Server: watches("mqtt311:MQTT-2.3.1-4 mqtt5:MQTT-2.2.1-4")}
+	unusedIDAt           = [3]*rule{1: watches("MQTT-4.3.2-1"), 2: watches("MQTT-4.3.3-1")}
+	firstWithNoDup       = [3]*rule{1: watches("mqtt311:MQTT-4.3.2-1 mqtt5:MQTT-4.3.2-2"), 2: watches("mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.3-2")}
+	resentWithDup        = watches("MQTT-3.3.1-1")
+	resentInOrder        = watches("MQTT-4.6.0-1")
+	resentOnlyOnResume   = catches("mqtt5:MQTT-4.4.0-1")
+	noPublishAfterPubrel = catches("mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.3-6")
+	pubrelAfterPubrec    = watches("mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.3-4")
+	ackHasID             = watches("mqtt311:MQTT-2.3.1-6 mqtt5:MQTT-2.2.1-5")
+	ackFitsQoS           = watches("MQTT-3.3.4-1")
+	ackInOrder           = [...]*rule{mqtt.PUBACK: watches("MQTT-4.6.0-2"), mqtt.PUBREC: watches("MQTT-4.6.0-3"), mqtt.PUBREL: watches("MQTT-4.6.0-4")}
 
-	replyHasID    = [...]*rule{mqtt.SUBACK: watches("2.3.1-7 3.8.4-2 | 2.2.1-6 3.8.4-2"), mqtt.UNSUBACK: watches("2.3.1-7 3.10.4-4 | 2.2.1-6")}
-	codePerFilter = [...]*rule{mqtt.SUBACK: watches("3.8.4-5 | 3.8.4-6"), mqtt.UNSUBACK: catches("| 3.11.3-2")}
-	grantsNoMore  = watches("3.8.4-5 | 3.8.4-7")
+	replyHasID    = [...]*rule{mqtt.SUBACK: watches("MQTT-3.8.4-2 mqtt311:MQTT-2.3.1-7 mqtt5:MQTT-2.2.1-6"), mqtt.UNSUBACK: watches("mqtt311:MQTT-2.3.1-7 mqtt311:MQTT-3.10.4-4 mqtt5:MQTT-2.2.1-6")}
+	codePerFilter = [...]*rule{mqtt.SUBACK: watches("mqtt311:MQTT-3.8.4-5 mqtt5:MQTT-3.8.4-6"), mqtt.UNSUBACK: catches("mqtt5:MQTT-3.11.3-2")}
+	grantsNoMore  = watches("mqtt311:MQTT-3.8.4-5 mqtt5:MQTT-3.8.4-7")
 )
 
 // What a packet has shown its sender to keep to, by being legal.
 var (
-	formOfAny       = watches("2.2.2-1 | 2.1.3-1")
-	formOfConnect   = watches("1.5.3-1 1.5.3-2 3.1.2-3 3.1.3-3 | 1.5.4-1 1.5.4-2 3.1.2-3 3.1.3-3")
-	formOfWill      = watches("3.1.2-9 3.1.2-14 | 3.1.2-9 3.1.2-12")
-	formOfNoWill    = watches("3.1.2-13 3.1.2-15 | 3.1.2-11 3.1.2-13")
-	formOfLogin     = [2]*rule{watches("3.1.2-18 3.1.2-22 | 3.1.2-16"), watches("3.1.2-19 | 3.1.2-17")}
-	formOfPassword  = [2]*rule{watches("3.1.2-20 | 3.1.2-18"), watches("3.1.2-21 | 3.1.2-19")}
-	formOfEmptyID   = watches("3.1.3-7 |")
-	formOfConnack   = watches("| 3.2.2-1")
-	formOfRefusal   = watches("3.2.2-4 3.2.2-6 | 3.2.2-6")
-	formOfPublish   = watches("3.3.1-4 3.3.2-1 3.3.2-2 4.7.3-1")
-	formOfQoS0      = watches("3.3.1-2")
-	formOfID        = [2]*rule{codec.Client: watches("2.3.1-1 | 2.2.1-3"), codec.Server: watches("2.3.1-1 | 2.2.1-4")}
+	formOfAny       = watches("mqtt311:MQTT-2.2.2-1 mqtt5:MQTT-2.1.3-1")
+	formOfConnect   = watches("MQTT-3.1.2-3 MQTT-3.1.3-3 mqtt311:MQTT-1.5.3-1 mqtt311:MQTT-1.5.3-2 mqtt5:MQTT-1.5.4-1 mqtt5:MQTT-1.5.4-2")
+	formOfWill      = watches("MQTT-3.1.2-9 mqtt311:MQTT-3.1.2-14 mqtt5:MQTT-3.1.2-12")
+	formOfNoWill    = watches("MQTT-3.1.2-13 mqtt311:MQTT-3.1.2-15 mqtt5:MQTT-3.1.2-11")
+	formOfLogin     = [2]*rule{watches("mqtt311:MQTT-3.1.2-18 mqtt311:MQTT-3.1.2-22 mqtt5:MQTT-3.1.2-16"), watches("mqtt311:MQTT-3.1.2-19 mqtt5:MQTT-3.1.2-17")}
+	formOfPassword  = [2]*rule{watches("mqtt311:MQTT-3.1.2-20 mqtt5:MQTT-3.1.2-18"), watches("mqtt311:MQTT-3.1.2-21 mqtt5:MQTT-3.1.2-19")}
+	formOfEmptyID   = watches("mqtt311:MQTT-3.1.3-7")
+	formOfConnack   = watches("mqtt5:MQTT-3.2.2-1")
+	formOfRefusal   = watches("MQTT-3.2.2-6 mqtt311:MQTT-3.2.2-4")
+	formOfPublish   = watches("MQTT-3.3.1-4 MQTT-3.3.2-1 MQTT-3.3.2-2 MQTT-4.7.3-1")
+	formOfQoS0      = watches("MQTT-3.3.1-2")
+	formOfID        = [2]*rule{codec.Client: watches("mqtt311:MQTT-2.3.1-1 mqtt5:MQTT-2.2.1-3"), codec.Server: watches("mqtt311:MQTT-2.3.1-1 mqtt5:MQTT-2.2.1-4")}
 	formOfOtherType = [16]*rule{
-		mqtt.PUBREL:      watches("3.6.1-1"),
-		mqtt.SUBSCRIBE:   watches("3.8.1-1 3.8.3-1 3.8.3-3 3.8.3-4 | 3.8.1-1 3.8.3-1 3.8.3-2 3.8.3-5"),
-		mqtt.SUBACK:      watches("3.9.3-2"),
-		mqtt.UNSUBSCRIBE: watches("3.10.1-1 3.10.3-1 3.10.3-2"),
-		mqtt.DISCONNECT:  watches("3.14.1-1"),
+		mqtt.PUBREL:      watches("MQTT-3.6.1-1"),
+		mqtt.SUBSCRIBE:   watches("MQTT-3.8.1-1 MQTT-3.8.3-1 mqtt311:MQTT-3.8.3-3 mqtt311:MQTT-3.8.3-4 mqtt5:MQTT-3.8.3-2 mqtt5:MQTT-3.8.3-5"),
+		mqtt.SUBACK:      watches("MQTT-3.9.3-2"),
+		mqtt.UNSUBSCRIBE: watches("MQTT-3.10.1-1 MQTT-3.10.3-1 MQTT-3.10.3-2"),
+		mqtt.DISCONNECT:  watches("MQTT-3.14.1-1"),
 	}
 )
 
@@ -100,7 +112,7 @@ func watched(v mqtt.Version) (ids []string) {
 	return ids
 }
 
-func (f *Flow) wellFormed(from codec.Side, packet mqtt.Packet) {
+func (f *flow) wellFormed(from codec.Side, packet mqtt.Packet) {
 	switch p := packet.(type) {
 	case *mqtt.Publish:
 		if f.pass(from, formOfPublish); p.QoS == mqtt.QoS0 {
@@ -123,18 +135,12 @@ func (f *Flow) wellFormed(from codec.Side, packet mqtt.Packet) {
 	f.pass(from, formOfAny)
 }
 
-func (f *Flow) wellFormedConnect(p *mqtt.Connect) {
-	given := func(field *string) int {
-		if field == nil {
-			return 0
-		}
-		return 1
-	}
+func (f *flow) wellFormedConnect(p *mqtt.Connect) {
 	will := formOfNoWill
 	if p.Will != nil {
 		will = formOfWill
 	}
-	for _, r := range []*rule{formOfConnect, will, formOfLogin[given(p.Username)], formOfPassword[given(p.Password)]} {
+	for _, r := range []*rule{formOfConnect, will, formOfLogin[bit(p.Username != nil)], formOfPassword[bit(p.Password != nil)]} {
 		f.pass(codec.Client, r)
 	}
 	if p.ClientID == "" {
@@ -142,7 +148,7 @@ func (f *Flow) wellFormedConnect(p *mqtt.Connect) {
 	}
 }
 
-func (f *Flow) pass(side codec.Side, r *rule) {
+func (f *flow) pass(side codec.Side, r *rule) {
 	if passed := &f.m.passed[side][r.index]; !*passed {
 		*passed = true
 		for _, id := range r.in(f.m.v) {
@@ -152,7 +158,7 @@ func (f *Flow) pass(side codec.Side, r *rule) {
 }
 
 // broken is [specs.Watch.Broken] for a rule.
-func (f *Flow) broken(side codec.Side, r *rule, ok bool) bool {
+func (f *flow) broken(side codec.Side, r *rule, ok bool) bool {
 	if ok {
 		f.pass(side, r)
 	}
@@ -160,7 +166,7 @@ func (f *Flow) broken(side codec.Side, r *rule, ok bool) bool {
 }
 
 // fail blames the sender of e.
-func (f *Flow) fail(e *netem.Event, r *rule, acceptable, seen string, args ...any) {
+func (f *flow) fail(e *netem.Event, r *rule, acceptable, seen string, args ...any) {
 	for _, id := range r.in(f.m.v) {
 		f.Fail(e, e.From, id, acceptable, seen, args...)
 	}

@@ -23,6 +23,15 @@ import (
 
 var suites = []*specs.Suite{mqtt311.Suite, mqtt5.Suite}
 
+func TestProof(t *testing.T) {
+	judged := spectest.ProveVersions(t, suites...)
+	for suite, floor := range map[*specs.Suite]int{mqtt311.Suite: 137, mqtt5.Suite: 250} {
+		if len(judged[suite]) < floor {
+			t.Errorf("%s: %d requirements are judged, want at least %d", suite.Name, len(judged[suite]), floor)
+		}
+	}
+}
+
 func brokerSpecs() []*specs.Spec {
 	return slices.DeleteFunc(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), func(s *specs.Spec) bool { return s.Side != codec.Server })
 }

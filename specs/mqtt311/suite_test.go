@@ -4,13 +4,6 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/runner/drilltest"
-	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
 func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, Suite) }
-
-func TestProof(t *testing.T) {
-	if judged := spectest.Prove(t, Suite); len(judged) < 130 {
-		t.Errorf("only %d requirements are judged", len(judged))
-	}
-}

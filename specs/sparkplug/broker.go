@@ -29,27 +29,12 @@ func newBrokerSession(base *specs.Session) *brokerSession {
 
 func hello(base *specs.Session) {
 	s := newBrokerSession(base)
-	p := s.Open("hello")
-	// An older broker refuses in its own format, so the code is read off the bytes.
-	p.Send(p.Connect)
-	s.Await(func() bool { return len(p.Waiting) > 0 || p.Ended() })
-	for _, e := range s.Events() {
-		if body := mqtt.Body(e.Data); e.From == codec.Server && mqtt.TypeOf(e.Data) == mqtt.CONNACK && len(body) >= 2 {
-			if code := mqtt.Code(body[1]); code == mqtt.RefusedProtocolVersion || code == mqtt.UnsupportedProtocolVersion {
-				s.Unspoken("it does not speak MQTT %v; the URL's mqtt=3.1.1 or mqtt=5 picks the version", s.V)
-			}
-		}
-	}
-	switch {
-	case p.Connack != nil && p.Connack.Code == mqtt.Success:
-		s.Hold(nil)
-		p.Disconnect()
-	case p.Connack != nil || p.Ended():
-		s.Client("hello").Disconnect() // which says what kind of refusal it is
-	default:
-		s.Inconclusive("the target did not answer an MQTT CONNECT in %v", s.Patience())
-	}
+	p := s.FirstClient("; the URL's mqtt=3.1.1 or mqtt=5 picks the version")
+	s.Hold(nil)
+	p.Disconnect()
 }
+
+func isPacket(t mqtt.Type) func(mqtt.Packet) bool { return func(p mqtt.Packet) bool { return p.Type() == t } }
 
 func (s *brokerSession) topic(kind sp.Type, device string) string {
 	return s.node.As(kind, device).String()
@@ -60,23 +45,23 @@ func (s *brokerSession) now() uint64 { return sp.Millis(s.Time()) }
 // observer subscribes to a filter. A broker that will not carry its QoS is on trial for that.
 func (s *brokerSession) observer(label, filter string, qos mqtt.QoS) *specmqtt.Peer {
 	p := s.Client(label)
-	code := p.Request(mqtt.Subscription{Filter: filter, QoS: qos}).Codes[0]
-	if code.Failed() {
-		s.Inconclusive("the broker answered %s with %s; our user needs the use of %s/#", codec.Brief(filter), s.V.Explain(mqtt.SUBACK, code), sp.Namespace)
+	code, ok := p.TrySubscribe(filter, qos)
+	if !ok {
+		s.Inconclusive("the broker refuses %s; our user needs the use of %s/#", codec.Brief(filter), sp.Namespace)
 	}
-	s.Require(mqtt.QoS(code) == qos, "a subscription at QoS 1", "it granted only QoS 0")
+	s.Require(code == qos, "a subscription at QoS 1", "it granted only QoS 0")
 	return p
 }
 
 // retains requires that a 5.0 broker has not disclaimed retained messages.
 func (s *brokerSession) retains(p *specmqtt.Peer) {
-	s.Require(p.Connack.Props.Num(mqtt.RetainAvailable, 1) == 1, "retained messages", "its CONNACK has Retain Available 0")
+	s.Require(!p.Limits().NoRetain, "retained messages", "its CONNACK has Retain Available 0")
 }
 
 // edge connects our edge node, with a will of that timestamp, and subscribes to its commands.
 func (s *brokerSession) edge(timestamp uint64) *specmqtt.Peer {
-	p := s.Client("edge", specmqtt.Will(&mqtt.Will{Topic: s.topic(sp.NDEATH, ""), QoS: mqtt.QoS1, Payload: sp.Death(0, timestamp).Marshal()}))
-	p.Request(mqtt.Subscription{Filter: s.topic(sp.NCMD, ""), QoS: mqtt.QoS1})
+	p := s.Client("edge", specmqtt.WithWill(&mqtt.Will{Topic: s.topic(sp.NDEATH, ""), QoS: mqtt.QoS1, Payload: sp.Death(0, timestamp).Marshal()}))
+	p.TrySubscribe(s.topic(sp.NCMD, ""), mqtt.QoS1)
 	return p
 }
 
@@ -117,9 +102,8 @@ func (s *brokerSession) carried(m mqtt.Packet, qos mqtt.QoS, retain bool) {
 
 // grants subscribes to a topic that the broker may refuse, even by closing, as some do with one that starts with $.
 func grants(p *specmqtt.Peer, topic string) bool {
-	p.Send(&mqtt.Subscribe{ID: p.NextID(), Filters: []mqtt.Subscription{{Filter: topic, QoS: mqtt.QoS1}}})
-	ack, ok := p.Await(specmqtt.Is(mqtt.SUBACK))
-	return ok && !ack.(*mqtt.Suback).Codes[0].Failed()
+	_, ok := p.TrySubscribe(topic, mqtt.QoS1)
+	return ok
 }
 
 // stored subscribes anew until the broker, whose store may lag, gives a message that matches. It returns nil if it never does.
@@ -156,7 +140,7 @@ var compliance = []struct {
 		s.forgets(births[:1])
 		// QoS 0 may lose one, so it has three tries.
 		for try := range 3 {
-			edge.Send(births[0])
+			edge.Send(s.V.Encode(births[0]))
 			if m, ok := observer.Within(s.Patience()>>(2-try)/2, on(births[0].Topic)); ok {
 				s.Require(bytes.Equal(m.(*mqtt.Publish).Payload, births[0].Payload), "the NBIRTH as it was published", "%s", s.V.Summary(m))
 				return
@@ -166,9 +150,7 @@ var compliance = []struct {
 	}},
 	{"qos1", "carries STATE at QoS 1", sp.CarriesQoS1, func(s *brokerSession) {
 		observer, host, state := s.observer("observer", s.host.String(), mqtt.QoS1), s.Client("host"), s.state(true)
-		m := host.Message(s.host.String(), mqtt.QoS1, state)
-		host.Send(m)
-		host.ExpectAnswer(mqtt.PUBACK, m.ID)
+		host.ExpectPublish(s.host.String(), mqtt.QoS1, state)
 		s.carried(observer.ExpectMessage(state), mqtt.QoS1, false)
 	}},
 	{"will/ndeath", "publishes a lost edge node's NDEATH at QoS 1", sp.KeepsWills, func(s *brokerSession) {
@@ -179,19 +161,19 @@ var compliance = []struct {
 	{"will/state", "publishes and retains a lost host's STATE", sp.KeepsWills, func(s *brokerSession) {
 		observer, state := s.observer("observer", s.host.String(), mqtt.QoS1), s.state(false)
 		s.retains(observer)
-		s.Client("host", specmqtt.Will(&mqtt.Will{Topic: s.host.String(), QoS: mqtt.QoS1, Retain: true, Payload: []byte(state)})).Vanish()
+		s.Client("host", specmqtt.WithWill(&mqtt.Will{Topic: s.host.String(), QoS: mqtt.QoS1, Retain: true, Payload: []byte(state)})).Vanish()
 		s.carried(observer.ExpectMessage(state), mqtt.QoS1, false)
 		s.retained(state)
 	}},
 	{"will/discarded", "publishes no NDEATH after a DISCONNECT", sp.KeepsWills, func(s *brokerSession) {
 		observer := s.Subscriber("observer", s.topic(sp.NDEATH, ""), mqtt.QoS0)
 		s.edge(s.now()).Disconnect()
-		m, came := observer.Within(s.Quiet(), specmqtt.Is(mqtt.PUBLISH))
+		m, came := observer.Within(s.Quiet(), isPacket(mqtt.PUBLISH))
 		if came {
 			s.Fail("no will after a DISCONNECT", "%s", s.V.Summary(m))
 		}
 		s.edge(s.now()).Vanish()
-		observer.Expect("the will of a connection that was cut", specmqtt.Is(mqtt.PUBLISH))
+		observer.Expect("the will of a connection that was cut", isPacket(mqtt.PUBLISH))
 	}},
 	{"retain", "keeps the latest STATE for new subscribers, until it is cleared", sp.Retains, func(s *brokerSession) {
 		host, topic := s.Client("host"), s.host.String()
@@ -239,8 +221,8 @@ func (s *brokerSession) forgets(births []*mqtt.Publish) {
 		for _, birth := range births {
 			p.Conn.Send(s.V.Encode(&mqtt.Publish{Topic: sp.Certificates + birth.Topic, Retain: true}))
 		}
-		p.Send(&mqtt.Pingreq{})
-		p.Await(specmqtt.Is(mqtt.PINGRESP))
+		p.Send(s.V.Encode(&mqtt.Pingreq{}))
+		p.Await(isPacket(mqtt.PINGRESP))
 		p.Disconnect()
 		if slices.ContainsFunc(births, kept) {
 			s.Inconclusive("the broker does not let us clear the births of the group %s under %s", s.node.Group, sp.Certificates)

@@ -31,7 +31,7 @@ func (s *brokerSession) certify() (c certified, aware bool) {
 	for _, birth := range c.births {
 		grants(c.watcher, sp.Certificates+birth.Topic)
 	}
-	c.edge.Send(c.births[0], c.births[1])
+	c.edge.Send(s.V.Append(s.V.Encode(c.births[0]), c.births[1]))
 	told := s.Wait(s.Quiet(), func() bool {
 		return slices.ContainsFunc(c.watcher.Waiting, func(l specs.Letter[mqtt.Packet]) bool { return l.Packet.Type() == mqtt.PUBLISH })
 	})
@@ -82,7 +82,7 @@ var _ = brokers.Describe("10.1.4 Aware MQTT server", func() {
 	brokers.Spec("aware/latest", "replaces the stored births at a rebirth", cites(sp.AwareStores), func(s *brokerSession) {
 		c := s.aware()
 		for _, birth := range s.births(2) {
-			c.edge.Send(birth)
+			c.edge.Send(s.V.Encode(birth))
 		}
 		for _, birth := range c.births {
 			m := s.stored(sp.Certificates+birth.Topic, s.Patience(), func(m *mqtt.Publish) bool { return m.Retain && counts(2)(m) })
@@ -96,7 +96,7 @@ var _ = brokers.Describe("10.1.4 Aware MQTT server", func() {
 		registered := s.now() - uint64((48*time.Hour + s.Values.Duration(clockSkew)).Milliseconds())
 		observer := s.Subscriber("observer", s.topic(sp.NDEATH, ""), mqtt.QoS0)
 		s.edge(registered).Vanish()
-		death, _ := sp.Unmarshal(observer.Get("the NDEATH", specmqtt.Is(mqtt.PUBLISH)).(*mqtt.Publish).Payload)
+		death, _ := sp.Unmarshal(observer.Get("the NDEATH", isPacket(mqtt.PUBLISH)).(*mqtt.Publish).Payload)
 		if death.Timestamp == sp.Some(registered) {
 			s.NA("it leaves the timestamp as it was registered")
 		}

@@ -41,8 +41,8 @@ var (
 
 // The actions that specs ask of an edge node or a host.
 const (
-	actConnect      = specmqtt.ActConnect
-	actLeave        = specmqtt.ActLeave
+	actConnect      = "connect"
+	actLeave        = "disconnect"
 	actReport       = "report_data"
 	actStream       = "stream"
 	actLoseDevice   = "lose_device"

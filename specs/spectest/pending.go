@@ -10,9 +10,5 @@ var pending = map[string]bool{
 
 	"lwm2m": true,
 
-	"mqtt311": true,
-
-	"mqtt5": true,
-
 	"sparkplug": true,
 }

@@ -1,0 +1,37 @@
+package mqtt
+
+import (
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+)
+
+// Sequences that are not well-formed UTF-8.
+const (
+	overlong  = "\xc0\xaf"
+	surrogate = "\xed\xa0\x80"
+)
+
+const closesOnBadString = "mqtt311:MQTT-1.5.3-1 mqtt5:MQTT-4.13.1-1"
+
+var _ = describe("1.5.4 UTF-8 Encoded String", func() {
+	closesOn("strings/overlong", "a topic with an overlong UTF-8 sequence", cites(closesOnBadString).Enforces("MQTT-3.3.2-1 mqtt5:MQTT-1.5.4-1"),
+		func(s *Session) mqtt.Packet { return publishTo(s.Topic(overlong)) })
+
+	closesOn("strings/surrogate", "a topic with the code point U+D800", cites(closesOnBadString).Enforces("mqtt5:MQTT-1.5.4-1"),
+		func(s *Session) mqtt.Packet { return publishTo(s.Topic(surrogate)) })
+
+	closesOn("strings/null", "a topic with U+0000", cites("mqtt311:MQTT-1.5.3-2 mqtt5:MQTT-4.13.1-1").Enforces("MQTT-4.7.3-2 mqtt5:MQTT-1.5.4-2"),
+		func(s *Session) mqtt.Packet { return publishTo(s.Topic("a\x00b")) })
+
+	spec("strings/byte-order-mark", "keeps U+FEFF in a topic", cites("mqtt311:MQTT-1.5.3-3 mqtt5:MQTT-1.5.4-3"), func(s *Session) {
+		marked := s.Topic("\uFEFFa")
+		s.usesTopics(marked, marked)
+		s.expectMatching(marked, []string{marked}, []string{s.Topic("a")})
+	})
+
+	// A 3.1.1 client must close on an illegal packet, where a 5.0 client only should.
+	deviceClosesOn("client/strings/overlong", "a topic with an overlong UTF-8 sequence", cites("MQTT-1.5.3-1").In("3.1.1"),
+		func(_ *Session, m *mqtt.Publish) mqtt.Packet { m.Topic += overlong; return m })
+
+	deviceClosesOn("client/strings/null", "a topic with U+0000", cites("MQTT-1.5.3-2").Enforces("MQTT-4.7.3-2").In("3.1.1"),
+		func(_ *Session, m *mqtt.Publish) mqtt.Packet { m.Topic += "\x00a"; return m })
+})
