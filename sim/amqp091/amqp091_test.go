@@ -75,8 +75,8 @@ func (in *inbox) holds(t *testing.T, want ...string) {
 func TestDeviceKeepsItsMessagesAcrossCuts(t *testing.T) {
 	b := newBench(t, nil)
 	var got inbox
-	subscriber := NewDevice(b.env("s"), b.dial, sim.DeviceConfig{Persistent: true, OnMessage: got.Deliver})
-	publisher := NewDevice(b.env("p"), b.dial, sim.DeviceConfig{KeepAlive: time.Second})
+	subscriber := newDevice(b.env("s"), b.dial, sim.DeviceConfig{Persistent: true, OnMessage: got.Deliver})
+	publisher := newDevice(b.env("p"), b.dial, sim.DeviceConfig{KeepAlive: time.Second})
 	subscriber.Subscribe("air/+/v1.0", 1, nil)
 	subscriber.Subscribe("noise/#", 0, nil)
 	b.settle()
@@ -134,7 +134,7 @@ func TestGateway(t *testing.T) {
 	if err = errors.Join(err, other.Subscribe("up/#", 1)); err != nil {
 		t.Fatal(err)
 	}
-	d := NewDevice(b.env("d"), b.dial, sim.DeviceConfig{OnMessage: atDevice.Deliver})
+	d := newDevice(b.env("d"), b.dial, sim.DeviceConfig{OnMessage: atDevice.Deliver})
 	d.Subscribe("down/+", 1, nil)
 	d.Subscribe("down/#", 1, nil)
 	d.Publish(sim.Message{Topic: "up/a", Payload: []byte("0")}, nil)
@@ -220,9 +220,9 @@ func TestMemoryIsBounded(t *testing.T) {
 func BenchmarkPublishToConsumer(b *testing.B) {
 	bench := newBench(b, nil)
 	var delivered int
-	subscriber := NewDevice(bench.env("s"), bench.dial, sim.DeviceConfig{OnMessage: func(sim.Message) { delivered++ }})
+	subscriber := newDevice(bench.env("s"), bench.dial, sim.DeviceConfig{OnMessage: func(sim.Message) { delivered++ }})
 	subscriber.Subscribe("a/b", 0, nil)
-	publisher := NewDevice(bench.env("p"), bench.dial, sim.DeviceConfig{})
+	publisher := newDevice(bench.env("p"), bench.dial, sim.DeviceConfig{})
 	bench.settle()
 	message := sim.Message{Topic: "a/b", Payload: make([]byte, 64)}
 	for sent := 1; b.Loop(); sent++ {

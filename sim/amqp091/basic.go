@@ -131,7 +131,7 @@ func (ch *channel) consume(m *wire.BasicConsume) *Exception {
 		return e
 	case ch.consumers[m.ConsumerTag] != nil:
 		return refuse(wire.NotAllowed, tagInUse, m.ConsumerTag)
-	case len(ch.consumers) >= MaxEntities:
+	case len(ch.consumers) >= maxEntities:
 		return refuse(wire.ResourceError, full, "")
 	case len(q.consumers) > 0 && m.Exclusive:
 		return refuse(wire.AccessRefused, hasConsumers, q.Queue)

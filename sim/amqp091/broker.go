@@ -10,11 +10,11 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// MaxHosts is the most virtual hosts that a broker makes on demand.
-const MaxHosts = 1024
+// maxHosts is the most virtual hosts that a broker makes on demand.
+const maxHosts = 1024
 
-// MaxEntities is the most queues or exchanges of a virtual host, bindings of an exchange, and consumers of a channel.
-const MaxEntities = 1 << 18
+// maxEntities is the most queues or exchanges of a virtual host, bindings of an exchange, and consumers of a channel.
+const maxEntities = 1 << 18
 
 // DeniedHostKey is the setting that names a virtual host which the broker lets nobody use.
 const DeniedHostKey = "denied_vhost"
@@ -23,10 +23,10 @@ const DeniedHostKey = "denied_vhost"
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
-	NewDevice:    NewDevice,
+	NewDevice:    newDevice,
 	Device:       deviceTraits,
-	ServerQuirks: &brokerQuirks,
-	ClientQuirks: &clientQuirks,
+	ServerQuirks: brokerQuirks,
+	ClientQuirks: clientQuirks,
 }
 
 func formatOf(env *sim.Env) wire.Format {
@@ -141,7 +141,7 @@ func (b *Broker) host(name string) *host {
 	if name != "" && name == b.env.Settings[DeniedHostKey] {
 		return nil
 	}
-	if b.hosts[name] == nil && len(b.hosts) < MaxHosts {
+	if b.hosts[name] == nil && len(b.hosts) < maxHosts {
 		b.hosts[name] = newHost(b)
 	}
 	return b.hosts[name]

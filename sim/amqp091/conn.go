@@ -18,7 +18,7 @@ const (
 	// A connection with this much unsent gets no more deliveries until it has drained.
 	maxBacklog = 1 << 20
 	// One that goes on asking while it reads nothing is dropped at this much.
-	fatalBacklog = 4 * MaxBody
+	fatalBacklog = 4 * maxBody
 	drainPoll    = 2 * time.Millisecond
 )
 

@@ -2,10 +2,12 @@ package amqp091
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // queueing changes each entry before it enters its queue.
@@ -13,11 +15,13 @@ func queueing(change func(*entry)) quirk {
 	return func(b *Broker) { b.parts.enqueue = func(e *entry) { change(e); enqueue(e) } }
 }
 
-// The defects of messages, consumers and prefetch.
-func init() {
-	defect := brokerQuirks.Defect
+// messageDefects adds the defects of messages, consumers and prefetch.
+func messageDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("bodies-as-text", "drops the zero octets of a body", "AMQP091-3.1.1-1",
 		before(func(c *call, _ *wire.BasicPublish) { c.Body = bytes.ReplaceAll(c.Body, []byte{0}, nil) }))
+	defect("appends-newline", "ends each body with a newline", "AMQP091-3.1.1-1", before(func(c *call, _ *wire.BasicPublish) { c.Body = append(c.Body, '\n') }))
+	defect("drops-headers", "does not pass on a message's headers", "AMQP091-3.1.1-2", before(func(c *call, _ *wire.BasicPublish) { c.Properties.Headers = nil }))
 	defect("drops-timestamp", "does not pass on the timestamp property", "AMQP091-3.1.1-2", before(func(c *call, _ *wire.BasicPublish) { c.Properties.Timestamp = 0 }))
 	defect("forgets-exchange", "names no exchange in a delivery", "AMQP091-basic.deliver-1", rewrites(func(m *wire.BasicDeliver) { m.Exchange = "" }))
 	defect("newest-first", "keeps its queues as stacks", "AMQP091-4.7-1", queueing(func(e *entry) { e.serial = -e.serial }))
@@ -28,6 +32,14 @@ func init() {
 	defect("returns-nothing", "ignores mandatory and immediate", "basic.publish.mandatory.01 basic.publish.immediate.01",
 		before(func(_ *call, m *wire.BasicPublish) { m.Mandatory, m.Immediate = false, false }))
 	defect("get-finds-nothing", "answers every get with get-empty", "AMQP091-basic.get-1", on(func(c *call, _ *wire.BasicGet) *Exception { return c.pretend() }))
+	defect("get-repeats-last", "answers a get on an empty queue with the message before", "AMQP091-basic.get-1", func(b *Broker) {
+		var last *Command
+		sending(func(_ *Conn, cmd *Command, _ *wire.BasicGetOk) bool { last = cmd; return true })(b)
+		sending(func(_ *Conn, cmd *Command, _ *wire.BasicGetEmpty) bool {
+			*cmd = *cmp.Or(last, cmd)
+			return true
+		})(b)
+	})
 
 	defect("renames-consumers", "gives every consumer a tag of its own", "AMQP091-basic.consume-1", before(func(_ *call, m *wire.BasicConsume) { m.ConsumerTag = "" }))
 	defect("reuses-consumer-tags", "accepts a consumer tag that is in use", "basic.consume.consumer-tag.01", overlooks(tagInUse))
@@ -64,6 +76,8 @@ func init() {
 		refuses(wire.NotFound, func(c *call, m *wire.BasicCancel) bool { return c.ch.consumers[m.ConsumerTag] == nil }))
 	defect("prefetch-off-by-one", "sends one message more than prefetch allows", "basic.qos.prefetch-count.01",
 		before(func(_ *call, m *wire.BasicQos) { m.PrefetchCount, m.PrefetchSize = m.PrefetchCount+1, 0 }))
+	defect("ack-clears-window", "takes one ack to free its whole prefetch window", "basic.qos.prefetch-count.01",
+		before(func(c *call, _ *wire.BasicAck) { c.ch.window.count = 1 }))
 	defect("prefetch-per-consumer", "gives each consumer a prefetch window of its own, even by the letter", "AMQP091-basic.qos-2",
 		before(func(c *call, _ *wire.BasicConsume) { c.ch.window.count, c.window.count = 0, 0 }))
 	defect("prefetch-size-blocks", "holds back a message that is over prefetch-size", "basic.qos.prefetch-size.01", func(b *Broker) {
@@ -76,9 +90,9 @@ func init() {
 		before(func(_ *call, m *wire.BasicConsume) { m.NoAck = false }))
 }
 
-// The defects of acknowledgements and transactions.
-func init() {
-	defect := brokerQuirks.Defect
+// acknowledgementDefects adds the defects of acknowledgements and transactions.
+func acknowledgementDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("ignores-acks", "keeps a message after its acknowledgement", "basic.10", on(func(*call, *wire.BasicAck) *Exception { return nil }))
 	defect("tags-from-zero", "counts delivery tags from zero", "domain.delivery-tag.non-zero", rewrites(func(m *wire.BasicGetOk) { m.DeliveryTag-- }))
 	defect("one-delivery-tag", "gives every delivery the tag 1", "AMQP091-delivery-tag-1", rewrites(func(m *wire.BasicDeliver) { m.DeliveryTag = 1 }))
@@ -102,9 +116,9 @@ func init() {
 	defect("rollback-requeues", "requeues deliveries on a rollback", "AMQP091-2.2.9-1", after(func(c *call, _ *wire.TxRollback) { c.ch.recover(true) }))
 }
 
-// The defects of the extensions.
-func init() {
-	defect := brokerQuirks.Defect
+// extensionDefects adds the defects of the extensions.
+func extensionDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("confirms-from-zero", "counts confirms from zero", "extension.confirm.all-messages", rewrites(func(m *wire.BasicAck) { m.DeliveryTag-- }))
 	defect("confirms-early", "confirms a message while it is still in the connection's own buffer", "extension.confirm.all-queues", func(b *Broker) {
 		b.parts.enqueue = func(e *entry) {
@@ -119,6 +133,15 @@ func init() {
 		sending(func(c *Conn, cmd *Command, _ *wire.BasicReturn) bool {
 			c.clock.After(0, func() { c.write(*cmd) })
 			return false
+		}))
+	defect("confirms-twice", "repeats each confirm a moment later", "extension.confirm.all-messages",
+		sending(func(c *Conn, cmd *Command, _ *wire.BasicAck) bool {
+			c.clock.After(200*time.Millisecond, func() { c.write(*cmd) })
+			return true
+		}))
+	defect("notifies-everyone", "sends basic.cancel to a client that did not ask for it", "extension.cancel-notify",
+		before(func(c *call, m *wire.ConnectionStartOk) {
+			m.ClientProperties = identity(c.format, "consumer_cancel_notify")
 		}))
 	defect("mixes-modes", "puts a transactional channel in confirm mode", "extension.confirm.not-transactional", overlooks(mixedModes))
 	defect("no-cancel-notice", "does not tell a consumer that its queue is gone", "extension.cancel-notify", withholds[*wire.BasicCancel]())

@@ -59,8 +59,8 @@ func clientRefuses(when func(Command) bool) clientQuirk {
 	})
 }
 
-func init() {
-	defect := clientQuirks.Defect
+func clientDefects(q *sim.Quirks[clientParts]) {
+	defect := q.Defect
 	defect("client-no-header", "starts with connection.start-ok", "AMQP091-4.2.2-1",
 		clientSending(func(s *script, cmd *Command, _ *wire.ProtocolHeader) bool {
 			cmd.Method = &wire.ConnectionStartOk{}
@@ -146,7 +146,18 @@ func init() {
 		}
 	}))
 	defect("client-no-heartbeats", "agrees to heartbeats and sends none", "AMQP091-4.2.7-4", clientWithholds[*wire.Heartbeat]())
-	defect("client-impatient", "drops the server after one silent interval", "AMQP091-4.2.7-5", scripted(func(s *script) { s.patience = 1 }))
+	defect("client-impatient", "drops the server before its heartbeat is due", "AMQP091-4.2.7-5", scripted(func(s *script) { s.patience = 0 }))
+	defect("client-times-out-late", "drops a silent server only after 20 intervals", "AMQP091-4.2.7-5", scripted(func(s *script) { s.patience = 20 }))
+	defect("client-stalls-on-heartbeat", "reads nothing more once a heartbeat has come", "AMQP091-4.2.7-3 AMQP091-4.2.6-3", scripted(func(s *script) {
+		s.Tune.Heartbeat = 0
+		var stalled bool
+		s.Steps.Receive = func(frame []byte) {
+			stalled = stalled || isHeartbeat(frame)
+			if !stalled {
+				s.receive(frame)
+			}
+		}
+	}))
 
 	defect("client-spaced-queue", "puts a space in a queue's name", "queue.declare.queue.syntax", clientRewrites(func(m *wire.QueueDeclare) { m.Queue += " 1" }))
 	defect("client-spaced-exchange", "puts a space in an exchange's name", "exchange.declare.exchange.syntax", clientRewrites(func(m *wire.ExchangeDeclare) { m.Exchange += " 1" }))

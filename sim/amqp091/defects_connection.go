@@ -10,14 +10,18 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// The defects of negotiation.
-func init() {
-	defect := brokerQuirks.Defect
+// negotiationDefects adds the defects of negotiation.
+func negotiationDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("skips-tune", "opens the connection without proposing limits", "AMQP091-2.2.4-2 AMQP091-2.3.3-2",
 		sending(func(_ *Conn, cmd *Command, _ *wire.ConnectionTune) bool {
 			cmd.Method = &wire.ConnectionOpenOk{}
 			return true
 		}))
+	defect("keeps-strangers", "answers an unknown protocol with its own header, and leaves the socket open", "AMQP091-4.2.2-2",
+		wrapping(func(s *sim.Shim) { s.OnClose = func(bool) {} }))
+	defect("ignores-wrong-password", "says nothing to a login that it refuses", "AMQP091-2.2.4-1",
+		raising(func(_ *call, e *Exception) bool { return e.Reason != loginRefused }))
 	defect("no-english", "offers only the locale de_DE", "connection.start.locales.required-support",
 		rewrites(func(m *wire.ConnectionStart) { m.Locales = "de_DE" }))
 	defect("nameless-product", "leaves its product out of its properties", "connection.start.server-properties.required-fields",
@@ -58,9 +62,9 @@ func init() {
 		func(b *Broker) { b.parts.host = func(string) *host { return b.host("/") } })
 }
 
-// The defects of channels, closing and exceptions.
-func init() {
-	defect := brokerQuirks.Defect
+// channelDefects adds the defects of channels, closing and exceptions.
+func channelDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("reopens-channel", "answers channel.open on an open channel", "channel.open.state", overlooks(alreadyOpen))
 	defect("serves-unopened-channel", "answers on a channel that was never opened", "AMQP091-2.3.6-2 AMQP091-2.2.5-1", overlooks(notOpen))
 	defect("drops-on-error", "closes the socket in place of a connection exception", "AMQP091-2.3.7-1", raisesAs(Socket, 0, notOpen))
@@ -93,9 +97,9 @@ func init() {
 		before(func(_ *call, m *wire.QueueDeclare) { m.NoWait = false }))
 }
 
-// The defects of framing.
-func init() {
-	defect := brokerQuirks.Defect
+// framingDefects adds the defects of framing.
+func framingDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	for _, d := range []struct{ name, what, duty, rule string }{
 		{"frame-end", "a wrong frame-end", "AMQP091-4.2.3-3", wire.RuleFrameEnd},
 		{"misplaced-close", "a connection method on a channel", "AMQP091-4.2.3-8", wire.RuleConnectionChannel},
@@ -146,6 +150,7 @@ func init() {
 	defect("chokes-on-heartbeat", "closes the connection on a heartbeat", "AMQP091-4.2.7-3", wrapping(chokes(isHeartbeat)))
 	defect("no-heartbeats", "sends no heartbeats", "AMQP091-4.2.7-4", withholds[*wire.Heartbeat]())
 	defect("waits-for-ever", "never drops a silent client", "AMQP091-4.2.7-5", func(b *Broker) { b.parts.accept = func(c *Conn) { c.patience = 1000 } })
+	defect("times-out-late", "drops a silent client only after 20 intervals", "AMQP091-4.2.7-5", func(b *Broker) { b.parts.accept = func(c *Conn) { c.patience = 20 } })
 	defect("heartbeats-only", "counts nothing but heartbeats as a sign of life", "AMQP091-4.2.7-5", func(b *Broker) {
 		b.Steps.Receive = func(c *Conn, packet []byte) {
 			if c.receive(packet); c.stage == running && !isHeartbeat(packet) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // matching replaces the matcher of one exchange type.
@@ -29,9 +30,9 @@ func headersAs(change func(wire.Table) wire.Table) quirk {
 	})
 }
 
-// The defects of exchanges and routing.
-func init() {
-	defect := brokerQuirks.Defect
+// exchangeDefects adds the defects of exchanges and routing.
+func exchangeDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("no-exchange-types", "lets no exchange be declared", "exchange.required-types exchange.recommended-types",
 		refuses(wire.CommandInvalid, func(_ *call, m *wire.ExchangeDeclare) bool { return !m.Passive }))
 	defect("no-standard-exchanges", "declares no amq. exchange in advance",
@@ -96,9 +97,9 @@ func init() {
 		}))
 }
 
-// The defects of queues and bindings.
-func init() {
-	defect := brokerQuirks.Defect
+// queueDefects adds the defects of queues and bindings.
+func queueDefects(q *sim.Quirks[Broker]) {
+	defect := q.Defect
 	defect("one-generated-name", "gives every server-named queue the same name", "queue.declare.queue.default-name",
 		before(func(c *call, m *wire.QueueDeclare) { c.broker.names = 0 }))
 	defect("few-queues", "holds 100 queues", "queue.declare.minimum-queues",
@@ -131,6 +132,20 @@ func init() {
 	defect("keeps-exclusive-queues", "keeps exclusive queues after their connection", "AMQP091-4.5-2",
 		func(b *Broker) { b.parts.release = func(c *Conn) { clear(c.owned); c.release() } })
 	defect("ignores-auto-delete", "never deletes an auto-delete queue", "AMQP091-queue.declare-3", before(func(_ *call, m *wire.QueueDeclare) { m.AutoDelete = false }))
+	defect("auto-deletes-early", "deletes an auto-delete queue when its first consumer cancels", "AMQP091-queue.declare-3", after(func(c *call, _ *wire.BasicCancel) {
+		for _, q := range inOrder(c.host.queues) {
+			if q.AutoDelete {
+				q.delete()
+			}
+		}
+	}))
+	defect("deletes-and-refuses", "deletes a queue that is in use, and then raises 406", "queue.delete.if-unused.in-use", on(func(c *call, m *wire.QueueDelete) *Exception {
+		e := c.proceed()
+		if q := c.host.queues[m.Queue]; q != nil && m.IfUnused {
+			q.delete()
+		}
+		return e
+	}))
 	defect("fakes-purge", "confirms a purge and keeps the messages", "AMQP091-queue.purge-1", on(func(c *call, _ *wire.QueuePurge) *Exception { return c.pretend() }))
 	defect("purges-unacknowledged", "purges messages that await acknowledgement too", "queue.purge.02", after(func(c *call, _ *wire.QueuePurge) {
 		for _, ch := range c.channels {
@@ -175,10 +190,10 @@ func init() {
 		on(func(c *call, _ *wire.ExchangeUnbind) *Exception { return c.pretend() })))
 }
 
-// The defects of declaring again, and of restarting.
-func init() {
+// redeclarationDefects adds the defects of declaring again, and of restarting.
+func redeclarationDefects(q *sim.Quirks[Broker]) {
 	const equivalent = "queue.declare.passive.equivalent exchange.declare.passive.equivalent"
-	defect := brokerQuirks.Defect
+	defect := q.Defect
 	defect("redeclares-anything", "answers declare-ok whatever differs", equivalent+" exchange.declare.type.typed", overlooks(inequivalent))
 	defect("redeclares-nothing", "raises 406 for any declare of what exists", equivalent, all(
 		refuses(wire.PreconditionFailed, func(c *call, m *wire.QueueDeclare) bool { return !m.Passive && c.host.queues[m.Queue] != nil }),

@@ -60,8 +60,8 @@ type publication struct {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"transient, no acks", "persistent, confirms and acks"}, KeepsSessions: true, Passwords: true}
 
-// NewDevice starts a client for fleets and benchmarks.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a client for fleets and benchmarks.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d

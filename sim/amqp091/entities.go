@@ -76,7 +76,7 @@ func (ch *channel) declareExchange(m *wire.ExchangeDeclare) *Exception {
 	case m.Passive:
 	case matchers[m.Type] == nil:
 		return refuse(wire.CommandInvalid, unknownType, m.Type)
-	case x == nil && len(ch.conn.host.exchanges) >= MaxEntities:
+	case x == nil && len(ch.conn.host.exchanges) >= maxEntities:
 		return refuse(wire.ResourceError, full, "")
 	case x == nil:
 		if e := checkNewName(m.Exchange); e != nil {
@@ -138,7 +138,7 @@ func (ch *channel) declareQueue(m *wire.QueueDeclare) *Exception {
 	case e != nil && (m.Passive || e.Reason != noQueue):
 		return e
 	case m.Passive:
-	case q == nil && len(ch.conn.host.queues) >= MaxEntities:
+	case q == nil && len(ch.conn.host.queues) >= maxEntities:
 		return refuse(wire.ResourceError, full, "")
 	case q == nil:
 		if e := checkNewName(m.Queue); e != nil {

@@ -145,7 +145,7 @@ func (g *guest) publish(m *Message, confirmed bool) *Exception {
 // bind is [binding.set] for a client's request. In a gateway, a binding to the
 // topic exchange is fed for as long as the connection that last made it lasts.
 func (c *Conn) bind(b *binding, bound bool) *Exception {
-	if bound && len(b.source.bindings) >= MaxEntities {
+	if bound && len(b.source.bindings) >= maxEntities {
 		return refuse(wire.ResourceError, full, "")
 	}
 	g := c.guest

@@ -12,11 +12,11 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// MaxBody is the largest message body that a reference peer takes, in bytes.
-const MaxBody = 16 << 20
+// maxBody is the largest message body that a reference peer takes, in bytes.
+const maxBody = 16 << 20
 
 // maxUnfinished bounds the contents that a connection's channels have begun.
-const maxUnfinished = 4 * MaxBody
+const maxUnfinished = 4 * maxBody
 
 // Command is a method, with its content if it carries one.
 type Command struct {
@@ -157,7 +157,7 @@ func (l *link) read(packet []byte) (cmd Command, done bool, e *Exception) {
 		if a == nil || a.headed {
 			return cmd, false, refuse(wire.UnexpectedFrame, strayContent, "header")
 		}
-		if p.BodySize > MaxBody {
+		if p.BodySize > maxBody {
 			return a.Command, false, refuse(wire.ContentTooLarge, tooLarge, "")
 		}
 		if l.announced += p.BodySize + uint64(len(packet)); l.announced > maxUnfinished {

@@ -41,7 +41,7 @@ func (b *bench) run(d time.Duration) { b.loop.Run(b.loop.Now()+d, nil) }
 
 func (b *bench) device(name string, config sim.DeviceConfig, faults ...*netem.Fault) sim.Device {
 	env := &sim.Env{Clock: b.loop, Rand: b.env.Rand, Login: sim.Login{ClientID: name}}
-	return NewDevice(env, func(h netem.Handler) netem.Port {
+	return newDevice(env, func(h netem.Handler) netem.Port {
 		c := b.network.Dial(brokerAt, wire.Format{})
 		c.Handle(h)
 		c.Aim(faults...)

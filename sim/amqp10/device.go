@@ -69,8 +69,8 @@ func (s *subscription) answer(err error) {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, ClientIDs: true, Passwords: true}
 
-// NewDevice starts a client for fleets and benchmarks.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a client for fleets and benchmarks.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{env: env, parts: newParts(env, clientQuirks), dial: dial, config: config}
 	if config.KeepAlive > 0 {
 		d.parts.idleTimeOut = config.KeepAlive

@@ -14,8 +14,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
-// Replay is AMQP 0-9-1's part of `mqdrill replay`.
-func Replay(p *replays.Playback) replays.Replayer {
+// replay is AMQP 0-9-1's part of `mqdrill replay`.
+func replay(p *replays.Playback) replays.Replayer {
 	return &replayer{Playback: p, named: map[string]bool{}, headers: map[string]bool{}, hosts: map[string]*replayHost{}}
 }
 

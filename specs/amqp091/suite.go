@@ -47,7 +47,7 @@ var Suite = specs.Register(&specs.Suite{
 	Schemes:  []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
 	Params:   map[string][]string{dialect: {amended, letter}},
 	Dialects: map[string]codec.Format{letter: wire.Format{Strict: true}},
-	Filler:   wire.TypeHeartbeat, Replay: replays.Protocol(Replay),
+	Filler:   wire.TypeHeartbeat, Replay: replays.Protocol(replay),
 	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `
@@ -56,19 +56,19 @@ features: {authentication: true, dead_lettering: true, message_ttl: true, priori
 fixtures: {second_vhost: second, denied_vhost: denied}`,
 	Settings: []*specs.Setting{
 		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
-		deviceExchange,
+		deviceExchange, specs.KeepAliveGrace,
 	},
 	Actions: []specs.Action{
 		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},
 		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected"},
 	},
-	Hello: hello, Greet: greet, Probe: probe, Monitor: newMonitor, Watched: watched,
+	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
+	Monitor: newMonitor, Watched: watched,
 })
 
 var (
-	dsl                        = specs.NewDSL(Suite, newSession)
-	Describe, Spec, ClientSpec = dsl.Describe, dsl.Spec, dsl.ClientSpec
-	cites                      = specs.Cites
+	dsl                               = specs.NewDSL(Suite, newSession)
+	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
 )
 
 // advertised are the features that a broker announces, by capability.
@@ -77,21 +77,25 @@ var advertised = map[string]*specs.Setting{
 	"consumer_cancel_notify": cancelNotify, "exchange_exchange_bindings": exchangeBindings,
 }
 
-func hello(session *specs.Session) {
-	s := newSession(session)
-	p := s.Dial("client")
+// hello logs in, and learns what the broker announces.
+func (s *session) hello() {
+	p := s.dial("client")
 	p.client.Start()
-	first, ok := p.Peek()
-	start, _ := first.Method.(*wire.ConnectionStart)
-	switch {
-	case !ok && p.Ended() && p.heard == 0:
+	s.Await(func() bool { return len(p.Waiting) > 0 || p.Ended() || p.broken })
+	var start *wire.ConnectionStart
+	if len(p.Waiting) > 0 {
+		first := p.Waiting[0].Packet
+		start, _ = first.Method.(*wire.ConnectionStart)
+		// A server refuses a version with a protocol header of its own (4.2.2), or offers a lower one in connection.start.
+		header, refused := first.Method.(*wire.ProtocolHeader)
+		if refused && *header != wire.Version || start != nil && (start.VersionMajor != 0 || start.VersionMinor != 9) {
+			s.Unspoken("it answers with %s", showCommand(first))
+		}
+	} else if p.HungUp() && !p.broken {
 		s.Busy("%s", p.Silence())
-	case !ok && p.heard == 0:
-		s.Inconclusive("no answer to the protocol header")
-	case start == nil:
-		s.Unspoken("the target does not answer the protocol header with connection.start")
 	}
-	p.awaitOpen()
+	s.Assume(start != nil, "connection.start", "%s", p.answer(0, 0, isAny))
+	p.getOpen()
 	s.Hold(nil)
 	s.Learn(dialect, s.Target.Params[dialect])
 	s.Learn("mechanisms", string(start.Mechanisms))
@@ -109,11 +113,11 @@ func hello(session *specs.Session) {
 }
 
 // probe tries the features that no broker announces.
-func probe(session *specs.Session) {
-	hello(session)
-	if s := newSession(session); !s.format.Strict {
-		s.Has(messageTTL, s.Channel().expires())
-		s.Has(deadLettering, len(s.Channel().deadLetters()) > 0)
-		s.Has(priorityQueues, s.Channel().prioritises(maxPriority))
+func (s *session) probe() {
+	s.hello()
+	if !s.format.Strict {
+		s.Has(messageTTL, s.channel().expires())
+		s.Has(deadLettering, len(s.channel().deadLetters()) > 0)
+		s.Has(priorityQueues, s.channel().prioritises(maxPriority))
 	}
 }

@@ -73,11 +73,12 @@ func (p *peer) missed(acceptable, did string, impact reports.Impact) {
 		if acceptable == setUp || p.control == nil {
 			s.Idle("%s", did)
 		}
+		reaction := p.reaction()
 		s.Step("to see whether the client takes that step on an ordinary connection")
 		p.Cut()
 		s.Relaunch()
 		p.control()
-		s.FailAs(impact, acceptable, "it never %s, as it does on an ordinary connection", did)
+		s.FailAs(impact, acceptable, "it never %s, as it does on an ordinary connection: %s", did, reaction)
 	}
 	s.Assume(acceptable != setUp, "a target that "+did, "%s", p.reaction())
 	s.FailAs(impact, acceptable, "it never %s: %s", did, p.reaction())

@@ -2,8 +2,6 @@ package spectest
 
 // pending lists the suites whose assertions are not yet held to having failed.
 var pending = map[string]bool{
-	"amqp091": true,
-
 	"gateway": true,
 
 	"jt808": true,

@@ -24,7 +24,7 @@ type redeclaration[D any] struct {
 	// locked is set where the default dialect requires 405, and not 406.
 	locked bool
 	// mayPass, if set, says whether declare-ok is allowed too.
-	mayPass func(*Session) bool
+	mayPass func(*session) bool
 	// amendedOnly is set for a flag that the letter reserves.
 	amendedOnly bool
 	also        []string
@@ -42,7 +42,7 @@ func (r redeclaration[D]) declares(plain D) (first, again *D) {
 }
 
 var (
-	always  = func(*Session) bool { return true }
+	always  = func(*session) bool { return true }
 	longTTL = number("x-message-ttl", 600_000)
 	unknown = text("mqdrill", "v")
 )
@@ -95,32 +95,30 @@ var exchangeRedeclarations = []redeclaration[wire.ExchangeDeclare]{
 		again: func(d *wire.ExchangeDeclare) { d.Internal = true }, mayPass: always, amendedOnly: true},
 }
 
-func lacksTTL(s *Session) bool { return !s.Channel().expires() }
+func lacksTTL(s *session) bool { return !s.channel().expires() }
 
-func lacksAlternates(s *Session) bool {
-	ch, exchange := s.Channel(), s.NewName()
-	fallback := ch.Exchange("fanout")
-	c := ch.Consume(ch.Bound(fallback, ""))
-	ch.Do(&wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Arguments: wire.Table{text("alternate-exchange", fallback)}})
-	ch.Publish(exchange, "unbound", "a")
-	return len(c.Stragglers()) == 0
+func lacksAlternates(s *session) bool {
+	ch, exchange := s.channel(), s.newName()
+	fallback := ch.exchange("fanout")
+	c := ch.consume(ch.boundQueue(fallback, ""))
+	ch.prepare(&wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Arguments: wire.Table{text("alternate-exchange", fallback)}})
+	ch.publish(exchange, "unbound", "a")
+	return len(c.stragglers()) == 0
 }
 
-// offered sends the first declare. If it is not the plain one a broker may refuse it, which is for other specs to judge.
-func (ch *Channel) offered(declare wire.Payload, unusual bool) {
-	a := ch.Try(declare)
+// declareFirst sends the first declare. If it is not the plain one a broker may refuse it, which is for other specs to judge.
+func (ch *channel) declareFirst(declare wire.Payload, unusual bool) {
+	a := ch.request(declare)
 	if unusual && a.among(anyChannelException, anyConnectionException) {
 		ch.s.NA("the broker refuses the first declare: %s", a)
 	}
-	if !a.ok() {
-		ch.s.Inconclusive("setting up, with %s: %s", wire.Name(declare), a)
-	}
+	ch.s.Assume(a.ok(), wire.Name(declare)+" to succeed", "%s", a)
 }
 
-// judge declares again on a channel of its own, and returns a channel on which to inspect the entity.
-func (r redeclaration[D]) judge(ch *Channel, again wire.Payload, practice string) *Channel {
+// expectHandled declares again on a channel of its own, and returns a channel on which to inspect the entity.
+func (r redeclaration[D]) expectHandled(ch *channel, again wire.Payload, practice string) *channel {
 	s := ch.s
-	a := ch.Channel().Try(again)
+	a := ch.openChannel().request(again)
 	if a.ok() && r.mayPass != nil && r.mayPass(s) {
 		s.Note("the declare succeeded")
 		return ch
@@ -130,85 +128,88 @@ func (r redeclaration[D]) judge(ch *Channel, again wire.Payload, practice string
 		want = exception(wire.ResourceLocked)
 	}
 	if !s.format.Strict {
-		s.Check(practice, a.among(want), want.String(), "%s", a)
+		s.CheckThat(practice, a).To(beRefusal(want))
 	}
 	if r.byLetter == nil {
 		r.byLetter = []refusal{anyChannelException}
 	}
-	s.Refuses(a, r.byLetter...)
-	s.blames(a, again)
+	s.Expect(a).To(beRefusal(r.byLetter...))
+	s.CheckThat("AMQP091-channel.close-1", a).To(blame(again))
 	if a.scope == closedConnection {
-		return s.Channel()
+		return s.channel()
 	}
-	alive := ch.Try(ping())
+	alive := ch.ping()
 	if !s.Check("AMQP091-4.8.1-1", alive.ok(), "the connection's other channel to live on", "%s", alive) {
-		return s.Channel()
+		return s.channel()
 	}
 	return ch
 }
 
-var _ = Describe("3.2 Declaring again", func() {
+var _ = describe("3.2 Declaring again", func() {
 	aftermath := []string{"AMQP091-channel.close-1", "AMQP091-4.8.1-1"}
 
 	for _, r := range queueRedeclarations {
-		Spec("redeclare/queue-"+r.slug, "changes nothing when a client declares "+r.title,
-			cites(queueEquivalent).Also(queuePractice).Also(aftermath...).Also(r.also...), func(s *Session) {
-				ch, queue := s.Channel(), s.NewName()
+		spec("redeclare/queue-"+r.slug, "changes nothing when a client declares "+r.title,
+			cites(queueEquivalent).Also(queuePractice).Also(aftermath...).Also(r.also...), func(s *session) {
+				ch, queue := s.channel(), s.newName()
 				first, again := r.declares(wire.QueueDeclare{Queue: queue, Durable: true})
-				ch.offered(first, r.first != nil)
-				ch.Stock(queue, "kept")
-				after := r.judge(ch, again, queuePractice)
+				ch.declareFirst(first, r.first != nil)
+				ch.stock(queue, "kept")
+				after := r.expectHandled(ch, again, queuePractice)
 				if first.Exclusive {
 					if after != ch {
 						return // the queue has gone with its connection
 					}
-					s.Refuses(s.Channel().Try(&wire.BasicConsume{Queue: queue}), anyChannelException)
+					s.Expect(s.channel().request(&wire.BasicConsume{Queue: queue})).To(beRefusal(anyChannelException))
 				}
-				after.Routed(queue, "", "kept")
+				after.expectRouted(queue, "", "kept")
 				if again.AutoDelete {
 					s.Sleep(s.Quiet())
-					if !s.Check(preExistence, after.Exists(queue), "the queue to outlast its consumer", "it was deleted") {
+					if !s.Check(preExistence, after.exists(queue), "the queue to outlast its consumer", "it was deleted") {
 						return
 					}
 				}
-				after.Grants(first)
+				after.expectOK(first)
 			})
 	}
+
 	for _, r := range exchangeRedeclarations {
 		traits := cites(append([]string{exchangeEquivalent}, r.also...)...).Also(exchangePractice).Also(aftermath...)
 		if r.amendedOnly {
 			traits = traits.When(dialect, amended)
 		}
-		Spec("redeclare/exchange-"+r.slug, "changes nothing when a client declares "+r.title, traits, func(s *Session) {
-			ch, exchange := s.Channel(), s.NewName()
+		spec("redeclare/exchange-"+r.slug, "changes nothing when a client declares "+r.title, traits, func(s *session) {
+			ch, exchange := s.channel(), s.newName()
 			first, again := r.declares(wire.ExchangeDeclare{Exchange: exchange, Type: "direct"})
-			ch.offered(first, r.first != nil)
-			queue := ch.SharedQueue()
-			ch.Bind(queue, exchange, "k")
-			ch = r.judge(ch, again, exchangePractice)
-			ch.Publish(exchange, "k", "routed")
-			ch.Publish(exchange, "other", "not routed")
-			ch.Routed(queue, exchange, "routed")
-			ch.Grants(first)
+			ch.declareFirst(first, r.first != nil)
+			queue := ch.sharedQueue()
+			ch.bind(queue, exchange, "k")
+			ch = r.expectHandled(ch, again, exchangePractice)
+			ch.publish(exchange, "k", "routed")
+			ch.publish(exchange, "other", "not routed")
+			ch.expectRouted(queue, exchange, "routed")
+			ch.expectOK(first)
 		})
 	}
 
-	Spec("redeclare/queue-same", "accepts the same queue again, with its arguments in any order", cites(queueEquivalent), func(s *Session) {
-		ch, queue := s.Channel(), s.NewName()
+	spec("redeclare/queue-same", "accepts the same queue again, with its arguments in any order", cites(queueEquivalent), func(s *session) {
+		ch, queue := s.channel(), s.newName()
 		limit := number("x-max-length", 100)
-		ch.Do(&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: wire.Table{longTTL, limit}})
-		ch.Stock(queue, "kept")
-		s.Channel().Grants(&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: wire.Table{limit, longTTL}})
-		ch.Routed(queue, "", "kept")
+		ch.prepare(&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: wire.Table{longTTL, limit}})
+		ch.stock(queue, "kept")
+		s.channel().expectOK(&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: wire.Table{limit, longTTL}})
+		ch.expectRouted(queue, "", "kept")
 	})
-	Spec("redeclare/exchange-same", "accepts the same exchange again, and keeps its bindings", cites(exchangeEquivalent), func(s *Session) {
-		ch := s.Channel()
-		exchange := ch.Exchange("direct")
-		queue := ch.Bound(exchange, "k")
-		s.Channel().Grants(&wire.ExchangeDeclare{Exchange: exchange, Type: "direct"})
-		ch.Publish(exchange, "k", "routed")
-		ch.Routed(queue, exchange, "routed")
+
+	spec("redeclare/exchange-same", "accepts the same exchange again, and keeps its bindings", cites(exchangeEquivalent), func(s *session) {
+		ch := s.channel()
+		exchange := ch.exchange("direct")
+		queue := ch.boundQueue(exchange, "k")
+		s.channel().expectOK(&wire.ExchangeDeclare{Exchange: exchange, Type: "direct"})
+		ch.publish(exchange, "k", "routed")
+		ch.expectRouted(queue, exchange, "routed")
 	})
+
 	for _, c := range []struct {
 		kind, id string
 		declare  func(name string) wire.Payload
@@ -216,10 +217,10 @@ var _ = Describe("3.2 Declaring again", func() {
 		{"queue", queueEquivalent, func(name string) wire.Payload { return &wire.QueueDeclare{Queue: name, Durable: true} }},
 		{"exchange", exchangeEquivalent, func(name string) wire.Payload { return &wire.ExchangeDeclare{Exchange: name, Type: "direct"} }},
 	} {
-		Spec("redeclare/"+c.kind+"-lost-reply", "accepts a declare that is repeated because its reply was lost", cites(c.id), func(s *Session) {
-			request := c.declare(s.NewName())
-			s.Channel(netem.CutBefore(netem.From(codec.Server, c.kind+".declare-ok"))).Try(request)
-			s.Channel().Grants(request)
+		spec("redeclare/"+c.kind+"-lost-reply", "accepts a declare that is repeated because its reply was lost", cites(c.id), func(s *session) {
+			request := c.declare(s.newName())
+			s.channel(netem.CutBefore(netem.From(codec.Server, c.kind+".declare-ok"))).request(request)
+			s.channel().expectOK(request)
 		})
 	}
 })
