@@ -89,7 +89,8 @@ func (s *Session) fail(f reports.Failure) {
 	spec := s.job.Spec
 	var level reports.Level
 	var impact reports.Impact
-	for _, id := range s.focus {
+	ids := s.standIns(s.focus, &f)
+	for _, id := range ids {
 		if r := spec.Suite.requirement(id); slices.Contains(spec.Enforced, id) {
 			f.Impact = cmp.Or(f.Impact, reports.Leniency)
 		} else {
@@ -97,7 +98,7 @@ func (s *Session) fail(f reports.Failure) {
 		}
 	}
 	f.Impact = cmp.Or(f.Impact, impact)
-	for _, id := range s.focus {
+	for _, id := range ids {
 		f.Requirement, f.Level = id, spec.Suite.requirement(id).Level
 		// A sender's rule weighs on the receiver only as much as its duty to refuse does.
 		if f.Unenforced = slices.Contains(spec.Enforced, id); f.Unenforced {
@@ -118,7 +119,7 @@ func (s *Session) check(written string, f *reports.Failure) {
 		return
 	}
 	s.asserted(f != nil)
-	for _, id := range ids {
+	for _, id := range s.standIns(ids, f) {
 		if f == nil {
 			s.out.judge(id, reports.Pass)
 			continue
@@ -127,6 +128,24 @@ func (s *Session) check(written string, f *reports.Failure) {
 		broken.Requirement, broken.Level, broken.Impact = id, r.Level, cmp.Or(f.Impact, r.Impact)
 		s.out.fail(broken)
 	}
+}
+
+// standIns returns the requirements that are judged for these. A failure still names the rules that they stand for.
+func (s *Session) standIns(ids []string, f *reports.Failure) []string {
+	if s.StandIn == nil {
+		return ids
+	}
+	var judged []string
+	for _, id := range ids {
+		standIn := cmp.Or(s.StandIn(id), id)
+		if standIn != id && f != nil {
+			f.Acceptable += " (as in " + id + ")"
+		}
+		if !slices.Contains(judged, standIn) {
+			judged = append(judged, standIn)
+		}
+	}
+	return judged
 }
 
 // asserted tells a proof of the assertion that the spec's author is making.

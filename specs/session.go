@@ -21,6 +21,9 @@ type Session struct {
 	Values Values
 	// Rand is derived from the run's seed and the spec's id.
 	Rand *rand.Rand
+	// StandIn, if set, names the requirement that is judged in the place of another, or "" for none. It is for a
+	// rule that the target's version has only on weaker authority. The spec must name the stand-in with [Traits.Also].
+	StandIn func(id string) string
 
 	job     Job
 	ctx     context.Context

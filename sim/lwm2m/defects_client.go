@@ -5,6 +5,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // selector picks the requests that a defect acts on.
@@ -108,20 +109,15 @@ func unconfirmed(m coap.Message) coap.Message {
 
 func elsewhere(m coap.Message) coap.Message { return m.With(coap.URI("/rd/0")...) }
 
-// The Bootstrap Interface.
-func init() {
-	defect, discover, finish := clientQuirks.Defect, is(lwm2m.Discover), is(lwm2m.BootstrapFinish)
+// bootstrapDefects are those of the Bootstrap Interface.
+func bootstrapDefects(quirks *sim.Quirks[client]) {
+	defect, discover, finish := quirks.Defect, is(lwm2m.Discover), is(lwm2m.BootstrapFinish)
 	isAccount := func(p lwm2m.Path) bool { return p.Object() == lwm2m.SecurityObject }
 
 	defect("bootstraps-unnamed", "asks to be bootstrapped without its name", "LWM2M10-5.2.3.3-1", asks(lwm2m.BootstrapRequest, query("ep")))
 	defect("prefers-text", "asks to be bootstrapped in plain text", "LWM2M12-6.1.7.1-1", asks(lwm2m.BootstrapRequest, query("pct", "pct=0")))
-	defect("hides-inconsistency", "confirms a configuration that it cannot use, and starts over", "LWM2M10-5.2.6-1", func(c *client) {
-		c.intercept(finish, func(q *call, next handler) coap.Message {
-			if next(q).Code != coap.Changed {
-				c.schedule(time.Second, c.start)
-			}
-			return status(coap.Changed)
-		})
+	defect("hides-inconsistency", "does not answer a Bootstrap-Finish after a configuration that it cannot use", "LWM2M10-5.2.6-1", func(c *client) {
+		c.Wrap(onWire(false, func(m *coap.Message) bool { return m.Code != coap.NotAcceptable || c.phase != bootstrapping }))
 	})
 	defect("hides-accounts", "leaves the Security Object out of a Bootstrap-Discover", "LWM2M10-5.2.7.3-1", inBootstrap(replies(discover, withoutLinks(isAccount))))
 	defect("hides-enabler", "names no version in a Bootstrap-Discover", "LWM2M10-5.2.7.3-2",
@@ -138,6 +134,7 @@ func init() {
 	defect("bootstrap-needs-instances", "lets a Bootstrap-Server write only to Instances that exist", "LWM2M10-5.2.7.4-1", func(c *client) {
 		inBootstrap(shrugs(func(q *call) bool { return q.Op == lwm2m.Write && !c.store.has(q.Path) }, coap.BadRequest))(c)
 	})
+	defect("bootstrap-forgets-writes", "confirms a Bootstrap-Write and does nothing", "LWM2M10-5.2.7.4-1", inBootstrap(shrugs(is(lwm2m.Write), coap.Changed)))
 	defect("bootstrap-refuses-unknown", "refuses an account with a Resource that it does not know", "LWM2M10-5.2.7.4-2", inBootstrap(refusesUnknown(lwm2m.Write)))
 	defect("bootstrap-refuses-objects", "lets no Bootstrap-Server write to a whole Object", "LWM2M10-5.2.7.4-3",
 		inBootstrap(shrugs(at(lwm2m.Write, lwm2m.ObjectLevel), coap.BadRequest)))
@@ -154,9 +151,9 @@ func init() {
 	defect("ignores-bootstrap-trigger", "does nothing on the Bootstrap-Request Trigger", "LWM2M12-E.2-1", idle(lwm2m.ServerObject, lwm2m.BootstrapTrigger))
 }
 
-// The Client Registration Interface, Send, Queue Mode and CoAP.
-func init() {
-	defect, register, update := clientQuirks.Defect, lwm2m.Register, lwm2m.Update
+// registrationDefects are those of the Client Registration Interface, Send, Queue Mode and CoAP.
+func registrationDefects(quirks *sim.Quirks[client]) {
+	defect, register, update := quirks.Defect, lwm2m.Register, lwm2m.Update
 
 	defect("registers-unnamed", "registers without its name", "LWM2M10-5.3.1-2", asks(register, query("ep")))
 	defect("registers-without-lifetime", "registers without lt", "LWM2M10-5.3.1-3", asks(register, query("lt")))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // overrides is the defect that takes an attribute that is set for another value. NaN ignores it.
@@ -33,9 +34,9 @@ func inherits(levels ...lwm2m.Level) func(*client) {
 	}
 }
 
-// The Information Reporting Interface.
-func init() {
-	defect, attributes := clientQuirks.Defect, is(lwm2m.WriteAttributes)
+// reportingDefects are those of the Information Reporting Interface.
+func reportingDefects(quirks *sim.Quirks[client]) {
+	defect, attributes := quirks.Defect, is(lwm2m.WriteAttributes)
 	object, instance, resource := lwm2m.ObjectLevel, lwm2m.InstanceLevel, lwm2m.ResourceLevel
 
 	defect("upper-attributes-prevail", "lets an Instance's attributes override a Resource's", "LWM2M10-5.1.1-1", inherits(resource, instance, object))
@@ -90,6 +91,8 @@ func init() {
 			return true
 		}))
 	})
+	defect("cancel-keeps-option", "answers a Cancel Observation with the Observe option", "LWM2M10-8.2.6-2",
+		replies(is(lwm2m.CancelObservation), func(m coap.Message) coap.Message { return m.With(coap.Observe.Uint(1)) }))
 	defect("ignores-cancel", "answers a Cancel Observation as a Read", "LWM2M10-8.2.6-2 LWM2M12-6.4.5-1", func(c *client) {
 		c.Wrap(onWire(true, func(m *coap.Message) bool {
 			if m.Options.Is(coap.Observe, coap.Deregister) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // reads is the defect that changes what the client reads at some level.
@@ -70,15 +71,16 @@ func without(formats ...lwm2m.MediaType) func(*client) {
 	}
 }
 
-// The Device Management Interface.
-func init() {
-	defect, object, instance, resource := clientQuirks.Defect, lwm2m.ObjectLevel, lwm2m.InstanceLevel, lwm2m.ResourceLevel
+// managementDefects are those of the Device Management Interface.
+func managementDefects(quirks *sim.Quirks[client]) {
+	defect, object, instance, resource := quirks.Defect, lwm2m.ObjectLevel, lwm2m.InstanceLevel, lwm2m.ResourceLevel
 	first := func(rs lwm2m.Records) lwm2m.Records { return rs[:1] }
 	allows := func(which selector, success coap.Code) func(*client) {
 		return replies(which, recode(coap.MethodNotAllowed, success))
 	}
 
 	defect("reads-instances-only", "cannot read a single Resource", "LWM2M10-5.4.1-1", shrugs(at(lwm2m.Read, resource), coap.NotFound))
+	defect("reads-no-value", "answers the Read of a Resource with no value", "LWM2M10-5.4.1-1", reads(resource, func(lwm2m.Records) lwm2m.Records { return nil }))
 	defect("reads-part-of-instance", "returns only the first Resource of an Instance", "LWM2M10-5.4.1-2", reads(instance, first))
 	defect("reads-part-of-object", "returns only the first Resource of an Object", "LWM2M10-5.4.1-3", reads(object, first))
 	defect("reads-part-of-array", "returns only the first value of a Multiple Resource", "LWM2M10-5.4.1-4", reads(resource, first))
@@ -104,6 +106,10 @@ func init() {
 
 	isResource := func(p lwm2m.Path) bool { return p.Level >= resource }
 	defect("discovers-no-resources", "lists no Resources in a Discover", "LWM2M10-5.4.2-1 LWM2M10-5.4.2-2", replies(is(lwm2m.Discover), withoutLinks(isResource)))
+	defect("discovers-bare-paths", "leaves the brackets off the links of a Discover", "LWM2M10-5.4.2-2", replies(is(lwm2m.Discover), func(m coap.Message) coap.Message {
+		m.Payload = bytes.ReplaceAll(bytes.ReplaceAll(m.Payload, []byte("<"), nil), []byte(">"), nil)
+		return m
+	}))
 	defect("discovers-no-instances", "has no link to an Instance in the Discover of an Object", "LWM2M12-6.3.2-1",
 		replies(at(lwm2m.Discover, object), withoutLinks(func(p lwm2m.Path) bool { return p.Level == instance })))
 	defect("refuses-depth", "refuses a Discover with a depth", "LWM2M12-6.3.2-2",
@@ -185,9 +191,9 @@ func init() {
 	})
 }
 
-// The data formats and types.
-func init() {
-	defect := clientQuirks.Defect
+// formatDefects are those of the data formats and types.
+func formatDefects(quirks *sim.Quirks[client]) {
+	defect := quirks.Defect
 	asText := func(v lwm2m.Value) lwm2m.Value { return lwm2m.Str(v.String() + " ") }
 
 	defect("no-tlv", "has no TLV", "LWM2M10-6.4-1", without(lwm2m.TLV))
@@ -238,9 +244,9 @@ func init() {
 	}))
 }
 
-// The core objects.
-func init() {
-	defect := clientQuirks.Defect
+// objectDefects are those of the core objects.
+func objectDefects(quirks *sim.Quirks[client]) {
+	defect := quirks.Defect
 	reports := func(change func(state, result int64) (int64, int64)) func(*client) {
 		return func(c *client) { c.progress = func(state, result int64) { c.setProgress(change(state, result)) } }
 	}

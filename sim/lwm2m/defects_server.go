@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
 )
 
@@ -95,8 +96,8 @@ func onlyKnownParameters(m coap.Message) coap.Message {
 	return m
 }
 
-func init() {
-	defect, register, update := serverQuirks.Defect, lwm2m.Register, lwm2m.Update
+func serverDefects(quirks *sim.Quirks[server]) {
+	defect, register, update := quirks.Defect, lwm2m.Register, lwm2m.Update
 
 	defect("never-expires", "keeps a registration past its lifetime", "LWM2M10-5.3-1", func(s *server) { s.keep = func(*registration, time.Duration) {} })
 	defect("update-does-not-renew", "counts a lifetime from the Register alone", "LWM2M10-5.3-2", func(s *server) {
@@ -218,6 +219,12 @@ func init() {
 				next(p, q, m, done)
 			}
 		}
+	})
+	defect("finish-with-payload", "sends a Bootstrap-Finish with a payload", "LWM2M10-5.2.3.3-2", func(s *server) {
+		s.rewrite(lwm2m.BootstrapFinish, func(m coap.Message) coap.Message {
+			m.Payload = []byte("done")
+			return m
+		})
 	})
 	defect("bootstrap-is-created", "answers a Bootstrap-Request with 2.01", "LWM2M10-8.2.3-2", answering(lwm2m.BootstrapRequest, recode(coap.Changed, coap.Created)))
 	defect("bootstraps-anybody", "bootstraps a client with no name", "LWM2M10-8.2.3-3", reading(lwm2m.BootstrapRequest, assume("ep", "unnamed")))

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	serverQuirks sim.Quirks[server]
-	clientQuirks sim.Quirks[client]
+	serverQuirks = sim.NewQuirks(serverDefects, serverVariants)
+	clientQuirks = sim.NewQuirks(bootstrapDefects, registrationDefects, managementDefects, reportingDefects, formatDefects, objectDefects, clientVariants)
 )
 
 // The variants of the client that speak the earlier versions. AlternatePath speaks 1.0.
@@ -143,44 +143,88 @@ func separately(s *sim.Shim) {
 	})(s)
 }
 
-func init() {
-	serverQuirks.Variant("answers-late", "takes 300 ms over everything", func(s *server) { s.Wrap(sim.Late(300 * time.Millisecond)) })
-	serverQuirks.Variant("responds-separately", "never piggybacks a response", func(s *server) { s.Wrap(separately) })
-	serverQuirks.Variant("long-locations", "gives locations of several segments", func(s *server) {
+func serverVariants(quirks *sim.Quirks[server]) {
+	quirks.Variant("answers-late", "takes 300 ms over everything", func(s *server) { s.Wrap(sim.Late(300 * time.Millisecond)) })
+	quirks.Variant("responds-separately", "never piggybacks a response", func(s *server) { s.Wrap(separately) })
+	quirks.Variant("long-locations", "gives locations of several segments", func(s *server) {
 		locate := s.locate
 		s.locate = func() string { return locate() + "/0/x" }
 	})
-	serverQuirks.Variant("grants-grace", "keeps a registration for 15 s past its lifetime", func(s *server) {
+	quirks.Variant("grants-grace", "keeps a registration for 15 s past its lifetime", func(s *server) {
 		s.keep = func(r *registration, d time.Duration) { s.expireIn(r, d+15*time.Second) }
 	})
-	serverQuirks.Variant(Without10, "takes no client of 1.0", func(s *server) {
+	quirks.Variant(Without10, "takes no client of 1.0", func(s *server) {
 		s.refuse(lwm2m.Register, coap.PreconditionFailed, func(_ *peer, q *call) bool {
 			return slices.Contains(q.m.Options.Strings(coap.URIQuery), "lwm2m=1.0")
 		})
 	})
-	serverQuirks.Variant("binds-addresses", "makes a client with a new address register again", func(s *server) {
+	quirks.Variant("limits-bodies", "takes no body of more than 1,200 bytes, and says so", func(s *server) { s.config.MaxBody = 1200 })
+	quirks.Variant("binds-addresses", "makes a client with a new address register again", func(s *server) {
 		s.follow = func(*connection, *registration) {}
 		s.refuse(lwm2m.Update, coap.NotFound, func(p *peer, _ *call) bool { return len(p.registrations) == 0 })
 	})
+}
 
-	clientQuirks.Variant(Version10, "speaks LwM2M 1.0", func(c *client) { c.version, c.preferred = lwm2m.V10, lwm2m.TLV })
-	clientQuirks.Variant(AlternatePath, "speaks LwM2M 1.0, under an alternate path", func(c *client) {
+func clientVariants(quirks *sim.Quirks[client]) {
+	quirks.Variant(Version10, "speaks LwM2M 1.0", func(c *client) { c.version, c.preferred = lwm2m.V10, lwm2m.TLV })
+	quirks.Variant(AlternatePath, "speaks LwM2M 1.0, under an alternate path", func(c *client) {
 		c.version, c.root, c.preferred = lwm2m.V10, "/lwm2m", lwm2m.TLV
 	})
-	clientQuirks.Variant(Version11, "speaks LwM2M 1.1, under an alternate path, with SenML JSON and no TLV", func(c *client) {
+	quirks.Variant(Version11, "speaks LwM2M 1.1, under an alternate path, with SenML JSON and no TLV", func(c *client) {
 		c.version, c.root, c.preferred = lwm2m.V11, "/lwm2m", lwm2m.SenMLJSON
 		c.speaks = func(t lwm2m.MediaType) bool { return t == c.preferred || t == lwm2m.Text || t == lwm2m.Octets }
 	})
-	clientQuirks.Variant("tlv-only", "speaks 1.0 with TLV alone, whatever Accept asks for, in blocks of 64 bytes", func(c *client) {
+	quirks.Variant("tlv-only", "speaks 1.0 with TLV alone, whatever Accept asks for, in blocks of 64 bytes", func(c *client) {
 		c.version, c.preferred, c.config.BlockSize = lwm2m.V10, lwm2m.TLV, 64
 		c.speaks = func(t lwm2m.MediaType) bool { return t == lwm2m.TLV }
 		c.hear(func(q *call) bool { return q.Op.Reads() }, func(m coap.Message) coap.Message { return m.Without(coap.Accept) })
 	})
-	clientQuirks.Variant("answers-late", "takes 300 ms over everything, and never piggybacks a response", func(c *client) {
+	quirks.Variant("answers-late", "takes 300 ms over everything, and never piggybacks a response", func(c *client) {
 		c.Wrap(sim.Late(300 * time.Millisecond))
 		c.Wrap(separately)
 	})
-	clientQuirks.Variant("notifies-unconfirmed", "sends Non-confirmable notifications unless con=1", func(c *client) {
+	quirks.Variant("keeps-own-writes-quiet", "does not notify a server of that server's own Write", func(c *client) {
+		c.intercept(is(lwm2m.Write), func(q *call, next handler) coap.Message {
+			m := next(q)
+			for _, w := range c.watches {
+				w.seen = c.gather(w)
+			}
+			return m
+		})
+	})
+	quirks.Variant("refuses-bad-firmware", "answers 4.00 to a bad URI or package, and sets the Update Result", func(c *client) {
+		c.intercept(is(lwm2m.Write), func(q *call, next handler) coap.Message {
+			m := next(q)
+			if (q.Path == lwm2m.PackageURI || q.Path == lwm2m.Package) && c.store.get(lwm2m.UpdateResult).Int > lwm2m.Updated {
+				return status(coap.BadRequest)
+			}
+			return m
+		})
+	})
+	quirks.Variant("bootstraps-again", "confirms a configuration with no usable server, and asks to be bootstrapped again", func(c *client) {
+		c.intercept(is(lwm2m.BootstrapFinish), func(q *call, next handler) coap.Message {
+			if next(q).Code != coap.Changed {
+				c.schedule(time.Second, c.start)
+			}
+			return status(coap.Changed)
+		})
+	})
+	quirks.Variant("earlier-update", "still has Updates under way for a registration from before the spec", func(c *client) {
+		next := c.ask
+		c.ask = func(op lwm2m.Operation, m coap.Message, done outcome) {
+			if op != lwm2m.Register && op != lwm2m.Update {
+				next(op, m, done)
+				return
+			}
+			e := c.e
+			next(lwm2m.Update, coap.Request(coap.POST, "/rd/earlier"), func(coap.Message, error) {
+				if c.e == e {
+					next(op, m, done)
+				}
+			})
+		}
+	})
+	quirks.Variant("notifies-unconfirmed", "sends Non-confirmable notifications unless con=1", func(c *client) {
 		c.notify = func(w *watch, m coap.Message) {
 			if c.governing(w)[lwm2m.Confirmable] == 0 {
 				m.Type = coap.NON

@@ -17,7 +17,7 @@ import (
 // Reference is LwM2M's reference peers.
 var Reference = &sim.Reference{
 	NewServer: newServer, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits, Mountpoint: mountpoint,
-	ServerQuirks: &serverQuirks, ClientQuirks: &clientQuirks,
+	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // The actions that the reference client carries out.

@@ -10,8 +10,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
-// replay is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
-func replay(*replays.Playback) replays.Replayer { return &replayer{altered: map[string]bool{}} }
+// newReplayer is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.
+func newReplayer(*replays.Playback) replays.Replayer { return &replayer{altered: map[string]bool{}} }
 
 type replayer struct {
 	// altered are the resources that the recorded client changed and the replay did not.

@@ -84,7 +84,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
 	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(replay),
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
@@ -133,6 +133,7 @@ type session struct {
 	format     coap.Format
 
 	aside, reference *peer // the connections of setup and client
+	accepting        bool  // the device has been started, and each of its ports is served
 }
 
 func newSession(s *specs.Session) *session {

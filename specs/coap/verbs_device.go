@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 )
 
@@ -12,20 +13,10 @@ import (
 func (s *session) device(did string, kind match) (*peer, coap.Message) {
 	var found *peer
 	var request coap.Message
-	const turn = 50 * time.Millisecond
-	deadline := s.Now() + s.Initiative()
-	for exited := false; found == nil && !exited && s.Now() < deadline; {
-		exited = s.Exited()
+	addPort := func(conn *netem.Conn) netem.Handler {
 		p := s.newPeer()
-		var greeted bool
-		greet := func() {
-			if !greeted {
-				greeted = true
-				p.greet()
-			}
-		}
+		p.Conn = conn
 		p.serve = func(m coap.Message) bool {
-			greet()
 			switch {
 			case found == p:
 				return false
@@ -36,10 +27,14 @@ func (s *session) device(did string, kind match) (*peer, coap.Message) {
 			}
 			return true
 		}
-		if p.Accept("device", turn) {
-			greet()
-		}
+		return p.greet()
 	}
+	if !s.accepting && s.Accept("device", s.Initiative(), addPort) == nil {
+		s.Idle("%s", did)
+	}
+	s.accepting = true
+	s.AcceptRest("device", addPort)
+	s.Wait(s.Initiative(), func() bool { return found != nil || s.Exited() })
 	if found == nil {
 		s.Idle("%s", did)
 	}

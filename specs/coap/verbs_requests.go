@@ -14,9 +14,12 @@ const maxBody = 256 << 10
 // client returns a connection whose requests the reference client makes. It sends and fetches whole bodies, in blocks if need be.
 func (s *session) client() *peer {
 	if s.reference == nil {
-		s.reference = s.dial("client")
+		p := s.dial("client")
 		config := peers.Config{Rand: s.Fresh(), Parameters: s.parameters, MaxBody: maxBody, Token: s.newToken}
-		s.reference.endpoint = peers.NewEndpoint(s, s.reference.Conn, config)
+		p.endpoint, s.reference = peers.NewEndpoint(s, p.Conn, config), p
+		for _, early := range p.TakeAll(nil) { // a CSM may have come while we connected
+			p.endpoint.Receive(s.format.Encode(early))
+		}
 	}
 	return s.reference
 }

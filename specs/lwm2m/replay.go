@@ -10,18 +10,17 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
-// Replay is LwM2M's part of `mqdrill replay`. The client's own operations are sent under a name of the replay's, and
+// newReplayer is LwM2M's part of `mqdrill replay`. The client's own operations are sent under a name of the replay's, and
 // their answers compared. What a server asks is its operator's doing, so it is answered as a small device would, and not compared.
-func Replay(p *replays.Playback) replays.Replayer {
+func newReplayer(p *replays.Playback) replays.Replayer {
 	return &replayer{s: newSession(p.Session), live: map[string]bool{}}
 }
 
 type replayer struct {
-	s    *Session
+	s    *session
 	live map[string]bool // the locations that the replay holds
 }
 
@@ -33,15 +32,15 @@ func (*replayer) CleanUp() {}
 type replayFlow struct {
 	*replays.Track
 	all        *replayer
-	device     *Client
+	device     *client
 	sent       map[uint16]bool
 	operations map[string]lwm2m.Operation // by token
 	held       []string                   // the locations that this flow was given
 }
 
 func (r *replayer) Flow(t *replays.Track) replays.Player {
-	f := &replayFlow{Track: t, all: r, device: &Client{s: r.s}, sent: map[uint16]bool{}, operations: map[string]lwm2m.Operation{}}
-	f.device.e = carrier.NewEndpoint(t, trackPort{t}, r.s.config(f.device.serve))
+	f := &replayFlow{Track: t, all: r, device: r.s.newClient(), sent: map[uint16]bool{}, operations: map[string]lwm2m.Operation{}}
+	f.device.Endpoint = r.s.newEndpoint(trackPort{t}, f.device.serve)
 	t.Farewell = f.leave
 	return f
 }
@@ -56,7 +55,7 @@ func (trackPort) Info() *netem.Info { return &netem.Info{Transport: netem.UDP} }
 
 func (f *replayFlow) transmit(m coap.Message) {
 	f.Resending++
-	f.device.e.Request(m, func(coap.Message, error) { f.Resending-- })
+	f.device.Request(m, func(coap.Message, error) { f.Resending-- })
 }
 
 func (f *replayFlow) leave() {
@@ -123,7 +122,7 @@ func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 			return
 		}
 		if a.Live {
-			f.device.e.Receive(packet)
+			f.device.Receive(packet)
 		}
 		op, asked := f.operations[string(m.Token)]
 		identity := fmt.Sprintf("%t %d %x", m.Type.IsReply(), m.ID, m.Token)

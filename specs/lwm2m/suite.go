@@ -1,22 +1,18 @@
 // Package lwm2m is the conformance suite for Lightweight M2M 1.0 to 1.2: clients,
 // servers and Bootstrap-Servers.
 //
-// Files named for a section of the 1.0 text hold its specs, with those of the
-// later versions beside them. as_server.go has the verbs with which we drive a
-// client, as_client.go those for a server, and monitor.go the rules that traffic alone can show.
-// draft.go turns a failure into a warning where, after 1.0, only a draft supports it.
+// Each file that is named for a section of the 1.0 text, or of Core, holds its specs for all
+// versions. verbs*.go have their steps, and monitor.go the rules that traffic alone can show.
+// draft.go lists the rules that, after 1.0, only a draft supports.
 package lwm2m
 
 import (
 	_ "embed"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
@@ -105,7 +101,7 @@ var Suite = specs.Register(&specs.Suite{
 	Params:   map[string][]string{"role": {"server", "bootstrap"}},
 	Carriers: []string{coapsuite.Suite.Name},
 	Format:   lwm2m.UDP, Vectors: vectors.Plain(material.Golden()), Generator: material.Generator{},
-	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(Replay),
+	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
 		hasSend, hasBootstrap, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
 		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
@@ -123,61 +119,73 @@ var Suite = specs.Register(&specs.Suite{
 })
 
 var (
-	dsl      = specs.NewDSL(Suite, newSession)
-	Describe = dsl.Describe
-	cites    = specs.Cites
+	dsl             = specs.NewDSL(Suite, newSession)
+	describe, cites = dsl.Describe, specs.Cites
 )
 
-// ServerSpec adds a spec of a server.
-func ServerSpec(slug, title string, traits specs.Traits, body func(*Session)) {
-	asClient("server", "server/"+slug, title, traits, body)
+// spec adds a spec of a server.
+func spec(slug, title string, traits specs.Traits, body func(*session)) {
+	serverSpec(slug, title, traits.When("role", "server"), body)
 }
 
-// BootstrapSpec adds a spec of a Bootstrap-Server.
-func BootstrapSpec(slug, title string, traits specs.Traits, body func(*Session)) {
-	asClient("bootstrap", "bootstrap-server/"+slug, title, traits, body)
+// bootstrapServerSpec adds a spec of a Bootstrap-Server.
+func bootstrapServerSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	serverSpec(slug, title, traits.When("role", "bootstrap"), body)
 }
 
-// DeviceSpec adds a spec of a client that starts once the client has registered.
-func DeviceSpec(slug, title string, traits specs.Traits, body func(*Session, *Device)) {
-	ClientSpec("client/"+slug, title, traits, func(s *Session) { body(s, s.Registered()) })
+// serverSpec adds a spec of a server in either role. They run one at a time, as a server may know us by one name only.
+// Where a later version would leave only the draft to judge by, we speak 1.0 if the server lets us.
+func serverSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	standIns := draftsOf(traits)
+	dsl.Spec(slug, title, traits.Also(standIns...).Holds(peers.EndpointKey), func(s *session) {
+		s.speak(s.newest())
+		if standIns != nil && s.Fact(oldestKey) == "" && s.newest() > lwm2m.V10 {
+			s.speak(lwm2m.V10)
+			s.tentative = true
+		}
+		body(s)
+	})
 }
 
-// oma names cases of OMA's interoperability test specification.
-func oma(numbers ...int) []string {
-	cases := make([]string, len(numbers))
-	for i, n := range numbers {
-		cases[i] = fmt.Sprint("LightweightM2M-1.0-int-", n)
+// clientSpec adds a spec of a client. The reference speaks 1.0 in it if a later version would leave only the draft to judge by.
+func clientSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	standIns := draftsOf(traits)
+	if standIns != nil && traits.Variants == nil {
+		traits = traits.Against(peers.Version10)
 	}
-	return cases
+	dsl.ClientSpec(slug, title, traits.Also(standIns...), body)
 }
 
-// Identifiers that no device has: the last of the ranges for Objects, and for private Resources.
-const noObject, noInstance, noResource = 42799, 65000, 32767
-
-// Session is a run of one LwM2M spec.
-type Session struct {
+// session is a run of one LwM2M spec.
+type session struct {
 	*specs.Session
 	parameters coap.Parameters
 	model      lwm2m.Model
 	ids        *rand.Rand // of messages and tokens
 
-	focus []string // the requirements being judged
 	// spoken is the version of the exchange. It is tentative while a later server has yet to accept 1.0.
 	spoken    lwm2m.Version
 	tentative bool
 }
 
-func newSession(s *specs.Session) *Session {
-	return &Session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core, ids: s.Fresh()}
+// speak settles the version of the exchange, and with it whether the draft stands in.
+func (s *session) speak(v lwm2m.Version) {
+	s.spoken, s.tentative, s.StandIn = v, false, nil
+	if v > lwm2m.V10 {
+		s.StandIn = draftOf
+	}
 }
 
-func (s *Session) config(h carrier.Handler) carrier.Config {
+func newSession(s *specs.Session) *session {
+	return &session{Session: s, parameters: carrier.ParametersOf(s.Values), model: lwm2m.Core, ids: s.Fresh()}
+}
+
+func (s *session) config(h carrier.Handler) carrier.Config {
 	return carrier.Config{Rand: s.ids, Parameters: s.parameters, Handler: h}
 }
 
 // fixturePath returns a fixture that names an integer Resource, and adds that to the model.
-func (s *Session) fixturePath(fixture *specs.Setting) lwm2m.Path {
+func (s *session) fixturePath(fixture *specs.Setting) lwm2m.Path {
 	p, _ := lwm2m.ParsePath(s.Need(fixture)) // checked when the profile was read
 	if _, known := s.model[p.Object()]; !known {
 		s.model = s.model.With(p.Object(), lwm2m.Object{Resources: map[uint16]lwm2m.Resource{
@@ -185,84 +193,4 @@ func (s *Session) fixturePath(fixture *specs.Setting) lwm2m.Path {
 		}})
 	}
 	return p
-}
-
-// reply is how a request ended.
-type reply struct {
-	coap.Message
-	err error
-	at  time.Duration
-}
-
-func (r reply) is(codes ...coap.Code) bool { return r.err == nil && slices.Contains(codes, r.Code) }
-
-func (r reply) refused() bool { return r.err == nil && r.Code.IsError() }
-
-func (r reply) String() string {
-	if r.err != nil {
-		return r.err.Error()
-	}
-	return r.Code.String()
-}
-
-// exchange makes a request, and waits for its end.
-func (s *Session) exchange(e *carrier.Endpoint, m coap.Message, wait func(time.Duration, func() bool) bool) reply {
-	var r *reply
-	call := e.Request(m, func(m coap.Message, err error) { r = &reply{m, err, s.Now()} })
-	const bytesPerSecond = 256 // at least, for a body in blocks
-	if !wait(s.Patience()+time.Duration(len(m.Payload)/bytesPerSecond)*time.Second, func() bool { return r != nil }) {
-		call.Cancel()
-		return reply{err: carrier.ErrTimeout}
-	}
-	return *r
-}
-
-// want fails the spec unless a reply has one of the codes. Core asks only for a success,
-// so after 1.0 which one it is is left to the monitor's warning.
-func (s *Session) want(r reply, codes ...coap.Code) reply {
-	if s.spoken > lwm2m.V10 && r.err == nil && r.Code.IsSuccess() && codes[0].IsSuccess() &&
-		!slices.ContainsFunc(s.focus, func(id string) bool { return draftOf(id) != "" || id == ruleDraftCodes }) {
-		return r
-	}
-	var names []string
-	for _, c := range codes {
-		names = append(names, c.String())
-	}
-	s.Require(r.is(codes...), strings.Join(names, " or "), "%v", r)
-	return r
-}
-
-// given ends the spec without a verdict unless a step that only prepares has succeeded.
-func (s *Session) given(r reply, what string) reply {
-	if r.err != nil || !r.Code.IsSuccess() {
-		s.Inconclusive("could not %s: %v", what, r)
-	}
-	return r
-}
-
-// sighting is a message at our socket.
-type sighting struct {
-	coap.Message
-	at time.Duration
-}
-
-// seen returns the messages of a side that match, those that a fault of ours then dropped included.
-func (s *Session) seen(from codec.Side, match func(*coap.Message) bool) (all []sighting) {
-	for _, e := range s.Events() {
-		if e.Kind != netem.Packet || e.From != from {
-			continue
-		}
-		if m, err := coap.UDP.Parse(e.Data); err == nil && match(&m) {
-			all = append(all, sighting{m, e.At})
-		}
-	}
-	return all
-}
-
-// aim picks a side's requests of one operation.
-func aim(from codec.Side, op lwm2m.Operation) netem.Aim {
-	return netem.From(from, "").Where(func(packet []byte) bool {
-		m, err := coap.UDP.Parse(packet)
-		return err == nil && lwm2m.Classify(from, &m).Op == op
-	})
 }

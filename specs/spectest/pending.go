@@ -6,7 +6,5 @@ var pending = map[string]bool{
 
 	"jt808": true,
 
-	"lwm2m": true,
-
 	"sparkplug": true,
 }
