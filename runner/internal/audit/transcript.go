@@ -87,6 +87,15 @@ func (a *Account) Redacted(e *netem.Event) netem.Event {
 	return a.secrets.Redacted(a.readings[0].Format, e)
 }
 
+// LearnFrom adds the secrets that another leg of the same flow has shown.
+func (a *Account) LearnFrom(leg *Account) {
+	for _, secret := range leg.secrets {
+		if !slices.Contains(a.secrets, secret) {
+			a.secrets = append(slices.Clip(a.secrets), secret)
+		}
+	}
+}
+
 // line words an event, without its secrets.
 func (a *Account) line(e *netem.Event, size int) reports.Line {
 	a.learn(e)

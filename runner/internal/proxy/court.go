@@ -82,11 +82,17 @@ func (c *court) hear(id int, legs [2]*netem.Conn, fits []*specs.Target) {
 		readings = append(readings, audit.Reading{Suite: t.Suite, Format: t.Scheme.Format})
 	}
 	format := readings[0].Format
+	var first *audit.Account
 	for i, b := range c.benches {
 		var account *audit.Account
 		legs[i].Record(id, "", func(e *netem.Event) {
 			if account == nil {
 				account = b.Open(e.Flow, readings...)
+			}
+			if i == 0 {
+				first = account
+			} else if first != nil { // a fault may keep the login from the server's leg
+				account.LearnFrom(first)
 			}
 			// The log shows each packet as its sender sent it.
 			logged := c.Log && e.Kind != netem.Ended && (len(c.benches) == 1 || e.From == codec.Side(i) || e.Kind == netem.Injected)
