@@ -84,7 +84,8 @@ func TestRedact(t *testing.T) {
 		} {
 			whole := f.Encode(m)
 			for _, data := range [][]byte{bytes.Clone(whole[:len(whole)-1]), whole} {
-				if f.Redact(codec.Client, data); bytes.Contains(data, []byte("hunt")) || !bytes.Contains(data, []byte("kept")) {
+				f.Redact(codec.Client, data)
+				if bytes.Contains(data, []byte("hunt")) || !bytes.Contains(data, []byte("kept")) {
 					t.Errorf("redacted to %q", data)
 				}
 			}

@@ -136,7 +136,8 @@ func (f Format) Redact(_ codec.Side, packet []byte) {
 		n, rest = extended(int(head&15), after)
 		value := rest[:min(max(n, 0), len(rest))]
 		rest = rest[len(value):]
-		switch number += delta; number {
+		number += delta
+		switch number {
 		case int(URIQuery), int(LocationQuery):
 			maskArgument(value)
 		case int(ProxyURI):

@@ -163,7 +163,8 @@ func ParseLinks(document []byte) ([]Link, error) {
 			case take(`="`):
 				p.Quoted = true
 				var closed bool
-				if p.Value, rest, closed = unquote(rest); !closed {
+				p.Value, rest, closed = unquote(rest)
+				if !closed {
 					return fault("a closing quote")
 				}
 			case take("="):
@@ -173,7 +174,8 @@ func ParseLinks(document []byte) ([]Link, error) {
 			}
 			l.Params = append(l.Params, p)
 		}
-		if links = append(links, l); rest == "" {
+		links = append(links, l)
+		if rest == "" {
 			break
 		}
 		if !take(",") {

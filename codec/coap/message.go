@@ -127,7 +127,8 @@ var codeNames = [256]string{
 var shortNames = func() (names [256]string) {
 	for i := range names {
 		c := Code(i)
-		if names[c] = codeNames[c]; names[c] == "" || c.IsResponse() {
+		names[c] = codeNames[c]
+		if names[c] == "" || c.IsResponse() {
 			names[c] = fmt.Sprintf("%d.%02d", c.Class(), c&31)
 		}
 	}

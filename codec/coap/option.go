@@ -257,7 +257,8 @@ func URI(reference string) Options {
 		}
 	}
 	path, query, _ := strings.Cut(reference, "?")
-	if path = strings.TrimPrefix(path, "/"); path != "" {
+	path = strings.TrimPrefix(path, "/")
+	if path != "" {
 		add(URIPath, path, "/")
 	}
 	if query != "" {

@@ -108,7 +108,8 @@ func (m *Message) decodeOptions(rest []byte) error {
 		delta, length := int(head>>4), int(head&15)
 		rest = rest[1:]
 		if head == payloadMarker {
-			if m.Payload = rest; len(rest) == 0 {
+			m.Payload = rest
+			if len(rest) == 0 {
 				err = codec.Errorf(RuleBareMarker, "Payload Marker", "is followed by no payload")
 			}
 			break
@@ -125,7 +126,8 @@ func (m *Message) decodeOptions(rest []byte) error {
 			delta, rest = extended(delta, rest)
 			length, rest = extended(length, rest)
 		}
-		if number += delta; delta < 0 || uint(length) > uint(len(rest)) || number > math.MaxUint16 || len(options) == maxOptions {
+		number += delta
+		if delta < 0 || uint(length) > uint(len(rest)) || number > math.MaxUint16 || len(options) == maxOptions {
 			err = optionError(number, delta >= 0 && uint(length) <= uint(len(rest)))
 			break
 		}

@@ -80,7 +80,8 @@ func (b *branch) UnmarshalCBOR(item []byte) (err error) {
 	} else {
 		err = cborReader.Unmarshal(item, &ids)
 	}
-	if *b = branch(At(ids...)); err == nil && (len(ids) == 0 || len(ids) > int(ResourceInstanceLevel)) {
+	*b = branch(At(ids...))
+	if err == nil && (len(ids) == 0 || len(ids) > int(ResourceInstanceLevel)) {
 		return ErrFormat
 	}
 	return err

@@ -74,7 +74,8 @@ func (f Format) Dissect(from codec.Side, packet []byte) (codec.Dissection, error
 func showTLVs(data []byte, depth Level) (fields []codec.Field) {
 	for len(data) > 0 && depth < ResourceLevel {
 		kind, id, value, rest, err := nextTLV(data)
-		if data = rest; err != nil {
+		data = rest
+		if err != nil {
 			break
 		}
 		f := codec.Fieldf([...]string{"Object Instance", "Resource Instance", "Multiple Resource", "Resource"}[kind], "%d", id)

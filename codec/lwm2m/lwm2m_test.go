@@ -120,7 +120,8 @@ func TestKeysAreMaskedInEveryFormat(t *testing.T) {
 		}
 	}
 	update := coap.UDP.Encode((&lwm2m.Registration{Objects: &lwm2m.Directory{Root: "/a"}}).Request("/rd/0"))
-	if lwm2m.UDP.Redact(codec.Client, update); bytes.Contains(update, []byte("*")) {
+	lwm2m.UDP.Redact(codec.Client, update)
+	if bytes.Contains(update, []byte("*")) {
 		t.Errorf("the location /rd/0 is taken for the Security Object: %q", update)
 	}
 }

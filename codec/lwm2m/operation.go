@@ -115,7 +115,10 @@ func Classify(from codec.Side, m *coap.Message) (q Request) {
 		last, segments = o.Value, segments+1
 		if id, ok := parseID(o.Value); ok && q.Path.Level < ResourceInstanceLevel {
 			q.Path = q.Path.Child(id)
-		} else if sound = sound && q.Path.Level == RootLevel; from == codec.Server {
+			continue
+		}
+		sound = sound && q.Path.Level == RootLevel
+		if from == codec.Server {
 			q.Root += "/" + string(o.Value)
 		}
 	}
@@ -236,7 +239,8 @@ func (q Request) Check(m *coap.Message) (rs Records, err error) {
 		err = codec.Errorf(RuleSendFormat, "Content-Format", "is %v, not SenML or LwM2M CBOR", t)
 	case q.Path.Credentials() && t == Text: // a key may have been masked
 	case q.Op.Writes() || q.Op.selects():
-		if rs, err = Core.Content(m, q.Path); errors.Is(err, ErrFormat) {
+		rs, err = Core.Content(m, q.Path)
+		if errors.Is(err, ErrFormat) {
 			err = nil // an Object may define a format of its own
 		}
 	}

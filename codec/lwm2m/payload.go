@@ -144,15 +144,18 @@ func (m Model) decodeSingular(t MediaType, at Path, payload []byte) (Records, er
 	case at.Level < ResourceLevel || at.Level == ResourceLevel && def.Is(Multiple):
 		return nil, codec.Errorf(RuleSingular, at.String(), "is not one value, which is all that %v can hold", t)
 	case t == Text:
-		if r.Value, ok = parsePlain(def.Type, string(payload)); !ok {
+		r.Value, ok = parsePlain(def.Type, string(payload))
+		if !ok {
 			return nil, mistyped(at, def.Type, "text of another form")
 		}
 	case t == Octets:
-		if r.Value = Bytes(payload); def.Type != None && def.Type != Opaque {
+		r.Value = Bytes(payload)
+		if def.Type != None && def.Type != Opaque {
 			return nil, codec.Errorf(RuleSingular, at.String(), "has the type %v, and the opaque format is for bytes", def.Type)
 		}
 	default:
-		if r.Value, ok = parseCBOR(payload); !ok {
+		r.Value, ok = parseCBOR(payload)
+		if !ok {
 			return nil, codec.Errorf(RuleCBOR, at.String(), "is not one CBOR number, string or Boolean")
 		}
 		if err := m.conform(t, &r); err != nil {

@@ -180,11 +180,13 @@ func ParseRegistration(op Operation, m *coap.Message) (r Registration, err error
 			r.Endpoint = value
 		case "lt":
 			n, bad := strconv.ParseUint(value, 10, 64)
-			if r.Lifetime = new(uint32(min(n, 1<<32-1))); bad != nil {
+			r.Lifetime = new(uint32(min(n, 1<<32-1)))
+			if bad != nil {
 				fault(RuleLifetime, name, "is %s, not a number of seconds", value)
 			}
 		case "lwm2m":
-			if r.Version = Version(value[:min(len(value), 3)]); !versionPattern.MatchString(value) {
+			r.Version = Version(value[:min(len(value), 3)])
+			if !versionPattern.MatchString(value) {
 				fault(RuleVersion, name, "is %s, not a version", value)
 			}
 		case "b":
@@ -267,11 +269,13 @@ func (r *Registration) Request(path string) coap.Message {
 			m.Options = append(m.Options, coap.URIQuery.Text(name+value))
 		}
 	}
-	if add("ep=", r.Endpoint); r.Lifetime != nil {
+	add("ep=", r.Endpoint)
+	if r.Lifetime != nil {
 		add("lt=", strconv.FormatUint(uint64(*r.Lifetime), 10))
 	}
 	add("lwm2m=", string(r.Version))
-	if add("b=", r.Binding); r.Queue {
+	add("b=", r.Binding)
+	if r.Queue {
 		add("", "Q")
 	}
 	add("sms=", r.SMS)

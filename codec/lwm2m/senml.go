@@ -87,7 +87,8 @@ func (d data) MarshalText() ([]byte, error) { return base64.RawURLEncoding.Appen
 
 func (d *data) UnmarshalText(text []byte) error {
 	v, ok := parseBase64(string(text))
-	if *d = data(v.Text); !ok {
+	*d = data(v.Text)
+	if !ok {
 		return ErrFormat
 	}
 	return nil
@@ -126,7 +127,9 @@ func decodeSenML(t MediaType, payload []byte) (Records, error) {
 	var err error
 	if t.Rule() == RuleSenMLCBOR {
 		err = cborReader.Unmarshal(payload, &entries)
-	} else if err = json.Unmarshal(payload, &entries); !utf8.Valid(payload) {
+	} else if utf8.Valid(payload) {
+		err = json.Unmarshal(payload, &entries)
+	} else {
 		err = ErrFormat
 	}
 	if err != nil || entries == nil { // the library's words could quote a key
@@ -174,7 +177,8 @@ func (m Model) decodeJSON(at Path, payload []byte) (Records, error) {
 			return nil, codec.Errorf(RuleJSON, fmt.Sprint("entry ", i+1), "needs a name that is a path, and one value")
 		}
 		if def, _ := m.Resource(p); def.Type == Opaque && v.Type == String {
-			if v, ok = parseBase64(v.Text); !ok {
+			v, ok = parseBase64(v.Text)
+			if !ok {
 				return nil, mistyped(p, Opaque, "text that is not Base64")
 			}
 		}
@@ -217,7 +221,8 @@ func encodeSenML(t MediaType, at Path, rs Records) ([]byte, error) {
 	for _, r := range rs {
 		// An empty Instance or Resource is left out. At the root, a name alone asks for a path.
 		if e := entryOf(r); r.Value.Type != None || at.Level == RootLevel {
-			if e.Name = r.Path.below(at.Level); at.Level == RootLevel {
+			e.Name = r.Path.below(at.Level)
+			if at.Level == RootLevel {
 				e.Name, base = "/"+e.Name, ""
 			}
 			entries = append(entries, e)
@@ -226,7 +231,8 @@ func encodeSenML(t MediaType, at Path, rs Records) ([]byte, error) {
 	if t == JSON {
 		d := document{BaseName: base, Entries: make([]legacyEntry, len(entries))}
 		for i, e := range entries {
-			if d.Entries[i] = (legacyEntry{e.Name, e.Time, e.Number, e.String, e.Boolean, e.Link}); e.Data != nil {
+			d.Entries[i] = (legacyEntry{e.Name, e.Time, e.Number, e.String, e.Boolean, e.Link})
+			if e.Data != nil {
 				d.Entries[i].String = new(Bytes(*e.Data).Plain())
 			}
 		}

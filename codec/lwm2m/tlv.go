@@ -52,7 +52,8 @@ func (m Model) decodeTLV(at Path, payload []byte) (Records, error) {
 func (m Model) readTLVs(rs Records, within Path, nested bool, data []byte) (Records, error) {
 	for len(data) > 0 {
 		kind, id, value, rest, err := nextTLV(data)
-		if data = rest; err != nil {
+		data = rest
+		if err != nil {
 			return nil, err
 		}
 		level := [...]Level{InstanceLevel, ResourceInstanceLevel, ResourceLevel, ResourceLevel}[kind]
@@ -71,7 +72,8 @@ func (m Model) readTLVs(rs Records, within Path, nested bool, data []byte) (Reco
 		case known && kind != tlvResource && !def.Is(Multiple):
 			return nil, codec.Errorf(RuleTLV, p.String(), "is a single Resource, and is written as a multiple one")
 		case container && len(value) > 0:
-			if rs, err = m.readTLVs(rs, p, true, value); err != nil {
+			rs, err = m.readTLVs(rs, p, true, value)
+			if err != nil {
 				return nil, err
 			}
 		case container:
@@ -128,7 +130,8 @@ func (v Value) appendBinary(dst []byte) []byte {
 			size *= 2
 		}
 	case Float:
-		if size, bits = 8, math.Float64bits(v.Float); float64(float32(v.Float)) == v.Float {
+		size, bits = 8, math.Float64bits(v.Float)
+		if float64(float32(v.Float)) == v.Float {
 			size, bits = 4, uint64(math.Float32bits(float32(v.Float)))
 		}
 	case Objlnk:
@@ -166,7 +169,8 @@ func appendTLV(dst []byte, above Level, rs Records, top bool) []byte {
 		case level == ResourceLevel:
 			kind, dst = tlvMultiple, appendTLV(dst, level, group, false)
 		default:
-			if dst = appendTLV(dst, level, group, false); p.Instance() == MaxID {
+			dst = appendTLV(dst, level, group, false)
+			if p.Instance() == MaxID {
 				continue
 			}
 		}

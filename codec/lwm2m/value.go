@@ -118,7 +118,8 @@ func (v Value) String() string {
 // parsePlain reads the plain text form of a type. Text of an unknown type is taken as it comes.
 func parsePlain(t Type, text string) (v Value, ok bool) {
 	var err error
-	switch v.Type = t; t {
+	v.Type = t
+	switch t {
 	case Integer, Time:
 		v.Int, err = strconv.ParseInt(text, 10, 64)
 	case Unsigned:

@@ -73,7 +73,8 @@ func TestBothEndsAskAndServe(t *testing.T) {
 			m := coap.Request(coap.POST, path)
 			m.Payload = Lines(path, 1500)
 			e.Request(m, func(got coap.Message, err error) {
-				if answered++; err != nil || !bytes.Equal(got.Payload, bytes.ToUpper(m.Payload)) || runs[path] != 1 {
+				answered++
+				if err != nil || !bytes.Equal(got.Payload, bytes.ToUpper(m.Payload)) || runs[path] != 1 {
 					t.Errorf("seed %d: %s ran %d times, and gave %v %s: %v", seed, path, runs[path], got.Code, codec.Brief(got.Payload), err)
 				}
 			})
@@ -82,7 +83,8 @@ func TestBothEndsAskAndServe(t *testing.T) {
 		ask(near, "/b")
 		w.Run(time.Minute, func() bool { return far != nil })
 		ask(far, "/c")
-		if w.pass(time.Hour); answered != 3 {
+		w.pass(time.Hour)
+		if answered != 3 {
 			t.Errorf("seed %d: %d of 3 requests were answered", seed, answered)
 		}
 	}
@@ -90,12 +92,12 @@ func TestBothEndsAskAndServe(t *testing.T) {
 
 func TestObserverEndsWithTheLatestWholeState(t *testing.T) {
 	for seed := range uint64(20) {
-		var resources *Resources
+		var resources *resourceTree
 		var w *world
 		w = newWorld(t, netem.UDP, "lossy", seed, func(port netem.Port) netem.Handler {
 			return NewEndpoint(w, port, Config{Rand: w.env(sim.Login{}).Rand, Handler: resources.Serve, BlockSize: 64})
 		})
-		resources = NewResources(w)
+		resources = newResourceTree(w)
 		resources.store("/r", coap.Message{Payload: Lines("0", 200)})
 		var seen []byte
 		Dial(w, w.dial, Config{Rand: w.env(sim.Login{}).Rand}).Observe(coap.Request(coap.GET, "/r"), func(m coap.Message, err error) {
@@ -109,7 +111,8 @@ func TestObserverEndsWithTheLatestWholeState(t *testing.T) {
 			w.pass(time.Second)
 			resources.store("/r", coap.Message{Payload: Lines(fmt.Sprint(state+1), 200)})
 		}
-		if w.pass(time.Hour); !slices.IsSorted(seen) || !bytes.HasSuffix(seen, []byte("9")) {
+		w.pass(time.Hour)
+		if !slices.IsSorted(seen) || !bytes.HasSuffix(seen, []byte("9")) {
 			t.Errorf("seed %d: it saw the states %s", seed, seen)
 		}
 	}
@@ -117,19 +120,20 @@ func TestObserverEndsWithTheLatestWholeState(t *testing.T) {
 
 func TestCancelOutlastsACrossingNotification(t *testing.T) {
 	for seed := range uint64(40) {
-		var resources *Resources
+		var resources *resourceTree
 		var w *world
 		w = newWorld(t, []netem.Transport{netem.UDP, netem.TCP}[seed%2], "lossy", seed, func(port netem.Port) netem.Handler {
 			return NewEndpoint(w, port, Config{Rand: w.env(sim.Login{}).Rand, Handler: resources.Serve})
 		})
-		resources = NewResources(w)
+		resources = newResourceTree(w)
 		resources.store("/r", coap.Message{Payload: []byte("old")})
 		o := Dial(w, w.dial, Config{Rand: w.env(sim.Login{}).Rand}).Observe(coap.Request(coap.GET, "/r"), func(coap.Message, error) {})
 		w.pass(time.Minute)
 		resources.store("/r", coap.Message{Payload: []byte("new")})
 		var got coap.Message
 		o.Cancel(func(m coap.Message, _ error) { got = m })
-		if w.pass(time.Hour); got.Code != coap.Content || got.Options.Has(coap.Observe) || len(resources.byPath["/r"].observers) > 0 {
+		w.pass(time.Hour)
+		if got.Code != coap.Content || got.Options.Has(coap.Observe) || len(resources.byPath["/r"].observers) > 0 {
 			t.Errorf("seed %d: got %s, and %d observers are left", seed, coap.UDP.Summary(got), len(resources.byPath["/r"].observers))
 		}
 	}
@@ -150,11 +154,11 @@ func TestDevicesMeetThroughTheGateway(t *testing.T) {
 		w := gateway(t, transport, "lossy")
 		var got, want []string
 		login := func(id string) *sim.Env { return w.env(sim.Login{ClientID: id, Username: "user", Password: "secret"}) }
-		subscriber := NewDevice(login("sub"), w.dial, sim.DeviceConfig{KeepAlive: 30 * time.Second, OnMessage: func(m sim.Message) {
+		subscriber := newDevice(login("sub"), w.dial, sim.DeviceConfig{KeepAlive: 30 * time.Second, OnMessage: func(m sim.Message) {
 			got = append(got, m.Topic+" "+string(m.Payload))
 		}})
 		subscriber.Subscribe("air/+", 1, nil)
-		publisher := NewDevice(login("pub"), w.dial, sim.DeviceConfig{})
+		publisher := newDevice(login("pub"), w.dial, sim.DeviceConfig{})
 		var acknowledged int
 		for round := range 2 {
 			w.pass(5 * time.Minute)
@@ -184,8 +188,9 @@ func TestDevicesMeetThroughTheGateway(t *testing.T) {
 func TestGatewayLeavesLoginsToTheHub(t *testing.T) {
 	w := gateway(t, netem.UDP, "")
 	var state error
-	NewDevice(w.env(sim.Login{Username: "user", Password: "wrong"}), w.dial, sim.DeviceConfig{OnState: func(down error) { state = down }})
-	if w.pass(time.Second / 4); !errors.Is(state, sim.ErrDenied) {
+	newDevice(w.env(sim.Login{Username: "user", Password: "wrong"}), w.dial, sim.DeviceConfig{OnState: func(down error) { state = down }})
+	w.pass(time.Second / 4)
+	if !errors.Is(state, sim.ErrDenied) {
 		t.Errorf("a wrong password led to %v", state)
 	}
 }

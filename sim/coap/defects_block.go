@@ -85,7 +85,8 @@ func serverBlockDefects(of sides) {
 	})))
 	of.server.defect("untagged-blocks", "sends blocks with no ETag", "RFC7959-2.4-4 RFC7959-2.6-2", out(when(has(coap.Block2), strip(coap.ETag))))
 	of.server.defect("whole-notifications", "forgets the block size of a registration", "RFC7959-2.6-1", handling(func(_ *parts, x *Exchange, next Handler) {
-		if next(x); x.observer != nil {
+		next(x)
+		if x.observer != nil {
 			x.observer.request = x.observer.request.Without(coap.Block2)
 		}
 	}))
@@ -103,7 +104,8 @@ func laterBlocks(n coap.Number, f func(w *wire, m *coap.Message, b *coap.Block))
 // dawdles makes a client see each block 15 s late.
 func dawdles(w *wire, m *coap.Message) {
 	late := m.Clone()
-	if w.drop(); !w.format.Stream && m.Type != coap.NON {
+	w.drop()
+	if !w.format.Stream && m.Type != coap.NON {
 		if m.Type == coap.CON {
 			w.send(coap.Message{Type: coap.ACK, ID: m.ID})
 		} else {

@@ -55,7 +55,7 @@ func formatDefects(of sides) {
 			receive := s.OnReceive
 			s.OnReceive = func(packet []byte) {
 				receive(packet)
-				if _, err := coap.UDP.Parse(packet); !FormatOf(s.Port.Info()).Stream && codec.RuleOf(err) == coap.RuleOptionDelta {
+				if _, err := coap.UDP.Parse(packet); !formatOf(s.Port.Info()).Stream && codec.RuleOf(err) == coap.RuleOptionDelta {
 					receive = func([]byte) {}
 				}
 			}
@@ -133,7 +133,8 @@ func transmissionDefects(of sides) {
 	of.both.defect("resends-early", "starts from a timeout of half a second", "RFC7252-4.2-9 RFC7252-4.8.1-3", timeouts(0.5, 1, 2, 4, 8))
 	of.both.defect("resends-too-often", "makes a fifth resend", "RFC7252-4.2-10", out(func(w *wire, m *coap.Message) {
 		if m.Type == coap.CON && !w.format.Stream {
-			if w.count++; w.count == 5 {
+			w.count++
+			if w.count == 5 {
 				again := *m
 				w.After(3*time.Second, func() { w.send(again) })
 			}

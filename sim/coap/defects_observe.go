@@ -17,7 +17,8 @@ func deregisters(m *coap.Message) bool {
 
 // swallow keeps a notification from the client, and lets the server believe that it arrived.
 func swallow(w *wire, m *coap.Message) {
-	if w.drop(); m.Type == coap.CON && !w.format.Stream {
+	w.drop()
+	if m.Type == coap.CON && !w.format.Stream {
 		ack := coap.Message{Type: coap.ACK, ID: m.ID}
 		w.After(0, func() { w.deliver(ack) })
 	}
@@ -55,7 +56,8 @@ func serverObserveDefects(of sides) {
 		if registers(m) {
 			w.count++
 		} else if deregisters(m) {
-			if w.count--; w.count > 0 {
+			w.count--
+			if w.count > 0 {
 				*m = m.Without(coap.Observe)
 			}
 		}
@@ -97,7 +99,8 @@ func serverObserveDefects(of sides) {
 	of.server.defect("keeps-silent-observers", "goes on notifying after the last resend has timed out", "RFC7641-4.5-3", func(p *parts) {
 		var unanswered int
 		inOut(func(*wire, *coap.Message) { unanswered = 0 }, when(isNotification, func(w *wire, m *coap.Message) {
-			if unanswered++; unanswered == p.Parameters.MaxRetransmit+1 {
+			unanswered++
+			if unanswered == p.Parameters.MaxRetransmit+1 {
 				ack := coap.Message{Type: coap.ACK, ID: m.ID}
 				w.After(30*time.Second, func() { w.deliver(ack) })
 			}
@@ -121,7 +124,7 @@ func serverObserveDefects(of sides) {
 	of.server.defect("observes-by-address", "keeps an observation when its connection closes, and goes on at the next", "RFC8323-7.4-2", func(p *parts) {
 		var registration []byte
 		p.Wrap(func(s *sim.Shim) {
-			if registration != nil && FormatOf(s.Port.Info()).Stream {
+			if registration != nil && formatOf(s.Port.Info()).Stream {
 				s.After(time.Second, func() { s.Peer.Receive(registration) })
 			}
 		})
@@ -134,7 +137,8 @@ func misordered(fresher func(last, next uint32) bool) change {
 	return in(when(isResponse, when(has(coap.Observe), func(w *wire, m *coap.Message) {
 		last, known := w.kept.Options.Uint(coap.Observe)
 		if next, _ := m.Options.Uint(coap.Observe); known && !fresher(last, next) {
-			if w.drop(); m.Type == coap.CON && !w.format.Stream {
+			w.drop()
+			if m.Type == coap.CON && !w.format.Stream {
 				w.answer(m, coap.ACK)
 			}
 			return
@@ -165,7 +169,8 @@ func clientObserveDefects(of sides) {
 		misordered(func(last, next uint32) bool { return next > last }))
 	of.client.defect("believes-latest", "takes the notification that came last for the newest", "RFC7641-3.4-1", misordered(func(_, _ uint32) bool { return true }))
 	of.client.defect("renews-early", "registers again a second after each response", "RFC7641-3.3.1-3 RFC7641-3.3.1-4", out(when(registers, func(w *wire, m *coap.Message) {
-		if w.count++; w.count == 1 {
+		w.count++
+		if w.count == 1 {
 			again := m.Clone()
 			again.ID += 0x1000
 			w.After(time.Second, func() { w.send(again) })

@@ -10,23 +10,23 @@ import (
 
 // faultyCache is a cache with some of its methods replaced.
 type faultyCache struct {
-	Cache
-	key    func(Key) Key
+	responseCache
+	key    func(cacheKey) cacheKey
 	ignore func(resource string, because coap.Code) bool
 }
 
-func (c faultyCache) Get(k Key) (Stored, bool) { return c.Cache.Get(c.key(k)) }
-func (c faultyCache) Put(k Key, s Stored)      { c.Cache.Put(c.key(k), s) }
+func (c faultyCache) Get(k cacheKey) (storedResponse, bool) { return c.responseCache.Get(c.key(k)) }
+func (c faultyCache) Put(k cacheKey, s storedResponse)      { c.responseCache.Put(c.key(k), s) }
 
 func (c faultyCache) Expire(resource string, because coap.Code) {
 	if !c.ignore(resource, because) {
-		c.Cache.Expire(resource, because)
+		c.responseCache.Expire(resource, because)
 	}
 }
 
 func neverExpires(code coap.Code) change {
 	return func(p *parts) {
-		p.cache = faultyCache{p.cache, func(k Key) Key { return k }, func(_ string, because coap.Code) bool { return because == code }}
+		p.cache = faultyCache{p.cache, func(k cacheKey) cacheKey { return k }, func(_ string, because coap.Code) bool { return because == code }}
 	}
 }
 
@@ -61,7 +61,7 @@ func proxyDefects(of sides) {
 	of.server.defect("timeout-500", "answers 5.00 when the origin is silent", "RFC7252-5.7.1-1", out(when(is(coap.GatewayTimeout), recode(coap.InternalServerError))))
 
 	of.server.defect("cache-by-path", "looks responses up by their path alone", "RFC7252-5.6-2", func(p *parts) {
-		p.cache = faultyCache{p.cache, func(k Key) Key { return Key{Resource: k.Resource} }, func(string, coap.Code) bool { return false }}
+		p.cache = faultyCache{p.cache, func(k cacheKey) cacheKey { return cacheKey{Resource: k.Resource} }, func(string, coap.Code) bool { return false }}
 	})
 	of.server.defect("cache-for-a-minute", "keeps every response for 60 s, whatever its Max-Age", "RFC7252-5.6-3 RFC7252-5.7.1-3 RFC7641-5-3", upstream(strip(coap.MaxAge), nil))
 	of.server.defect("prefers-stored", "takes any answer to a validation for 2.03", "RFC7252-5.6.2-2", upstream(when(is(coap.Content), func(w *wire, m *coap.Message) {

@@ -139,7 +139,8 @@ func methodDefects(of sides) {
 		handling(func(p *parts, x *Exchange, next Handler) {
 			next(x)
 			if r := p.resources.byPath[x.Request.Options.Path()]; x.Request.Code == coap.GET && r != nil && !r.builtIn {
-				if reads++; reads%2 == 0 {
+				reads++
+				if reads%2 == 0 {
 					p.resources.store(x.Request.Options.Path(), coap.Message{})
 				}
 			}
@@ -250,7 +251,8 @@ func discoveryDefects(of sides) {
 		"RFC7252-9.1.1-3 RFC7641-7-2", func(p *parts) {
 			var newest *wire
 			inOut(func(w *wire, _ *coap.Message) {
-				if w.count++; w.count == 1 {
+				w.count++
+				if w.count == 1 {
 					newest = w
 				}
 			}, func(w *wire, m *coap.Message) {

@@ -40,12 +40,14 @@ func streamDefects(of sides) {
 		}))(p)
 	})
 	of.both.defect("needs-no-csm", "serves a connection that did not start with a CSM", "RFC8323-3.3-3", in(onStream(func(w *wire, _ *coap.Message) {
-		if w.count++; w.count == 1 {
+		w.count++
+		if w.count == 1 {
 			w.deliver(coap.Message{Code: coap.CSM})
 		}
 	})))
 	of.both.defect("one-csm-only", "aborts on a second CSM", "RFC8323-5.3-1", in(when(is(coap.CSM), func(w *wire, m *coap.Message) {
-		if w.count++; w.count > 1 {
+		w.count++
+		if w.count > 1 {
 			gives("a second CSM")(w, m)
 		}
 	})))

@@ -35,8 +35,8 @@ type outgoing struct {
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"Non-confirmable", "Confirmable"}, Retains: true, ClientIDs: true, Passwords: true}
 
-// NewDevice starts a client for fleets and benchmarks.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a client for fleets and benchmarks.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{DeviceConfig: config, env: env, dial: dial}
 	d.connect()
 	return d
@@ -74,7 +74,8 @@ func (d *device) connect() {
 		credentials = []string{"username=" + login.Username, "password=" + login.Password}
 	}
 	e.Request(d.request(coap.POST, "", credentials...), func(m coap.Message, err error) {
-		if err = outcome(m, err); err != nil {
+		err = outcome(m, err)
+		if err != nil {
 			d.down(e, err)
 		} else if !d.closed {
 			d.up(e)
@@ -99,7 +100,7 @@ func (d *device) up(e *Endpoint) {
 func (d *device) keepAlive(e *Endpoint) {
 	if d.KeepAlive > 0 && d.endpoint == e && !d.closed {
 		d.timer = d.env.After(d.KeepAlive, func() {
-			e.Ping(func(err error) {
+			e.ping(func(err error) {
 				if err != nil {
 					d.down(e, err)
 				}
@@ -132,7 +133,8 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 		arguments = append(arguments, "retain=true")
 	}
 	request := d.request(coap.POST, m.Topic, arguments...)
-	if request.Payload = bytes.Clone(m.Payload); m.QoS == 0 {
+	request.Payload = bytes.Clone(m.Payload)
+	if m.QoS == 0 {
 		request.Type = coap.NON
 	}
 	d.send(outgoing{request, done})
@@ -145,7 +147,7 @@ func (d *device) send(o outgoing) {
 		devices.Tell(o.done, netem.ErrClosed)
 	case !d.connected:
 		if !d.outbox.Hold(o) {
-			devices.Tell(o.done, ErrBusy)
+			devices.Tell(o.done, errBusy)
 		}
 	case o.request.Type == coap.NON:
 		answered := func(m coap.Message) {
@@ -154,14 +156,14 @@ func (d *device) send(o outgoing) {
 			}
 		}
 		if len(o.request.Payload) <= (coap.Block{SZX: e.szx()}).Size() {
-			e.Tell(o.request, answered)
+			e.tell(o.request, answered)
 		} else { // each block waits for its response
 			e.Request(o.request, func(m coap.Message, _ error) { answered(m) })
 		}
 		devices.Tell(o.done, nil)
 	default:
 		e.Request(o.request, func(m coap.Message, err error) {
-			if err == nil && m.Code != coap.Unauthorized || errors.Is(err, ErrBusy) {
+			if err == nil && m.Code != coap.Unauthorized || errors.Is(err, errBusy) {
 				devices.Tell(o.done, outcome(m, err))
 				return
 			}

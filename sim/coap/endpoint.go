@@ -25,7 +25,7 @@ var (
 	ErrTimeout     = errors.New("no answer in time")
 	ErrRejected    = errors.New("rejected with a Reset")
 	ErrBadResponse = errors.New("the response cannot be processed")
-	ErrBusy        = errors.New("too many messages are waiting to be sent")
+	errBusy        = errors.New("too many messages are waiting to be sent")
 )
 
 // Config sets up an [Endpoint]. Only Rand is needed.
@@ -70,8 +70,8 @@ type Endpoint struct {
 	downloads transfers
 }
 
-// FormatOf returns the wire format of a connection.
-func FormatOf(info *netem.Info) coap.Format { return coap.Format{Stream: info.Transport != netem.UDP} }
+// formatOf returns the wire format of a connection.
+func formatOf(info *netem.Info) coap.Format { return coap.Format{Stream: info.Transport != netem.UDP} }
 
 // NewEndpoint returns the endpoint of a connection. On a stream it sends its CSM.
 func NewEndpoint(clock netem.Clock, port netem.Port, cfg Config) *Endpoint {
@@ -83,7 +83,7 @@ func NewEndpoint(clock netem.Clock, port netem.Port, cfg Config) *Endpoint {
 	if cfg.Token == nil {
 		cfg.Token = func() []byte { return binary.BigEndian.AppendUint64(nil, cfg.Rand.Uint64())[:6] }
 	}
-	e := &Endpoint{cfg: cfg, clock: clock, port: port, format: FormatOf(port.Info()), pending: map[string]*pending{}}
+	e := &Endpoint{cfg: cfg, clock: clock, port: port, format: formatOf(port.Info()), pending: map[string]*pending{}}
 	e.lastID, e.sequence = uint16(cfg.Rand.Uint32()), cfg.Rand.Uint32N(1<<16)
 	if e.format.Stream {
 		e.greet()

@@ -190,7 +190,8 @@ func (e *Endpoint) slice(request, m coap.Message) coap.Message {
 		m = m.With(coap.ETag.Bytes(entityTag(m.Payload)))
 	}
 	part := m
-	if b, part.Payload = b.Cut(m.Payload); b.More {
+	b, part.Payload = b.Cut(m.Payload)
+	if b.More {
 		e.downloads.put(key, m.Without(coap.Observe, coap.Block1, coap.Size2), e)
 	} else {
 		e.downloads.take(key)
@@ -236,7 +237,8 @@ func (ts *transfers) take(key string) {
 }
 
 func (ts *transfers) put(key string, whole coap.Message, e *Endpoint) {
-	if ts.take(key); len(*ts) == maxTransfers {
+	ts.take(key)
+	if len(*ts) == maxTransfers {
 		*ts = slices.Delete(*ts, 0, 1)
 	}
 	*ts = append(*ts, transfer{key, whole, e.clock.Now()})

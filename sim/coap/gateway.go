@@ -199,7 +199,8 @@ func (g *guest) leave() {
 }
 
 func (g *guest) forget() {
-	if g.member = nil; g.server.guests[g.login.ClientID] == g {
+	g.member = nil
+	if g.server.guests[g.login.ClientID] == g {
 		delete(g.server.guests, g.login.ClientID)
 	}
 }

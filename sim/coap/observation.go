@@ -52,7 +52,8 @@ func (o *Observation) receive(m coap.Message, err error) {
 		return
 	}
 	o.ordered, o.freshest, o.at = true, n, e.clock.Now()
-	if o.renewal.Stop(); o.Active() && e.cfg.Reregister {
+	o.renewal.Stop()
+	if o.Active() && e.cfg.Reregister {
 		o.renewal = e.clock.After(maxAge(m)+between(e.cfg.Rand, 5*time.Second, 15*time.Second), func() {
 			if o.Active() {
 				o.register()
@@ -62,7 +63,8 @@ func (o *Observation) receive(m coap.Message, err error) {
 	if m.Code == coap.Valid && o.tag != nil {
 		return
 	}
-	if o.rest.Cancel(); err != nil {
+	o.rest.Cancel()
+	if err != nil {
 		o.notify(m, err)
 		return
 	}

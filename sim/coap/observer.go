@@ -88,7 +88,8 @@ func (o *Observer) flush() {
 	t := &transmission{refresh: o.next, done: o.sent}
 	t.message.Type = o.waiting[0].Type
 	// If a first block were lost, the next state would wait for a fetch that never comes.
-	if o.unconfirmed++; t.message.Type == coap.CON || o.unconfirmed > maxUnconfirmed || o.awaitsFetch(o.waiting[0]) {
+	o.unconfirmed++
+	if t.message.Type == coap.CON || o.unconfirmed > maxUnconfirmed || o.awaitsFetch(o.waiting[0]) {
 		t.message.Type, o.unconfirmed = coap.CON, 0
 	}
 	if o.e.format.Stream {
@@ -104,7 +105,8 @@ func (o *Observer) next() (coap.Message, bool) {
 		return coap.Message{}, false
 	}
 	m := o.waiting[0]
-	if o.waiting = o.waiting[1:]; m.Code.IsSuccess() {
+	o.waiting = o.waiting[1:]
+	if m.Code.IsSuccess() {
 		if o.awaitsFetch(m) {
 			o.awaitFetch(m)
 		}
@@ -115,7 +117,8 @@ func (o *Observer) next() (coap.Message, bool) {
 }
 
 func (o *Observer) sent(err error) {
-	if o.sending = nil; err != nil {
+	o.sending = nil
+	if err != nil {
 		o.Stop()
 	}
 	if o.fetching != nil {

@@ -9,37 +9,37 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// Plugtest returns the resources that ETSI's CoAP plugtests expect of a server.
-func Plugtest(clock netem.Clock) *Resources {
-	rs := NewResources(clock)
-	plain := func(body string) []Representation { return []Representation{{coap.TextPlain, []byte(body)}} }
+// plugtestResources returns the resources that ETSI's CoAP plugtests expect of a server.
+func plugtestResources(clock netem.Clock) *resourceTree {
+	rs := newResourceTree(clock)
+	plain := func(body string) []representation { return []representation{{coap.TextPlain, []byte(body)}} }
 	quoted := func(name, value string) coap.Param { return coap.Param{Name: name, Value: value, Quoted: true} }
-	creates := func(parent string) func(*Resources, coap.Message) coap.Message {
-		return func(rs *Resources, m coap.Message) coap.Message { return rs.Create(parent, m) }
+	creates := func(parent string) func(*resourceTree, coap.Message) coap.Message {
+		return func(rs *resourceTree, m coap.Message) coap.Message { return rs.Create(parent, m) }
 	}
-	changing := func(notify coap.Type, period time.Duration, size func(period int) int) *Resource {
-		return &Resource{
+	changing := func(notify coap.Type, period time.Duration, size func(period int) int) *resource {
+		return &resource{
 			Representations: plain(""), Options: coap.Options{coap.MaxAge.Uint(5)},
 			Observable: true, Notify: notify, Period: period,
 			Sample: func(period int) []byte { return Lines(fmt.Sprintf("state %d", period), size(period)) },
 		}
 	}
-	for path, r := range map[string]*Resource{
+	for path, r := range map[string]*resource{
 		"/test":           {Representations: plain("test"), Writable: true, Post: creates("/location1/location2")},
 		"/validate":       {Representations: plain("validate"), Writable: true, Observable: true},
 		"/secure":         {Representations: plain("secure"), Options: coap.Options{coap.MaxAge.Uint(0)}},
 		"/separate":       {Representations: plain("separate"), Delay: time.Second},
 		"/seg1/seg2/seg3": {Representations: plain("segments")},
 		"/query":          {Representations: plain("query")},
-		"/multi-format":   {Representations: append(plain("format"), Representation{coap.XML, []byte("<format/>")})},
-		"/location-query": {Post: func(*Resources, coap.Message) coap.Message {
+		"/multi-format":   {Representations: append(plain("format"), representation{coap.XML, []byte("<format/>")})},
+		"/location-query": {Post: func(*resourceTree, coap.Message) coap.Message {
 			return coap.Message{Code: coap.Created, Options: location("?first=1&second=2")}
 		}},
 
-		"/large":        {Representations: []Representation{{coap.TextPlain, Lines("large", 1700)}}},
-		"/large-update": {Representations: []Representation{{coap.TextPlain, Lines("update", 1700)}}, Writable: true},
+		"/large":        {Representations: []representation{{coap.TextPlain, Lines("large", 1700)}}},
+		"/large-update": {Representations: []representation{{coap.TextPlain, Lines("update", 1700)}}, Writable: true},
 		"/large-create": {Post: creates("/large-create")},
-		"/large-post": {Post: func(_ *Resources, m coap.Message) coap.Message {
+		"/large-post": {Post: func(_ *resourceTree, m coap.Message) coap.Message {
 			return coap.Message{Code: coap.Changed, Options: m.Options.Only(coap.ContentFormat), Payload: bytes.ToUpper(m.Payload)}
 		}},
 
@@ -51,7 +51,7 @@ func Plugtest(clock netem.Clock) *Resources {
 		"/link1":     {Representations: plain("link1"), Attributes: []coap.Param{quoted("rt", "type1 type2"), quoted("if", "if1")}},
 		"/link2":     {Representations: plain("link2"), Attributes: []coap.Param{quoted("rt", "type2 type3"), quoted("if", "if2")}},
 		"/link3":     {Representations: plain("link3"), Attributes: []coap.Param{quoted("rt", "type1 type3"), quoted("if", "foo")}},
-		"/path":      {Representations: []Representation{{coap.LinkFormat, []byte("</path/sub1>,</path/sub2>")}}},
+		"/path":      {Representations: []representation{{coap.LinkFormat, []byte("</path/sub1>,</path/sub2>")}}},
 		"/path/sub1": {Representations: plain("/path/sub1")},
 		"/path/sub2": {Representations: plain("/path/sub2")},
 	} {

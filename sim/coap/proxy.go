@@ -14,65 +14,65 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// Proxy is a caching forward proxy for the coap scheme (RFC 7252, 5.6 and 5.7; RFC 7641, 5).
-type Proxy struct {
+// forwardProxy is a caching forward proxy for the coap scheme (RFC 7252, 5.6 and 5.7; RFC 7641, 5).
+type forwardProxy struct {
 	Clock netem.Clock
 	Local Handler                                 // serves what is not for another server
 	Dial  func(address string) (*Endpoint, error) // must pass [Forwardable] as Understands
-	Cache Cache
+	Cache responseCache
 
 	origins map[string]*Endpoint
-	relays  map[Key]*relay
+	relays  map[cacheKey]*relay
 }
 
-// Forwardable lets a proxy's endpoints accept critical options that are safe to forward.
-func Forwardable(m *coap.Message, n coap.Number) bool {
+// forwardable lets a proxy's endpoints accept critical options that are safe to forward.
+func forwardable(m *coap.Message, n coap.Number) bool {
 	return !n.Unsafe() && (m.Code.IsResponse() || m.Options.Has(coap.ProxyURI) || m.Options.Has(coap.ProxyScheme))
 }
 
-// Key tells apart the requests that one stored response cannot serve alike.
-type Key struct {
+// cacheKey tells apart the requests that one stored response cannot serve alike.
+type cacheKey struct {
 	Resource string // the origin and the path
 	Options  string
 }
 
-// Stored is a response in a cache.
-type Stored struct {
+// storedResponse is a response in a cache.
+type storedResponse struct {
 	Response coap.Message
 	Expires  time.Duration
 }
 
-// Cache is where a proxy keeps responses.
-type Cache interface {
-	Get(Key) (Stored, bool)
-	Put(Key, Stored)
+// responseCache is where a proxy keeps responses.
+type responseCache interface {
+	Get(cacheKey) (storedResponse, bool)
+	Put(cacheKey, storedResponse)
 	// Expire makes stale what is stored for a resource, because of a response with this code.
 	Expire(resource string, because coap.Code)
 }
 
-// MemoryCache is a [Cache] that never evicts.
-type MemoryCache map[Key]Stored
+// memoryCache is a [responseCache] that never evicts.
+type memoryCache map[cacheKey]storedResponse
 
-// Get implements [Cache].
-func (c MemoryCache) Get(k Key) (Stored, bool) {
+// Get implements [responseCache].
+func (c memoryCache) Get(k cacheKey) (storedResponse, bool) {
 	s, ok := c[k]
 	return s, ok
 }
 
-// Put implements [Cache].
-func (c MemoryCache) Put(k Key, s Stored) { c[k] = s }
+// Put implements [responseCache].
+func (c memoryCache) Put(k cacheKey, s storedResponse) { c[k] = s }
 
-// Expire implements [Cache].
-func (c MemoryCache) Expire(resource string, _ coap.Code) {
+// Expire implements [responseCache].
+func (c memoryCache) Expire(resource string, _ coap.Code) {
 	for k, s := range c {
 		if k.Resource == resource {
-			c[k] = Stored{Response: s.Response}
+			c[k] = storedResponse{Response: s.Response}
 		}
 	}
 }
 
 // Serve is a [Handler].
-func (p *Proxy) Serve(x *Exchange) {
+func (p *forwardProxy) Serve(x *Exchange) {
 	m := x.Request
 	if !m.Options.Has(coap.ProxyURI) && !m.Options.Has(coap.ProxyScheme) {
 		p.Local(x)
@@ -95,7 +95,7 @@ func (p *Proxy) Serve(x *Exchange) {
 		return
 	}
 	m.Type, m.Token = coap.CON, nil
-	key := Key{address + m.Options.Path(), m.Options.Filter(func(o coap.Option) bool {
+	key := cacheKey{address + m.Options.Path(), m.Options.Filter(func(o coap.Option) bool {
 		return !o.Number.NoCacheKey() && o.Number != coap.ETag && o.Number != coap.Observe
 	}).Key()}
 	if m.Code == coap.GET && m.Options.Is(coap.Observe, coap.Register) {
@@ -113,7 +113,8 @@ func translate(m coap.Message) (string, coap.Message, bool) {
 	u := &url.URL{Scheme: string(scheme), Host: net.JoinHostPort(string(host), strconv.Itoa(int(cmp.Or(port, 5683))))}
 	if uri, ok := m.Options.Get(coap.ProxyURI); ok {
 		var err error
-		if u, err = url.Parse(string(uri)); err != nil {
+		u, err = url.Parse(string(uri))
+		if err != nil {
 			return "", m, false
 		}
 		m = m.Without(coap.URIPath, coap.URIQuery).With(coap.URI(u.RequestURI())...)
@@ -134,9 +135,9 @@ func hasUnknownUnsafe(m coap.Message) bool {
 }
 
 // connect reports whether there is a connection to an origin, and makes one if need be.
-func (p *Proxy) connect(address string) bool {
+func (p *forwardProxy) connect(address string) bool {
 	if p.origins == nil {
-		p.origins, p.relays = map[string]*Endpoint{}, map[Key]*relay{}
+		p.origins, p.relays = map[string]*Endpoint{}, map[cacheKey]*relay{}
 	}
 	if e := p.origins[address]; e != nil && e.ended == nil {
 		return true
@@ -159,9 +160,10 @@ func vetted(m coap.Message, err error) coap.Message {
 	return m.Without(coap.Observe)
 }
 
-func (p *Proxy) forward(x *Exchange, address string, key Key, m coap.Message) {
+func (p *forwardProxy) forward(x *Exchange, address string, key cacheKey, m coap.Message) {
 	stored, have := p.Cache.Get(key)
-	if have = have && m.Code == coap.GET; have && stored.Expires > p.Clock.Now() {
+	have = have && m.Code == coap.GET
+	if have && stored.Expires > p.Clock.Now() {
 		x.Respond(p.aged(stored))
 		return
 	}
@@ -169,7 +171,8 @@ func (p *Proxy) forward(x *Exchange, address string, key Key, m coap.Message) {
 		m = m.Without(coap.ETag).With(stored.Response.Options.Only(coap.ETag)...)
 	}
 	p.origins[address].Request(m, func(response coap.Message, err error) {
-		switch response = vetted(response, err); response.Code {
+		response = vetted(response, err)
+		switch response.Code {
 		case coap.Valid:
 			if have {
 				response = stored.Response.Without(coap.MaxAge).With(response.Options...)
@@ -181,26 +184,26 @@ func (p *Proxy) forward(x *Exchange, address string, key Key, m coap.Message) {
 			}
 		}
 		if m.Code == coap.GET && (response.Code == coap.Content || response.Code.IsError()) {
-			p.Cache.Put(key, Stored{response, p.Clock.Now() + maxAge(response)})
+			p.Cache.Put(key, storedResponse{response, p.Clock.Now() + maxAge(response)})
 		}
 		x.Respond(response)
 	})
 }
 
 // aged returns a stored response with the Max-Age that it has left.
-func (p *Proxy) aged(s Stored) coap.Message {
+func (p *forwardProxy) aged(s storedResponse) coap.Message {
 	return s.Response.With(coap.MaxAge.Uint(uint32(max(s.Expires-p.Clock.Now(), 0) / time.Second)))
 }
 
 // relay is one observation of the origin, shared by all who observe the resource through us.
 type relay struct {
 	upstream  *Observation
-	latest    *Stored
+	latest    *storedResponse
 	waiting   []*Exchange
 	observers []*Observer
 }
 
-func (p *Proxy) observe(x *Exchange, address string, key Key, m coap.Message) {
+func (p *forwardProxy) observe(x *Exchange, address string, key cacheKey, m coap.Message) {
 	origin := p.origins[address]
 	r := p.relays[key]
 	if r == nil {
@@ -215,11 +218,12 @@ func (p *Proxy) observe(x *Exchange, address string, key Key, m coap.Message) {
 	}
 }
 
-func (p *Proxy) join(key Key, r *relay, x *Exchange) {
+func (p *forwardProxy) join(key cacheKey, r *relay, x *Exchange) {
 	if r.upstream.Active() {
 		var o *Observer
 		o = x.Observe(func() {
-			if r.observers = slices.DeleteFunc(r.observers, func(other *Observer) bool { return other == o }); len(r.observers) == 0 && p.relays[key] == r {
+			r.observers = slices.DeleteFunc(r.observers, func(other *Observer) bool { return other == o })
+			if len(r.observers) == 0 && p.relays[key] == r {
 				r.upstream.Forget()
 				delete(p.relays, key)
 			}
@@ -231,9 +235,9 @@ func (p *Proxy) join(key Key, r *relay, x *Exchange) {
 	x.Respond(p.aged(*r.latest))
 }
 
-func (p *Proxy) fanOut(key Key, r *relay, m coap.Message) {
+func (p *forwardProxy) fanOut(key cacheKey, r *relay, m coap.Message) {
 	m.Type = coap.CON
-	r.latest = &Stored{m, p.Clock.Now() + maxAge(m)}
+	r.latest = &storedResponse{m, p.Clock.Now() + maxAge(m)}
 	if m.Code == coap.Content {
 		p.Cache.Put(key, *r.latest)
 	}

@@ -111,21 +111,23 @@ func (w *wire) pass(data []byte, e edit, on func([]byte)) {
 		w.asked[string(m.Token)] = original
 	}
 	outer := w.dropped
-	if w.dropped = false; e != nil {
+	w.dropped = false
+	if e != nil {
 		e(w, &m)
 	}
 	if original.Code.IsResponse() {
 		w.answered[string(original.Token)] = original
 	}
 	dropped := w.dropped
-	if w.dropped = outer; !dropped {
+	w.dropped = outer
+	if !dropped {
 		on(w.format.Encode(m))
 	}
 }
 
 func newWire(s *sim.Shim) *wire {
 	return &wire{
-		Shim: s, format: FormatOf(s.Port.Info()), toNet: s.OnSend, toPeer: s.OnReceive,
+		Shim: s, format: formatOf(s.Port.Info()), toNet: s.OnSend, toPeer: s.OnReceive,
 		asked: map[string]coap.Message{}, answered: map[string]coap.Message{}, seen: map[uint16]coap.Message{},
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Reference is CoAP's reference server and client.
 var Reference = &sim.Reference{
-	NewServer: newServer, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits,
+	NewServer: newServer, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits,
 	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
@@ -59,12 +59,12 @@ type parts struct {
 	env *sim.Env
 
 	// Of a server.
-	resources *Resources
+	resources *resourceTree
 	handlers  []func(next Handler) Handler
 	listening []func(*netem.Endpoint)
 	forwards  bool
 	upstream  sim.Wraps
-	cache     Cache
+	cache     responseCache
 
 	// Of a client: act makes one request of an action.
 	act func(e *Endpoint, m coap.Message)
@@ -83,12 +83,12 @@ type server struct {
 
 func newServer(env *sim.Env) sim.Server {
 	p := newParts(env)
-	p.resources, p.cache = Plugtest(env), MemoryCache{}
+	p.resources, p.cache = plugtestResources(env), memoryCache{}
 	p.Handler = p.resources.Serve
 	serverQuirks.Apply(env, p)
 	if p.forwards && env.Reach != nil {
-		p.Understands = Forwardable
-		p.Handler = (&Proxy{Clock: env, Local: p.Handler, Dial: p.dialOrigin, Cache: p.cache}).Serve
+		p.Understands = forwardable
+		p.Handler = (&forwardProxy{Clock: env, Local: p.Handler, Dial: p.dialOrigin, Cache: p.cache}).Serve
 	}
 	for _, wrap := range p.handlers {
 		p.Handler = wrap(p.Handler)
@@ -124,7 +124,7 @@ func (p *parts) dialOrigin(address string) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Dial(p.env, p.upstream.Dialer(p.env, dial), Config{Rand: p.Rand, Parameters: p.Parameters, Understands: Forwardable}), nil
+	return Dial(p.env, p.upstream.Dialer(p.env, dial), Config{Rand: p.Rand, Parameters: p.Parameters, Understands: forwardable}), nil
 }
 
 // Dial opens a connection and returns our endpoint of it.

@@ -92,8 +92,8 @@ func (e *Endpoint) receiveResponse(m coap.Message) {
 	e.resolve(p, m, nil)
 }
 
-// Ping asks whether the peer is there: with an Empty message, or on a stream with a Ping.
-func (e *Endpoint) Ping(done func(error)) {
+// ping asks whether the peer is there: with an Empty message, or on a stream with a Ping.
+func (e *Endpoint) ping(done func(error)) {
 	if e.format.Stream {
 		e.ask(coap.Message{Code: coap.Ping}, func(_ coap.Message, err error) { done(err) })
 		return
@@ -128,9 +128,9 @@ func (e *Endpoint) Request(m coap.Message, done func(coap.Message, error)) *Call
 	return c
 }
 
-// Tell sends a Non-confirmable request at once, and asks for no response unless it fails (RFC 7967). Nothing
+// tell sends a Non-confirmable request at once, and asks for no response unless it fails (RFC 7967). Nothing
 // waits for it, so its pace is the caller's to keep. All such requests share a token, and the latest refused.
-func (e *Endpoint) Tell(m coap.Message, refused func(coap.Message)) {
+func (e *Endpoint) tell(m coap.Message, refused func(coap.Message)) {
 	const notOnSuccess = 2
 	if e.told == nil || e.pending[e.told.token] != e.told {
 		e.told = &pending{token: string(e.cfg.Token()), sent: &transmission{finished: true}}
@@ -166,7 +166,8 @@ func (c *Call) step(m coap.Message, next func(coap.Message)) {
 func (c *Call) upload(b coap.Block) {
 	m := c.request
 	b, m.Payload = b.Cut(m.Payload)
-	if m = m.With(coap.Block1.Block(b)); b.Num == 0 {
+	m = m.With(coap.Block1.Block(b))
+	if b.Num == 0 {
 		m = m.With(coap.Size1.Uint(uint32(len(c.request.Payload))))
 	} else {
 		m = m.Without(coap.IfNoneMatch)
@@ -206,7 +207,8 @@ func (c *Call) fetch(whole, last coap.Message) {
 		return
 	}
 	m := c.request.Without(coap.Observe, coap.ETag, coap.IfMatch, coap.IfNoneMatch)
-	if m.Token = nil; m.Code != coap.FETCH {
+	m.Token = nil
+	if m.Code != coap.FETCH {
 		m.Payload = nil
 	}
 	szx := min(b.SZX, coap.MaxSZX)

@@ -48,7 +48,8 @@ func (v *visit) recognise(packet []byte) {
 	// The hub judges the login again, as the address may count.
 	g.joining = true
 	member, err := g.server.env.Hub.Join(login, g)
-	if g.joining = false; err != nil {
+	g.joining = false
+	if err != nil {
 		return
 	}
 	g.member, g.moving = member, true

@@ -12,19 +12,19 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// Representation is a resource's state in one Content-Format.
-type Representation struct {
+// representation is a resource's state in one Content-Format.
+type representation struct {
 	Format uint32
 	Body   []byte
 }
 
-// Resource is something that a [Resources] serves.
-type Resource struct {
-	Representations []Representation // the first is the default
+// resource is something that a [resourceTree] serves.
+type resource struct {
+	Representations []representation // the first is the default
 	Attributes      []coap.Param     // of its link
 	Options         coap.Options     // added to each 2.05 and 2.03, such as Max-Age
 	Writable        bool             // it takes PUT and DELETE
-	Post            func(r *Resources, request coap.Message) coap.Message
+	Post            func(r *resourceTree, request coap.Message) coap.Message
 	Delay           time.Duration // before a GET is answered, separately
 
 	Observable bool
@@ -41,22 +41,22 @@ type Resource struct {
 // The most that clients can make a server hold.
 const maxResources, maxStored = 10_000, 64 << 20
 
-// Resources are an origin server's state, shared by all its connections. A PUT
+// resourceTree are an origin server's state, shared by all its connections. A PUT
 // or POST to an unknown path creates a resource there.
-type Resources struct {
+type resourceTree struct {
 	clock   netem.Clock
-	byPath  map[string]*Resource
+	byPath  map[string]*resource
 	stored  int
 	created int
 }
 
-// NewResources returns a server that has only /.well-known/core.
-func NewResources(clock netem.Clock) *Resources {
-	return &Resources{clock: clock, byPath: map[string]*Resource{}}
+// newResourceTree returns a server that has only /.well-known/core.
+func newResourceTree(clock netem.Clock) *resourceTree {
+	return &resourceTree{clock: clock, byPath: map[string]*resource{}}
 }
 
 // Add serves a resource at a percent-encoded path, and lists it in /.well-known/core.
-func (rs *Resources) Add(path string, r *Resource) {
+func (rs *resourceTree) Add(path string, r *resource) {
 	r.builtIn = true
 	rs.byPath[path] = r
 	for _, rep := range r.Representations {
@@ -65,7 +65,7 @@ func (rs *Resources) Add(path string, r *Resource) {
 }
 
 // Serve is a [Handler].
-func (rs *Resources) Serve(x *Exchange) {
+func (rs *resourceTree) Serve(x *Exchange) {
 	m := x.Request
 	path := m.Options.Path()
 	r := rs.byPath[path]
@@ -75,7 +75,7 @@ func (rs *Resources) Serve(x *Exchange) {
 	case m.Code > coap.DELETE, path == coap.WellKnownCore && m.Code != coap.GET:
 		x.Respond(coap.Message{Code: coap.MethodNotAllowed})
 	case path == coap.WellKnownCore:
-		x.Respond(rs.get(&Resource{Representations: []Representation{{coap.LinkFormat, rs.links(m.Options.Strings(coap.URIQuery))}}}, m))
+		x.Respond(rs.get(&resource{Representations: []representation{{coap.LinkFormat, rs.links(m.Options.Strings(coap.URIQuery))}}}, m))
 	case m.Code != coap.GET:
 		x.Respond(rs.change(path, r, m))
 	case r == nil:
@@ -88,7 +88,7 @@ func (rs *Resources) Serve(x *Exchange) {
 	}
 }
 
-func (rs *Resources) links(filters []string) []byte {
+func (rs *resourceTree) links(filters []string) []byte {
 	var links []coap.Link
 	for _, path := range slices.Sorted(maps.Keys(rs.byPath)) {
 		r := rs.byPath[path]
@@ -116,19 +116,19 @@ func (rs *Resources) links(filters []string) []byte {
 	return coap.EncodeLinks(links)
 }
 
-func (rs *Resources) current(r *Resource) []Representation {
+func (rs *resourceTree) current(r *resource) []representation {
 	if r.Sample != nil {
-		return []Representation{{r.Representations[0].Format, r.Sample(int(rs.clock.Now() / r.Period))}}
+		return []representation{{r.Representations[0].Format, r.Sample(int(rs.clock.Now() / r.Period))}}
 	}
 	return r.Representations
 }
 
-func (rep Representation) tag() []byte { return append(entityTag(rep.Body), byte(rep.Format)) }
+func (rep representation) tag() []byte { return append(entityTag(rep.Body), byte(rep.Format)) }
 
-func (rs *Resources) get(r *Resource, request coap.Message) coap.Message {
+func (rs *resourceTree) get(r *resource, request coap.Message) coap.Message {
 	all := rs.current(r)
 	accept, choosy := request.Options.Uint(coap.Accept)
-	i := slices.IndexFunc(all, func(rep Representation) bool { return !choosy || rep.Format == accept })
+	i := slices.IndexFunc(all, func(rep representation) bool { return !choosy || rep.Format == accept })
 	switch {
 	case len(all) == 0:
 		return coap.Message{Code: coap.MethodNotAllowed}
@@ -146,17 +146,17 @@ func (rs *Resources) get(r *Resource, request coap.Message) coap.Message {
 }
 
 // holds evaluates If-Match and If-None-Match (RFC 7252, 5.10.8).
-func (rs *Resources) holds(r *Resource, request coap.Message) bool {
+func (rs *resourceTree) holds(r *resource, request coap.Message) bool {
 	tags := request.Options.Strings(coap.IfMatch)
 	if r == nil {
 		return tags == nil
 	}
-	matches := func(rep Representation) bool { return slices.Contains(tags, string(rep.tag())) }
+	matches := func(rep representation) bool { return slices.Contains(tags, string(rep.tag())) }
 	return !request.Options.Has(coap.IfNoneMatch) &&
 		(tags == nil || slices.Contains(tags, "") || slices.ContainsFunc(rs.current(r), matches))
 }
 
-func (rs *Resources) change(path string, r *Resource, m coap.Message) coap.Message {
+func (rs *resourceTree) change(path string, r *resource, m coap.Message) coap.Message {
 	switch {
 	case r != nil && (m.Code == coap.POST && r.Post == nil && r.builtIn || m.Code != coap.POST && !r.Writable):
 		return coap.Message{Code: coap.MethodNotAllowed}
@@ -176,13 +176,13 @@ func (rs *Resources) change(path string, r *Resource, m coap.Message) coap.Messa
 }
 
 // store makes a request's body the state of a resource, new or old.
-func (rs *Resources) store(path string, m coap.Message) coap.Message {
+func (rs *resourceTree) store(path string, m coap.Message) coap.Message {
 	r, code := rs.byPath[path], coap.Changed
 	if r == nil && len(rs.byPath) >= maxResources || rs.stored+len(m.Payload) > maxStored {
 		return Failure(coap.ServiceUnavailable, "the store is full")
 	}
 	if r == nil {
-		r, code = &Resource{Writable: true, Observable: true}, coap.Created
+		r, code = &resource{Writable: true, Observable: true}, coap.Created
 		rs.byPath[path] = r
 	}
 	format, ok := m.Options.Uint(coap.ContentFormat)
@@ -190,14 +190,14 @@ func (rs *Resources) store(path string, m coap.Message) coap.Message {
 		format = coap.OctetStream
 	}
 	rs.release(r)
-	rep := Representation{format, bytes.Clone(m.Payload)}
-	r.Representations, r.Sample, rs.stored = []Representation{rep}, nil, rs.stored+len(rep.Body)
+	rep := representation{format, bytes.Clone(m.Payload)}
+	r.Representations, r.Sample, rs.stored = []representation{rep}, nil, rs.stored+len(rep.Body)
 	rs.notify(r)
 	return coap.Message{Code: code}.With(coap.ETag.Bytes(rep.tag()))
 }
 
 // Create stores a request's body under a new name below parent, and returns the 2.01 that says where.
-func (rs *Resources) Create(parent string, m coap.Message) coap.Message {
+func (rs *resourceTree) Create(parent string, m coap.Message) coap.Message {
 	rs.created++
 	path := parent + "/" + strconv.Itoa(rs.created)
 	response := rs.store(path, m)
@@ -212,13 +212,13 @@ func location(reference string) coap.Options {
 	return coap.LocationPath.Each(uri.Strings(coap.URIPath)...).Add(coap.LocationQuery.Each(uri.Strings(coap.URIQuery)...)...)
 }
 
-func (rs *Resources) release(r *Resource) {
+func (rs *resourceTree) release(r *resource) {
 	for _, rep := range r.Representations {
 		rs.stored -= len(rep.Body)
 	}
 }
 
-func (rs *Resources) remove(path string) {
+func (rs *resourceTree) remove(path string) {
 	if r := rs.byPath[path]; r != nil {
 		rs.release(r)
 		delete(rs.byPath, path)
@@ -228,19 +228,20 @@ func (rs *Resources) remove(path string) {
 	}
 }
 
-func (rs *Resources) register(r *Resource, x *Exchange) {
+func (rs *resourceTree) register(r *resource, x *Exchange) {
 	if !r.Observable {
 		return
 	}
 	var o *Observer
-	if o = x.Observe(func() { r.observers = slices.DeleteFunc(r.observers, func(other *Observer) bool { return other == o }) }); o != nil {
+	o = x.Observe(func() { r.observers = slices.DeleteFunc(r.observers, func(other *Observer) bool { return other == o }) })
+	if o != nil {
 		r.observers = append(r.observers, o)
 		rs.tick(r)
 	}
 }
 
 // tick keeps a sampled resource changing for as long as somebody observes it.
-func (rs *Resources) tick(r *Resource) {
+func (rs *resourceTree) tick(r *resource) {
 	if r.Sample != nil && len(r.observers) > 0 && !r.ticker.Pending() {
 		r.ticker = rs.clock.After(r.Period-rs.clock.Now()%r.Period, func() {
 			rs.notify(r)
@@ -249,7 +250,7 @@ func (rs *Resources) tick(r *Resource) {
 	}
 }
 
-func (rs *Resources) notify(r *Resource) {
+func (rs *resourceTree) notify(r *resource) {
 	for _, o := range slices.Clone(r.observers) {
 		m := rs.get(r, o.Request())
 		m.Type = r.Notify

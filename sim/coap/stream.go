@@ -81,7 +81,8 @@ func (e *Endpoint) whenAnswered(f func()) {
 }
 
 func (e *Endpoint) answered() {
-	if e.peer.unanswered--; e.peer.unanswered == 0 {
+	e.peer.unanswered--
+	if e.peer.unanswered == 0 {
 		waiting := e.peer.afterwards
 		e.peer.afterwards = nil
 		for _, f := range waiting {

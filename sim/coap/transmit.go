@@ -37,7 +37,7 @@ type transmitter struct {
 	heardAt  time.Duration
 	queue    []*transmission
 	inFlight []*transmission
-	told     *pending // what [Endpoint.Tell] has sent
+	told     *pending // what [Endpoint.tell] has sent
 }
 
 func (e *Endpoint) nextID() uint16 {
@@ -51,7 +51,7 @@ func (e *Endpoint) transmit(t *transmission) {
 	case e.ended != nil:
 		e.clock.After(0, func() { e.finish(t, e.ended) })
 	case len(e.queue) >= maxQueue:
-		e.clock.After(0, func() { e.finish(t, ErrBusy) })
+		e.clock.After(0, func() { e.finish(t, errBusy) })
 	case e.format.Stream:
 		e.write(t.message)
 		e.finish(t, nil)
@@ -64,7 +64,8 @@ func (e *Endpoint) transmit(t *transmission) {
 func (e *Endpoint) advance() {
 	for e.ended == nil && len(e.queue) > 0 && len(e.inFlight) < e.cfg.Parameters.NStart {
 		t := e.queue[0]
-		if e.queue = e.queue[1:]; !t.finished {
+		e.queue = e.queue[1:]
+		if !t.finished {
 			e.inFlight = append(e.inFlight, t)
 			e.begin(t)
 		}
@@ -92,7 +93,8 @@ func (e *Endpoint) attempt(t *transmission) int {
 	first, newer := len(t.ids) == 0, false
 	if t.refresh != nil {
 		var m coap.Message
-		if m, newer = t.refresh(); newer {
+		m, newer = t.refresh()
+		if newer {
 			m.Type = t.message.Type
 			t.message = m
 		}

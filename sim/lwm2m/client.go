@@ -186,7 +186,8 @@ func (c *client) restart(after time.Duration) {
 func (c *client) retry(why error) {
 	pause := time.Second << min(c.failures, 6)
 	c.failures++
-	if c.restart(pause + time.Duration(c.env.Rand.Int64N(int64(pause)))); c.phase != stopped {
+	c.restart(pause + time.Duration(c.env.Rand.Int64N(int64(pause))))
+	if c.phase != stopped {
 		c.onState(why)
 	}
 }
@@ -197,7 +198,8 @@ func (c *client) start() {
 		c.e = carrier.NewEndpoint(c.env, c.open(), c.config)
 	}
 	var ok bool
-	if _, c.server, ok = c.store.account(); ok {
+	_, c.server, ok = c.store.account()
+	if ok {
 		c.register()
 	} else {
 		c.requestBootstrap()
@@ -317,7 +319,8 @@ func (c *client) wake() {
 	if c.phase != asleep {
 		return
 	}
-	if c.phase = registered; !c.line.Info().Secure {
+	c.phase = registered
+	if !c.line.Info().Secure {
 		c.e.Rebind(c.open())
 	}
 	c.update()

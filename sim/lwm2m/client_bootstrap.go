@@ -79,7 +79,8 @@ func (c *client) accounts(within lwm2m.Path) lwm2m.Directory {
 				attributes = append(attributes, "ssid="+v.Plain())
 			}
 			if id == lwm2m.SecurityObject && !c.store.isBootstrap(p) {
-				if attributes = append(attributes, "ssid="+c.store.get(p.Child(lwm2m.SecurityShortID)).Plain()); c.version > lwm2m.V10 {
+				attributes = append(attributes, "ssid="+c.store.get(p.Child(lwm2m.SecurityShortID)).Plain())
+				if c.version > lwm2m.V10 {
 					attributes = append(attributes, fmt.Sprintf(`uri="%s"`, c.store.get(p.Child(lwm2m.ServerURI)).Text))
 				}
 			}

@@ -78,7 +78,8 @@ func (c *client) fetch(u *url.URL) {
 		if c.download != e {
 			return
 		}
-		switch c.abandonDownload(); {
+		c.abandonDownload()
+		switch {
 		case err != nil:
 			c.progress(lwm2m.Idle, lwm2m.ConnectionLost)
 		case m.Code != coap.Content:

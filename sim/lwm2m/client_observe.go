@@ -42,7 +42,8 @@ func (c *client) report(q *call) coap.Message {
 	}
 	if query := q.m.Options.Strings(coap.URIQuery); query != nil {
 		own, err := lwm2m.ParseAttributes(query)
-		if w.own = w.own.With(own); err != nil {
+		w.own = w.own.With(own)
+		if err != nil {
 			return status(coap.BadRequest)
 		}
 	}
@@ -135,7 +136,8 @@ func (c *client) review() {
 		as, now := c.governing(w), c.gather(w)
 		w.due, w.seen = w.due || w.qualifies(as, now), now
 		period := as.Period(lwm2m.PMin)
-		if w.timer.Stop(); !w.due {
+		w.timer.Stop()
+		if !w.due {
 			if as[lwm2m.PMax] <= 0 || as[lwm2m.PMax] < as[lwm2m.PMin] {
 				continue
 			}

@@ -14,9 +14,9 @@ import (
 
 // The data container's Instances, as its users have it: 0 goes up, and 1 comes down.
 var (
-	uplinkData   = lwm2m.At(DataObject, 0, 0, 0)
-	uplinkTopic  = lwm2m.At(DataObject, 0, 3)
-	downlinkData = lwm2m.At(DataObject, 1, 0, 0)
+	uplinkData   = lwm2m.At(dataObject, 0, 0, 0)
+	uplinkTopic  = lwm2m.At(dataObject, 0, 3)
+	downlinkData = lwm2m.At(dataObject, 1, 0, 0)
 )
 
 const maxWaiting = 1024
@@ -65,10 +65,10 @@ var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "confirmable"}, Sleeps: 
 	},
 }}
 
-// NewDevice starts a client for fleets and benchmarks. With a time to sleep, it uses Queue Mode.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a client for fleets and benchmarks. With a time to sleep, it uses Queue Mode.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	s := smallStore()
-	s.objects = append(s.objects, DataObject)
+	s.objects = append(s.objects, dataObject)
 	s.put(uplinkData, lwm2m.Bytes(nil))
 	s.put(downlinkData, lwm2m.Bytes(nil))
 	d := &device{client: newClient(env, dial, s)}

@@ -128,7 +128,8 @@ func (r *registration) answer(kind string, c *command, m coap.Message, err error
 	case c.op == lwm2m.Discover:
 		out.Links = string(m.Payload)
 	default:
-		if out = out.with(model.Content(&m, c.Path)); out.Error != "" {
+		out = out.with(model.Content(&m, c.Path))
+		if out.Error != "" {
 			out.Payload = m.Payload
 		}
 	}
@@ -171,7 +172,8 @@ func (c *command) read(payload []byte) (err error) {
 		}
 	}
 	if c.Values != nil {
-		if c.values, err = model.Decode(lwm2m.SenMLJSON, c.Path, c.Values); err != nil {
+		c.values, err = model.Decode(lwm2m.SenMLJSON, c.Path, c.Values)
+		if err != nil {
 			return err
 		}
 		c.values.Sort()

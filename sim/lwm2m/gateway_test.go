@@ -41,7 +41,8 @@ func newBench(t *testing.T, net string) *bench {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if b.backEnd, err = env.Hub.Join(sim.Login{ClientID: "app"}, b); err != nil {
+	b.backEnd, err = env.Hub.Join(sim.Login{ClientID: "app"}, b)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := b.backEnd.Subscribe("up/#", 1); err != nil {
@@ -157,7 +158,7 @@ func TestSleepyDevice(t *testing.T) {
 	b := newBench(t, "loss=5%,dup=5%,delay=200ms")
 	var got []string
 	var acknowledged, connected int
-	d := lwm2m.NewDevice(b.env(), b.dial, sim.DeviceConfig{
+	d := lwm2m.Reference.NewDevice(b.env(), b.dial, sim.DeviceConfig{
 		Sleep:     15 * time.Minute,
 		OnMessage: func(m sim.Message) { got = append(got, m.Topic+" "+string(m.Payload)) },
 		OnState:   func(error) { connected++ },
@@ -169,7 +170,8 @@ func TestSleepyDevice(t *testing.T) {
 				acknowledged++
 			}
 		})
-		if b.wait(10 * time.Minute); i == 5 {
+		b.wait(10 * time.Minute)
+		if i == 5 {
 			b.command(`{"type":"write","path":"/19/1/0/0","values":[{"n":"/19/1/0/0","vd":"b24"}]}`)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // Reference is LwM2M's reference peers.
 var Reference = &sim.Reference{
-	NewServer: newServer, StartClient: startClient, NewDevice: NewDevice, Device: deviceTraits, Mountpoint: mountpoint,
+	NewServer: newServer, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits, Mountpoint: mountpoint,
 	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 

@@ -34,7 +34,8 @@ func (s *server) bootstrap(p *peer, q *call) coap.Message {
 			m, _ = lwm2m.Carrying(m, format, q.Path, rs) // each of the formats holds an account
 		}
 		s.ask(p, q, m, func(response coap.Message, err error) {
-			if p.bootstrapping = err == nil && q.Op != lwm2m.BootstrapFinish; p.bootstrapping {
+			p.bootstrapping = err == nil && q.Op != lwm2m.BootstrapFinish
+			if p.bootstrapping {
 				then(response)
 			}
 		})

@@ -75,7 +75,8 @@ func (r *registration) end(reason string) {
 	for _, c := range r.queue {
 		r.answer("response", c, coap.Message{}, errGone)
 	}
-	if r.queue = nil; reason != "" {
+	r.queue = nil
+	if reason != "" {
 		r.publish(report{Type: "deregister", Reason: reason})
 	}
 	if member := r.member; member != nil {
@@ -113,7 +114,8 @@ func (r *registration) advance() {
 	c := r.queue[0]
 	r.queue, r.busy = r.queue[1:], true
 	done := func(m coap.Message, err error) {
-		if r.busy = false; errors.Is(err, carrier.ErrTimeout) && r.Queued() && !c.retried && !r.ended {
+		r.busy = false
+		if errors.Is(err, carrier.ErrTimeout) && r.Queued() && !c.retried && !r.ended {
 			c.retried, r.queue = true, slices.Insert(r.queue, 0, c) // it fell asleep
 		} else {
 			r.answer("response", c, m, err)
@@ -179,7 +181,8 @@ func (c *command) message(q lwm2m.Request, r *lwm2m.Registration) (coap.Message,
 	if c.Arguments != "" {
 		m = m.With(lwm2m.Text.ContentFormat())
 	}
-	if m = m.With(coap.URIQuery.Each(c.attributes().Query()...)...); c.Format != nil && c.op.Reads() {
+	m = m.With(coap.URIQuery.Each(c.attributes().Query()...)...)
+	if c.Format != nil && c.op.Reads() {
 		m = m.With(c.Format.Accept())
 	}
 	if c.values == nil {

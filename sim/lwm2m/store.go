@@ -9,16 +9,16 @@ import (
 // The reference client's objects beyond the core: OMA's container for
 // application data, and one from the private range for specs to work in.
 const (
-	DataObject    = 19
-	ScratchObject = 32769
+	dataObject    = 19
+	scratchObject = 32769
 )
 
 const readWrite = lwm2m.Readable | lwm2m.Writable
 
-var model = lwm2m.Core.With(DataObject, lwm2m.Object{Name: "BinaryAppDataContainer", Multiple: true, Resources: map[uint16]lwm2m.Resource{
+var model = lwm2m.Core.With(dataObject, lwm2m.Object{Name: "BinaryAppDataContainer", Multiple: true, Resources: map[uint16]lwm2m.Resource{
 	0: {Name: "Data", Type: lwm2m.Opaque, Traits: readWrite | lwm2m.Multiple | lwm2m.Mandatory},
 	3: {Name: "Data Description", Type: lwm2m.String, Traits: readWrite},
-}}).With(ScratchObject, lwm2m.Object{Name: "Scratch", Multiple: true, Resources: map[uint16]lwm2m.Resource{
+}}).With(scratchObject, lwm2m.Object{Name: "Scratch", Multiple: true, Resources: map[uint16]lwm2m.Resource{
 	1: {Name: "Number", Type: lwm2m.Integer, Traits: readWrite | lwm2m.Mandatory},
 	2: {Name: "Text", Type: lwm2m.String, Traits: readWrite},
 }})
@@ -138,14 +138,14 @@ func smallStore() *store {
 // fullStore has an Instance of every core object.
 func fullStore() *store {
 	s, n, none := smallStore(), lwm2m.Int, lwm2m.Value{}
-	s.objects = []uint16{0, 1, 2, 3, 4, 5, 6, 7, ScratchObject}
+	s.objects = []uint16{0, 1, 2, 3, 4, 5, 6, 7, scratchObject}
 	s.fill(lwm2m.At(lwm2m.ServerObject, 0), lwm2m.DefaultPMin, n(0), n(0), none, n(86400))
 	s.fill(lwm2m.At(lwm2m.AccessControlObject, 0), 0, n(lwm2m.DeviceObject), n(0))
 	s.fill(lwm2m.At(lwm2m.AccessControlObject, 0), 3, n(shortServerID))
 	s.fill(lwm2m.Device, 1, lwm2m.Str("reference"), lwm2m.Str("0001"), lwm2m.Str("1.0"), none, none)
 	s.fill(lwm2m.Device.Child(7), 0, n(3800), n(5000))
 	s.fill(lwm2m.Device, 13, lwm2m.Value{Type: lwm2m.Time, Int: 1_700_000_000}, lwm2m.Str("+00:00"))
-	s.fill(lwm2m.Device.Child(22), 0, lwm2m.ObjectLink(ScratchObject, 0))
+	s.fill(lwm2m.Device.Child(22), 0, lwm2m.ObjectLink(scratchObject, 0))
 	network := lwm2m.At(lwm2m.ConnectivityObject, 0)
 	s.put(network.Child(0), n(7))
 	s.fill(network.Child(1), 0, n(7))
@@ -159,6 +159,6 @@ func fullStore() *store {
 		lwm2m.Bytes([]byte{0, 0xfb, 0xff, 0}), lwm2m.Value{Type: lwm2m.Time, Int: 1_700_000_000})
 	s.put(lwm2m.RxData, n(0))
 	s.fill(lwm2m.Statistics, 6, none, none)
-	s.fill(lwm2m.At(ScratchObject, 0), 1, n(0), lwm2m.Str("scratch"))
+	s.fill(lwm2m.At(scratchObject, 0), 1, n(0), lwm2m.Str("scratch"))
 	return s
 }

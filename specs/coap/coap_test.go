@@ -26,7 +26,8 @@ func TestProof(t *testing.T) {
 		var all, seen int
 		for _, r := range Suite.Catalogue.Entries {
 			if r.Level == reports.Must && strings.HasPrefix(r.ID, "RFC7") && slices.Contains(roles, r.Binds) {
-				if all++; slices.Contains(judged, r.ID) {
+				all++
+				if slices.Contains(judged, r.ID) {
 					seen++
 				}
 			}
@@ -67,7 +68,8 @@ func TestEveryPlugtestCaseIsCovered(t *testing.T) {
 	}
 	slices.Sort(want)
 	slices.Sort(got)
-	if got = slices.Compact(got); len(want) != 59 || !slices.Equal(got, want) {
+	got = slices.Compact(got)
+	if len(want) != 59 || !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -32,7 +32,8 @@ func (f *flow) blockRequest(r *request) {
 		f.pass(coap.RuleRequestMore)
 		if t := f.from.downloads.get(transferKey(r)); t != nil && b.Num > 0 && b.Offset() == t.next {
 			acceptable := fmt.Sprintf("blocks of %d bytes, as the server used", 16<<t.szx)
-			if f.check("RFC7959-2.3-2", plain(b.SZX) <= t.szx, acceptable); t.agreed {
+			f.check("RFC7959-2.3-2", plain(b.SZX) <= t.szx, acceptable)
+			if t.agreed {
 				f.check("RFC7959-2.4-2", plain(b.SZX) == t.szx, acceptable)
 			}
 		}
@@ -41,7 +42,8 @@ func (f *flow) blockRequest(r *request) {
 	if !ok {
 		return
 	}
-	if f.passSZX(); b.More {
+	f.passSZX()
+	if b.More {
 		f.pass(coap.RuleFullBlock)
 	}
 	if t := f.from.uploads.get(transferKey(r)); t != nil && b.Num > 0 {
@@ -87,7 +89,8 @@ func (f *flow) blockResponse(r *request) {
 	if !split || m.Code == coap.Valid {
 		return
 	}
-	if f.passSZX(); b.More {
+	f.passSZX()
+	if b.More {
 		f.pass(coap.RuleFullBlock)
 	}
 	f.check("RFC7959-2.3-7", b.Offset() == wish.Offset(), fmt.Sprintf("the block that starts at byte %d", wish.Offset()))
@@ -97,7 +100,8 @@ func (f *flow) blockResponse(r *request) {
 	t := f.peer.downloads.get(key)
 	continues := t != nil && b.Num > 0 && b.Offset() == t.next && t.tag == now.tag
 	if continues {
-		if f.sameFormat(t); t.agreed && b.More && plain(wish.SZX) == t.szx {
+		f.sameFormat(t)
+		if t.agreed && b.More && plain(wish.SZX) == t.szx {
 			f.check("RFC7959-2.4-3", now.szx == t.szx, fmt.Sprintf("blocks of %d bytes to the end", 16<<t.szx))
 		}
 	}
@@ -106,7 +110,8 @@ func (f *flow) blockResponse(r *request) {
 		now.body = append(now.body, m.Payload...)
 	} else if continues && t.body != nil && len(t.body) < maxDocument {
 		// Without ETags the document may have changed between blocks, but not often enough to doubt a fault.
-		if now.body = append(t.body, m.Payload...); !b.More {
+		now.body = append(t.body, m.Payload...)
+		if !b.More {
 			f.links(now.body)
 		}
 	}

@@ -57,10 +57,12 @@ func (f *flow) response(r *request, piggybacked bool) {
 		f.fail(r.forbiddenBy, "no response to a request in a message that must be rejected")
 	}
 	f.observeResponse(r, own)
-	if r.answered = true; !own || r.forbiddenBy != "" {
+	r.answered = true
+	if !own || r.forbiddenBy != "" {
 		return
 	}
-	if f.pass("RFC7252-5.3.1-1"); r.Type == coap.NON && !f.format.Stream {
+	f.pass("RFC7252-5.3.1-1")
+	if r.Type == coap.NON && !f.format.Stream {
 		f.pass("RFC7252-4.3-2")
 	}
 	switch {

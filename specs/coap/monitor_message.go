@@ -110,7 +110,8 @@ func (f *flow) datagram(sound bool) {
 			f.retransmitted(earlier)
 			return
 		}
-		if sent.muddled = true; earlier.illegal == "" {
+		sent.muddled = true
+		if earlier.illegal == "" {
 			f.w.Fail(f.e, f.e.From, "RFC7252-4.4-2", "a new Message ID for a new message",
 				"%s, %.1f s after another message with that ID", show(f.format, *m), f.since(earlier.times[0]).Seconds())
 		}
@@ -180,7 +181,8 @@ func (f *flow) retransmitted(sent *message) {
 	}
 	// A sender may give a message up in silence. Only its resend proves that it was still outstanding.
 	for _, o := range sent.overtakers {
-		if o.rivals++; o.rivals == p.NStart && sent.replies == 0 {
+		o.rivals++
+		if o.rivals == p.NStart && sent.replies == 0 {
 			id := "RFC7252-4.7-1"
 			if o.notifies {
 				id = "RFC7641-4.5.1-1"
@@ -200,7 +202,8 @@ func (f *flow) reply() {
 	to := f.peer.messages.get(m.ID)
 	if to == nil || f.since(to.times[0]) > f.parameters.ExchangeLifetime() {
 		if r := f.peer.replies.get(m.ID); r.sent && f.since(r.at) < time.Second && f.answersNothingElse() {
-			if f.fail("RFC7252-4.2-6", "no answer to an Acknowledgement or a Reset"); r.illegal {
+			f.fail("RFC7252-4.2-6", "no answer to an Acknowledgement or a Reset")
+			if r.illegal {
 				f.fail("RFC7252-4.2-5", "silence after an Acknowledgement or Reset that is not acceptable")
 			}
 		} else if m.Type == coap.RST && f.peer.foreign && !f.peer.garbled {
@@ -208,21 +211,24 @@ func (f *flow) reply() {
 		}
 		return
 	}
-	if to.replies++; to.muddled {
+	to.replies++
+	if to.muddled {
 		return
 	}
 	switch {
 	case to.illegal == coap.RuleVersion:
 		f.fail("RFC7252-3-2", "silence after a message of an unknown version")
 	case m.Type == coap.RST:
-		if f.pass(coap.RuleRSTContent); to.kind == coap.CON && to.code == coap.Empty {
+		f.pass(coap.RuleRSTContent)
+		if to.kind == coap.CON && to.code == coap.Empty {
 			f.pass("RFC7252-4.2-2")
 		}
 	case to.kind == coap.NON:
 		f.fail("RFC7252-4.3-2", "no Acknowledgement of a Non-confirmable message")
 	case to.code == coap.Empty: // a ping, or malformed
 		const acceptable = "a Reset for a Confirmable message that is Empty or malformed"
-		if f.fail("RFC7252-4.2-2", acceptable); formatErrors[to.illegal] != "" {
+		f.fail("RFC7252-4.2-2", acceptable)
+		if formatErrors[to.illegal] != "" {
 			f.fail(formatErrors[to.illegal], acceptable)
 		}
 	case to.code.IsResponse():

@@ -108,7 +108,8 @@ func (f *flow) notified(o *observation) {
 	if b, _ := m.Options.Block(coap.Block2); !marked && (b.Num > 0 || !o.registration.answered) {
 		return
 	}
-	if f.check("RFC7641-4.2-7", marked, "an Observe option in a 2.xx notification"); !marked {
+	f.check("RFC7641-4.2-7", marked, "an Observe option in a 2.xx notification")
+	if !marked {
 		return
 	}
 	f.check("RFC7641-4.2-2", m.Code == coap.Content || m.Code == coap.Valid, "2.05 or 2.03 in a notification")
@@ -140,7 +141,8 @@ func (f *flow) sequenced(o *observation, n notification) {
 	inOrder := last.kind != coap.ACK && step > 0 && step < 1024 || n.at-last.at > 3*time.Second && (last.kind == coap.ACK || step > 0 || step < -1024)
 	switch {
 	case coap.Fresher(last.sequence, n.sequence, 0):
-		if f.pass("RFC7641-4.4-1"); supersedes {
+		f.pass("RFC7641-4.4-1")
+		if supersedes {
 			f.pass("RFC7641-4.4-3")
 		}
 	case n.at-last.at > 128*time.Second, n.sequence == last.sequence && n.state == last.state:
@@ -151,7 +153,8 @@ func (f *flow) sequenced(o *observation, n notification) {
 		return
 	default:
 		seen := "Observe %d after %d"
-		if f.w.Fail(f.e, f.e.From, "RFC7641-4.4-1", "a greater sequence number", seen, n.sequence, last.sequence); supersedes {
+		f.w.Fail(f.e, f.e.From, "RFC7641-4.4-1", "a greater sequence number", seen, n.sequence, last.sequence)
+		if supersedes {
 			f.w.Fail(f.e, f.e.From, "RFC7641-4.4-3", "the current sequence number with a newer state", seen, n.sequence, last.sequence)
 		}
 		o.last = n

@@ -41,7 +41,8 @@ func (f *flow) frame(sound bool) {
 	case m.Code == coap.Release:
 		f.from.released = true
 	case m.Code == coap.Abort:
-		if f.check("RFC8323-5.6-1", len(m.Payload) > 0, "a diagnostic payload in an Abort"); m.Options.Has(coap.BadCSMOption) {
+		f.check("RFC8323-5.6-1", len(m.Payload) > 0, "a diagnostic payload in an Abort")
+		if m.Options.Has(coap.BadCSMOption) {
 			f.check("RFC8323-5.6-2", len(m.Payload) > 0, "a diagnostic payload with Bad-CSM-Option")
 		}
 	}

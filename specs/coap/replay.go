@@ -67,7 +67,8 @@ func (f *replayFlow) Request(packet []byte) {
 	case !f.format.Stream && m.Type.IsReply():
 		// Separate responses have been acknowledged as they came.
 		var mapping replays.Mapping
-		if m.ID, mapping = replays.Map(f.Playback, f.messageIDs, m.ID); mapping == replays.Mapped {
+		m.ID, mapping = replays.Map(f.Playback, f.messageIDs, m.ID)
+		if mapping == replays.Mapped {
 			f.Send(f.format.Encode(m))
 		}
 	default:
@@ -83,15 +84,18 @@ func (f *replayFlow) request(m coap.Message) {
 	path := m.Options.Path()
 	request := replayRequest{key: fmt.Sprintf("response to %s %s", m.Code, path), path: path, observes: m.Options.Is(coap.Observe, coap.Register)}
 	if !f.Verbatim {
-		if request.leftOut = m.Options.Has(coap.ProxyURI) || m.Options.Has(coap.ProxyScheme); request.leftOut {
+		request.leftOut = m.Options.Has(coap.ProxyURI) || m.Options.Has(coap.ProxyScheme)
+		if request.leftOut {
 			f.LeaveOut("requests that a proxy would send elsewhere; --verbatim sends them")
-		} else if request.leftOut = !replaySafe(m.Code); request.leftOut {
+		} else if !replaySafe(m.Code) {
+			request.leftOut = true
 			f.all.altered[path], f.all.altered[coap.WellKnownCore] = true, true
 			f.LeaveOut("requests that would change a resource; --verbatim sends them")
 		}
 		m = m.Without(coap.URIHost, coap.URIPort)
 	}
-	if f.requests[string(m.Token)] = request; request.leftOut {
+	f.requests[string(m.Token)] = request
+	if request.leftOut {
 		return
 	}
 	for i, option := range m.Options {

@@ -17,7 +17,6 @@ import (
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/replays"
-	"github.com/mqdrill/mqdrill/vectors"
 	material "github.com/mqdrill/mqdrill/vectors/coap"
 )
 
@@ -83,7 +82,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coap+tcp", Port: 5683, Format: coap.TCP},
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
-	Format: coap.UDP, Vectors: allVectors(), Generator: material.Generator{},
+	Format: coap.UDP, Vectors: material.Golden(), Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
@@ -103,14 +102,6 @@ var Suite = specs.Register(&specs.Suite{
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
 	Monitor: newMonitor, Watched: watched,
 })
-
-func allVectors() []vectors.Vector {
-	frames := vectors.Plain(material.Frames())
-	for i := range frames {
-		frames[i].Scheme = "coap+tcp"
-	}
-	return append(vectors.Plain(material.Datagrams()), frames...)
-}
 
 var (
 	dsl                               = specs.NewDSL(Suite, newSession)

@@ -83,7 +83,8 @@ func TestOtherPeoplesCaptures(t *testing.T) {
 			for _, f := range r.Findings {
 				found = append(found, f.Side+" "+f.Requirement)
 			}
-			if slices.Sort(found); !slices.Equal(found, want.findings) || r.Flows[0].Suite != Suite.Name {
+			slices.Sort(found)
+			if !slices.Equal(found, want.findings) || r.Flows[0].Suite != Suite.Name {
 				t.Errorf("as %s, the findings are %q, want %q", r.Flows[0].Suite, found, want.findings)
 			}
 		})
@@ -101,14 +102,16 @@ func readCapture(t *testing.T, file []byte) (codes map[string]int, values []stri
 	for packet := range gopacket.NewPacketSource(in, in.LinkType()).Packets() {
 		data := packet.Layer(layers.LayerTypeUDP).LayerPayload()
 		m, err := coap.UDP.Parse(data)
-		if codes[m.Code.String()]++; err != nil || !bytes.Equal(coap.UDP.Encode(m), data) {
+		codes[m.Code.String()]++
+		if err != nil || !bytes.Equal(coap.UDP.Encode(m), data) {
 			t.Errorf("%x does not encode back: %v", data, err)
 		}
 		if m.Code.IsRequest() {
 			asked[string(m.Token)] = lwm2m.Classify(codec.Server, &m).Path
 		}
 		if b, ok := m.Options.Block(coap.Block2); ok && m.Code == coap.Content {
-			if body = append(body[:min(b.Offset(), len(body))], m.Payload...); b.More {
+			body = append(body[:min(b.Offset(), len(body))], m.Payload...)
+			if b.More {
 				continue
 			}
 			m.Payload = body

@@ -91,7 +91,8 @@ type openRequest struct {
 func (mon monitor) Flow(nf *netem.Flow) func(*netem.Event) {
 	f := &flow{w: mon.w, secure: nf.Secure}
 	return func(e *netem.Event) {
-		switch f.e = e; e.Kind {
+		f.e = e
+		switch e.Kind {
 		case netem.Packet:
 			f.packet()
 		case netem.Gap:
@@ -194,7 +195,8 @@ func (f *flow) values(rs lwm2m.Records) {
 	f.pass(lwm2m.RuleContentFormat, t.Rule())
 	for _, r := range rs {
 		if def, known := lwm2m.Core.Resource(r.Path); known && r.Value.Type != lwm2m.None {
-			if f.pass(def.Type.Rule()); t == lwm2m.TLV && def.Is(lwm2m.Multiple) {
+			f.pass(def.Type.Rule())
+			if t == lwm2m.TLV && def.Is(lwm2m.Multiple) {
 				f.pass(lwm2m.RuleMultipleTLV)
 			}
 		}

@@ -97,7 +97,8 @@ func (f *replayFlow) rewrite(op lwm2m.Operation, m *coap.Message) bool {
 			f.LeaveOut("requests for a registration that the replay did not make")
 			return false
 		}
-		if *m = m.With(coap.URI(location)...); op == lwm2m.Deregister {
+		*m = m.With(coap.URI(location)...)
+		if op == lwm2m.Deregister {
 			delete(f.all.live, location)
 		}
 	}
@@ -132,7 +133,8 @@ func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 		answered[identity] = true
 		key := "response to " + op.String()
 		if location := m.Options.Location(); m.Code == coap.Created {
-			if replays.Choose(a, replayLocations, location, key); a.Live {
+			replays.Choose(a, replayLocations, location, key)
+			if a.Live {
 				f.all.live[location], f.held, f.device.location = true, append(f.held, location), location
 			}
 		}

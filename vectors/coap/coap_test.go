@@ -10,7 +10,7 @@ import (
 )
 
 func TestGolden(t *testing.T) {
-	for f, all := range map[coap.Format][]golden{coap.UDP: Datagrams(), coap.TCP: Frames()} {
+	for f, all := range map[coap.Format][]golden{coap.UDP: datagrams(), coap.TCP: frames()} {
 		vectortest.Golden(t, f, func(_ codec.Side, data []byte) (coap.Message, error) {
 			m, err := f.Parse(data)
 			if err == nil {
@@ -27,6 +27,6 @@ func TestGenerator(t *testing.T) {
 	}
 }
 
-func FuzzDatagram(f *testing.F) { vectortest.Fuzz(f, coap.UDP, vectors.Plain(Datagrams())) }
+func FuzzDatagram(f *testing.F) { vectortest.Fuzz(f, coap.UDP, vectors.Plain(datagrams())) }
 
-func FuzzFrame(f *testing.F) { vectortest.Fuzz(f, coap.TCP, vectors.Plain(Frames())) }
+func FuzzFrame(f *testing.F) { vectortest.Fuzz(f, coap.TCP, vectors.Plain(frames())) }

@@ -34,8 +34,8 @@ func option(n coap.Number, value string) coap.Option { return n.Text(value) }
 
 func xs(n int) string { return strings.Repeat("x", n) }
 
-// Datagrams returns the vectors of [coap.UDP].
-func Datagrams() []vectors.Golden[coap.Message] {
+// datagrams returns the vectors of [coap.UDP].
+func datagrams() []vectors.Golden[coap.Message] {
 	return append(legalDatagrams(), illegalDatagrams()...)
 }
 
@@ -131,8 +131,8 @@ func illegalDatagrams() []golden {
 	}
 }
 
-// Frames returns the vectors of [coap.TCP].
-func Frames() []vectors.Golden[coap.Message] {
+// frames returns the vectors of [coap.TCP].
+func frames() []vectors.Golden[coap.Message] {
 	return []golden{
 		legal("tcp-empty", client, "00 00", frame(coap.Empty, "", "")),
 		legal("tcp-bare-csm", client, "00 e1", frame(coap.CSM, "", "")),
@@ -156,4 +156,13 @@ func Frames() []vectors.Golden[coap.Message] {
 		illegal("tcp-long-max-message-size", client, "60 e1 25 0000000001", coap.RuleOptionValue),
 		illegal("tcp-partial-bert", server, "e0 04d3 45 d1 0a 0f ff '"+xs(1500)+"'", coap.RuleFullBlock),
 	}
+}
+
+// Golden returns the vectors of both transports.
+func Golden() []vectors.Vector {
+	onStreams := vectors.Plain(frames())
+	for i := range onStreams {
+		onStreams[i].Scheme = "coap+tcp"
+	}
+	return append(vectors.Plain(datagrams()), onStreams...)
 }
