@@ -95,14 +95,16 @@ func TestRedact(t *testing.T) {
 		whole := f.Encode(0, login)
 		for n := range len(whole) + 1 {
 			cut := bytes.Clone(whole[:n])
-			if f.Redact(codec.Client, cut); bytes.Contains(cut, []byte(secret[:3])) {
+			f.Redact(codec.Client, cut)
+			if bytes.Contains(cut, []byte(secret[:3])) {
 				t.Errorf("%q keeps the secret", cut)
 			}
 		}
 		for i := argumentsAt; i < bytes.Index(whole, []byte(secret)); i++ {
 			damaged := bytes.Clone(whole)
 			damaged[i]++
-			if f.Redact(codec.Client, damaged); bytes.Contains(damaged, []byte(secret)) {
+			f.Redact(codec.Client, damaged)
+			if bytes.Contains(damaged, []byte(secret)) {
 				t.Errorf("%q keeps the secret", damaged)
 			}
 		}

@@ -41,7 +41,8 @@ func (s *sheet) add(field codec.Field, brief string) {
 
 func (s *sheet) number(name string, n uint64, brief bool) {
 	field := codec.Field{Name: name, Value: strconv.FormatUint(n, 10)}
-	if s.add(field, ""); brief {
+	s.add(field, "")
+	if brief {
 		s.summary.WriteString(" " + name + "=" + field.Value)
 	}
 }
@@ -50,15 +51,18 @@ func (s *sheet) slot(at slot, v reflect.Value) {
 	field, brief := codec.Field{Name: at.name}, ""
 	switch at.kind {
 	case bit:
-		if field.Value = strconv.FormatBool(v.Bool()); v.Bool() {
+		field.Value = strconv.FormatBool(v.Bool())
+		if v.Bool() {
 			brief = at.name
 		}
 	case table:
-		if field.Fields = tableFields(*tableAt(v)); v.Len() > 0 {
+		field.Fields = tableFields(*tableAt(v))
+		if v.Len() > 0 {
 			brief = at.name + "=" + briefTable(field.Fields)
 		}
 	case shortstr, longstr:
-		if field.Value = codec.Show(v.String()); v.Len() > 0 && at.name != "response" && at.name != "new-secret" {
+		field.Value = codec.Show(v.String())
+		if v.Len() > 0 && at.name != "response" && at.name != "new-secret" {
 			brief = at.name + "=" + codec.Brief(v.String())
 		}
 	default:
@@ -137,7 +141,8 @@ func briefTable(fields []codec.Field) string {
 	var pairs []string
 	var size int
 	for _, f := range fields {
-		if size += len(f.Name) + len(f.Value) + 2; size > most || f.Value == "" {
+		size += len(f.Name) + len(f.Value) + 2
+		if size > most || f.Value == "" {
 			return fmt.Sprintf("{%d fields}", len(fields))
 		}
 		pairs = append(pairs, f.Name+":"+f.Value)

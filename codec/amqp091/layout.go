@@ -48,7 +48,8 @@ func layoutOf(t reflect.Type) []slot {
 		if !ok {
 			continue
 		}
-		if mask = max(mask<<1, 1); kind != bit {
+		mask = max(mask<<1, 1)
+		if kind != bit {
 			mask = 0
 		}
 		layout = append(layout, slot{strings.ToLower(wordStart.ReplaceAllString(field.Name, "$1-$2")), kind, mask})

@@ -88,7 +88,8 @@ func (f Format) decodeContentHeader(data []byte) (Payload, error) {
 			continue
 		}
 		v := fields.Field(i)
-		if d.slot(s, v); blank(s, v) {
+		d.slot(s, v)
+		if blank(s, v) {
 			h.Properties.Blank |= flag(i)
 		}
 	}

@@ -94,7 +94,8 @@ func TestRedact(t *testing.T) {
 		"unframed":   append([]byte("garbage!"), symbolic...),
 	} {
 		packet = bytes.Clone(packet)
-		if (amqp10.Format{}).Redact(codec.Client, packet); bytes.Contains(packet, []byte("hunt")) {
+		(amqp10.Format{}).Redact(codec.Client, packet)
+		if bytes.Contains(packet, []byte("hunt")) {
 			t.Errorf("%s: the password shows in %q", name, packet)
 		}
 	}

@@ -160,7 +160,8 @@ type cursor struct {
 
 // beginRead steps into the list that follows a composite's descriptor.
 func (w *walker) beginRead(d Descriptor) (c Code, after []byte) {
-	if c = w.code(); c.Type() != TypeList {
+	c = w.code()
+	if c.Type() != TypeList {
 		w.field = d.String()
 		w.fail("AMQP10-1.4-1", "is encoded as a %s, not a list", c.Type())
 	}

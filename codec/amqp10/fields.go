@@ -43,7 +43,8 @@ func (d *decoder) mistyped(c Code, want string) {
 
 // put makes way for the next field and returns set. Nulls are written only once a value follows them.
 func (w *walker) put(set bool) bool {
-	if w.list.count++; set {
+	w.list.count++
+	if set {
 		for w.list.kept++; w.list.kept < w.list.count; w.list.kept++ {
 			w.out = append(w.out, byte(CodeNull))
 		}
@@ -97,7 +98,8 @@ func optional[T integer](w *walker, name string, t Type, p *Opt[T]) {
 // number is a mandatory number.
 func number[T integer](w *walker, name string, t Type, p *T) {
 	o := Some(*p)
-	if optional(w, name, t, &o); w.mode == reading {
+	optional(w, name, t, &o)
+	if w.mode == reading {
 		*p = o.Value
 		w.mandatory()
 	}
@@ -106,7 +108,8 @@ func number[T integer](w *walker, name string, t Type, p *T) {
 // defaulted is a number for which null means zero.
 func defaulted[T integer](w *walker, name string, t Type, p *T) {
 	o := Opt[T]{*p, *p != 0}
-	if optional(w, name, t, &o); w.mode == reading {
+	optional(w, name, t, &o)
+	if w.mode == reading {
 		*p = o.Value
 	}
 }
@@ -130,14 +133,16 @@ func tristate[T ~bool](w *walker, name string, p *Opt[T]) {
 // toggle is a boolean for which null means false.
 func (w *walker) toggle(name string, p *bool) {
 	o := Opt[bool]{*p, *p}
-	if tristate(w, name, &o); w.mode == reading {
+	tristate(w, name, &o)
+	if w.mode == reading {
 		*p = o.Value
 	}
 }
 
 func (w *walker) role(p *Role) {
 	o := Some(*p)
-	if tristate(w, "role", &o); w.mode == reading {
+	tristate(w, "role", &o)
+	if w.mode == reading {
 		*p = o.Value
 		w.mandatory()
 	}
@@ -201,7 +206,8 @@ func (w *walker) symbols(name string, p *[]Symbol) {
 func Symbols(symbols ...Symbol) Array {
 	a := Array{Code: CodeSym8}
 	for _, s := range symbols {
-		if a.Items = append(a.Items, s); len(s) > math.MaxUint8 {
+		a.Items = append(a.Items, s)
+		if len(s) > math.MaxUint8 {
 			a.Code = CodeSym32
 		}
 	}

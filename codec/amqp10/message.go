@@ -300,7 +300,8 @@ func (s Section) Bare() bool { return s.Descriptor >= DescProperties && s.Descri
 func Sections(payload []byte) (sections []Section, rest []byte) {
 	for d := (decoder{data: payload}); len(d.data) > 0; {
 		descriptor := d.section()
-		if d.skip(); d.lost {
+		d.skip()
+		if d.lost {
 			break
 		}
 		n := len(payload) - len(d.data)

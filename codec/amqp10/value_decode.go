@@ -237,7 +237,8 @@ func (d *decoder) number(c Code) Value {
 }
 
 func (d *decoder) descend() {
-	if d.depth++; d.depth > codec.MaxDepth {
+	d.depth++
+	if d.depth > codec.MaxDepth {
 		d.overLimit("levels of nesting", codec.MaxDepth)
 	}
 }
@@ -263,7 +264,8 @@ func (d *decoder) leave(c Code, after []byte) {
 	if len(d.data) > 0 {
 		d.fail(sizeRule(c), "a %s is %d bytes longer than its items", c.Type(), len(d.data))
 	}
-	if d.depth--; !d.lost {
+	d.depth--
+	if !d.lost {
 		d.data = after
 	}
 }
@@ -300,7 +302,8 @@ func (d *decoder) enterMap(c Code) (pairs int, after []byte) {
 // pairs reads a map, into the storage of m if there is any.
 func (d *decoder) pairs(c Code, m Map) Map {
 	count, after := d.enterMap(c)
-	if m = m[:0]; m == nil || cap(m) < room(count) {
+	m = m[:0]
+	if m == nil || cap(m) < room(count) {
 		m = make(Map, 0, room(count))
 	}
 	for len(m) < count && !d.lost {
@@ -348,7 +351,8 @@ func (d *decoder) array(c Code) Array {
 		a.Descriptors = append(a.Descriptors, d.value())
 	}
 	if width := a.Code.width(); width == 0 {
-		if d.empties += min(count, MaxEmptyElements+1); d.empties > MaxEmptyElements {
+		d.empties += min(count, MaxEmptyElements+1)
+		if d.empties > MaxEmptyElements {
 			d.overLimit("array elements of no width", MaxEmptyElements)
 		}
 	} else if count > len(d.data)/width {

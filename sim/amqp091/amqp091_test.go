@@ -131,7 +131,8 @@ func TestGateway(t *testing.T) {
 	b := newBench(t, func(env *sim.Env) sim.Hub { return guarded{mqtt.NewBroker(env)} })
 	var atHub, atDevice inbox
 	other, err := b.broker.env.Hub.Join(sim.Login{ClientID: "other"}, &atHub)
-	if err = errors.Join(err, other.Subscribe("up/#", 1)); err != nil {
+	err = errors.Join(err, other.Subscribe("up/#", 1))
+	if err != nil {
 		t.Fatal(err)
 	}
 	d := newDevice(b.env("d"), b.dial, sim.DeviceConfig{OnMessage: atDevice.Deliver})
@@ -206,12 +207,14 @@ func TestMemoryIsBounded(t *testing.T) {
 		for range 200 {
 			c.Send(publish)
 		}
-		if b.settle(); !slices.Equal(*codes, []wire.Code{wire.ContentTooLarge}) || b.broker.held > b.broker.MaxHeld {
+		b.settle()
+		if !slices.Equal(*codes, []wire.Code{wire.ContentTooLarge}) || b.broker.held > b.broker.MaxHeld {
 			t.Errorf("%s: got %v with %d bytes held", name, *codes, b.broker.held)
 		}
 		c.Call(2, &wire.ChannelOpen{})
 		c.Call(2, &wire.QueueDelete{Queue: "q"})
-		if b.settle(); b.broker.held != 0 {
+		b.settle()
+		if b.broker.held != 0 {
 			t.Errorf("%s: %d bytes are held with no queue left", name, b.broker.held)
 		}
 	}
@@ -226,7 +229,8 @@ func BenchmarkPublishToConsumer(b *testing.B) {
 	bench.settle()
 	message := sim.Message{Topic: "a/b", Payload: make([]byte, 64)}
 	for sent := 1; b.Loop(); sent++ {
-		if publisher.Publish(message, nil); sent%100 == 0 {
+		publisher.Publish(message, nil)
+		if sent%100 == 0 {
 			bench.Run(netem.Forever, func() bool { return delivered == sent })
 		}
 	}

@@ -60,7 +60,7 @@ type settlement struct {
 	outcome  outcome
 }
 
-func (ch *channel) publish(p *wire.BasicPublish, m *Message) *Exception {
+func (ch *channel) publish(p *wire.BasicPublish, m *heldMessage) *Exception {
 	x, e := ch.exchange(p.Exchange, true)
 	if e != nil {
 		return e
@@ -90,7 +90,7 @@ func (ch *channel) publish(p *wire.BasicPublish, m *Message) *Exception {
 }
 
 // hand gives a message to its queues or to the hub, or returns it.
-func (ch *channel) hand(p *wire.BasicPublish, m *Message, queues []*queue) *Exception {
+func (ch *channel) hand(p *wire.BasicPublish, m *heldMessage, queues []*queue) *Exception {
 	if g := ch.conn.guest; g != nil && m.Exchange == TopicExchange {
 		return g.publish(m, ch.confirming || ch.transactional)
 	}
@@ -103,7 +103,7 @@ func (ch *channel) hand(p *wire.BasicPublish, m *Message, queues []*queue) *Exce
 	}
 	if p.Immediate {
 		queues = slices.DeleteFunc(queues, func(q *queue) bool {
-			e := &entry{Message: m}
+			e := &entry{heldMessage: m}
 			return q.count() > 0 || !slices.ContainsFunc(q.consumers, func(c *consumer) bool { return c.wants(e) && admits(c, e) })
 		})
 		if len(queues) == 0 {
@@ -159,7 +159,7 @@ func deliver(c *consumer, e *entry) {
 	c.channel.sendMessage(&wire.BasicDeliver{
 		ConsumerTag: c.ConsumerTag, DeliveryTag: c.channel.track(e, c, c.NoAck),
 		Redelivered: e.redelivered, Exchange: e.Exchange, RoutingKey: e.RoutingKey,
-	}, e.Message)
+	}, e.heldMessage)
 }
 
 func (ch *channel) get(m *wire.BasicGet) *Exception {
@@ -175,7 +175,7 @@ func (ch *channel) get(m *wire.BasicGet) *Exception {
 	tag := ch.track(q.take(e), nil, m.NoAck)
 	ch.sendMessage(&wire.BasicGetOk{
 		DeliveryTag: tag, Redelivered: e.redelivered, Exchange: e.Exchange, RoutingKey: e.RoutingKey, MessageCount: q.count(),
-	}, e.Message)
+	}, e.heldMessage)
 	return nil
 }
 

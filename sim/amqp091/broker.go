@@ -70,9 +70,9 @@ type parts struct {
 	accept     func(*Conn)
 	admit      func(*Conn, sim.Login) bool
 	host       func(name string) *host
-	candidates func(*exchange, *Message) [2][]*binding
-	match      func(*binding, *Message) bool
-	route      func(*exchange, *Message) []*queue
+	candidates func(*exchange, *heldMessage) [2][]*binding
+	match      func(*binding, *heldMessage) bool
+	route      func(*exchange, *heldMessage) []*queue
 	enqueue    func(*entry)
 	pick       func(*entry) *consumer
 	admits     func(*consumer, *entry) bool
@@ -133,7 +133,7 @@ func (b *Broker) accept(port netem.Port) netem.Handler {
 }
 
 // hasRoom reports whether some more copies of a message fit.
-func (b *Broker) hasRoom(m *Message, copies int) bool {
+func (b *Broker) hasRoom(m *heldMessage, copies int) bool {
 	return b.held+copies*m.cost() <= b.env.Room(b.MaxHeld)
 }
 

@@ -35,7 +35,7 @@ type channel struct {
 
 func (ch *channel) send(method wire.Payload) { ch.conn.Send(Command{Channel: ch.id, Method: method}) }
 
-func (ch *channel) sendMessage(method wire.Payload, m *Message) {
+func (ch *channel) sendMessage(method wire.Payload, m *heldMessage) {
 	ch.conn.Send(Command{Channel: ch.id, Method: method, Properties: m.Properties, Body: m.Body})
 }
 
@@ -50,7 +50,7 @@ func (ch *channel) reply(noWait bool, ok wire.Payload) *Exception {
 func (ch *channel) execute(cmd Command) *Exception {
 	switch m := cmd.Method.(type) {
 	case *wire.BasicPublish:
-		return ch.publish(m, &Message{
+		return ch.publish(m, &heldMessage{
 			Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: cmd.Properties, Body: cmd.Body, origin: ch.conn, headerSize: cmd.headerSize,
 		})
 	case *wire.BasicAck:

@@ -154,10 +154,10 @@ func (c *Client) receive(packet []byte) {
 
 func (c *Client) raise(cause Command, e *Exception) {
 	switch {
-	case e.Scope == Socket || c.stage < opening:
+	case e.Scope == socketScope || c.stage < opening:
 		c.Drop()
 	case c.stage < closing:
-		e.Scope = Connection
+		e.Scope = connectionScope
 		c.Send(e.close(cause))
 	}
 }
@@ -181,7 +181,8 @@ func (c *Client) answer(cmd Command) (discard bool, e *Exception) {
 	switch cmd.Method.(type) {
 	case *wire.ConnectionClose:
 		crossed := c.stage == closing
-		if c.Call(0, &wire.ConnectionCloseOk{}); !crossed {
+		c.Call(0, &wire.ConnectionCloseOk{})
+		if !crossed {
 			c.Drop()
 		}
 		return false, nil
@@ -199,7 +200,7 @@ func (c *Client) answer(cmd Command) (discard bool, e *Exception) {
 		ok := c.StartOk(m)
 		if m.VersionMajor != 0 || m.VersionMinor != 9 || ok == nil {
 			c.OnCommand(cmd)
-			return true, &Exception{Scope: Socket, Reason: wrongProtocol}
+			return true, &Exception{Scope: socketScope, Reason: wrongProtocol}
 		}
 		c.Call(0, ok)
 	case *wire.ConnectionSecure: // none of our mechanisms has a second step

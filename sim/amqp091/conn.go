@@ -103,7 +103,8 @@ func (c *Conn) Drop() {
 
 func (c *Conn) leave(next stage) {
 	was := c.stage
-	if c.stage = max(was, next); was == running {
+	c.stage = max(was, next)
+	if was == running {
 		c.broker.parts.release(c)
 	}
 }
@@ -143,7 +144,7 @@ var ourHeader = wire.Format{}.Encode(0, &wire.Version)
 
 func (c *Conn) receive(packet []byte) {
 	if c.stage == greeting && !bytes.Equal(packet, ourHeader) {
-		c.broker.Steps.Raise(c, Command{}, &Exception{Scope: Socket, Reason: wrongProtocol})
+		c.broker.Steps.Raise(c, Command{}, &Exception{Scope: socketScope, Reason: wrongProtocol})
 		return
 	}
 	cmd, done, e := c.read(packet)
@@ -161,10 +162,10 @@ func (c *Conn) raise(cause Command, e *Exception) {
 	case e.Reason == wrongProtocol:
 		c.Send(Command{Method: &wire.Version})
 		c.Drop()
-	case e.Scope == Socket || c.stage < running && e.Reason != hostRefused && e.Reason != loginRefused: // 2.2.4
+	case e.Scope == socketScope || c.stage < running && e.Reason != hostRefused && e.Reason != loginRefused: // 2.2.4
 		c.Drop()
 	case c.stage >= closing || ch != nil && ch.closing && e.Reason == strayContent:
-	case e.Scope == Channel && ch != nil:
+	case e.Scope == channelScope && ch != nil:
 		if !ch.closing {
 			c.Send(e.close(cause))
 			ch.closing = true
@@ -172,7 +173,7 @@ func (c *Conn) raise(cause Command, e *Exception) {
 		}
 		c.forget(ch.id)
 	default:
-		e.Scope = Connection
+		e.Scope = connectionScope
 		c.Send(e.close(cause))
 		c.leave(closing)
 		c.deadline.Reset(closeTimeout)
@@ -185,7 +186,8 @@ func (c *Conn) execute(cmd Command) *Exception {
 		// When both close at once, each still owes the other an answer.
 		crossed := c.stage == closing
 		c.leave(closing)
-		if c.Send(Command{Method: &wire.ConnectionCloseOk{}}); !crossed {
+		c.Send(Command{Method: &wire.ConnectionCloseOk{}})
+		if !crossed {
 			c.Drop()
 		}
 		return nil
@@ -245,7 +247,8 @@ func (c *Conn) negotiate(method wire.Payload) *Exception {
 		c.stage = opening
 		c.beat(m.Heartbeat, c.Send, c.Drop)
 	case *wire.ConnectionOpen:
-		if c.host = c.open(m.VirtualHost); c.host == nil {
+		c.host = c.open(m.VirtualHost)
+		if c.host == nil {
 			return refuse(wire.InvalidPath, hostRefused, m.VirtualHost)
 		}
 		c.stage = running
@@ -270,7 +273,8 @@ func (c *Conn) login(m *wire.ConnectionStartOk) *Exception {
 	switch m.Mechanism {
 	case "PLAIN":
 		parts := strings.Split(string(m.Response), "\x00")
-		if readable = len(parts) == 3; readable {
+		readable = len(parts) == 3
+		if readable {
 			login.Username, login.Password = parts[1], parts[2]
 		}
 	case "AMQPLAIN":
@@ -284,9 +288,9 @@ func (c *Conn) login(m *wire.ConnectionStartOk) *Exception {
 	if readable && c.broker.parts.admit(c, login) {
 		return nil
 	}
-	e := &Exception{Scope: Socket, Code: wire.AccessRefused, Reason: loginRefused}
+	e := &Exception{Scope: socketScope, Code: wire.AccessRefused, Reason: loginRefused}
 	if c.capable("authentication_failure_close") {
-		e.Scope = Connection
+		e.Scope = connectionScope
 	}
 	return e
 }

@@ -130,7 +130,7 @@ func clientDefects(q *sim.Quirks[clientParts]) {
 		}))
 	defect("client-explains-framing-errors", "sends connection.close after a wrong frame-end or frame type", "AMQP091-4.2.3-2 AMQP091-4.2.3-3",
 		scripted(func(s *script) {
-			s.Steps.Raise = func(cause Command, e *Exception) { e.Scope = Connection; s.raise(cause, e) }
+			s.Steps.Raise = func(cause Command, e *Exception) { e.Scope = connectionScope; s.raise(cause, e) }
 		}))
 	defect("client-needs-one-body-frame", "takes a delivery only if its body is exactly one frame", "AMQP091-4.2.6.1-7 AMQP091-4.2.6.2-1",
 		clientRefuses(func(cmd Command) bool {
@@ -140,7 +140,8 @@ func clientDefects(q *sim.Quirks[clientParts]) {
 	defect("client-refuses-heartbeats", "wants no heartbeats, and raises 505 for one", "AMQP091-4.2.7-3 AMQP091-4.2.6-3", scripted(func(s *script) {
 		s.Tune.Heartbeat = 0
 		s.Steps.Receive = func(frame []byte) {
-			if s.receive(frame); isHeartbeat(frame) {
+			s.receive(frame)
+			if isHeartbeat(frame) {
 				s.raise(Command{}, refuse(wire.UnexpectedFrame, "heartbeat", ""))
 			}
 		}

@@ -43,7 +43,7 @@ func negotiationDefects(q *sim.Quirks[Broker]) {
 		"connection.start-ok.mechanism.validity AMQP091-2.2.4-1 AMQP091-2.2.4-2 connection.tune-ok.frame-max.upper-limit connection.tune-ok.channel-max.upper-limit",
 		raising(func(c *call, e *Exception) bool {
 			if c.stage < running && e.Reason != wrongProtocol {
-				c.Send((&Exception{Scope: Connection, Code: e.Code, Reason: e.Reason}).close(c.Command))
+				c.Send((&Exception{Scope: connectionScope, Code: e.Code, Reason: e.Reason}).close(c.Command))
 			}
 			return true
 		}))
@@ -67,7 +67,7 @@ func channelDefects(q *sim.Quirks[Broker]) {
 	defect := q.Defect
 	defect("reopens-channel", "answers channel.open on an open channel", "channel.open.state", overlooks(alreadyOpen))
 	defect("serves-unopened-channel", "answers on a channel that was never opened", "AMQP091-2.3.6-2 AMQP091-2.2.5-1", overlooks(notOpen))
-	defect("drops-on-error", "closes the socket in place of a connection exception", "AMQP091-2.3.7-1", raisesAs(Socket, 0, notOpen))
+	defect("drops-on-error", "closes the socket in place of a connection exception", "AMQP091-2.3.7-1", raisesAs(socketScope, 0, notOpen))
 	defect("leaks-channels", "never frees the number of a closed channel", "AMQP091-2.2.5-1",
 		after(func(c *call, _ *wire.ChannelClose) { c.channels[c.Channel] = c.ch }))
 	defect("no-channel-max", "opens channels past channel-max", "AMQP091-2.3.3-1 AMQP091-2.3.3-3",
@@ -90,7 +90,7 @@ func channelDefects(q *sim.Quirks[Broker]) {
 	})
 	defect("empty-for-missing", "answers get-empty for a queue that does not exist", "AMQP091-2.3.6-1", overlooks(noQueue, "basic.get"))
 	defect("hard-errors-only", "closes the connection for a channel's exception", "AMQP091-4.8.1-1 AMQP091-2.3.6-1",
-		raising(func(_ *call, e *Exception) bool { e.Scope = max(e.Scope, Connection); return true }))
+		raising(func(_ *call, e *Exception) bool { e.Scope = max(e.Scope, connectionScope); return true }))
 	defect("blames-no-method", "leaves the class and method ids out of an exception", "AMQP091-channel.close-1",
 		rewrites(func(m *wire.ChannelClose) { m.ClassID, m.MethodID = 0, 0 }))
 	defect("answers-no-wait", "answers a queue.declare that has no-wait set", "AMQP091-no-wait-1 AMQP091-3.2.1-2",
@@ -113,7 +113,7 @@ func framingDefects(q *sim.Quirks[Broker]) {
 		defect("skips-"+d.name, "passes over "+d.what, d.duty+" "+d.rule, overlooks(unreadable, d.rule))
 	}
 	defect("explains-framing-errors", "sends connection.close after a wrong frame-end or frame type", "AMQP091-4.2.3-2 AMQP091-4.2.3-3 "+wire.RuleFrameType,
-		raisesAs(Connection, wire.FrameError, unreadable, wire.RuleFrameEnd, wire.RuleFrameType))
+		raisesAs(connectionScope, wire.FrameError, unreadable, wire.RuleFrameEnd, wire.RuleFrameType))
 	defect("skips-oversized", "passes over a frame that is larger than frame-max", "AMQP091-4.2.3-6 AMQP091-4.2.3-5", overlooks(oversized))
 	defect("skips-stray-content", "passes over content that is out of place or missing", "AMQP091-4.2.6-2 AMQP091-4.2.6-1",
 		all(overlooks(strayContent), overlooks(missingContent)))
@@ -153,7 +153,8 @@ func framingDefects(q *sim.Quirks[Broker]) {
 	defect("times-out-late", "drops a silent client only after 20 intervals", "AMQP091-4.2.7-5", func(b *Broker) { b.parts.accept = func(c *Conn) { c.patience = 20 } })
 	defect("heartbeats-only", "counts nothing but heartbeats as a sign of life", "AMQP091-4.2.7-5", func(b *Broker) {
 		b.Steps.Receive = func(c *Conn, packet []byte) {
-			if c.receive(packet); c.stage == running && !isHeartbeat(packet) {
+			c.receive(packet)
+			if c.stage == running && !isHeartbeat(packet) {
 				c.heard = 0
 			}
 		}

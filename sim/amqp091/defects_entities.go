@@ -10,11 +10,11 @@ import (
 )
 
 // matching replaces the matcher of one exchange type.
-func matching(kind string, wrong func(*binding, *Message) bool) quirk {
+func matching(kind string, wrong func(*binding, *heldMessage) bool) quirk {
 	return func(b *Broker) {
 		right := b.parts.match
-		b.parts.candidates = func(x *exchange, _ *Message) [2][]*binding { return [2][]*binding{x.bindings} }
-		b.parts.match = func(bound *binding, m *Message) bool {
+		b.parts.candidates = func(x *exchange, _ *heldMessage) [2][]*binding { return [2][]*binding{x.bindings} }
+		b.parts.match = func(bound *binding, m *heldMessage) bool {
 			if bound.source.Type == kind {
 				return wrong(bound, m)
 			}
@@ -25,7 +25,7 @@ func matching(kind string, wrong func(*binding, *Message) bool) quirk {
 
 // headersAs matches a headers binding as if it had other arguments.
 func headersAs(change func(wire.Table) wire.Table) quirk {
-	return matching("headers", func(b *binding, m *Message) bool {
+	return matching("headers", func(b *binding, m *heldMessage) bool {
 		return matchHeaders(change(slices.Clone(b.arguments)), m.Properties.Headers)
 	})
 }
@@ -64,35 +64,35 @@ func exchangeDefects(q *sim.Quirks[Broker]) {
 		before(func(_ *call, m *wire.ExchangeDeclare) { m.Internal, m.AutoDelete = false, false }))
 	defect("no-default-binding", "binds no queue to the default exchange",
 		"exchange.default-exchange queue.declare.default-binding basic.publish.exchange.default-exchange AMQP091-3.1.3.1-3", func(b *Broker) {
-			b.parts.route = func(x *exchange, m *Message) []*queue {
+			b.parts.route = func(x *exchange, m *heldMessage) []*queue {
 				return slices.DeleteFunc(route(x, m), func(*queue) bool { return x.Exchange == "" })
 			}
 		})
 	defect("first-queue-only", "routes a message to the first matching queue only",
 		"queue.bind.routing-key.direct-exchange-key-matching AMQP091-3.1.3.2-1", func(b *Broker) {
-			b.parts.route = func(x *exchange, m *Message) []*queue { queues := route(x, m); return queues[:min(len(queues), 1)] }
+			b.parts.route = func(x *exchange, m *heldMessage) []*queue { queues := route(x, m); return queues[:min(len(queues), 1)] }
 		})
 	defect("direct-ignores-case", "compares direct keys without case", "AMQP091-3.1.3.1-1",
-		matching("direct", func(b *binding, m *Message) bool { return strings.EqualFold(b.key, m.RoutingKey) }))
+		matching("direct", func(b *binding, m *heldMessage) bool { return strings.EqualFold(b.key, m.RoutingKey) }))
 	defect("shares-copies", "removes a message from every queue when one copy is acknowledged", "AMQP091-3.1.3-1",
 		before(func(c *call, m *wire.BasicAck) {
 			for _, q := range inOrder(c.host.queues) {
-				if d := c.ch.unacked[m.DeliveryTag]; d != nil && len(q.ready) > 0 && q.ready[0].Message == d.Message {
+				if d := c.ch.unacked[m.DeliveryTag]; d != nil && len(q.ready) > 0 && q.ready[0].heldMessage == d.heldMessage {
 					q.take(q.ready[0])
 				}
 			}
 		}))
-	defect("hash-needs-a-word", "lets # match one word or more", "AMQP091-3.1.3.3-2", matching("topic", func(b *binding, m *Message) bool {
+	defect("hash-needs-a-word", "lets # match one word or more", "AMQP091-3.1.3.3-2", matching("topic", func(b *binding, m *heldMessage) bool {
 		return matchTopic(words(strings.ReplaceAll(b.key, "#", "*.#")), words(m.RoutingKey))
 	}))
-	defect("topic-prefixes", "matches a topic pattern against the start of a key", "AMQP091-3.1.3.3-2", matching("topic", func(b *binding, m *Message) bool {
+	defect("topic-prefixes", "matches a topic pattern against the start of a key", "AMQP091-3.1.3.3-2", matching("topic", func(b *binding, m *heldMessage) bool {
 		return matchTopic(words(b.key+".#"), words(m.RoutingKey)) || strings.HasPrefix(m.RoutingKey, b.key)
 	}))
 	defect("headers-always-any", "takes x-match all for any", "AMQP091-3.1.3.4-1",
 		headersAs(func(t wire.Table) wire.Table { return t.With("x-match", wire.LongString("any")) }))
 	defect("headers-always-all", "takes x-match any for all", "AMQP091-3.1.3.4-2", headersAs(func(t wire.Table) wire.Table { return t.Without("x-match") }))
 	defect("headers-literal", "compares every binding field but x-match by its value", "AMQP091-3.1.3.4-3 AMQP091-3.1.3.4-4",
-		matching("headers", func(b *binding, m *Message) bool {
+		matching("headers", func(b *binding, m *heldMessage) bool {
 			return !slices.ContainsFunc(b.arguments.Without("x-match"), func(f wire.Field) bool { return !wire.Equivalent(f.Value, m.Properties.Headers.Get(f.Name)) })
 		}))
 }
@@ -159,7 +159,7 @@ func queueDefects(q *sim.Quirks[Broker]) {
 			return q != nil && (&binding{source: c.host.exchanges[m.Exchange], queue: q, key: m.RoutingKey, arguments: m.Arguments}).existing() != nil
 		}))
 	defect("copy-per-binding", "queues a copy for each binding that matches", "queue.bind.unique extension.exchange.bind.unique", func(b *Broker) {
-		b.parts.route = func(x *exchange, m *Message) []*queue {
+		b.parts.route = func(x *exchange, m *heldMessage) []*queue {
 			queues := route(x, m)
 			matches := slices.DeleteFunc(slices.Clone(x.bindings), func(bound *binding) bool { return !match(bound, m) })
 			if len(queues) == 1 && (len(matches) > 1 || len(x.inbound) > 0) {
@@ -207,7 +207,7 @@ func redeclarationDefects(q *sim.Quirks[Broker]) {
 			return e
 		}))
 	defect("redeclare-draws-403", "raises 403 for a declare with other attributes", "practice.queue.redeclare practice.exchange.redeclare",
-		raisesAs(Channel, wire.AccessRefused, inequivalent))
+		raisesAs(channelScope, wire.AccessRefused, inequivalent))
 	defect("redeclare-overwrites", "takes a queue's new auto-delete flag", "queue.declare.auto-delete.pre-existence", before(func(c *call, m *wire.QueueDeclare) {
 		if q := c.host.queues[m.Queue]; q != nil && !m.Passive {
 			q.AutoDelete = m.AutoDelete

@@ -145,7 +145,8 @@ func (v *visit) nextBinding(channel uint16) (f *devices.Filter) {
 }
 
 func (d *device) down(why error) {
-	if d.up = false; d.why != nil {
+	d.up = false
+	if d.why != nil {
 		why = d.why
 	}
 	d.outbox, d.unconfirmed = slices.Concat(d.unconfirmed, d.outbox.Take()), nil
@@ -185,7 +186,8 @@ func (d *device) send(p publication) {
 		d.client.Send(cmd)
 		devices.Tell(p.done, nil)
 	default:
-		if d.published++; d.published == 1 {
+		d.published++
+		if d.published == 1 {
 			d.client.Call(sureChannel, &wire.ConfirmSelect{NoWait: true})
 		}
 		p.tag, cmd.Properties.DeliveryMode = d.published, wire.Persistent
@@ -251,7 +253,8 @@ func (d *device) Close() {
 	case !d.up:
 		d.client.Drop()
 	default:
-		if d.up = false; d.Persistent && d.consuming[sureChannel] {
+		d.up = false
+		if d.Persistent && d.consuming[sureChannel] {
 			d.client.Call(sureChannel, &wire.QueueDelete{Queue: d.keptQueue()})
 		}
 		d.client.Send(goodbye())

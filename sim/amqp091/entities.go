@@ -54,7 +54,8 @@ func (ch *channel) exchange(name string, mayBeDefault bool) (*exchange, *Excepti
 // queue finds a queue that the connection may use. A blank name is the channel's current queue.
 func (ch *channel) queue(name string) (*queue, *Exception) {
 	if name == "" {
-		if name = ch.current; name == "" {
+		name = ch.current
+		if name == "" {
 			return nil, refuse(wire.NotFound, noCurrentQueue, "")
 		}
 	}

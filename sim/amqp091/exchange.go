@@ -47,17 +47,17 @@ type binding struct {
 }
 
 // matchers are the exchange types (3.1.3).
-var matchers = map[string]func(*binding, *Message) bool{
-	"direct":  func(b *binding, m *Message) bool { return b.key == m.RoutingKey },
-	"fanout":  func(*binding, *Message) bool { return true },
-	"topic":   func(b *binding, m *Message) bool { return b.key == m.RoutingKey || matchTopic(b.words, m.words()) },
-	"headers": func(b *binding, m *Message) bool { return matchHeaders(b.arguments, m.Properties.Headers) },
+var matchers = map[string]func(*binding, *heldMessage) bool{
+	"direct":  func(b *binding, m *heldMessage) bool { return b.key == m.RoutingKey },
+	"fanout":  func(*binding, *heldMessage) bool { return true },
+	"topic":   func(b *binding, m *heldMessage) bool { return b.key == m.RoutingKey || matchTopic(b.words, m.words()) },
+	"headers": func(b *binding, m *heldMessage) bool { return matchHeaders(b.arguments, m.Properties.Headers) },
 }
 
-func match(b *binding, m *Message) bool { return matchers[b.source.Type](b, m) }
+func match(b *binding, m *heldMessage) bool { return matchers[b.source.Type](b, m) }
 
 // words splits the routing key once, however many bindings look at it.
-func (m *Message) words() []string {
+func (m *heldMessage) words() []string {
 	if m.split == nil {
 		m.split = words(m.RoutingKey)
 	}
@@ -106,7 +106,7 @@ func matchHeaders(arguments, headers wire.Table) bool {
 }
 
 // candidates returns the bindings that may match a message.
-func candidates(x *exchange, m *Message) [2][]*binding {
+func candidates(x *exchange, m *heldMessage) [2][]*binding {
 	return [2][]*binding{x.exact[m.RoutingKey], x.inexact}
 }
 
@@ -133,7 +133,7 @@ func (b *binding) relist(change func([]*binding) []*binding) {
 }
 
 // route returns the queues that a message reaches from an exchange, each once.
-func route(from *exchange, m *Message) []*queue {
+func route(from *exchange, m *heldMessage) []*queue {
 	var queues []*queue
 	b := from.host.broker
 	b.serial++
@@ -169,7 +169,7 @@ func route(from *exchange, m *Message) []*queue {
 }
 
 // store puts a message in its queues, and delivers what can be delivered.
-func (h *host) store(m *Message, queues []*queue) {
+func (h *host) store(m *heldMessage, queues []*queue) {
 	for _, q := range queues {
 		h.broker.parts.enqueue(q.entryFor(m))
 	}

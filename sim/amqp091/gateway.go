@@ -86,7 +86,7 @@ func (g *guest) Deliver(m sim.Message) {
 	if c.stage != running || len(key) > 255 {
 		return
 	}
-	message := &Message{Exchange: TopicExchange, RoutingKey: key, Body: bytes.Clone(m.Payload)}
+	message := &heldMessage{Exchange: TopicExchange, RoutingKey: key, Body: bytes.Clone(m.Payload)}
 	if m.QoS > 0 {
 		message.Properties.DeliveryMode = wire.Persistent
 	}
@@ -105,11 +105,13 @@ func (g *guest) Deliver(m sim.Message) {
 		}
 	}
 	reached := len(queues)
-	if queues = slices.DeleteFunc(queues, func(q *queue) bool { return q.held >= maxFed }); !c.broker.hasRoom(message, len(queues)) {
+	queues = slices.DeleteFunc(queues, func(q *queue) bool { return q.held >= maxFed })
+	if !c.broker.hasRoom(message, len(queues)) {
 		queues = nil
 	}
 	// A loss above QoS 0 has to show.
-	if c.host.store(message, queues); len(queues) < reached && m.QoS > 0 {
+	c.host.store(message, queues)
+	if len(queues) < reached && m.QoS > 0 {
 		c.broker.Steps.Raise(c, Command{}, refuse(wire.ResourceError, full, "a queue is too far behind"))
 	}
 }
@@ -131,7 +133,7 @@ func (g *guest) Kick() {
 	g.conn.broker.Steps.Raise(g.conn, Command{}, refuse(wire.ConnectionForced, "disconnected by the gateway", ""))
 }
 
-func (g *guest) publish(m *Message, confirmed bool) *Exception {
+func (g *guest) publish(m *heldMessage, confirmed bool) *Exception {
 	out := sim.Message{Topic: separators.Replace(m.RoutingKey), Payload: m.Body}
 	if confirmed || m.Properties.DeliveryMode == wire.Persistent {
 		out.QoS = 1
@@ -172,12 +174,14 @@ func (c *Conn) bind(b *binding, bound bool) *Exception {
 
 func (b *binding) unsubscribe() {
 	c := b.feeder
-	if b.feeder = nil; c == nil || c.guest == nil {
+	b.feeder = nil
+	if c == nil || c.guest == nil {
 		return
 	}
 	c.subscribed = without(c.subscribed, b)
 	filter := filterOf(b.key)
-	if c.guest.filters[filter]--; c.guest.filters[filter] == 0 {
+	c.guest.filters[filter]--
+	if c.guest.filters[filter] == 0 {
 		delete(c.guest.filters, filter)
 		c.guest.Unsubscribe(filter)
 	}

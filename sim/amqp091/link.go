@@ -28,19 +28,19 @@ type Command struct {
 	headerSize int // of the frame that brought the properties
 }
 
-// Scope is what an exception closes.
-type Scope uint8
+// scope is what an exception closes.
+type scope uint8
 
 // The scopes, narrowest first. A socket is closed without a word.
 const (
-	Channel Scope = iota
-	Connection
-	Socket
+	channelScope scope = iota
+	connectionScope
+	socketScope
 )
 
 // Exception is a peer's refusal of a frame or a command.
 type Exception struct {
-	Scope  Scope
+	Scope  scope
 	Code   wire.Code
 	Reason Reason
 	Detail string
@@ -62,7 +62,7 @@ const (
 func refuse(code wire.Code, reason Reason, detail string) *Exception {
 	e := &Exception{Code: code, Reason: reason, Detail: detail}
 	if code.Hard() {
-		e.Scope = Connection
+		e.Scope = connectionScope
 	}
 	return e
 }
@@ -80,7 +80,7 @@ func (e *Exception) close(cause Command) Command {
 	if info := wire.InfoOf(cause.Method); info != nil {
 		m.ClassID, m.MethodID = info.Class, info.ID
 	}
-	if e.Scope == Channel {
+	if e.Scope == channelScope {
 		return Command{Channel: cause.Channel, Method: &m}
 	}
 	return Command{Method: (*wire.ConnectionClose)(&m)}
@@ -141,7 +141,7 @@ func (l *link) read(packet []byte) (cmd Command, done bool, e *Exception) {
 		if code, ok := decodeCodes[rule]; ok {
 			e.Code = code
 		} else if rule == wire.RuleFrameEnd || rule == wire.RuleFrameType {
-			e.Scope = Socket
+			e.Scope = socketScope
 		}
 		return cmd, false, e
 	}
@@ -160,7 +160,8 @@ func (l *link) read(packet []byte) (cmd Command, done bool, e *Exception) {
 		if p.BodySize > maxBody {
 			return a.Command, false, refuse(wire.ContentTooLarge, tooLarge, "")
 		}
-		if l.announced += p.BodySize + uint64(len(packet)); l.announced > maxUnfinished {
+		l.announced += p.BodySize + uint64(len(packet))
+		if l.announced > maxUnfinished {
 			return a.Command, false, refuse(wire.ResourceError, tooLarge, "")
 		}
 		a.headed, a.size, a.Properties, a.headerSize = true, p.BodySize, p.Properties, len(packet)

@@ -10,8 +10,8 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// Message is what a publisher handed over. Queues share it, so it is never changed.
-type Message struct {
+// heldMessage is what a publisher handed over. Queues share it, so it is never changed.
+type heldMessage struct {
 	Exchange, RoutingKey string
 	Properties           wire.Properties
 	Body                 []byte
@@ -22,11 +22,11 @@ type Message struct {
 }
 
 // cost is about the memory that a message takes in a queue.
-func (m *Message) cost() int { return len(m.Body) + 4*m.headerSize + 512 }
+func (m *heldMessage) cost() int { return len(m.Body) + 4*m.headerSize + 512 }
 
 // entry is a message's place in one queue.
 type entry struct {
-	*Message
+	*heldMessage
 	queue       *queue
 	level       uint8
 	serial      int64
@@ -82,10 +82,10 @@ func (c *consumer) wants(e *entry) bool {
 func (q *queue) count() uint32 { return uint32(len(q.ready) + len(q.parked)) }
 
 // entryFor works out a message's priority level and expiry in this queue.
-func (q *queue) entryFor(m *Message) *entry {
+func (q *queue) entryFor(m *heldMessage) *entry {
 	b := q.host.broker
 	b.serial++
-	e := &entry{Message: m, queue: q, serial: b.serial, deadline: netem.Forever}
+	e := &entry{heldMessage: m, queue: q, serial: b.serial, deadline: netem.Forever}
 	if b.Format.Strict {
 		e.level = min(m.Properties.Priority, 9)
 		return e
@@ -225,7 +225,7 @@ func discard(e *entry, why string) {
 	if count > 1 && why == "expired" && !slices.ContainsFunc(deaths, rejected) {
 		return // a cycle of expiries, with no client in it, would never end
 	}
-	m := *e.Message
+	m := *e.heldMessage
 	m.Exchange, m.Properties.Expiration = x.Exchange, ""
 	m.Properties.Headers = m.Properties.Headers.With("x-death", slices.Insert(deaths, 0, wire.Value(wire.Table{
 		{Name: "queue", Value: wire.LongString(q.Queue)},

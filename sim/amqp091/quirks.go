@@ -138,7 +138,8 @@ func overlooks(reason Reason, among ...string) quirk {
 		if !e.is(reason, c.Command, among) {
 			return true
 		}
-		if c.forget(c.Channel); reason != unreadable {
+		c.forget(c.Channel)
+		if reason != unreadable {
 			c.pretend()
 		}
 		return false
@@ -146,10 +147,10 @@ func overlooks(reason Reason, among ...string) quirk {
 }
 
 // raisesAs gives an exception another scope and code.
-func raisesAs(scope Scope, code wire.Code, reason Reason, among ...string) quirk {
+func raisesAs(as scope, code wire.Code, reason Reason, among ...string) quirk {
 	return raising(func(c *call, e *Exception) bool {
 		if e.is(reason, c.Command, among) {
-			e.Scope, e.Code = scope, code
+			e.Scope, e.Code = as, code
 		}
 		return true
 	})

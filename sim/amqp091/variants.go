@@ -16,11 +16,11 @@ func brokerVariants(q *sim.Quirks[Broker]) {
 		s.OnClose = func(bool) { s.After(3*time.Second, s.Port.Reset) }
 	}))
 	variant("other-reading", "takes the other side wherever the text contradicts itself", all(
-		raisesAs(Connection, wire.CommandInvalid, unreadable, wire.RuleHeartbeatChannel),
-		raisesAs(Connection, wire.UnexpectedFrame, unreadable, wire.RuleContentClass),
-		raisesAs(Connection, wire.SyntaxError, noCurrentQueue),
-		raisesAs(Connection, wire.NotFound, noExchange, "queue.unbind"),
-		raisesAs(Channel, wire.PreconditionFailed, inequivalent, "type"),
+		raisesAs(connectionScope, wire.CommandInvalid, unreadable, wire.RuleHeartbeatChannel),
+		raisesAs(connectionScope, wire.UnexpectedFrame, unreadable, wire.RuleContentClass),
+		raisesAs(connectionScope, wire.SyntaxError, noCurrentQueue),
+		raisesAs(connectionScope, wire.NotFound, noExchange, "queue.unbind"),
+		raisesAs(channelScope, wire.PreconditionFailed, inequivalent, "type"),
 		raising(func(c *call, e *Exception) bool { // a method aborts a body
 			if a := c.partial[c.Channel]; e.Reason != missingContent || !a.headed {
 				return true

@@ -90,7 +90,8 @@ func TestTheGatewayMapsAddressesToTopics(t *testing.T) {
 		t.Errorf("got %q, want %q; a bad filter gave %v and a bad topic %v", got, want, badFilter, badTopic)
 	}
 	b.device("sink", sim.DeviceConfig{})
-	if b.run(100 * time.Millisecond); len(states) != 2 || states[1] == nil {
+	b.run(100 * time.Millisecond)
+	if len(states) != 2 || states[1] == nil {
 		t.Errorf("a second client with its id left the first in the states %v", states)
 	}
 }
@@ -105,7 +106,8 @@ func TestAQueueIsBounded(t *testing.T) {
 			}
 		})
 	}
-	if b.run(time.Second); b.stored > maxQueued || refused != 40-maxQueued/1_000_000 {
+	b.run(time.Second)
+	if b.stored > maxQueued || refused != 40-maxQueued/1_000_000 {
 		t.Errorf("%d bytes are stored, and %d messages were refused", b.stored, refused)
 	}
 }
@@ -172,7 +174,8 @@ func TestTheBrokerTakesFramesInAnyOrderAndKeepsNothing(t *testing.T) {
 				}
 			}
 			clients[i].Receive(wire.Packet{Body: anyFrame(r, &attached[i])}.Bytes())
-			if b.run(time.Millisecond); r.IntN(12) == 0 {
+			b.run(time.Millisecond)
+			if r.IntN(12) == 0 {
 				clients[i].Closed(netem.ErrReset)
 				clients[i] = nil
 			}
@@ -183,7 +186,8 @@ func TestTheBrokerTakesFramesInAnyOrderAndKeepsNothing(t *testing.T) {
 			}
 		}
 		b.run(time.Minute)
-		if b.Restart(); b.stored != 0 || b.retained != 0 || len(b.queues)+len(b.termini) != 0 {
+		b.Restart()
+		if b.stored != 0 || b.retained != 0 || len(b.queues)+len(b.termini) != 0 {
 			t.Fatalf("seed %d: it still counts %d bytes and %d suspended termini, and has %d queues and %d termini",
 				seed, b.stored, b.retained, len(b.queues), len(b.termini))
 		}
@@ -195,7 +199,8 @@ func BenchmarkOneSenderToOneReceiver(b *testing.B) {
 	bench.device("sink", sim.DeviceConfig{OnMessage: func(sim.Message) { received++ }}).Subscribe("a", 1, nil)
 	source, m := bench.device("source", sim.DeviceConfig{}), sim.Message{Topic: "a", Payload: make([]byte, 64), QoS: 1}
 	for sent := 1; b.Loop(); sent++ {
-		if source.Publish(m, nil); sent%1000 == 0 {
+		source.Publish(m, nil)
+		if sent%1000 == 0 {
 			bench.loop.Run(netem.Forever, func() bool { return received == sent })
 		}
 	}

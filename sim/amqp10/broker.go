@@ -142,7 +142,8 @@ func (v *visitor) admitsPlain(response []byte) bool {
 func (*visitor) begun(*session) {}
 
 func (v *visitor) opened(c *conn) {
-	if v.login.ClientID = c.remote.ContainerID; v.env.Hub != nil {
+	v.login.ClientID = c.remote.ContainerID
+	if v.env.Hub != nil {
 		v.join()
 	}
 }
@@ -209,7 +210,8 @@ func (v *visitor) next(l *link) *delivery {
 	if t == nil || len(l.ledger.byTag) >= maxUnsettled {
 		return nil
 	}
-	if t.offered = t.queue.peek(t); t.offered == nil {
+	t.offered = t.queue.peek(t)
+	if t.offered == nil {
 		return nil
 	}
 	mode := l.local.SndSettleMode.Or(wire.Mixed)

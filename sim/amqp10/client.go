@@ -35,7 +35,8 @@ func dialClient(env *sim.Env, p *parts, dial sim.Dialer) *client {
 func (*client) begun(*session) {}
 
 func (c *client) opened(conn *conn) {
-	if c.session = conn.begin(wire.Opt[uint16]{}); c.session != nil {
+	c.session = conn.begin(wire.Opt[uint16]{})
+	if c.session != nil {
 		c.onOpen()
 	}
 }

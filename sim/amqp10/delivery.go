@@ -99,7 +99,8 @@ func (d *delivery) unbind() {
 }
 
 func (d *delivery) forget() {
-	if d.unbind(); d.link.ledger.byTag[d.tag] == d {
+	d.unbind()
+	if d.link.ledger.byTag[d.tag] == d {
 		delete(d.link.ledger.byTag, d.tag)
 	}
 }
@@ -114,14 +115,16 @@ func (d *delivery) tell(settled bool) {
 func (d *delivery) conclude(state wire.State) {
 	waits := d.second && !d.settled
 	d.state = state
-	if d.tell(!waits); !waits {
+	d.tell(!waits)
+	if !waits {
 		d.forget()
 	}
 }
 
 // update takes what the partner reports.
 func (d *delivery) update(state wire.State, settled bool) {
-	if d.settled = d.settled || settled; state != nil {
+	d.settled = d.settled || settled
+	if state != nil {
 		d.partners = state
 	}
 	if d.onUpdate != nil {

@@ -144,7 +144,8 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 	default:
 		m.Payload = slices.Clone(m.Payload)
 		p := &publication{route: route{m.Topic, m.QoS == 0}, message: topicMessage(m), done: done}
-		if d.pending = append(d.pending, p); d.client != nil {
+		d.pending = append(d.pending, p)
+		if d.client != nil {
 			d.send(p)
 		}
 	}
@@ -171,7 +172,8 @@ func (d *device) finish(p *publication, err error) {
 		return
 	}
 	p.done = nil
-	if d.finished++; 2*d.finished > len(d.pending) {
+	d.finished++
+	if 2*d.finished > len(d.pending) {
 		d.pending, d.finished = slices.DeleteFunc(d.pending, func(p *publication) bool { return p.done == nil }), 0
 	}
 	done(err)
@@ -180,7 +182,8 @@ func (d *device) finish(p *publication, err error) {
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
 	s := &subscription{route: route{filter, qos == 0}, done: done}
-	if d.subscriptions = append(d.subscriptions, s); d.client != nil {
+	d.subscriptions = append(d.subscriptions, s)
+	if d.client != nil {
 		d.subscribe(s)
 	}
 }

@@ -39,7 +39,8 @@ func (b *broker) newMessage(decoded *wire.Message, payload []byte) *message {
 		if s.Descriptor >= wire.DescProperties {
 			break
 		}
-		if payload = payload[len(s.Bytes):]; s.Descriptor == wire.DescMessageAnnotations {
+		payload = payload[len(s.Bytes):]
+		if s.Descriptor == wire.DescMessageAnnotations {
 			m.annotations = s.Bytes
 		}
 	}
@@ -167,7 +168,8 @@ func (q *queue) peek(t *terminus) (next *message) {
 			case !t.copies:
 				return m
 			default: // a copying link goes by age, so that one number says what it has sent
-				if i = len(*lane); next == nil || m.serial < next.serial {
+				i = len(*lane)
+				if next == nil || m.serial < next.serial {
 					next = m
 				}
 			}

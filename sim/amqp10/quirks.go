@@ -58,11 +58,13 @@ func hook[T wire.Composite](t *tap, next func([]byte), see func(T) bool) func([]
 			return
 		}
 		before := p.Bytes()
-		if t.channel, t.raw = p.Channel, data; !see(body) {
+		t.channel, t.raw = p.Channel, data
+		if !see(body) {
 			return
 		}
 		// A frame that was only looked at keeps its encoding.
-		if p.Channel = t.channel; string(p.Bytes()) != string(before) {
+		p.Channel = t.channel
+		if string(p.Bytes()) != string(before) {
 			data = p.Bytes()
 		}
 		next(data)

@@ -158,7 +158,8 @@ func openingDefects(q registry) {
 	q.broker.defect("works-on-after-close", "goes on taking messages after it has closed with an error", "AMQP10-2.4.6-1", tapped(func(t *tap) {
 		opens := 0
 		onReceive(t, func(*wire.Open) bool {
-			if opens++; opens > 1 {
+			opens++
+			if opens > 1 {
 				t.emit(&wire.Close{Error: fault(wire.IllegalState, "open twice")})
 				t.OnSend = func([]byte) {}
 			}

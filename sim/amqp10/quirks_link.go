@@ -100,7 +100,8 @@ func attachDefects(q registry) {
 func creditDefects(q registry) {
 	q.both.defect("sends-without-credit", "sends as soon as a link is attached", "AMQP10-2.6.7-6", tapped(func(t *tap) {
 		onReceive(t, func(a *wire.Attach) bool {
-			if t.Peer.Receive(t.raw); a.Role == wire.Receiver {
+			t.Peer.Receive(t.raw)
+			if a.Role == wire.Receiver {
 				t.inject(&wire.Flow{IncomingWindow: 1000, Handle: wire.Some(a.Handle), LinkCredit: wire.Some[uint32](1)})
 			}
 			return false
@@ -162,7 +163,8 @@ func transferDefects(q registry) {
 	q.both.defect("keeps-aborted-data", "puts what came of an aborted message before the next", "AMQP10-2.6.14-2", func(p *parts) {
 		var left []byte
 		p.assemble = func(message []byte, t *wire.Transfer) []byte {
-			if message, left = append(append(left, message...), t.Payload...), nil; t.Aborted {
+			message, left = append(append(left, message...), t.Payload...), nil
+			if t.Aborted {
 				left = message
 			}
 			return message

@@ -165,7 +165,8 @@ func nodeDefects(q registry) {
 	q.broker.defect("copies-again", "starts a copying link again from the first message once it has sent the last", "AMQP10-3.5.2-2", func(p *parts) {
 		var once bool
 		p.remembers = func(serial uint64) uint64 {
-			if once = !once; once {
+			once = !once
+			if once {
 				return serial
 			}
 			return 0

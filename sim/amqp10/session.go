@@ -76,7 +76,8 @@ func (c *conn) onBegin(channel uint16, b *wire.Begin) {
 		c.object(wire.IllegalState, "the channel is in use")
 		return
 	case !b.RemoteChannel.Set:
-		if s = c.begin(wire.Some(channel)); s == nil {
+		s = c.begin(wire.Some(channel))
+		if s == nil {
 			return
 		}
 	case s == nil || s.begun != nil:

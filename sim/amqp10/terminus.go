@@ -80,7 +80,8 @@ func (v *visitor) create(l *link, id linkID, wish wire.Terminus) *terminus {
 	t := &terminus{b: v.broker, id: id, serial: v.serial, defaultOutcome: &wire.Modified{DeliveryFailed: true}}
 	_, t.coordinator = wish.(*wire.Coordinator)
 	asked := wire.NodeOf(wish)
-	if t.node = (wire.Node{Address: asked.Address, Dynamic: asked.Dynamic}); v.offers(resumption) {
+	t.node = (wire.Node{Address: asked.Address, Dynamic: asked.Dynamic})
+	if v.offers(resumption) {
 		t.node.ExpiryPolicy, t.node.Timeout = asked.ExpiryPolicy, asked.Timeout
 	}
 	switch {
@@ -118,7 +119,8 @@ func (v *visitor) create(l *link, id linkID, wish wire.Terminus) *terminus {
 		}
 	}
 	if q := t.queue; q != nil {
-		if q.users++; id.role == wire.Sender {
+		q.users++
+		if id.role == wire.Sender {
 			q.sources = append(q.sources, t)
 		}
 	}
@@ -156,7 +158,8 @@ func (v *visitor) bind(l *link, t *terminus) {
 	if resumed {
 		a.Unsettled = t.ledger.unsettled(t.id.role)
 	}
-	if l.answer(a); resumed && !l.gone {
+	l.answer(a)
+	if resumed && !l.gone {
 		t.reconcile(l)
 	}
 	if t.id.role == wire.Receiver {
@@ -255,7 +258,8 @@ func (t *terminus) destroy() {
 	}
 	if q := t.queue; q != nil {
 		q.sources = slices.DeleteFunc(q.sources, func(other *terminus) bool { return other == t })
-		if q.users--; q.users == 0 && q.dynamic {
+		q.users--
+		if q.users == 0 && q.dynamic {
 			q.keep(func(*message) bool { return false })
 		}
 		q.account(0)

@@ -108,7 +108,8 @@ func (v *visitor) postLater(d *delivery, id []byte, q *queue, m *message, post f
 	q.account(m.size)
 	txn.work = append(txn.work, func(commit bool) {
 		q.users++ // so that the queue outlasts the moment in which it is empty
-		if q.account(-m.size); commit {
+		q.account(-m.size)
+		if commit {
 			post()
 		}
 		q.users--
@@ -128,7 +129,8 @@ func (v *visitor) retireLater(d *delivery) bool {
 		if d.partners != wire.State(state) {
 			return
 		}
-		if d.partners = nil; commit {
+		d.partners = nil
+		if commit {
 			d.partners = state.Outcome
 		}
 		d.update(nil, false)

@@ -224,7 +224,8 @@ func (c *connection) follow(frame wire.Frame, info *wire.Info) {
 	case *wire.Opaque: // a private method, whose content and reply we do not know
 		c.blind = true
 	default:
-		if c.sequence(frame, info); !c.blind && frame.Channel != 0 {
+		c.sequence(frame, info)
+		if !c.blind && frame.Channel != 0 {
 			c.onChannel(frame, info)
 		}
 	}

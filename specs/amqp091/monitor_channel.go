@@ -58,7 +58,8 @@ func (c *connection) onChannel(frame wire.Frame, info *wire.Info) {
 	from := c.event.From
 	ch := c.channels[frame.Channel]
 	if ch == nil {
-		if c.blind = len(c.channels) >= maxTracked; c.blind {
+		c.blind = len(c.channels) >= maxTracked
+		if c.blind {
 			return
 		}
 		ch = &channelState{consumers: map[string]consumerState{}}
@@ -77,7 +78,8 @@ func (c *connection) onChannel(frame wire.Frame, info *wire.Info) {
 	var request wire.Payload
 	if info.Reply && !ch.vague {
 		// Clients differ on whether a broker's basic.cancel wants an answer.
-		if request = ch.settle(from.Other(), info); from == codec.Server || info.Name != "basic.cancel-ok" {
+		request = ch.settle(from.Other(), info)
+		if from == codec.Server || info.Name != "basic.cancel-ok" {
 			c.judge(ruleReply, request != nil, "a reply only to a request that asks for one", frame)
 		}
 	} else if wire.Awaits(frame.Payload) && !ch.vague {
@@ -174,7 +176,8 @@ func (c *connection) requested(ch *channelState, frame wire.Frame, info *wire.In
 			c.fieldNames(m.Arguments)
 		}
 	case *wire.QueueDeclare:
-		if ch.declared = true; !m.Passive {
+		ch.declared = true
+		if !m.Passive {
 			c.judge(ruleQueueName, legalEntityName.MatchString(m.Queue), legalName, frame)
 			c.fieldNames(m.Arguments)
 		}
@@ -205,7 +208,8 @@ func (c *connection) consuming(ch *channelState, frame wire.Frame) {
 	case *wire.BasicConsume:
 		old, inUse := ch.consumers[m.ConsumerTag]
 		c.judge(ruleConsumerTag, !inUse || old.cancelling, "a consumer tag that is not in use", frame)
-		if ch.vague = inUse || m.NoWait && m.ConsumerTag == ""; m.NoWait {
+		ch.vague = inUse || m.NoWait && m.ConsumerTag == ""
+		if m.NoWait {
 			ch.consumers[m.ConsumerTag] = consumerState{noAck: m.NoAck}
 		}
 	case *wire.BasicCancel:

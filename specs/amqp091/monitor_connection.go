@@ -39,7 +39,8 @@ func (c *connection) sequence(frame wire.Frame, info *wire.Info) {
 	name := wire.Name(frame.Payload)
 	if from == codec.Server && c.step[from] == 0 {
 		c.step[from]++
-		if c.blind = name == wire.TypeProtocolHeader; c.blind { // it refuses the version
+		c.blind = name == wire.TypeProtocolHeader
+		if c.blind { // it refuses the version
 			return
 		}
 	}

@@ -96,7 +96,8 @@ func (f *replayFlow) Request(packet []byte) {
 	}
 	recorded := f.format.Append(nil, frame)
 	f.before = nil
-	if f.handshake(frame.Payload); f.adapt(frame.Channel, frame.Payload) == replays.Unmapped {
+	f.handshake(frame.Payload)
+	if f.adapt(frame.Channel, frame.Payload) == replays.Unmapped {
 		return
 	}
 	if body, ok := frame.Payload.(*wire.Body); ok && f.tune.FrameMax > wire.Overhead {
@@ -185,13 +186,15 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping replay
 	case *wire.BasicCancel:
 		p.ConsumerTag, mapping = replays.Map(f.Playback, f.kind("consumer", channel), p.ConsumerTag)
 	case *wire.BasicPublish:
-		if p.Exchange = f.exchange(p.Exchange); p.Exchange == "" {
+		p.Exchange = f.exchange(p.Exchange)
+		if p.Exchange == "" {
 			p.RoutingKey = f.queue(p.RoutingKey)
 		} else {
 			p.RoutingKey = f.generated(p.RoutingKey)
 		}
 	case *wire.ContentHeader:
-		if p.Properties.ReplyTo = f.queue(p.Properties.ReplyTo); p.Properties.UserID != "" {
+		p.Properties.ReplyTo = f.queue(p.Properties.ReplyTo)
+		if p.Properties.UserID != "" {
 			p.Properties.UserID = cmp.Or(f.user, p.Properties.UserID)
 		}
 		for _, header := range p.Properties.Headers {
@@ -246,7 +249,8 @@ func (f *replayFlow) exchange(name string) string {
 	if kind == "" || f.Verbatim {
 		return f.reserved(name)
 	}
-	if name = f.Move("%s.", name); !f.standIns[name] {
+	name = f.Move("%s.", name)
+	if !f.standIns[name] {
 		f.before = append(f.before, &wire.ExchangeDeclare{Exchange: name, Type: kind, NoWait: true})
 		f.standIns[name], f.host.exchanges[name] = true, true
 	}

@@ -49,7 +49,8 @@ func (r *replayReader) read(packet []byte) {
 	switch p := frame.Payload.(type) {
 	case *wire.Heartbeat, *wire.ConnectionBlocked, *wire.ConnectionUnblocked, *wire.Opaque:
 	case *wire.ConnectionTune:
-		if a.Add(key, nil); a.Live {
+		a.Add(key, nil)
+		if a.Live {
 			f.tune = *p
 		} else {
 			f.recordedTune = *p
@@ -69,7 +70,8 @@ func (r *replayReader) read(packet []byte) {
 	case *wire.QueuePurgeOk:
 		a.Add(key, replays.Fields{"messages": fmt.Sprint(p.MessageCount)})
 	case *wire.BasicConsumeOk:
-		if a.Add(key, nil); !f.all.named[p.ConsumerTag] {
+		a.Add(key, nil)
+		if !f.all.named[p.ConsumerTag] {
 			replays.Choose(a, consumers, p.ConsumerTag, "a consumer named by the server")
 		}
 	case *wire.BasicAck:
@@ -150,7 +152,8 @@ func (r *replayReader) body(ch *replayChannel, channel uint16, data []byte) {
 	if ch.fields == nil || len(ch.body) > codec.MaxPacket {
 		return
 	}
-	if ch.body = append(ch.body, data...); uint64(len(ch.body)) < ch.size {
+	ch.body = append(ch.body, data...)
+	if uint64(len(ch.body)) < ch.size {
 		return
 	}
 	ch.fields["body"] = replays.Content(ch.body)

@@ -21,7 +21,8 @@ func TestProof(t *testing.T) {
 	var musts, proven int
 	for _, r := range Suite.Catalogue.Entries {
 		if r.Level == reports.Must && r.Binds != "client" {
-			if musts++; slices.Contains(judged, r.ID) {
+			musts++
+			if slices.Contains(judged, r.ID) {
 				proven++
 			}
 		}

@@ -112,7 +112,7 @@ var _ = describe("4.3 Discharging a transaction", func() {
 		s.Expect(d).To(beRejectedWith(transactionError))
 	})
 
-	spec("txn/unknown-detached", "detaches over it when our source does not allow rejected", cites("AMQP10-4.3-2"), func(s *session) {
+	spec("txn/unknown-detached", "detaches over the discharge of an unknown transaction when our source does not allow rejected", cites("AMQP10-4.3-2"), func(s *session) {
 		c := s.coordinator(onlyAccepted)
 		c.declare()
 		d := c.commit([]byte("unknown"))

@@ -191,11 +191,14 @@ func (f *flow) onHeader(h *wire.ProtocolHeader) {
 	}
 	f.pass(headerFirst)
 	f.passIf(me.layers > 0, headerAgain)
-	if me.header = h; me.layers > 0 && h.Protocol == wire.ProtocolSASL {
+	me.header = h
+	if me.layers > 0 && h.Protocol == wire.ProtocolSASL {
 		f.lose() // one layer within another is legal (5.1), and is not followed
 	}
-	if me.layers++; other.layers == me.layers && other.header != nil {
-		if f.opaque = *h == *other.header && (h.Protocol == wire.ProtocolTLS || !h.Current()); *h != *other.header {
+	me.layers++
+	if other.layers == me.layers && other.header != nil {
+		f.opaque = *h == *other.header && (h.Protocol == wire.ProtocolTLS || !h.Current())
+		if *h != *other.header {
 			f.lose()
 		}
 	}
@@ -239,7 +242,8 @@ func (f *flow) onSASL(size int) {
 	case *wire.SASLChallenge, *wire.SASLOutcome:
 		f.holds(saslTurns, server && (last == wire.DescSASLInit || last == wire.DescSASLResponse))
 	}
-	if f.saslLast = d; d == wire.DescSASLOutcome {
+	f.saslLast = d
+	if d == wire.DescSASLOutcome {
 		for i := range f.ends {
 			if f.ends[i].layers == 1 {
 				f.ends[i].header = nil
@@ -270,13 +274,15 @@ func (f *flow) onFrame(size int) {
 	}
 	switch body := f.packet.Body.(type) {
 	case nil:
-		if f.holds(emptyOnZero, channel == 0); other.open == nil {
+		f.holds(emptyOnZero, channel == 0)
+		if other.open == nil {
 			f.holds(earlyEmpty, channel == 0)
 		}
 	case *wire.Open:
 		f.lose()
 	case *wire.Close:
-		if f.holds(closeOnZero, channel == 0); other.open == nil {
+		f.holds(closeOnZero, channel == 0)
+		if other.open == nil {
 			f.holds(earlyClose, channel == 0)
 		}
 		me.closed = true

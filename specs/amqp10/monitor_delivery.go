@@ -31,7 +31,8 @@ func (f *flow) onTransfer(s *watchedSession, l *watchedLink, t *wire.Transfer) {
 		f.lose()
 		return
 	}
-	if mine.transfers++; !f.holds(withinWindow, mine.transfers <= theirs.granted) {
+	mine.transfers++
+	if !f.holds(withinWindow, mine.transfers <= theirs.granted) {
 		return
 	}
 	d, first := l.current, l.current == nil
@@ -49,7 +50,8 @@ func (f *flow) onTransfer(s *watchedSession, l *watchedLink, t *wire.Transfer) {
 	if sender.RcvSettleMode == wire.First && receiver.RcvSettleMode == wire.First && !d.settled {
 		f.holds(staysFirst, t.RcvSettleMode.Value != wire.Second)
 	}
-	if l.current = d; t.More && !t.Aborted {
+	l.current = d
+	if t.More && !t.Aborted {
 		f.buffer(d, t.Payload)
 		return
 	}
@@ -60,7 +62,8 @@ func (f *flow) onTransfer(s *watchedSession, l *watchedLink, t *wire.Transfer) {
 	} else {
 		f.lastTransfer(d, t)
 	}
-	if d.payload = nil; d.settled || t.Aborted {
+	d.payload = nil
+	if d.settled || t.Aborted {
 		f.forget(mine, d)
 	}
 }
@@ -72,7 +75,8 @@ func (f *flow) firstTransfer(mine *sessionHalf, l *watchedLink, t *wire.Transfer
 	if state, ok := t.State.(*wire.TransactionalState); ok {
 		d.txn = bytes.Clone(state.TxnID)
 	}
-	if l.count++; t.Resume {
+	l.count++
+	if t.Resume {
 		l.doubt++
 	}
 	_ = f.holds(carriesID, t.DeliveryID.Set) && f.holds(carriesTag, t.DeliveryTag != nil) &&
@@ -95,7 +99,8 @@ func (f *flow) firstTransfer(mine *sessionHalf, l *watchedLink, t *wire.Transfer
 	if receiver.IncompleteUnsettled {
 		f.holds(onlyResumes, t.Resume)
 	}
-	if mine.delivered = true; !t.Settled.Value && !f.lost {
+	mine.delivered = true
+	if !t.Settled.Value && !f.lost {
 		if l.tags == nil {
 			l.tags = map[string]bool{}
 		}
@@ -122,7 +127,8 @@ func (f *flow) laterTransfer(d *sending, t *wire.Transfer) {
 }
 
 func (f *flow) buffer(d *sending, payload []byte) {
-	if d.unjudged = d.unjudged || f.buffered+len(payload) > maxBuffered; !d.unjudged {
+	d.unjudged = d.unjudged || f.buffered+len(payload) > maxBuffered
+	if !d.unjudged {
 		d.payload = append(d.payload, payload...)
 		f.buffered += len(payload)
 	}
@@ -227,7 +233,8 @@ func (f *flow) onDisposition(s *watchedSession, p *wire.Disposition) {
 	// Ids in the two directions are apart, so only a direction with no delivery at all shows a wrong role.
 	if !sender.delivered {
 		wrong := false
-		if other.covered(p, func(*sending) { wrong = true }); wrong {
+		other.covered(p, func(*sending) { wrong = true })
+		if wrong {
 			f.fail(rightRole)
 		}
 		return

@@ -117,7 +117,8 @@ func (f *flow) onSessionFrame(s *watchedSession, body wire.Composite) {
 func (f *flow) role(l *watchedLink) wire.Role { return l.key.sender != uint8(f.side) }
 
 func (f *flow) unmap(l *watchedLink) {
-	if f.tracked--; f.named[l.key] == l {
+	f.tracked--
+	if f.named[l.key] == l {
 		delete(f.named, l.key)
 	}
 	if f.role(l) == wire.Sender && l.current != nil {
@@ -151,7 +152,8 @@ func (f *flow) onAttach(s *watchedSession, a *wire.Attach) {
 	l := &watchedLink{key: key, session: s, answerer: !a.Role}
 	switch earlier := f.named[key]; {
 	case len(waiting) > 0 && waiting[0].of(a.Role) == nil:
-		if l, s.offered[key] = waiting[0], waiting[1:]; len(waiting) == 1 {
+		l, s.offered[key] = waiting[0], waiting[1:]
+		if len(waiting) == 1 {
 			delete(s.offered, key)
 		}
 		f.tracked--
@@ -197,7 +199,8 @@ func (f *flow) onFlow(s *watchedSession, flow *wire.Flow) {
 	case flow.NextIncomingID.Set:
 		f.pass(incomingIDSet)
 		mine.informed = true
-		if base = offset(flow.NextIncomingID.Value, theirs.begin.NextOutgoingID, theirs.transfers); !f.holds(incomingID, base >= 0 && base <= theirs.transfers) {
+		base = offset(flow.NextIncomingID.Value, theirs.begin.NextOutgoingID, theirs.transfers)
+		if !f.holds(incomingID, base >= 0 && base <= theirs.transfers) {
 			base = math.MaxUint32
 		}
 	case mine.informed:
@@ -240,7 +243,8 @@ func (f *flow) onReceiversFlow(l *watchedLink, flow *wire.Flow) {
 			base = math.MaxUint32
 		}
 	case flow.DeliveryCount.Set:
-		if base = offset(flow.DeliveryCount.Value, sender.InitialDeliveryCount.Value, l.count); !f.holds(knownCount, base >= 0 && base <= l.count) {
+		base = offset(flow.DeliveryCount.Value, sender.InitialDeliveryCount.Value, l.count)
+		if !f.holds(knownCount, base >= 0 && base <= l.count) {
 			base = math.MaxUint32
 		}
 	case l.answerer == wire.Receiver:

@@ -122,7 +122,8 @@ func (f *replayFlow) adapt(channel uint16, body wire.Composite) []wire.Composite
 		}
 	case *wire.Open:
 		p.Properties = f.entries(p.Properties)
-		if p.ContainerID = f.Move("%s.", p.ContainerID); f.Target.Path != "" {
+		p.ContainerID = f.Move("%s.", p.ContainerID)
+		if f.Target.Path != "" {
 			p.Hostname = wire.VirtualHost(f.Target.Path)
 		}
 	case *wire.Begin:
@@ -130,7 +131,8 @@ func (f *replayFlow) adapt(channel uint16, body wire.Composite) []wire.Composite
 	case *wire.Attach:
 		f.attach(session, p)
 	case *wire.Flow:
-		if p.NextOutgoingID = session.nextOutgoing; p.NextIncomingID.Set {
+		p.NextOutgoingID = session.nextOutgoing
+		if p.NextIncomingID.Set {
 			p.NextIncomingID.Value = session.nextIncoming
 		}
 		if link := session.links[p.Handle.Value]; p.Handle.Set && link != nil && p.DeliveryCount.Set && link.role == wire.Receiver {
@@ -201,7 +203,8 @@ func (f *replayFlow) transfer(session *replaySession, p *wire.Transfer) (frames 
 			}
 			// The recorded client waited for credit, which each server grants at its own pace.
 			f.Wait(f.Quiet(), func() bool { return link.detached || wire.Before(link.count, link.limit) })
-			if link.count++; link.address != "" && !link.detached {
+			link.count++
+			if link.address != "" && !link.detached {
 				f.all.nodes[link.address] = true
 			}
 			p.Payload = f.message(link, p.Payload)
@@ -248,7 +251,8 @@ func (f *replayFlow) deliveries(session *replaySession) string {
 
 // disposition settles the live counterpart of each delivery, as their ids need not form a range.
 func (f *replayFlow) disposition(session *replaySession, p *wire.Disposition) (frames []wire.Composite) {
-	if p.State = f.state(p.State); p.Role == wire.Sender {
+	p.State = f.state(p.State)
+	if p.Role == wire.Sender {
 		return []wire.Composite{p}
 	}
 	for _, id := range replayRange(p) {

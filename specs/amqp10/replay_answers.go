@@ -63,13 +63,15 @@ func (r *replayReader) read(data []byte) {
 	case *wire.SASLOutcome:
 		a.Add(packet.Name(), replays.Fields{"code": p.Code.String()})
 	case *wire.Open:
-		if a.Add("open", nil); a.Live {
+		a.Add("open", nil)
+		if a.Live {
 			f.all.rabbitMQ = wire.Equal(p.Properties.Get(wire.Symbol("product")), wire.String("RabbitMQ"))
 			f.frameLimit = int(min(max(p.FrameLimit(), wire.MinMaxFrameSize), codec.MaxPacket))
 		}
 	case *wire.Begin:
 		session = r.begin(packet.Channel, f.sessions[p.RemoteChannel.Value])
-		if a.Add("begin on "+session.name, nil); a.Live {
+		a.Add("begin on "+session.name, nil)
+		if a.Live {
 			session.begun, session.nextIncoming, session.windowEnd = true, p.NextOutgoingID, session.nextOutgoing+min(p.IncomingWindow, 1<<30)
 		}
 	case *wire.Attach:
@@ -131,7 +133,8 @@ func (r *replayReader) credit(session *replayServerSession, p *wire.Flow) {
 	}
 	switch link := session.link(p.Handle.Value); {
 	case link.role == wire.Receiver && p.Drain && p.LinkCredit.Value == 0:
-		if r.answers.Add(fmt.Sprintf("drain of %q", link.name), nil); r.answers.Live {
+		r.answers.Add(fmt.Sprintf("drain of %q", link.name), nil)
+		if r.answers.Live {
 			link.count = p.DeliveryCount.Or(link.count)
 		}
 	case link.role == wire.Sender && r.answers.Live:
@@ -145,7 +148,8 @@ func (r *replayReader) transfer(session *replayServerSession, p *wire.Transfer) 
 		session.nextIncoming++
 	}
 	if link.arriving == nil {
-		if link.arriving = p; a.Live {
+		link.arriving = p
+		if a.Live {
 			link.count++
 		}
 	} else if len(link.arriving.Payload) < codec.MaxPacket {
@@ -155,7 +159,8 @@ func (r *replayReader) transfer(session *replayServerSession, p *wire.Transfer) 
 		return
 	}
 	whole := link.arriving
-	if link.arriving = nil; p.Aborted {
+	link.arriving = nil
+	if p.Aborted {
 		return
 	}
 	// Only the bare message is the sender's: a broker may change the header and the annotations.

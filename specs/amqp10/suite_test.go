@@ -20,12 +20,14 @@ func TestProof(t *testing.T) {
 	var musts, proven int
 	for _, r := range amqp10.Suite.Catalogue.Entries {
 		if r.Level == reports.Must && !strings.HasPrefix(r.ID, "AMQP10-4") {
-			if musts++; slices.Contains(judged, r.ID) {
+			musts++
+			if slices.Contains(judged, r.ID) {
 				proven++
 			}
 		}
 	}
-	if t.Logf("%d of the %d MUSTs of parts 1, 2, 3 and 5 are judged", proven, musts); 100*proven < 90*musts {
+	t.Logf("%d of the %d MUSTs of parts 1, 2, 3 and 5 are judged", proven, musts)
+	if 100*proven < 90*musts {
 		t.Error("that is under 90%")
 	}
 }

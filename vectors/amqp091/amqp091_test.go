@@ -12,7 +12,7 @@ var strict = wire.Format{Strict: true}
 
 func TestGolden(t *testing.T) {
 	vectortest.Golden(t, wire.Format{}, wire.Format{}.Decode, Golden())
-	vectortest.Golden(t, strict, strict.Decode, StrictGolden())
+	vectortest.Golden(t, strict, strict.Decode, strictGolden())
 }
 
 func TestEveryMethodHasAVector(t *testing.T) {
@@ -34,4 +34,4 @@ func TestGenerator(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F)       { vectortest.Fuzz(f, wire.Format{}, vectors.Plain(Golden())) }
-func FuzzDecodeStrict(f *testing.F) { vectortest.Fuzz(f, strict, vectors.Plain(StrictGolden())) }
+func FuzzDecodeStrict(f *testing.F) { vectortest.Fuzz(f, strict, vectors.Plain(strictGolden())) }

@@ -23,8 +23,8 @@ func Golden() []vectors.Golden[wire.Frame] {
 	return slices.Concat(methods(), content(), illegal(), amended())
 }
 
-// StrictGolden returns the vectors of the strict dialect.
-func StrictGolden() []vectors.Golden[wire.Frame] {
+// strictGolden returns the vectors of the strict dialect.
+func strictGolden() []vectors.Golden[wire.Frame] {
 	return slices.Concat(methods(), content(), illegal(), letter())
 }
 
