@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"time"
@@ -17,8 +16,6 @@ import (
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/specs"
 )
-
-const defaultFuzzTime = time.Minute
 
 func fuzzCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -36,12 +33,8 @@ Use a test instance: a broken packet can crash a broker.`,
 	format := flags.String("codec", "", "fuzz the decoder of `SUITE` in place of a live target")
 	command := flags.String("exec", "", "with --codec, hold the decoder `CMD` against ours")
 	capture := flags.String("from", "", "mix in the clients' packets from the capture `FILE`, with their recorded names")
-	flags.DurationVar(&o.Time, "time", 0, "stop after this long")
-	flags.Var(countValue{&o.Cases, 1 << 30}, "cases", "stop after so many cases")
-	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
-	wait, shard, limit, parallel := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd), parallelFlag(cmd, "how many cases run at once")
+	gate, loadProfile, searching := gateFlags(cmd), profileFlag(cmd), searchFlags(cmd, "cases")
 	source := captureFlags(cmd)
-	flags.Lookup("seed").DefValue = "random"
 	_ = cmd.RegisterFlagCompletionFunc("codec", completeSuites)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -57,13 +50,6 @@ Use a test instance: a broken packet can crash a broker.`,
 			return errors.New("give a URL or --codec SUITE")
 		case *command != "" && *format == "":
 			return errors.New("--exec goes with --codec")
-		case flags.Changed("time") && o.Time <= 0:
-			return errors.New("--time must be positive")
-		case o.Time == 0 && o.Cases == 0:
-			o.Time = defaultFuzzTime
-		}
-		if !flags.Changed("seed") && shard.Count <= 1 { // shards must agree on theirs
-			*seed = uint64(rand.Uint32())
 		}
 		var targets []*specs.Target
 		for _, raw := range args {
@@ -83,7 +69,7 @@ Use a test instance: a broken packet can crash a broker.`,
 			}
 			targets = []*specs.Target{{Suite: suite, Scheme: scheme, URL: "codec"}}
 		}
-		ctx, cancel := limit()
+		ctx, cancel := searching.limit()
 		defer cancel()
 		if *capture != "" {
 			from, err := source.open(ctx, *capture)
@@ -97,41 +83,29 @@ Use a test instance: a broken packet can crash a broker.`,
 				return fmt.Errorf("%s holds no client packet of %s", *capture, targets[0].Suite.Standard)
 			}
 		}
-		report, err := gate.begin(profile)
-		if err != nil {
+		var report *reports.Report
+		if o.Options, report, err = searching.begin(gate, profile, "fuzz "+*format); err != nil {
 			return err
 		}
-		report.Seed, report.Net = *seed, link.Spec
-		if shard.Count > 1 {
-			report.Shard = *shard
-			report.Shard.Plan = fmt.Sprint("fuzz ", *format, " ", *seed, " ", o.Cases, " ", o.Time)
-		}
-		status := &statusLine{out: cmd.OutOrStdout()}
-		o.Seed, o.Shard, o.Dir, o.Parallel, o.Link, o.Wait, o.Status = *seed, *shard, gate.out, *parallel, link.Link, *wait, status.show
 		if t := targets[0]; *format != "" {
 			report.Targets = []reports.Target{{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard}}
 			if err := fuzz.Codec(ctx, o, t.Suite, t.Scheme, *command, report); err != nil {
 				report.Problems = append(report.Problems, err.Error())
 			}
-		} else if spoken := meet(ctx, targets, *wait, report); len(spoken) > 0 {
+		} else if spoken := meet(ctx, targets, o.Wait, report); len(spoken) > 0 {
 			for _, t := range spoken {
 				t.Learn(t.Probe(ctx, specs.NewPrefix()))
 			}
 			fuzz.Live(ctx, o, spoken, report)
 		}
-		status.end()
+		searching.status.end()
 		for i, f := range report.Findings {
 			if f.File != "" {
-				t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
 				switch file := filepath.Join(gate.out, f.File); {
 				case *command != "":
 					report.Findings[i].Rerun = shownCommand("--exec", *command) + " < " + shellQuote(file)
 				case *format == "":
-					line := commandLine{"mqdrill", "replay"}
-					line.add(file)
-					line.addURL(t)
-					line.addFlag("-p", profile.Path)
-					report.Findings[i].Rerun = line.String()
+					report.Findings[i].Rerun = replayLine(file, targets, f, "")
 				}
 			}
 		}

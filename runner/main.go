@@ -60,7 +60,7 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	root.AddCommand(
 		runCommand(), probeCommand(), listCommand(), reportCommand(),
 		checkCommand(), replayCommand(), decodeCommand(), proxyCommand(),
-		fuzzCommand(), vectorsCommand(),
+		exploreCommand(), fuzzCommand(), vectorsCommand(),
 		serveCommand(), ctlCommand(), simCommand(), benchCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

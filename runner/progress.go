@@ -12,7 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/reports/forms"
-	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 )
 
 // longRun is the expected duration above which a run says so before it starts.
@@ -89,11 +89,11 @@ func (p *progress) stop() {
 // statusLine shows a fuzz campaign: it rewrites one line on a terminal, and elsewhere prints one now and then.
 type statusLine struct {
 	out     io.Writer
-	last    fuzz.Status
+	last    search.Status
 	printed time.Duration
 }
 
-func (s *statusLine) show(status fuzz.Status) {
+func (s *statusLine) show(status search.Status) {
 	const interval = 10 * time.Second
 	if s.last = status; isTerminal(s.out) {
 		fmt.Fprintf(s.out, "\r\x1b[K%s", status)

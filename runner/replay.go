@@ -15,8 +15,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
+	"github.com/mqdrill/mqdrill/runner/internal/explore"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -26,7 +28,7 @@ const replayCaptureFile = "replay.pcapng"
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay FILE URL",
-		Short: "Play a capture or a fuzz finding against a live server",
+		Short: "Play a capture, or a finding of fuzz or explore, against a live server",
 		Example: `  mqdrill replay trouble.pcapng mqtt://127.0.0.1:1883
   mqdrill replay trouble.pcapng amqp://user:password@127.0.0.1 --flow 2 --flow 3 --speed 1
   mqdrill replay device.pcap coap://127.0.0.1 --verbatim --net lossy`,
@@ -55,9 +57,9 @@ func replayCommand() *cobra.Command {
 		}
 		ctx, cancel := limit()
 		defer cancel()
-		var finding *fuzz.File
+		var finding *savedFinding
 		if extension := strings.ToLower(filepath.Ext(args[0])); extension == ".yaml" || extension == ".yml" {
-			finding, err = fuzz.LoadFile(args[0])
+			finding, err = loadFinding(args[0])
 		} else {
 			p.Source, err = source.open(ctx, args[0])
 		}
@@ -93,14 +95,40 @@ func replayCommand() *cobra.Command {
 	return cmd
 }
 
+// savedFinding is a file of fuzz's or of explore's.
+type savedFinding struct {
+	suite  string
+	replay func(context.Context, *specs.Target, search.Options, *reports.Report) error
+}
+
+func loadFinding(path string) (*savedFinding, error) {
+	if explore.IsFile(path) {
+		file, err := explore.LoadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *reports.Report) error {
+			file.Replay(ctx, t, o, report)
+			return nil
+		}}, nil
+	}
+	file, err := fuzz.LoadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *reports.Report) error {
+		return file.Replay(ctx, t, o.Link, report)
+	}}, nil
+}
+
 // replayFinding plays a finding that was saved, and adds what it draws to the report.
-func replayFinding(ctx context.Context, file *fuzz.File, p audit.Replay, report *reports.Report) error {
-	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.Suite })
+func replayFinding(ctx context.Context, file *savedFinding, p audit.Replay, report *reports.Report) error {
+	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.suite })
 	if len(targets) == 0 {
-		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.Suite)
+		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.suite)
 	}
 	if spoken := meet(ctx, targets, p.Wait, report); len(spoken) > 0 {
-		return file.Replay(ctx, spoken[0], p.Job.Link, report)
+		return file.replay(ctx, spoken[0], search.Options{Link: p.Job.Link, Wait: p.Wait}, report)
 	}
 	return nil
 }

@@ -75,18 +75,22 @@ func (d *DSL[S]) Suite() *Suite { return d.suite }
 
 // Spec adds a spec of a server. The slug never changes, and the title says what a sound target does.
 func (d *DSL[S]) Spec(slug, title string, traits Traits, body func(S)) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callers()}, body)
+	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callers(), Body: d.wrap(body)})
 }
 
 // ClientSpec adds a spec of a device, or any client, that connects to us.
 func (d *DSL[S]) ClientSpec(slug, title string, traits Traits, body func(S)) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Client, Traits: traits, callers: callers()}, body)
+	d.add(Spec{ID: slug, Title: title, Side: codec.Client, Traits: traits, callers: callers(), Body: d.wrap(body)})
 }
 
-func (d *DSL[S]) add(spec Spec, body func(S)) {
+func (d *DSL[S]) wrap(body func(S)) func(*Session) {
+	return func(s *Session) { body(d.session(s)) }
+}
+
+func (d *DSL[S]) add(spec Spec) {
 	suite := d.suite
 	if suite == nil { // it stands outside any Describe
-		d.Describe("", func() { d.add(spec, body) })
+		d.Describe("", func() { d.add(spec) })
 		return
 	}
 	spec.Suite, spec.ID, spec.Section, spec.shared = suite, suite.Name+"/"+spec.ID, d.heading, d.shared
@@ -97,7 +101,6 @@ func (d *DSL[S]) add(spec Spec, body func(S)) {
 	if spec.Side == codec.Client && spec.Action == "" && len(suite.Actions) > 0 {
 		spec.Action = suite.Actions[0].Name
 	}
-	spec.Body = func(s *Session) { body(d.session(s)) }
 	suite.contents.add(&spec)
 }
 

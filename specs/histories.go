@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs/history"
@@ -13,33 +14,52 @@ import (
 // Histories is what a suite needs for `explore`, and for specs that play histories.
 type Histories struct {
 	Vocabulary history.Vocabulary
+	// Cites is the requirement that any history puts to the test, such as the duty to deliver.
+	Cites string
 	// Draw returns a random history that keeps to the features which the target is known to have.
 	Draw func(*rand.Rand, *Target) history.History
 	// Play has reference clients take the steps while a checker follows the trace, and then accounts for every message.
 	Play func(*Session, history.History)
 }
 
+// FixedHistory is a history that a suite holds as an ordinary spec.
+type FixedHistory struct {
+	Slug, Title string
+	Traits      Traits
+	Steps       []string
+}
+
+// History adds a spec that plays a history, given as one step a line. `mqdrill explore --spec FILE` writes such a call.
+func (d *DSL[S]) History(slug, title string, traits Traits, steps ...string) {
+	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callers(), Body: func(s *Session) {
+		histories := s.Target.Suite.Histories
+		h, err := histories.Vocabulary.Parse(steps)
+		if err != nil {
+			panic(err)
+		}
+		histories.Play(s, h)
+	}})
+}
+
+// Histories adds a spec for each of some histories.
+func (d *DSL[S]) Histories(fixed []FixedHistory) {
+	for _, h := range fixed {
+		h.Traits.Generated = true
+		d.History(h.Slug, h.Title, h.Traits, h.Steps...)
+	}
+}
+
 // Explorer is what a search through many histories learns from each, and decides for it.
 type Explorer struct {
 	// Reached is told of each state that the checker comes to.
 	Reached func(state uint64)
-	// Patient reports whether to wait the whole patience for what is overdue under a requirement.
-	// If not, the history fails at once, which the explorer must not take for proof.
-	Patient func(requirement string) bool
+	// Patient reports whether to wait on for what is due under a requirement. It is asked after a moment, and again once that
+	// is overdue. If not, the history fails at once, which the explorer must not take for proof.
+	Patient func(requirement string, overdue bool) bool
 }
 
 // Heavy is the permission for specs that load the target, where it is on another machine.
 var Heavy = Permission("heavy_load", "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do")
-
-// Play plays a history, given as one step a line.
-func (s *Session) Play(steps ...string) {
-	histories := s.Target.Suite.Histories
-	h, err := histories.Vocabulary.Parse(steps)
-	if err != nil {
-		panic(err)
-	}
-	histories.Play(s, h)
-}
 
 // Follow shows each event of the trace to a checker, before [Session.Foreign] is asked about it.
 func (s *Session) Follow(checker func(*netem.Event)) { s.checker = checker }
@@ -53,9 +73,14 @@ func (s *Session) Breach(e *netem.Event, f reports.Failure) {
 	}
 }
 
+// Breached reports whether the spec's own checks have found something.
+func (s *Session) Breached() bool {
+	return slices.ContainsFunc(s.out.Failures, func(f reports.Failure) bool { return !f.Monitor })
+}
+
 // EndIfBreached ends a history whose checker has found something, as the state of the target is then unknown.
 func (s *Session) EndIfBreached() {
-	if slices.ContainsFunc(s.out.Failures, func(f reports.Failure) bool { return !f.Monitor }) {
+	if s.Breached() {
 		panic(ending{verdict: reports.Fail})
 	}
 }
@@ -72,11 +97,11 @@ func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool
 			requirement, progress := owed()
 			return requirement == "" || progress > before
 		}
-		if s.Wait(s.Quiet(), moved) {
-			continue
-		}
-		explorer := s.job.Explorer
-		if explorer != nil && !explorer.Patient(requirement) || !s.Wait(s.Patience()-s.Quiet(), moved) {
+		patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
+		moment := s.Quiet() / 8
+		came := s.Wait(moment, moved) ||
+			patient(false) && (s.Wait(s.Quiet()-moment, moved) || patient(true) && s.Wait(s.Patience()-s.Quiet(), moved))
+		if !came {
 			return false
 		}
 	}
@@ -87,7 +112,7 @@ func (s *Session) Linger() {
 	if s.job.Explorer != nil {
 		s.Sleep(s.Quiet() / 20)
 	} else {
-		s.Sleep(s.Quiet() / 2)
+		s.Sleep(s.Quiet() / 4)
 	}
 }
 

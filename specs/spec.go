@@ -41,6 +41,7 @@ type Traits struct {
 	Variants  []string
 	Clean     bool
 	Tolerates bool
+	Generated bool // it is one of many that a table gives, so that a sample of them stands for all
 	Loads     bool
 	Versions  []string
 }
@@ -99,8 +100,8 @@ func (t Traits) Does(action string) Traits { t.Action = action; return t }
 // Against names the variants that the reference needs for the spec to apply, such as a disclaimed feature.
 func (t Traits) Against(variants ...string) Traits { t.Variants = variants; return t }
 
-// Heavy marks a spec that loads the target. Such specs take turns, on a clean link, and off loopback they need [Heavy].
-func (t Traits) Heavy() Traits { t.Loads = true; return t.Holds("load").CleanLink() }
+// Heavy marks a spec that loads the target. It runs on a clean link, and off loopback it needs the permission [Heavy].
+func (t Traits) Heavy() Traits { t.Loads = true; return t.CleanLink() }
 
 // CleanLink keeps --net away from a spec that measures time, or that a stall of ours would mislead.
 func (t Traits) CleanLink() Traits { t.Clean = true; return t }

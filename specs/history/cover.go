@@ -1,8 +1,10 @@
 package history
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 // Dimension is one way in which histories differ, such as the publisher's QoS. Its first value is the plainest.
@@ -34,64 +36,96 @@ func Sometimes(r *rand.Rand, times int, option string) string {
 	return ""
 }
 
-// pair is a value of one dimension together with a value of a later one, each by its index.
-type pair struct{ first, firstValue, second, secondValue int }
-
 // Cover returns a few choices among which every pair of values occurs. The same table always gives the same choices.
 func Cover(dimensions []Dimension) (choices []Choice) {
-	var all []pair
-	open := map[pair]bool{}
-	for i, a := range dimensions {
-		for j := i + 1; j < len(dimensions); j++ {
-			for n := range len(a.Values) * len(dimensions[j].Values) {
-				p := pair{i, n % len(a.Values), j, n / len(a.Values)}
-				all, open[p] = append(all, p), true
+	c := newCovering(dimensions)
+	for c.left > 0 {
+		var best []int
+		var bestGain int
+		for first := range dimensions {
+			if row, gain := c.row(first); gain > bestGain {
+				best, bestGain = row, gain
 			}
 		}
-	}
-	// The pairs of the largest dimensions go first, as each of them needs a choice of its own.
-	size := func(p pair) int { return len(dimensions[p.first].Values) * len(dimensions[p.second].Values) }
-	slices.SortStableFunc(all, func(a, b pair) int { return size(b) - size(a) })
-	for _, p := range all {
-		if open[p] {
-			choices = append(choices, extend(dimensions, p, open))
+		choice := Choice{}
+		for i, value := range best {
+			choice[dimensions[i].Name] = dimensions[i].Values[value-c.starts[i]]
+			for _, other := range best[:i] {
+				c.close(value, other)
+			}
 		}
+		choices = append(choices, choice)
 	}
 	return choices
 }
 
-// extend completes a pair, with the value of each other dimension that covers the most open pairs, and closes those.
-func extend(dimensions []Dimension, start pair, open map[pair]bool) Choice {
-	chosen := slices.Repeat([]int{-1}, len(dimensions))
-	chosen[start.first], chosen[start.second] = start.firstValue, start.secondValue
-	pairsWith := func(i, value int) (pairs []pair) {
-		for j, other := range chosen {
-			if other >= 0 && j < i {
-				pairs = append(pairs, pair{j, other, i, value})
-			} else if other >= 0 && j > i {
-				pairs = append(pairs, pair{i, value, j, other})
+// covering numbers the values of all dimensions in one row, and knows which pairs of them no choice holds yet.
+type covering struct {
+	starts []int // the number of each dimension's first value, and then the count of all
+	open   [][]bool
+	openOf []int // how many open pairs each value is in
+	left   int
+}
+
+func newCovering(dimensions []Dimension) *covering {
+	c := &covering{starts: []int{0}}
+	for i, d := range dimensions {
+		c.starts = append(c.starts, c.starts[i]+len(d.Values))
+	}
+	values := c.starts[len(dimensions)]
+	for i, d := range dimensions {
+		for range d.Values {
+			open := slices.Repeat([]bool{true}, values)
+			clear(open[c.starts[i]:c.starts[i+1]])
+			c.open, c.openOf = append(c.open, open), append(c.openOf, values-len(d.Values))
+			c.left += c.starts[i]
+		}
+	}
+	return c
+}
+
+func (c *covering) close(a, b int) {
+	if c.open[a][b] {
+		c.open[a][b], c.open[b][a] = false, false
+		c.openOf[a]--
+		c.openOf[b]--
+		c.left--
+	}
+}
+
+// row picks a value of each dimension, from the first on: the one that closes the most pairs, and then the one that has the most left.
+func (c *covering) row(first int) (row []int, gain int) {
+	n := len(c.starts) - 1
+	row = slices.Repeat([]int{-1}, n)
+	for step := range n {
+		i, most := (first+step)%n, -1
+		for value := c.starts[i]; value < c.starts[i+1]; value++ {
+			var closes int
+			for _, other := range row {
+				if other >= 0 && c.open[value][other] {
+					closes++
+				}
+			}
+			if closes > most || closes == most && c.openOf[value] > c.openOf[row[i]] {
+				row[i], most = value, closes
 			}
 		}
-		return slices.DeleteFunc(pairs, func(p pair) bool { return !open[p] })
+		gain += most
 	}
-	for i, d := range dimensions {
-		if chosen[i] >= 0 {
-			continue
-		}
-		best := 0
-		for value := range d.Values {
-			if len(pairsWith(i, value)) > len(pairsWith(i, best)) {
-				best = value
-			}
-		}
-		chosen[i] = best
-	}
-	choice := Choice{}
-	for i, d := range dimensions {
-		choice[d.Name] = d.Values[chosen[i]]
-		for _, p := range pairsWith(i, chosen[i]) {
-			delete(open, p)
+	return row, gain
+}
+
+// Describe words a choice by the values in which it departs from the plainest.
+func Describe(dimensions []Dimension, choice Choice) string {
+	var parts []string
+	for _, d := range dimensions {
+		switch value := choice[d.Name]; {
+		case value == d.Values[0]:
+		case d.Values[0] == "": // its values are options, which speak for themselves
+			parts = append(parts, value)
+		default:
+			parts = append(parts, d.Name+" "+value)
 		}
 	}
-	return choice
+	return cmp.Or(strings.Join(parts, ", "), "the plainest case")
 }

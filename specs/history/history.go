@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // History is steps in their order.
@@ -65,6 +66,16 @@ func (h History) Clients() (names []string) {
 		}
 	}
 	return names
+}
+
+// Waiting returns how long the history's steps wait for timers.
+func (h History) Waiting() (total time.Duration) {
+	for _, step := range h {
+		if step.Verb == Waits {
+			total += time.Duration(step.Int(Seconds, 0)) * time.Second
+		}
+	}
+	return total
 }
 
 func (s Step) String() string {

@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
 	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecmqtt "github.com/mqdrill/mqdrill/vectors/mqtt"
@@ -98,11 +99,12 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 			{Name: actQoS2, Help: "publish several messages at QoS 2"},
 			{Name: actLeave, Help: "connect, and then disconnect"},
 		},
-		Hello:   func(s *specs.Session) { NewSession(s, v).hello() },
-		Probe:   func(s *specs.Session) { ownSession(s).probe() },
-		Monitor: func(w *specs.Watch) specs.Monitor { return newMonitor(w, v) },
-		Watched: watched(v),
-		Replay:  replays.Protocol(Replay),
+		Hello:     func(s *specs.Session) { NewSession(s, v).hello() },
+		Probe:     func(s *specs.Session) { ownSession(s).probe() },
+		Monitor:   func(w *specs.Watch) specs.Monitor { return newMonitor(w, v) },
+		Watched:   watched(v),
+		Histories: histories.Of(v),
+		Replay:    replays.Protocol(Replay),
 	}
 	if v == mqtt.V5 {
 		suite.Version = "5"

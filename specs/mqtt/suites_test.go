@@ -33,7 +33,7 @@ func TestProof(t *testing.T) {
 }
 
 func brokerSpecs() []*specs.Spec {
-	return slices.DeleteFunc(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), func(s *specs.Spec) bool { return s.Side != codec.Server })
+	return slices.DeleteFunc(spectest.Sample(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), ""), func(s *specs.Spec) bool { return s.Side != codec.Server })
 }
 
 // A spec is about more than acknowledging if a sound broker delivers a message in it.
@@ -96,7 +96,7 @@ func TestASnubOfDummyCredentialsPassesForNoRefusal(t *testing.T) {
 }
 
 func TestLeavingOfItsOwnAccordPassesForNoRefusal(t *testing.T) {
-	for _, spec := range mqtt311.Suite.Specs() {
+	for _, spec := range spectest.Sample(mqtt311.Suite.Specs(), "") {
 		if spec.Side == codec.Client && strings.HasPrefix(spec.Title, "closes on") {
 			if o := spectest.Run(spec, "leaves-after-a-message"); o.Verdict != reports.Skip {
 				t.Error(spectest.Explain(o))
@@ -120,7 +120,7 @@ func TestNoOutputDependsOnThePassword(t *testing.T) {
 	for _, length := range []int{1, 3, 20} {
 		t.Run(strconv.Itoa(length), func(t *testing.T) {
 			t.Parallel()
-			for _, spec := range slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()) {
+			for _, spec := range spectest.Sample(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), "") {
 				if !bytes.Equal(output(spec, strings.Repeat("A", length)), output(spec, strings.Repeat("z", length))) {
 					t.Errorf("%s shows a password of %d bytes", spec.ID, length)
 				}
@@ -144,7 +144,8 @@ func TestNothingIsLeftOnTheBroker(t *testing.T) {
 }
 
 // A broker may subscribe a client to topics of its own choice (4.5).
-func TestOtherClientsMessagesAreNeitherRecordedNorJudged(t *testing.T) {
+// To a history such a message is a leak. Any other spec goes on to its own question.
+func TestOtherClientsMessagesAreNeverRecorded(t *testing.T) {
 	private := []byte("somebody else's business")
 	intrude := func(p *simmqtt.Parts) {
 		simmqtt.OnReceive(p, func(c *simmqtt.Conn, _ *mqtt.Subscribe) bool {
@@ -156,7 +157,8 @@ func TestOtherClientsMessagesAreNeitherRecordedNorJudged(t *testing.T) {
 	}
 	for _, spec := range brokerSpecs() {
 		o, _ := runWith(t, spec, intrude)
-		if o.Verdict != reports.Pass {
+		leak := o.Verdict == reports.Fail && o.Failures[0].Impact == reports.Leak
+		if spec.Generated && !leak || !spec.Generated && o.Verdict != reports.Pass {
 			t.Error(spectest.Explain(o))
 		}
 		if slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return bytes.Contains(e.Data, private) }) {

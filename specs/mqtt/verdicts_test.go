@@ -75,7 +75,7 @@ func TestSpecsFitThemselvesToABrokersHabits(t *testing.T) {
 	for _, variant := range []string{"limits-keep-alive", "repeats-pubrec", "paces-queue", "receive-maximum-1"} {
 		t.Run(variant, func(t *testing.T) {
 			t.Parallel()
-			for _, spec := range slices.DeleteFunc(mqtt5.Suite.Specs(), func(s *specs.Spec) bool { return strings.Contains(s.ID, "/client/") }) {
+			for _, spec := range slices.DeleteFunc(spectest.Sample(mqtt5.Suite.Specs(), variant), func(s *specs.Spec) bool { return strings.Contains(s.ID, "/client/") }) {
 				if o := spectest.Run(spec, variant); o.Verdict != reports.Pass {
 					t.Error(spectest.Explain(o))
 				}

@@ -160,10 +160,10 @@ func (p *proof) reportSound(t *testing.T) {
 
 func (p *proof) variants(t *testing.T) {
 	for _, side := range sides {
-		variants := slices.DeleteFunc(p.suite.Quirks(side), sim.Quirk.Defect)
-		each(ofSide(p.suite, side), func(spec *specs.Spec) {
-			for _, q := range variants {
-				if slices.Contains(spec.Variants, q.Name) || spec.Loads {
+		all := ofSide(p.suite, side)
+		each(slices.DeleteFunc(p.suite.Quirks(side), sim.Quirk.Defect), func(q sim.Quirk) {
+			for _, spec := range Sample(all, q.Name) {
+				if slices.Contains(spec.Variants, q.Name) {
 					continue
 				}
 				if o := Run(spec, q.Name); !innocent(o) {
@@ -233,7 +233,10 @@ func (p *proof) defect(t *testing.T, q sim.Quirk, candidates []*specs.Spec) {
 	breaks := q.Breaks(p.suite.Name)
 	found, caught := map[string]bool{}, map[string]bool{}
 	try := func(spec *specs.Spec) {
-		if spec.Loads && !q.UnderLoad {
+		p.mu.Lock()
+		spared := spec.Loads && !q.UnderLoad || spec.Generated && p.failed[spec.ID] && len(found) == len(breaks)
+		p.mu.Unlock()
+		if spared {
 			return
 		}
 		o := p.assertions.run(job(spec, q.Name))

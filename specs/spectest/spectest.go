@@ -5,6 +5,7 @@ package spectest
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"runtime"
 	"slices"
@@ -18,6 +19,24 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
+
+// Find returns a suite's spec by its slug. It panics if there is none.
+func Find(suite *specs.Suite, slug string) *specs.Spec {
+	for _, spec := range suite.Specs() {
+		if spec.ID == suite.Name+"/"+slug {
+			return spec
+		}
+	}
+	panic(fmt.Sprintf("spectest: %s has no spec %q", suite.Name, slug))
+}
+
+// Sample leaves out the heavy specs, and most of the generated ones. Each key picks others.
+func Sample(all []*specs.Spec, key string) []*specs.Spec {
+	const oneIn = 12
+	return slices.DeleteFunc(slices.Clone(all), func(s *specs.Spec) bool {
+		return s.Loads || s.Generated && crc32.ChecksumIEEE([]byte(key+s.ID))%oneIn != 0
+	})
+}
 
 // Run runs a spec against the reference with some quirks.
 func Run(spec *specs.Spec, quirks ...string) *specs.Outcome {
@@ -70,7 +89,7 @@ func innocent(o *specs.Outcome) bool {
 func Seeds(t *testing.T, suite *specs.Suite, part, net string, n int) {
 	t.Helper()
 	link, err := netem.ParseLink(net)
-	chosen := slices.DeleteFunc(suite.Specs(), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) || s.Loads })
+	chosen := slices.DeleteFunc(Sample(suite.Specs(), net), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) })
 	if err != nil || len(chosen) == 0 {
 		t.Fatalf("no spec matches %q, or the link is wrong: %v", part, err)
 	}

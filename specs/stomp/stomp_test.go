@@ -1,7 +1,6 @@
 package stomp_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -18,13 +17,12 @@ func TestSpecs(t *testing.T) { drilltest.Run(t, drilltest.Config{}, suites...) }
 
 func TestProof(t *testing.T) { spectest.ProveVersions(t, suites...) }
 
-func run(id, quirk string) *specs.Outcome {
-	all := stomp.Suite12.Specs()
-	return spectest.Run(all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })], quirk)
+func run(slug, quirk string) *specs.Outcome {
+	return spectest.Run(spectest.Find(stomp.Suite12, slug), quirk)
 }
 
 func TestAPeerThatOnlyCopiesEscapesFails(t *testing.T) {
-	for _, id := range []string{"stomp12/escapes/not-copied", "stomp12/client/escapes/round-trip"} {
+	for _, id := range []string{"escapes/not-copied", "client/escapes/round-trip"} {
 		o := run(id, "treats-escapes-as-text")
 		if o.Judged["STOMP-value-encoding-1"] != reports.Fail {
 			t.Error(spectest.Explain(o))
@@ -33,20 +31,19 @@ func TestAPeerThatOnlyCopiesEscapesFails(t *testing.T) {
 }
 
 func TestABrokerThatNeverRedeliversCostsLittle(t *testing.T) {
-	if o := run("stomp12/ack/cumulative", "discards-unconsumed"); o.Verdict != reports.NA || o.Duration > 6*time.Second {
+	if o := run("ack/cumulative", "discards-unconsumed"); o.Verdict != reports.NA || o.Duration > 6*time.Second {
 		t.Errorf("after %v: %s", o.Duration, spectest.Explain(o))
 	}
 }
 
 func TestANACKThatCoversEarlierMessagesBreaksTheIndividualMode(t *testing.T) {
-	if o := run("stomp12/nack/individual", "nack-always-cumulative"); o.Judged["STOMP-subscribe-ack-5"] != reports.Fail {
+	if o := run("nack/individual", "nack-always-cumulative"); o.Judged["STOMP-subscribe-ack-5"] != reports.Fail {
 		t.Error(spectest.Explain(o))
 	}
 }
 
 func TestEscapesInVersion10OnlyWarn(t *testing.T) {
-	all := stomp.Suite10.Specs()
-	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "stomp10/frames/no-escapes" })]
+	spec := spectest.Find(stomp.Suite10, "frames/no-escapes")
 	if o := spectest.Run(spec, "escapes-in-every-version"); o.Verdict != reports.Warn {
 		t.Error(spectest.Explain(o))
 	}

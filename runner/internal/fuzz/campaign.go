@@ -3,61 +3,24 @@ package fuzz
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
 // Options bound a campaign.
 type Options struct {
-	// It ends after Time or after Cases, whichever is set and comes first.
-	Time  time.Duration
-	Cases int
-	Seed  uint64
-	Shard reports.Shard
-	// Dir is the report's folder, in which findings are saved.
-	Dir string
-	// Status, if set, is told the figures a few times a second.
-	Status func(Status)
-
-	// The rest are for live targets.
-	Parallel int
-	Link     netem.Link
-	Wait     time.Duration
+	search.Options
 	// Seeds are packets to mix into the conversations, by suite.
-	Seeds  map[*specs.Suite][][]byte
-	Quirks []string
+	Seeds map[*specs.Suite][][]byte
 }
-
-// Status is how far a campaign has come.
-type Status struct {
-	Cases, States, Findings int
-	Elapsed                 time.Duration
-}
-
-func (s Status) String() string {
-	return fmt.Sprintf("%v: %s, %.0f a second, %s, %s", s.Elapsed.Round(time.Second), reports.Count(s.Cases, "case"),
-		float64(s.Cases)/max(s.Elapsed.Seconds(), 1e-3), reports.Count(s.States, "state"), reports.Count(s.Findings, "finding"))
-}
-
-// share returns how many cases this shard runs, or 0 for no limit.
-func (o *Options) share() int {
-	if n := max(o.Shard.Count, 1); o.Cases > 0 {
-		return max((o.Cases+n-max(o.Shard.Index, 1))/n, 1)
-	}
-	return 0
-}
-
-// number returns the campaign-wide number of this shard's nth case.
-func (o *Options) number(n int) int { return n*max(o.Shard.Count, 1) + max(o.Shard.Index-1, 0) }
 
 const (
 	// A generation's cases depend only on what earlier generations drew, so a seed gives the same cases in any order.
@@ -91,7 +54,7 @@ type front struct {
 
 // Live fuzzes targets that have answered a hello, and fills in the report.
 func Live(ctx context.Context, o Options, targets []*specs.Target, report *reports.Report) {
-	c := &campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{dir: o.Dir, report: report}}
+	c := &campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{Files: search.Files{Dir: o.Dir, Report: report}}}
 	if t := targets[0]; o.Parallel == 0 && t.Datagram() && !t.Loopback() {
 		c.Parallel = 1 // it may be a very small device
 	}
@@ -108,7 +71,7 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 		defer time.AfterFunc(o.Time, cancel).Stop()
 	}
 	var confirming sync.WaitGroup
-	for turn := 0; stop.Err() == nil && (c.share() == 0 || c.cases < c.share()); turn++ {
+	for turn := 0; stop.Err() == nil && (c.Share() == 0 || c.cases < c.Share()); turn++ {
 		f := fronts[turn%len(fronts)]
 		played := c.generation(stop, f, len(fronts))
 		if health := f.health(ctx); health != nil {
@@ -134,7 +97,7 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 
 func (c *campaign) tell() {
 	if c.Status != nil {
-		c.Status(Status{c.cases, len(c.states), c.found.count(), time.Since(c.began)})
+		c.Status(search.Status{Cases: c.cases, States: len(c.states), Findings: c.found.count(), Elapsed: time.Since(c.began)})
 	}
 }
 
@@ -217,8 +180,8 @@ func (c *campaign) recipe(f *front, number int) recipe {
 // generation plays a batch of cases side by side, and stops early if the target falls silent.
 func (c *campaign) generation(ctx context.Context, f *front, fronts int) []played {
 	size := generationPerWorker * c.Parallel
-	if c.share() > 0 {
-		size = min(size, c.share()-c.cases, (c.share()+fronts-1)/fronts)
+	if c.Share() > 0 {
+		size = min(size, c.Share()-c.cases, (c.Share()+fronts-1)/fronts)
 	}
 	batch := make([]played, size)
 	var next, silent atomic.Int64
@@ -230,7 +193,7 @@ func (c *campaign) generation(ctx context.Context, f *front, fronts int) []playe
 				if i >= size {
 					return
 				}
-				p, number := &batch[i], c.number(c.cases+i)
+				p, number := &batch[i], c.Number(c.cases+i)
 				p.recipe = c.recipe(f, number)
 				p.Case = f.make(p.recipe, prefixOf(c.Seed, number))
 				p.result = f.play(ctx, p.Case, f.patience, false)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )
@@ -42,7 +43,7 @@ type codecFinding struct {
 // Codec fuzzes a wire format. With a command, that is the user's decoder, which speaks the pipe protocol.
 func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Scheme, command string, report *reports.Report) error {
 	c := &codecCampaign{
-		campaign: campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{dir: o.Dir, report: report}},
+		campaign: campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{Files: search.Files{Dir: o.Dir, Report: report}}},
 		Inputs:   NewInputs(suite, scheme), smallest: map[string]codecFinding{},
 	}
 	for _, packet := range o.Seeds[suite] {
@@ -53,10 +54,10 @@ func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Sche
 		defer c.theirs.stop()
 	}
 	var err error
-	for told := time.Now(); err == nil && ctx.Err() == nil && (o.Time == 0 || time.Since(c.began) < o.Time) && (c.share() == 0 || c.cases < c.share()); {
+	for told := time.Now(); err == nil && ctx.Err() == nil && (o.Time == 0 || time.Since(c.began) < o.Time) && (c.Share() == 0 || c.cases < c.Share()); {
 		err = c.batch(ctx)
 		if time.Since(told) > 200*time.Millisecond && c.Status != nil {
-			c.Status(Status{c.cases, len(c.states), len(c.smallest), time.Since(c.began)})
+			c.Status(search.Status{Cases: c.cases, States: len(c.states), Findings: len(c.smallest), Elapsed: time.Since(c.began)})
 			told = time.Now()
 		}
 	}
@@ -74,11 +75,11 @@ func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Sche
 
 func (c *codecCampaign) batch(ctx context.Context) error {
 	batch := make([]Input, codecBatch)
-	if c.share() > 0 {
-		batch = batch[:min(codecBatch, c.share()-c.cases)]
+	if c.Share() > 0 {
+		batch = batch[:min(codecBatch, c.Share()-c.cases)]
 	}
 	for i := range batch {
-		batch[i] = c.Nth(c.Seed, c.number(c.cases+i))
+		batch[i] = c.Nth(c.Seed, c.Number(c.cases+i))
 	}
 	sound := batch[:0]
 	for _, in := range batch {

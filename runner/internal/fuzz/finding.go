@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path"
-	"regexp"
 	"slices"
 	"sync"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/runner/internal/folder"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -32,12 +30,10 @@ const (
 
 // findings gathers a campaign's findings, one of each kind.
 type findings struct {
-	dir    string
-	report *reports.Report
+	search.Files
 
 	mu      sync.Mutex
 	entries map[string]*entry
-	files   map[string]int
 }
 
 type entry struct {
@@ -48,7 +44,7 @@ type entry struct {
 
 func (f *findings) entry(key string) *entry {
 	if f.entries == nil {
-		f.entries, f.files = map[string]*entry{}, map[string]int{}
+		f.entries = map[string]*entry{}
 	}
 	if f.entries[key] == nil {
 		f.entries[key] = &entry{open: len(f.entries) < maxFindings}
@@ -75,8 +71,6 @@ func (f *findings) doubt(key string) {
 	e.open = e.doubts < maxDoubts
 }
 
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
-
 // add keeps a finding, unless there is one of its kind, and saves the file that reproduces it.
 func (f *findings) add(key string, finding reports.Finding, extension string, save func(io.Writer) error) {
 	f.mu.Lock()
@@ -86,19 +80,7 @@ func (f *findings) add(key string, finding reports.Finding, extension string, sa
 		return
 	}
 	e.finding = &finding
-	if f.dir == "" {
-		return
-	}
-	name := unsafeInName.ReplaceAllString(finding.Suite+"-"+cmp.Or(finding.Requirement, finding.Kind), "-")
-	if f.report.Shard.Count > 1 {
-		name += fmt.Sprintf("-s%d", f.report.Shard.Index)
-	}
-	f.files[name]++
-	var err error
-	finding.File, err = folder.Write(f.dir, path.Join("findings", fmt.Sprintf("%s-%d%s", name, f.files[name], extension)), save)
-	if err != nil {
-		finding.File, f.report.Notes = "", append(f.report.Notes, "a finding was not saved: "+err.Error())
-	}
+	f.Save(&finding, extension, save)
 }
 
 func (f *findings) count() (n int) {
@@ -119,14 +101,14 @@ func (f *findings) finish() {
 			if e.seen > 1 {
 				e.finding.Count = e.seen
 			}
-			f.report.Findings = append(f.report.Findings, *e.finding)
+			f.Report.Findings = append(f.Report.Findings, *e.finding)
 		}
 	}
-	slices.SortFunc(f.report.Findings, func(a, b reports.Finding) int {
+	slices.SortFunc(f.Report.Findings, func(a, b reports.Finding) int {
 		return cmp.Or(cmp.Compare(a.Requirement, b.Requirement), cmp.Compare(a.Suite, b.Suite), cmp.Compare(a.File, b.File), cmp.Compare(a.Seen, b.Seen))
 	})
 	if len(f.entries) > maxFindings {
-		f.report.Notes = append(f.report.Notes, fmt.Sprintf("only the first %d kinds of finding were looked into", maxFindings))
+		f.Report.Notes = append(f.Report.Notes, fmt.Sprintf("only the first %d kinds of finding were looked into", maxFindings))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
@@ -41,7 +42,7 @@ func TestTheReferencesGiveNoFinding(t *testing.T) {
 	eachFormat(t, func(t *testing.T, suite *specs.Suite, scheme specs.Scheme) {
 		target := specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server, Traits: specs.Traits{}.Over(scheme.Name)})
 		var r reports.Report
-		fuzz.Live(t.Context(), fuzz.Options{Cases: 2000, Seed: 1, Parallel: 4}, []*specs.Target{target}, &r)
+		fuzz.Live(t.Context(), fuzz.Options{Options: search.Options{Cases: 2000, Seed: 1, Parallel: 4}}, []*specs.Target{target}, &r)
 		wantNoFindings(t, &r, 2000)
 	})
 }
@@ -50,7 +51,7 @@ func TestOurCodecsGiveNoFinding(t *testing.T) {
 	// The formats run one by one, as the bound on memory counts the whole process.
 	for _, suite := range specs.Suites() {
 		var r reports.Report
-		if err := fuzz.Codec(t.Context(), fuzz.Options{Cases: 3000, Seed: 1}, suite, suite.Schemes[0], "", &r); err != nil {
+		if err := fuzz.Codec(t.Context(), fuzz.Options{Options: search.Options{Cases: 3000, Seed: 1}}, suite, suite.Schemes[0], "", &r); err != nil {
 			t.Fatal(err)
 		}
 		wantNoFindings(t, &r, 3000)

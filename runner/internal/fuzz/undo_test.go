@@ -8,6 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -37,7 +38,7 @@ func TestACampaignLeavesNoSessionAndNoRetainedMessage(t *testing.T) {
 		target.Endpoint.Address = l.Addr().String()
 		go func() {
 			defer stop()
-			fuzz.Live(ctx, fuzz.Options{Cases: 5000, Seed: 1}, targets, new(reports.Report))
+			fuzz.Live(ctx, fuzz.Options{Options: search.Options{Cases: 5000, Seed: 1}}, targets, new(reports.Report))
 		}()
 		loop.Run(netem.Forever, nil)
 		l.Close()

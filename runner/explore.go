@@ -1,0 +1,127 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/explore"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+func exploreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explore {URL | --reference | --spec FILE}",
+		Short: "Search for bugs with random histories of legal steps",
+		Long: `Search for bugs with random histories of legal steps, for a minute unless --time or --cases says otherwise.
+
+A history that fails is confirmed, shrunk and saved in findings/, and replay plays it again.`,
+		Example: `  mqdrill explore mqtt://127.0.0.1:1883 --time 10m
+  mqdrill explore 'mqtt://127.0.0.1?version=5' --net lossy --known known.txt
+  mqdrill explore --spec mqdrill-report/findings/mqtt5-MQTT-3.1.2-8-1.yaml`,
+		Args: arguments(0, 1),
+	}
+	flags := cmd.Flags()
+	reference := flags.Bool("reference", false, "explore the built-in servers, in virtual time")
+	defects := flags.StringArray("defect", nil, "with --reference, give the servers the defect or variant `NAME`")
+	only := flags.StringArray("suite", nil, "explore only the suite `NAME`")
+	asSpec := flags.String("spec", "", "print the finding `FILE` as a spec for your own tests, and stop")
+	gate, loadProfile, searching := gateFlags(cmd), profileFlag(cmd), searchFlags(cmd, "histories")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *asSpec != "" {
+			return printSpec(cmd, *asSpec)
+		}
+		profile, err := loadProfile()
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 && !*reference {
+			args = profile.URLs()
+		}
+		switch {
+		case *reference == (len(args) > 0):
+			return errors.New("give a URL or --reference")
+		case len(*defects) > 0 && !*reference:
+			return errors.New("--defect goes with --reference")
+		}
+		targets, err := explorable(args, profile, *only, *defects)
+		if err != nil {
+			return err
+		}
+		o, report, err := searching.begin(gate, profile, "explore")
+		if err != nil {
+			return err
+		}
+		ctx, cancel := searching.limit()
+		defer cancel()
+		if o.Quirks = *defects; *reference {
+			for _, t := range targets {
+				report.Targets = append(report.Targets, reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
+			}
+		} else {
+			targets = meet(ctx, targets, o.Wait, report)
+		}
+		if len(targets) > 0 {
+			explore.Run(ctx, o, targets, report)
+		}
+		searching.status.end()
+		for i, f := range report.Findings {
+			if f.File != "" && !*reference {
+				report.Findings[i].Rerun = replayLine(filepath.Join(gate.out, f.File), targets, report.Findings[i], report.Net)
+			}
+		}
+		return gate.end(ctx, report)
+	}
+	return cmd
+}
+
+// explorable returns the targets that have histories: those at some URLs or, with none, the built-in servers.
+func explorable(urls []string, profile *specs.Profile, only, defects []string) (targets []*specs.Target, err error) {
+	for _, raw := range urls {
+		more, err := specs.ParseURL(raw, profile)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, more...)
+	}
+	var names []string
+	var suites []*specs.Suite
+	for _, suite := range specs.Suites() {
+		if suite.Histories == nil {
+			continue
+		}
+		names, suites = append(names, suite.Name), append(suites, suite)
+		if len(urls) == 0 {
+			targets = append(targets, specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server}))
+		}
+	}
+	targets = slices.DeleteFunc(targets, func(t *specs.Target) bool {
+		return t.Suite.Histories == nil || len(only) > 0 && !slices.Contains(only, t.Suite.Name)
+	})
+	switch {
+	case len(targets) == 0 || slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }):
+		return nil, fmt.Errorf("there are histories only for %s", strings.Join(names, ", "))
+	case slices.ContainsFunc(targets, func(t *specs.Target) bool { return t.URL != targets[0].URL }):
+		return nil, errors.New("explore takes one URL at a time")
+	}
+	return targets, checkQuirks(defects, suites, codec.Server)
+}
+
+var unfitForSlug = regexp.MustCompile(`[^a-z0-9.]+`)
+
+func printSpec(cmd *cobra.Command, path string) error {
+	file, err := explore.LoadFile(path)
+	if err != nil {
+		return err
+	}
+	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	return file.WriteSpec(cmd.OutOrStdout(), unfitForSlug.ReplaceAllString(strings.ToLower(name), "-"))
+}

@@ -1,0 +1,205 @@
+// Package explore plays random histories against a server, and confirms, shrinks and saves those that fail.
+package explore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+const (
+	// defaultWidth is how many histories run at once. They mostly wait, and each holds a few connections.
+	defaultWidth = 128
+	maxCorpus    = 5000
+	// lookahead is how far the reference's histories are drawn ahead of those that have been learned from.
+	lookahead = 256
+)
+
+// campaign is one search against the suites of one server.
+type campaign struct {
+	search.Options
+	report *reports.Report
+	began  time.Time
+	fronts []*front
+	found  *findings
+
+	drawn, played int
+	verdicts      map[reports.Verdict]int
+	undecided     string // the message of a history that gave no verdict
+	states        map[uint64]bool
+	told          time.Time
+}
+
+// front is the search in one suite.
+type front struct {
+	*player
+	// corpus holds the histories that reached new states of the checker.
+	corpus   []history.History
+	verdicts map[string]reports.Verdict
+}
+
+// Run explores targets that have answered a hello, or the built-in peers, and fills in the report.
+func Run(ctx context.Context, o search.Options, targets []*specs.Target, report *reports.Report) {
+	c := &campaign{Options: o, report: report, began: time.Now(), verdicts: map[reports.Verdict]int{}, states: map[uint64]bool{}}
+	c.found = newFindings(search.Files{Dir: o.Dir, Report: report})
+	for _, t := range targets {
+		c.fronts = append(c.fronts, &front{player: newPlayer(ctx, t, o), verdicts: map[string]reports.Verdict{}})
+	}
+	first := targets[0]
+	switch {
+	case first.Reference:
+		c.Parallel = cmp.Or(c.Parallel, runtime.GOMAXPROCS(0))
+	case first.Datagram() && !first.Loopback(): // it may be a very small device
+		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, 1)
+	default:
+		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, defaultWidth)
+	}
+	guard := newGuard(first, o.Wait)
+	for c.more() && ctx.Err() == nil {
+		var suspects []played
+		outage := guard.during(ctx, func(ctx context.Context) { suspects = c.round(ctx, guard) })
+		if outage != nil && !c.recover(ctx, guard, outage, suspects) {
+			break
+		}
+	}
+	c.finish()
+}
+
+// more reports whether another history is to be drawn.
+func (c *campaign) more() bool {
+	return (c.Share() == 0 || c.drawn < c.Share()) && (c.Time == 0 || time.Since(c.began) < c.Time)
+}
+
+// round plays histories until the campaign or ctx ends. It returns the latest ones, in case the server has gone down.
+func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
+	var inquiries sync.WaitGroup
+	defer inquiries.Wait()
+	results := make(chan played, c.Parallel)
+	// The reference's results are learned from in their order, so that a seed gives one campaign.
+	ordered, early, next := c.fronts[0].target.Reference, map[int]played{}, c.drawn
+	for running := 0; ; running-- {
+		for ; running < c.Parallel && c.more() && ctx.Err() == nil; running++ {
+			if p, ready := early[next]; ordered && c.drawn >= next+lookahead {
+				if !ready {
+					break
+				}
+				delete(early, next)
+				c.learn(p)
+				next++
+			}
+			p := c.draw()
+			go func() { results <- guard.checked(ctx, p.front.play(ctx, p, c.found.patienceFor(p.front))) }()
+		}
+		if running == 0 {
+			return latest
+		}
+		p := <-results
+		latest = append(latest[max(len(latest)-2*c.Parallel, 0):], p)
+		if ctx.Err() != nil {
+			continue
+		}
+		if ordered {
+			early[p.number] = p
+		} else {
+			c.learn(p)
+		}
+		for _, inquiry := range c.weigh(p) {
+			inquiries.Go(func() { inquiry.run(ctx, guard) })
+		}
+	}
+}
+
+// draw returns the next history: a new one, or a variation of one that has reached a new state.
+func (c *campaign) draw() played {
+	number := c.drawn
+	c.drawn++
+	f := c.fronts[number%len(c.fronts)]
+	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(number))))
+	h := f.target.Suite.Histories.Draw(r, f.target)
+	if len(f.corpus) > 0 && r.IntN(3) == 0 {
+		h = history.Vary(r, history.Pick(r, f.corpus...), h)
+	}
+	return played{front: f, number: number, seed: r.Uint64(), steps: h, width: c.Parallel}
+}
+
+func (c *campaign) learn(p played) {
+	var novel bool
+	for _, state := range p.states {
+		if !c.states[state] {
+			c.states[state], novel = true, true
+		}
+	}
+	// A history that fails, or waits for a timer, would pass that on to its variations.
+	if novel && p.Verdict == reports.Pass && p.steps.Waiting() == 0 && len(p.front.corpus) < maxCorpus {
+		p.front.corpus = append(p.front.corpus, p.steps)
+	}
+}
+
+// weigh counts a history, and returns the failures in it that are to be looked into.
+func (c *campaign) weigh(p played) []*inquiry {
+	if p.turnedAway() && p.width > 1 {
+		if p.width == c.Parallel {
+			c.Parallel /= 2
+		}
+		return nil
+	}
+	c.played++
+	c.verdicts[p.Verdict]++
+	if p.Verdict == reports.Error || p.Verdict == reports.Inconclusive && c.verdicts[reports.Error] == 0 {
+		c.undecided = p.Err().Error()
+	}
+	for id, verdict := range p.Judged {
+		if verdict == reports.Pass {
+			p.front.verdicts[id] = reports.Pass
+		}
+	}
+	c.report.Stats = reports.Stats{Cases: c.played, Seconds: time.Since(c.began).Seconds()}
+	if time.Since(c.told) > time.Second/4 {
+		c.tell()
+	}
+	return c.found.note(p)
+}
+
+func (c *campaign) tell() {
+	if c.told = time.Now(); c.Status != nil {
+		c.Status(search.Status{Cases: c.played, States: len(c.states), Findings: c.found.count(), Elapsed: time.Since(c.began)})
+	}
+}
+
+func (c *campaign) finish() {
+	c.tell()
+	c.found.finish()
+	for _, f := range c.fronts {
+		for _, finding := range c.report.Findings {
+			if finding.Suite == f.target.Suite.Name {
+				f.verdicts[finding.Requirement] = finding.Level.Broken()
+			}
+		}
+		c.report.Requirements = append(c.report.Requirements, f.target.Suite.Requirements(f.verdicts)...)
+	}
+	// A few histories may come to nothing on a busy machine. Many may hide a fault.
+	const tolerated = 100
+	judged := c.verdicts[reports.Pass] + c.verdicts[reports.Warn] + c.verdicts[reports.Fail]
+	undecided := c.verdicts[reports.Inconclusive] + c.verdicts[reports.Error]
+	remark := fmt.Sprintf("%d of %d histories gave no verdict, such as: %s", undecided, c.played, c.undecided)
+	switch {
+	case c.verdicts[reports.Error] > 0 || undecided*tolerated > c.played:
+		c.report.Problems = append(c.report.Problems, remark)
+	case undecided > 0:
+		c.report.Notes = append(c.report.Notes, remark)
+	case judged == 0 && c.played > 0:
+		c.report.Problems = append(c.report.Problems, "no history applied to the target")
+	}
+	if unfit := c.played - judged - undecided; unfit > 0 {
+		c.report.Notes = append(c.report.Notes, fmt.Sprintf("%d of %d histories needed more than the target has or allows", unfit, c.played))
+	}
+}

@@ -1,0 +1,135 @@
+package explore
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// player plays histories against one suite's target.
+type player struct {
+	target *specs.Target
+	link   netem.Link
+	quirks []string
+	prefix string
+	tries  atomic.Int64 // each has names of its own
+}
+
+func newPlayer(ctx context.Context, t *specs.Target, o search.Options) *player {
+	p := &player{target: t, link: o.Link, quirks: o.Quirks}
+	if !t.Reference {
+		p.prefix = specs.NewPrefix()
+		t.Learn(t.Probe(ctx, p.prefix))
+		return p
+	}
+	// A job greets the reference, quirks and all, before its spec. What that shows holds for every history.
+	probe := specs.Job{Spec: p.spec(func(*specs.Session) {}), Target: t, Quirks: o.Quirks}
+	if t.Suite.Probe != nil {
+		probe.Spec.Body = t.Suite.Probe
+	}
+	probed := probe.Run(ctx)
+	p.target = probed.Target
+	p.target.Learn(probed)
+	return p
+}
+
+func (p *player) spec(body func(*specs.Session)) *specs.Spec {
+	suite := p.target.Suite
+	return &specs.Spec{Suite: suite, ID: suite.Name + "/history", Side: codec.Server, Traits: specs.Traits{Cited: []string{}, Tolerates: true}, Body: body}
+}
+
+// played is a history and, once it has been played, how that went.
+type played struct {
+	front  *front
+	number int
+	seed   uint64
+	steps  history.History
+	width  int // how many could run when it began
+
+	*specs.Outcome
+	states []uint64
+	// presumed is set if the history did not wait the whole patience for something, which may then only have been late.
+	presumed bool
+	overdue  bool           // something took longer than it should
+	health   *specs.Outcome // the hello that followed, if one was needed
+}
+
+// patience is [specs.Explorer.Patient]. A history that waits calls done when it ends.
+type patience func(requirement string, overdue bool) (waits bool, done func())
+
+func patient(string, bool) (bool, func()) { return true, func() {} }
+
+// hasty is for trying many candidates. The reference's patience costs nothing.
+func (p *player) hasty(_ string, overdue bool) (bool, func()) {
+	return p.target.Reference || !overdue, func() {}
+}
+
+func (p *player) play(ctx context.Context, h played, patience patience) played {
+	h.states, h.presumed, h.overdue = nil, false, false
+	var waiting []func()
+	explorer := &specs.Explorer{
+		Reached: func(state uint64) { h.states = append(h.states, state) },
+		Patient: func(requirement string, overdue bool) bool {
+			waits, done := patience(requirement, overdue)
+			h.presumed, h.overdue, waiting = h.presumed || !waits, h.overdue || overdue, append(waiting, done)
+			return waits
+		},
+	}
+	job := specs.Job{Target: p.target, Seed: h.seed, Link: p.link, Prefix: p.prefix, Quirks: p.quirks, Explorer: explorer}
+	job.Spec = p.spec(func(s *specs.Session) { p.target.Suite.Histories.Play(s, h.steps) })
+	if !p.target.Reference {
+		job.Try = int(p.tries.Add(1))
+	}
+	h.Outcome = job.Run(ctx)
+	for _, done := range waiting {
+		done()
+	}
+	return h
+}
+
+// playAll plays histories side by side.
+func (p *player) playAll(ctx context.Context, all []played, patience patience) []played {
+	results := make([]played, len(all))
+	var plays sync.WaitGroup
+	for i, h := range all {
+		plays.Go(func() { results[i] = p.play(ctx, h, patience) })
+	}
+	plays.Wait()
+	return results
+}
+
+// turnedAway reports whether the server was at a limit during the history.
+func (p played) turnedAway() bool {
+	return p.Trouble == specs.Busy || p.Trouble == specs.Unreachable || p.health != nil && p.health.Trouble == specs.Busy
+}
+
+// shows returns the history's failure of a cause, if it has one.
+func (p played) shows(c cause) (reports.Failure, bool) {
+	i := slices.IndexFunc(p.Failures, func(f reports.Failure) bool { return causeOf(p, f) == c })
+	if i < 0 || p.Trouble != specs.None {
+		return reports.Failure{}, false
+	}
+	return p.Failures[i], true
+}
+
+// finding words one of the history's failures.
+func (p played) finding(f reports.Failure) reports.Finding {
+	r := p.Report()
+	for _, scrubbed := range slices.Concat(r.Failures, r.InPassing) {
+		if causeOf(p, scrubbed) == causeOf(p, f) {
+			f = scrubbed
+		}
+	}
+	return reports.Finding{
+		Suite: r.Suite, Requirement: f.Requirement, Level: f.Level, Impact: f.Impact, Side: r.Side, Kind: violation,
+		Acceptable: f.Acceptable, Seen: f.Seen, Transcript: r.Transcript,
+	}
+}

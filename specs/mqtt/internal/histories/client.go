@@ -1,0 +1,208 @@
+package histories
+
+import (
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/reports"
+	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// sessionLife is the Session Expiry Interval of a lasting session, in seconds. It also bounds what a killed run leaves behind.
+const sessionLife = 600
+
+// client is a reference client whose connections a history opens and ends.
+type client struct {
+	p        *player
+	name, id string
+
+	reference *simmqtt.Client
+	conn      *specs.Mailbox[mqtt.Packet] // nil once we have given the connection up
+	lasting   bool                        // the broker may be keeping a session for it
+
+	withholding string        // "", "all" or "pubcomp"
+	withheld    []mqtt.Packet // what the reference client has not been shown, and so has not acknowledged
+	unseen      string        // a message at QoS 0 that may not have left yet
+	// refusal is a packet by which the broker has turned a request down.
+	refusal mqtt.Packet
+	// shortOf is the subscription that a refusal is about, if it is about one.
+	shortOf mqtt.Subscription
+}
+
+func (c *client) online() bool { return c.conn != nil && !c.conn.Ended() }
+
+// inTransit reports whether a packet of the client's has still to cross our own link.
+func (c *client) inTransit() bool {
+	return c.online() && (c.withholding == "" && c.p.checker.Acknowledging(c.id) || c.unseen != "" && !c.p.checker.Seen(c.unseen))
+}
+
+func (c *client) connect(step history.Step) {
+	p := c.p
+	connect := c.connectPacket(step)
+	conn := specs.NewMailbox(p.Session, func(packet []byte) (mqtt.Packet, error) { return p.version.Decode(codec.Server, packet) })
+	c.conn, c.withholding, c.withheld, c.unseen = nil, "", nil, ""
+	if c.reference == nil || connect.CleanStart {
+		c.reference = simmqtt.NewClient(p.Env(), nil, simmqtt.ClientConfig{Version: p.version})
+		p.requests = slices.DeleteFunc(p.requests, func(r *request) bool { return r.from == c })
+	}
+	c.lasting = c.lasting || step.Has("lasting")
+	var ack *mqtt.Connack
+	conn.Intercept = func(packet mqtt.Packet) bool {
+		if first, ok := packet.(*mqtt.Connack); ok && ack == nil {
+			if ack = first; ack.Code == mqtt.Success {
+				c.conn = conn
+				c.reference.Attach(conn.Conn, connect, ack)
+			}
+		} else if c.conn == conn {
+			c.receive(packet)
+		}
+		return packet.Type() == mqtt.PUBLISH || ack != nil && packet != mqtt.Packet(ack) && packet.Type() != mqtt.DISCONNECT
+	}
+	conn.Dial(c.name).Send(p.version.Encode(connect))
+	_, answered := conn.Await(func(packet mqtt.Packet) bool { return packet.Type() == mqtt.CONNACK })
+	switch {
+	case !answered && conn.Ended():
+		p.Busy("a sound CONNECT got no CONNACK: %s", conn.Silence())
+	case !answered:
+		p.Inconclusive("a sound CONNECT got no CONNACK in %v", p.Patience())
+	case ack.Code != mqtt.Success:
+		p.Busy("a sound CONNECT got %s", p.version.Explain(mqtt.CONNACK, ack.Code))
+	}
+	c.lasting = !connect.CleanStart && p.version != mqtt.V5 || ack.Props.Num(mqtt.SessionExpiry, connect.Props.Num(mqtt.SessionExpiry, 0)) > 0
+}
+
+func (c *client) connectPacket(step history.Step) *mqtt.Connect {
+	p := c.p
+	connect := &mqtt.Connect{ClientID: c.id, KeepAlive: p.keepAlive(), CleanStart: !step.Has("lasting") || step.Has("fresh")}
+	if user := p.Target.Username; user != "" {
+		connect.Username = &user
+	}
+	if password := p.Target.Password; password != "" {
+		connect.Password = &password
+	}
+	if step.Has("lasting") && p.version == mqtt.V5 {
+		connect.Props = append(connect.Props, mqtt.Num(mqtt.SessionExpiry, uint32(step.Int("expiry", sessionLife))))
+	}
+	connect.Props = withNumber(connect.Props, mqtt.ReceiveMaximum, step, "receive-maximum")
+	connect.Props = withNumber(connect.Props, mqtt.MaximumPacketSize, step, "packet-size")
+	connect.Props = withNumber(connect.Props, mqtt.TopicAliasMaximum, step, "aliases")
+	if step.Has("will") {
+		will := &mqtt.Will{Topic: p.root + step.Text("will"), QoS: mqtt.QoS(step.Int("will-qos", 0)), Retain: step.Has("will-retain")}
+		will.Payload = []byte(p.newName())
+		if step.Has("will-properties") {
+			will.Props = p.properties(will.Payload)
+		}
+		will.Props = withNumber(will.Props, mqtt.WillDelay, step, "will-delay")
+		p.noteRetained(will.Topic, will.Retain)
+		connect.Will = will
+	}
+	return connect
+}
+
+// withNumber adds a property if the step has the option for it.
+func withNumber(props mqtt.Properties, id mqtt.PropertyID, step history.Step, key string) mqtt.Properties {
+	if step.Has(key) {
+		return append(props, mqtt.Num(id, uint32(step.Int(key, 0))))
+	}
+	return props
+}
+
+func (c *client) receive(packet mqtt.Packet) {
+	switch in := packet.(type) {
+	case *mqtt.Disconnect:
+		c.refusal = in
+		return
+	case *mqtt.Ack:
+		if in.Code.Failed() && (in.Kind == mqtt.PUBACK || in.Kind == mqtt.PUBREC) {
+			c.refusal = in
+		}
+	}
+	withheld := packet.Type() == mqtt.PUBREL && c.withholding != "" || packet.Type() == mqtt.PUBLISH && c.withholding == "all"
+	if withheld {
+		c.withheld = append(c.withheld, packet)
+	} else {
+		c.reference.Handle(c.reference, packet)
+	}
+}
+
+// acknowledge catches up with so many packets, and goes on withholding. With 0 it catches up with all, for good.
+func (c *client) acknowledge(count int) {
+	if count == 0 {
+		c.withholding = ""
+	}
+	if count == 0 || count > len(c.withheld) {
+		count = len(c.withheld)
+	}
+	packets := c.withheld[:count]
+	c.withheld = c.withheld[count:]
+	for _, packet := range packets {
+		if c.online() {
+			c.reference.Handle(c.reference, packet)
+		}
+	}
+}
+
+func (c *client) disconnect(withWill, wait bool) {
+	goodbye := new(mqtt.Disconnect)
+	if withWill {
+		goodbye.Code = mqtt.DisconnectWithWill
+	}
+	c.conn.Send(c.p.version.Encode(goodbye))
+	c.conn.Close()
+	c.giveUp(wait)
+}
+
+func (c *client) breakOff(reset, wait bool) {
+	if reset {
+		c.conn.Reset()
+	} else {
+		c.conn.Cut()
+	}
+	c.giveUp(wait)
+}
+
+// giveUp forgets the connection, and may wait a moment for the broker to do so too.
+func (c *client) giveUp(wait bool) {
+	conn := c.conn
+	c.conn = nil
+	if wait {
+		c.p.Wait(c.p.Quiet(), conn.Finished)
+	}
+}
+
+// troubled reports whether the broker has refused the client something, or dropped it.
+func (c *client) troubled() bool { return c.refusal != nil || c.conn != nil && c.conn.HungUp() }
+
+// endIfTroubled ends the history of a troubled client. A stated or visible limit is no violation.
+func (c *client) endIfTroubled() {
+	if !c.troubled() {
+		return
+	}
+	p := c.p
+	seen, code := "the broker closed the connection", mqtt.Success
+	switch refusal := c.refusal.(type) {
+	case *mqtt.Disconnect:
+		seen, code = p.version.Summary(refusal), refusal.Code
+	case *mqtt.Ack:
+		seen, code = p.version.Summary(refusal), refusal.Code
+	case *mqtt.Suback:
+		c.endAsNotGranted(refusal.Codes[0])
+	}
+	switch {
+	case p.demanding:
+		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
+	case slices.Contains([]mqtt.Code{mqtt.QuotaExceeded, mqtt.ServerBusy, mqtt.MessageRateTooHigh}, code):
+		p.Busy("%s was turned away: %s", c.name, seen)
+	case code == mqtt.NotAuthorized || c.refusal != nil && c.refusal.Type() != mqtt.DISCONNECT:
+		p.Inconclusive("%s was refused with %s; set fixtures.topic_prefix in a profile to a topic that we may use", c.name, seen)
+	}
+	f := reports.Failure{Requirement: routed, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen}
+	if i := slices.IndexFunc(p.requests, func(r *request) bool { return r.from == c && !r.answered }); i >= 0 {
+		f.Requirement, f.Acceptable = p.requests[i].requirement, p.requests[i].answer+" for "+c.name
+	}
+	p.Breach(nil, f)
+	p.EndIfBreached()
+}

@@ -1,0 +1,150 @@
+package histories
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// The few names and topics that a random history uses, so that its steps often meet.
+var (
+	names   = []string{"ann", "bob", "cat", "dan"}
+	topics  = []string{"a", "a", "a/b", "a/b", "a/b", "a/", "a/b/c", "b/b", "A/b", "a//b"}
+	filters = []string{"a", "a/b", "a/b", "a/#", "a/+", "+/b", "#", "+", "+/+", "a/b/#", "a/+/b", "a/", "+/#", "b/b"}
+)
+
+// drawFor returns the generator of a version. A history is a path with random values, or a random walk.
+func drawFor(v mqtt.Version) func(*rand.Rand, *specs.Target) history.History {
+	paths := pathsOf(v)
+	return func(r *rand.Rand, t *specs.Target) history.History {
+		w := &walk{r: r, v5: v == mqtt.V5, online: map[string]bool{}, names: names[:2+r.IntN(len(names)-1)], hurried: r.IntN(3) == 0}
+		if r.IntN(4) == 0 {
+			p := history.Pick(r, paths...)
+			// Few histories may wait for a timer, as they take a hundred times as long.
+			if h := p.history(v, history.Choose(r, p.allDimensions(v))); h.Waiting() == 0 || r.IntN(4) == 0 {
+				w.History, w.names = h, h.Clients()
+			}
+		}
+		for length := 20 + r.IntN(12); len(w.History) < length; {
+			w.step()
+		}
+		return within(v, w.History, t)
+	}
+}
+
+// within takes out what needs a feature that the target lacks.
+func within(v mqtt.Version, h history.History, t *specs.Target) history.History {
+	for i := range h {
+		h[i].Options = slices.DeleteFunc(h[i].Options, func(o history.Option) bool {
+			key := featureOf(v, o)
+			return key != "" && (t.Facts[key] == "false" || t.Values[key] == "false")
+		})
+	}
+	return h
+}
+
+type walk struct {
+	history.History
+	r       *rand.Rand
+	v5      bool
+	hurried bool // many of its steps overlap
+	names   []string
+	online  map[string]bool
+}
+
+func (w *walk) sometimes(times int, option string) string {
+	return history.Sometimes(w.r, times, option)
+}
+
+// sometimes5 is for an option of 5.0, with any of some values.
+func (w *walk) sometimes5(times int, key string, values ...int) string {
+	if !w.v5 {
+		return ""
+	}
+	if values != nil {
+		key += "=" + strconv.Itoa(history.Pick(w.r, values...))
+	}
+	return w.sometimes(times, key)
+}
+
+func (w *walk) qos(key string) string { return key + "=" + history.Pick(w.r, "0", "1", "1", "2", "2") }
+
+func (w *walk) step() {
+	r := w.r
+	name := history.Pick(r, w.names...)
+	add := func(verb string, options ...string) {
+		if w.hurried {
+			options = append(options, w.sometimes(2, history.Meanwhile))
+		}
+		w.Add(name, verb, options...)
+	}
+	switch n := r.IntN(100); {
+	case !w.online[name] && r.IntN(3) == 0: // it stays away for a while
+	case !w.online[name] || n < 5:
+		w.online[name] = true
+		add(connects, w.connectOptions()...)
+	case n < 27:
+		add(subscribes, "filter="+history.Pick(r, filters...), w.qos("qos"), w.sometimes5(8, "share=g"),
+			w.sometimes5(6, "no-local"), w.sometimes5(6, "as-published"), w.sometimes5(6, "handling", 1, 2), w.sometimes5(5, "id", 1, 2, 200, 20000))
+	case n < 33:
+		add(unsubscribes, w.subscribedBy(name)...)
+	case n < 74:
+		add(publishes, w.publishOptions()...)
+	case n < 81:
+		add(withholds, w.sometimes(4, "only=pubcomp"))
+	case n < 86:
+		add(acknowledges, w.sometimes(2, "count=1"))
+	case n == 99 && w.v5 && r.IntN(8) == 0:
+		w.Add(name, history.Waits, "seconds="+history.Pick(r, "1", "2", "4"))
+	case n < 92:
+		w.online[name] = false
+		add(disconnects, w.sometimes5(4, "with-will"))
+	default:
+		w.online[name] = false
+		add(history.Pick(r, isCut, isCut, isReset))
+	}
+}
+
+func (w *walk) connectOptions() []string {
+	options := []string{w.sometimes5(4, "receive-maximum", 1, 2, 3), w.sometimes5(12, "packet-size", 200), w.sometimes5(5, "aliases", 1, 3)}
+	if w.r.IntN(3) > 0 {
+		options = append(options, "lasting", w.sometimes5(8, "fresh"), w.sometimes5(10, "expiry", 0, 2))
+	}
+	if w.r.IntN(3) == 0 {
+		options = append(options, "will="+history.Pick(w.r, topics...), w.qos("will-qos"), w.sometimes(6, "will-retain"),
+			w.sometimes5(6, "will-delay", 1, 60, 60, 60), w.sometimes5(4, "will-properties"))
+	}
+	return options
+}
+
+func (w *walk) publishOptions() []string {
+	r := w.r
+	options := []string{
+		"topic=" + history.Pick(r, topics...), w.qos("qos"), w.sometimes5(5, "properties"), w.sometimes5(10, "expiry", 1, 600, 600),
+		w.sometimes(5, "count="+history.Pick(r, "2", "3", "6")), w.sometimes(20, "cut="+history.Pick(r, cuts...)),
+		w.sometimes(12, "length="+history.Pick(r, "127", "128", "200", "200", "300", "17000")),
+	}
+	if r.IntN(8) == 0 {
+		options = append(options, "retain", w.sometimes(5, "empty"))
+	}
+	return options
+}
+
+// subscribedBy returns the options that name one of a client's earlier subscriptions, or else some filter.
+func (w *walk) subscribedBy(name string) []string {
+	choices := [][]string{{"filter=" + history.Pick(w.r, filters...)}}
+	for _, step := range w.History {
+		if step.Client == name && step.Verb == subscribes {
+			choice := []string{"filter=" + step.Text("filter")}
+			if step.Has("share") {
+				choice = append(choice, "share="+step.Text("share"))
+			}
+			choices = append(choices, choice, choice)
+		}
+	}
+	return history.Pick(w.r, choices...)
+}

@@ -1,0 +1,275 @@
+package histories
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/specs/mqtt/internal/checker"
+)
+
+// player takes the steps of one history.
+type player struct {
+	*specs.Session
+	version mqtt.Version
+	root    string // what all topics start with
+	checker *checker.Checker
+
+	clients      []*client
+	requests     []*request
+	answers      int
+	messages     int
+	retained     []string // the topics that may hold a message of ours
+	lastRetainer *client
+	// demanding is set once the history has asked for more than every broker allows. A close is then a limit, and no violation.
+	demanding bool
+}
+
+// request is something that the broker has to answer.
+type request struct {
+	from        *client
+	requirement string
+	answer      string
+	answered    bool
+}
+
+func play(s *specs.Session, v mqtt.Version, h history.History) {
+	p := &player{Session: s, version: v, root: s.Name("") + "/"}
+	if prefix := strings.TrimSuffix(s.Values.Text(specs.TopicPrefix), "/"); prefix != "" {
+		p.root = prefix + "/" + p.root
+	}
+	p.checker = checker.New(s, v, p.root, s.Quiet()/4)
+	s.Follow(p.checker.Observe)
+	s.Foreign(p.checker.Foreign)
+	s.Defer(p.cleanUp)
+	p.useFeatures(h)
+	for _, step := range h {
+		p.take(step)
+	}
+	p.accountForEverything()
+}
+
+// useFeatures makes the history na if the broker lacks a feature that it needs.
+func (p *player) useFeatures(h history.History) {
+	var needed []string
+	for _, step := range h {
+		for _, o := range step.Options {
+			if key := featureOf(p.version, o); key != "" && !slices.Contains(needed, key) {
+				p.Uses(p.feature(key))
+				needed = append(needed, key)
+			}
+		}
+	}
+	// A 3.1.1 broker shows only in a SUBACK that it has no QoS 2.
+	if slices.Contains(needed, featureQoS2) && p.Fact(featureQoS2) == "" {
+		var probe history.History
+		probe.Add("probe", connects)
+		probe.Add("probe", subscribes, "filter=probe qos=2")
+		probe.Add("probe", disconnects)
+		for _, step := range probe {
+			p.take(step)
+		}
+	}
+}
+
+func (p *player) feature(key string) *specs.Setting {
+	settings := p.Target.Suite.Settings
+	return settings[slices.IndexFunc(settings, func(s *specs.Setting) bool { return s.Key == key })]
+}
+
+func (p *player) client(name string) *client {
+	i := slices.IndexFunc(p.clients, func(c *client) bool { return c.name == name })
+	if i < 0 {
+		i, p.clients = len(p.clients), append(p.clients, &client{p: p, name: name, id: p.Name(name)})
+	}
+	return p.clients[i]
+}
+
+// take takes one step and, unless the next is to overlap it, waits for all that the broker then owes.
+func (p *player) take(step history.Step) {
+	c := p.client(step.Client)
+	stepwise := !step.Has(history.Meanwhile)
+	if !c.online() && step.Verb != connects && step.Verb != history.Waits {
+		return
+	}
+	if stepwise {
+		p.prepareFor(c, step)
+	}
+	p.Step("%v", step)
+	switch step.Verb {
+	case connects:
+		c.connect(step)
+	case subscribes:
+		c.subscribe(step)
+	case unsubscribes:
+		c.unsubscribe(step)
+	case publishes:
+		c.publish(step)
+	case withholds:
+		c.withholding = cmp.Or(step.Text("only"), "all")
+	case acknowledges:
+		c.acknowledge(step.Int("count", 0))
+	case disconnects:
+		c.disconnect(step.Has("with-will"), stepwise)
+	case isCut, isReset:
+		c.breakOff(step.Verb == isReset, stepwise)
+	case history.Waits:
+		p.Sleep(time.Duration(step.Int(history.Seconds, 0)) * time.Second)
+	}
+	if stepwise {
+		p.settle()
+	}
+}
+
+// prepareFor gives the broker time where the checker would otherwise have to allow either outcome of a step.
+func (p *player) prepareFor(c *client, step history.Step) {
+	if c.withholding != "" && c.online() && step.Verb != publishes {
+		p.Sleep(p.Quiet() / 20) // for the broker to fill the client's window
+	}
+	retained, sessions := p.checker.SettledAt()
+	var until time.Duration
+	switch {
+	case step.Verb == subscribes:
+		until = retained
+	case step.Verb == publishes && step.Has("retain") && c != p.lastRetainer: // one client's messages keep their order
+		until, p.lastRetainer = max(retained, sessions), c
+	case step.Verb == publishes, step.Verb == connects && step.Has("lasting"):
+		until = sessions
+	}
+	if until > p.Now() {
+		p.Sleep(until - p.Now())
+	}
+}
+
+// ask notes a request, and returns what to call when it is answered.
+func (p *player) ask(from *client, requirement, answer string) func() {
+	r := &request{from: from, requirement: requirement, answer: answer}
+	p.requests = append(p.requests, r)
+	return func() { r.answered, p.answers = true, p.answers+1 }
+}
+
+// unanswered returns the oldest request that the broker could answer now, or nil.
+func (p *player) unanswered() *request {
+	p.requests = slices.DeleteFunc(p.requests, func(r *request) bool { return r.answered })
+	for _, r := range p.requests {
+		if r.from.online() {
+			return r
+		}
+	}
+	return nil
+}
+
+// owed returns the requirement of something that we are waiting for, or "", and a count that grows as things come.
+func (p *player) owed() (requirement string, progress int) {
+	requirement, progress = p.checker.Due()
+	if p.Breached() || slices.ContainsFunc(p.clients, (*client).troubled) {
+		return "", 0
+	}
+	if r := p.unanswered(); r != nil {
+		requirement = r.requirement
+	} else if requirement == "" && slices.ContainsFunc(p.clients, (*client).inTransit) {
+		requirement = routed
+	}
+	return requirement, progress + p.answers
+}
+
+// settle waits until the broker has done all that it owes, and ends the history if it does not.
+func (p *player) settle() {
+	if p.demanding {
+		p.allowForLimits()
+	}
+	settled := p.AwaitOwed(p.owed)
+	p.EndIfBreached()
+	for _, c := range p.clients {
+		c.endIfTroubled()
+	}
+	if settled {
+		return
+	}
+	if r := p.unanswered(); r != nil {
+		p.Breach(nil, reports.Failure{Requirement: r.requirement, Impact: reports.Interop, Acceptable: r.answer + " for " + r.from.name, Seen: "none came"})
+	} else {
+		p.checker.FailOverdue()
+	}
+	p.EndIfBreached()
+	p.Inconclusive("packets of ours were still on their way when patience ran out")
+}
+
+// allowForLimits lets a backlog come, and notes where it stops as a limit on a queue would make it.
+func (p *player) allowForLimits() {
+	for {
+		requirement, before := p.owed()
+		moved := requirement == "" || p.Wait(p.Quiet(), func() bool {
+			requirement, progress := p.owed()
+			return requirement == "" || progress > before
+		})
+		if requirement == "" {
+			return
+		}
+		if !moved {
+			limit := p.checker.ExcuseLimit()
+			if limit == "" {
+				return
+			}
+			p.Note("%s", limit)
+		}
+	}
+}
+
+// accountForEverything lets near timers run out, and then has every lasting session resumed and drained.
+func (p *player) accountForEverything() {
+	const nearTimers = 5 * time.Second
+	p.Step("everybody comes back and catches up")
+	for _, c := range p.clients {
+		c.acknowledge(0)
+	}
+	p.settle()
+	p.Sleep(p.checker.NextDue(nearTimers) - p.Now())
+	p.settle()
+	for _, c := range p.clients {
+		if !c.online() && c.lasting {
+			c.connect(history.Step{Options: []history.Option{{Key: "lasting"}}})
+		}
+	}
+	p.settle()
+	p.Linger()
+	p.settle()
+}
+
+// cleanUp ends the clients' sessions, and then clears what is retained, as a session's end may publish a retained will.
+func (p *player) cleanUp() {
+	for _, c := range p.clients {
+		if c.online() {
+			c.conn.Heal()
+			c.disconnect(false, false)
+		}
+	}
+	p.Defer(p.clearRetained)
+	for _, c := range p.clients {
+		if c.lasting {
+			p.Defer(func() {
+				c.connect(history.Step{})
+				c.disconnect(false, false)
+			})
+		}
+	}
+}
+
+func (p *player) clearRetained() {
+	if p.retained == nil {
+		return
+	}
+	c := p.client("tidy")
+	c.connect(history.Step{})
+	left := len(p.retained)
+	for _, topic := range p.retained {
+		c.reference.Publish(&mqtt.Publish{Topic: topic, QoS: mqtt.QoS1, Retain: true}, func(error) { left-- })
+	}
+	p.Assume(p.Await(func() bool { return left == 0 || !c.online() }) && left == 0, "the retained messages cleared", "%d are left", left)
+	c.disconnect(false, false)
+}
