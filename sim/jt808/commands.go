@@ -23,7 +23,7 @@ func (t *terminal) obey(m jt808.Message, isNew bool) {
 		t.link.send(&jt808.ParametersResponse{Serial: m.Serial, Parameters: asked})
 		return
 	case *jt808.QueryAttributes:
-		t.link.send(&jt808.AttributesResponse{Type: 1 << 2, Maker: "MQDRL", Model: "mqdrill", TerminalID: t.digits(7),
+		t.link.send(&jt808.AttributesResponse{Type: 1 << 2, Maker: "MQDRL", Model: "mqdrill", TerminalID: lastDigits(t.phone, 7),
 			ICCID: t.phone[:], Hardware: "1", Firmware: "1", GNSS: 3, Radio: 1 << 5})
 		return
 	case *jt808.QueryLocation:
@@ -57,7 +57,9 @@ func (t *terminal) set(changes []jt808.Parameter) jt808.Result {
 		next[i].Value = bytes.Clone(change.Value)
 	}
 	t.parameters = next
-	t.beat.Reset(t.period(jt808.HeartbeatInterval))
+	if t.online {
+		t.beat.Reset(t.period(jt808.HeartbeatInterval))
+	}
 	if t.report != nil {
 		t.startReports()
 	}

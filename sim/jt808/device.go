@@ -51,8 +51,8 @@ var deviceTraits = sim.DeviceTraits{Modes: [3]string{1: "acknowledged"}, Bridge:
 	},
 }}
 
-// NewDevice starts a terminal for fleets and benchmarks.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts a terminal for fleets and benchmarks.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{terminal: newTerminal(env, dial)}
 	if config.KeepAlive > 0 {
 		d.parameters[0] = jt808.DWord(jt808.HeartbeatInterval, uint32(config.KeepAlive/time.Second))
@@ -63,7 +63,8 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	}
 	d.onCommand = func(m jt808.Message, isNew bool) bool {
 		raw, ok := m.Body.(*jt808.Raw)
-		if ok = ok && m.ID == idDownlinkData && len(raw.Data) > 0; ok && isNew && d.filter != "" && config.OnMessage != nil {
+		ok = ok && m.ID == idDownlinkData && len(raw.Data) > 0
+		if ok && isNew && d.filter != "" && config.OnMessage != nil {
 			config.OnMessage(sim.Message{Topic: d.filter, Payload: raw.Data[1:], QoS: 1})
 		}
 		return ok

@@ -111,7 +111,8 @@ func (g guest) Deliver(m sim.Message) {
 		g.publish(r)
 	}
 	body, err := cmd.read(m.Payload, g.edition)
-	if cmd.Body = nil; err != nil { // the outcome keeps the command
+	cmd.Body = nil // the outcome keeps the command
+	if err != nil {
 		outcome(jt808.Message{}, err)
 		return
 	}

@@ -45,7 +45,7 @@ func newBench(t *testing.T, transport netem.Transport, net string, users map[str
 	if err := b.backEnd.Subscribe("jt808/+/up", 1); err != nil {
 		t.Fatal(err)
 	}
-	platform, network := jt808.NewPlatform(env), netem.NewVirtualNetwork(b.loop)
+	platform, network := jt808.Reference.NewServer(env), netem.NewVirtualNetwork(b.loop)
 	e := netem.Endpoint{Transport: transport, Address: "127.0.0.1:7611"}
 	if _, err := network.Listen(e, format.Format{}, func(c *netem.Conn) { c.Handle(platform.Accept(c)) }); err != nil {
 		t.Fatal(err)
@@ -111,7 +111,7 @@ func TestGatewayLeavesLoginsToTheHub(t *testing.T) {
 func TestADevicesDataArrivesOnceOverABadLink(t *testing.T) {
 	b := newBench(t, netem.UDP, "loss=10%,dup=10%,reorder=10%,delay=10ms", nil)
 	var got []string
-	d := jt808.NewDevice(b.env(sim.Login{ClientID: phone}), b.dial, sim.DeviceConfig{OnMessage: func(m sim.Message) { got = append(got, string(m.Payload)) }})
+	d := jt808.Reference.NewDevice(b.env(sim.Login{ClientID: phone}), b.dial, sim.DeviceConfig{OnMessage: func(m sim.Message) { got = append(got, string(m.Payload)) }})
 	d.Subscribe("in", 0, nil)
 	var confirmed int
 	for i := range 20 {

@@ -16,8 +16,8 @@ import (
 
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
-	NewServer: NewPlatform, StartClient: startTerminal, NewDevice: NewDevice, Device: deviceTraits,
-	ServerQuirks: &platformQuirks, ClientQuirks: &terminalQuirks,
+	NewServer: newPlatform, StartClient: startTerminal, NewDevice: newDevice, Device: deviceTraits,
+	ServerQuirks: platformQuirks, ClientQuirks: terminalQuirks,
 }
 
 // Bounds on what one connection holds.
@@ -50,16 +50,19 @@ type linkParts struct {
 	retries func(configured int) int
 	// serial gives the serial number of the nth message, from 0.
 	serial func(n uint16) uint16
+	// confirmsPackages says whether each sub-package gets a general response although its message gets none.
+	confirmsPackages func(jt808.ID) bool
 	// taken sees each whole message before it is answered.
 	taken func(*link, jt808.Message)
 }
 
 func soundLink() linkParts {
 	return linkParts{
-		backOff: func(previous time.Duration, n int) time.Duration { return previous * time.Duration(n+1) }, // formula (1)
-		retries: func(n int) int { return n },
-		serial:  func(n uint16) uint16 { return n },
-		taken:   func(*link, jt808.Message) {},
+		backOff:          func(previous time.Duration, n int) time.Duration { return previous * time.Duration(n+1) }, // formula (1)
+		retries:          func(n int) int { return n },
+		serial:           func(n uint16) uint16 { return n },
+		confirmsPackages: func(jt808.ID) bool { return false },
+		taken:            func(*link, jt808.Message) {},
 	}
 }
 
@@ -72,33 +75,38 @@ type link struct {
 	edition jt808.Edition
 	phone   jt808.Phone
 
-	sent      uint16
+	// Serial counts the frames so far, and so is the serial number of the next.
+	Serial uint16
+
 	pending   []*request
 	kept      [][]jt808.Frame
 	assembler jt808.Assembler
-	gap       *netem.Timer
+	gap       *sim.Retransmission
 	recent    []uint64 // the latest messages, to know a retransmission by
 }
 
 // request is a message that awaits its answer.
 type request struct {
 	frames []jt808.Frame
-	timer  *netem.Timer
+	retry  *sim.Retransmission
 	// confirmed counts the general responses to each sub-package.
 	confirmed map[uint16]int
 	done      func(answer jt808.Message, err error)
 }
 
-// send sends a body once, as sub-packages if it is long.
-func (l *link) send(body jt808.Body) []jt808.Frame {
-	h := jt808.NewHeader(l.edition, l.phone, body.ID(), l.parts.serial(l.sent))
-	frames := jt808.Fragment(h, jt808.EncodeBody(l.edition, body), jt808.MaxBody)
-	if l.sent += uint16(len(frames)); len(frames) > 1 {
+// compose numbers a body, in sub-packages if it has more than size bytes.
+func (l *link) compose(body jt808.Body, size int) []jt808.Frame {
+	h := jt808.NewHeader(l.edition, l.phone, body.ID(), l.parts.serial(l.Serial))
+	frames := jt808.Fragment(h, jt808.EncodeBody(l.edition, body), size)
+	l.Serial += uint16(len(frames))
+	if len(frames) > 1 {
 		l.kept = append(l.kept[max(len(l.kept)+1-maxKept, 0):], frames)
 	}
-	l.transmit(frames)
 	return frames
 }
+
+// send sends a body once.
+func (l *link) send(body jt808.Body) { l.transmit(l.compose(body, jt808.MaxBody)) }
 
 func (l *link) transmit(frames []jt808.Frame) {
 	if l.port.Backlog() > maxBacklog {
@@ -119,25 +127,36 @@ func (l *link) ask(body jt808.Body, timeout time.Duration, retries int, done fun
 		done(jt808.Message{}, errFull)
 		return
 	}
-	r, n := &request{frames: l.send(body), done: done}, 0
+	r := &request{frames: l.compose(body, jt808.MaxBody), done: done}
 	l.pending = append(l.pending, r)
-	r.timer = l.env.After(timeout, func() {
-		if answer, ok := r.confirmedAsOne(n); ok {
-			l.finish(r, answer, nil)
-			return
+	schedule := func(transmission int) (time.Duration, bool) {
+		if transmission > 0 {
+			timeout = min(l.parts.backOff(timeout, transmission), 24*time.Hour)
 		}
-		if n++; n > l.parts.retries(retries) {
-			l.finish(r, jt808.Message{}, errUnanswered)
-			return
+		return timeout, transmission < l.parts.retries(retries)
+	}
+	r.retry = sim.Retransmit(l.env, schedule, func(transmission int) {
+		if transmission > 1 && r.confirmedAsOne() {
+			l.expire(r)
+		} else {
+			l.transmit(r.frames)
 		}
-		l.transmit(r.frames)
-		timeout = min(l.parts.backOff(timeout, n), 24*time.Hour)
-		r.timer.Reset(timeout)
-	})
+	}, func() { l.expire(r) })
+}
+
+// expire ends a request that is not to be sent again.
+func (l *link) expire(r *request) {
+	if !r.confirmedAsOne() {
+		l.finish(r, jt808.Message{}, errUnanswered)
+		return
+	}
+	for serial := range r.confirmed { // it has one
+		l.finish(r, jt808.Message{Body: &jt808.PlatformResponse{Serial: serial, To: r.frames[0].ID}}, nil)
+	}
 }
 
 func (l *link) finish(r *request, answer jt808.Message, err error) {
-	r.timer.Stop()
+	r.retry.Stop()
 	l.pending = slices.DeleteFunc(l.pending, func(p *request) bool { return p == r })
 	r.done(answer, err)
 }
@@ -171,13 +190,11 @@ var dedicated = map[jt808.ID]jt808.ID{
 
 // confirmedAsOne knows a receiver that answers all sub-packages with one response
 // (7.12) by its doing so again after a retransmission.
-func (r *request) confirmedAsOne(retransmissions int) (jt808.Message, bool) {
-	for serial, times := range r.confirmed {
-		if len(r.confirmed) == 1 && retransmissions > 0 && times > 1 {
-			return jt808.Message{Body: &jt808.PlatformResponse{Serial: serial, To: r.frames[0].ID}}, true
-		}
+func (r *request) confirmedAsOne() bool {
+	for _, times := range r.confirmed {
+		return len(r.confirmed) == 1 && times > 1
 	}
-	return jt808.Message{}, false
+	return false
 }
 
 // answeredBy notes an answer, and reports whether it settles the request.
@@ -221,7 +238,8 @@ func mediaID(first jt808.Frame) uint32 {
 func (l *link) take(f jt808.Frame) (jt808.Message, bool) {
 	if f.Total > 1 {
 		var whole bool
-		if f, whole = l.join(f); !whole {
+		f, whole = l.join(f)
+		if !whole {
 			return jt808.Message{}, false
 		}
 	}
@@ -259,6 +277,9 @@ func (l *link) join(f jt808.Frame) (jt808.Frame, bool) {
 		return f, false
 	}
 	general := dedicated[f.ID] == 0 && !f.ID.IsAnswer()
+	if !general && l.parts.confirmsPackages(f.ID) {
+		l.respond(f.Header, jt808.Success)
+	}
 	s, fresh := l.assembler.Add(f)
 	if s.Complete() && (fresh || !general && f.Index == f.Total) {
 		whole := s.Whole()
@@ -272,23 +293,25 @@ func (l *link) join(f jt808.Frame) (jt808.Frame, bool) {
 	}
 	if !s.Complete() {
 		l.gap.Stop()
-		l.awaitRest(s, gapTries)
+		l.gap = sim.Retransmit(l.env, sim.Every(gapWait, gapTries), func(n int) {
+			if n > 0 {
+				l.askForRest(s)
+			}
+		}, nil)
 	}
 	return f, false
 }
 
-func (l *link) awaitRest(s *jt808.Series, tries int) {
-	l.gap = l.env.After(gapWait, func() {
-		const most = 125 // table 73
-		missing := s.Missing(most)
-		if len(missing) == 0 || tries == 0 {
-			return
-		}
-		if first, ok := s.Part(1); ok && l.side == codec.Server && s.ID == jt808.IDMediaUpload && mediaID(first) != 0 {
-			l.send(&jt808.MediaResponse{Media: mediaID(first), Packages: missing})
-		} else {
-			l.send(jt808.ResendRequest{First: s.First(), Packages: missing}.From(l.side, l.edition))
-		}
-		l.awaitRest(s, tries-1)
-	})
+func (l *link) askForRest(s *jt808.Series) {
+	const most = 125 // table 73
+	missing := s.Missing(most)
+	first, hasFirst := s.Part(1)
+	switch {
+	case len(missing) == 0:
+		l.gap.Stop()
+	case hasFirst && l.side == codec.Server && s.ID == jt808.IDMediaUpload && mediaID(first) != 0:
+		l.send(&jt808.MediaResponse{Media: mediaID(first), Packages: missing})
+	default:
+		l.send(jt808.ResendRequest{First: s.First(), Packages: missing}.From(l.side, l.edition))
+	}
 }

@@ -28,9 +28,9 @@ type platformParts struct {
 	opening func(jt808.Edition) []jt808.Body
 }
 
-// Platform is the reference platform. Any terminal may register, unless there
+// platform is the reference platform. Any terminal may register, unless there
 // are users: those are phone numbers, with their authentication codes as passwords.
-type Platform struct {
+type platform struct {
 	env    *sim.Env
 	parts  platformParts
 	codes  map[jt808.Phone]jt808.String // "" after a logout
@@ -38,9 +38,9 @@ type Platform struct {
 	online map[jt808.Phone]*connection
 }
 
-// NewPlatform returns a platform, which is a gateway if env has a hub.
-func NewPlatform(env *sim.Env) sim.Server {
-	p := &Platform{env: env, codes: map[jt808.Phone]jt808.String{}, online: map[jt808.Phone]*connection{}}
+// newPlatform returns a platform, which is a gateway if env has a hub.
+func newPlatform(env *sim.Env) sim.Server {
+	p := &platform{env: env, codes: map[jt808.Phone]jt808.String{}, online: map[jt808.Phone]*connection{}}
 	p.parts = platformParts{
 		linkParts: soundLink(),
 		verify:    func(issued, given jt808.String) bool { return issued != "" && issued == given },
@@ -52,7 +52,7 @@ func NewPlatform(env *sim.Env) sim.Server {
 }
 
 // Accept implements [sim.Server].
-func (p *Platform) Accept(port netem.Port) netem.Handler {
+func (p *platform) Accept(port netem.Port) netem.Handler {
 	return p.parts.Accept(p.env, port, func(port netem.Port) netem.Handler {
 		c := &connection{platform: p, link: link{env: p.env, parts: &p.parts.linkParts, port: port, side: codec.Server}}
 		c.silence = p.env.After(silenceLimit, port.Close)
@@ -63,7 +63,7 @@ func (p *Platform) Accept(port netem.Port) netem.Handler {
 // connection serves one terminal at a time.
 type connection struct {
 	link
-	platform      *Platform
+	platform      *platform
 	authenticated bool
 	silence       *netem.Timer
 	member        sim.Member

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/bits"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -12,9 +11,6 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
-
-// rules spells out requirement ids that are given without their "JT808-".
-func rules(short string) string { return "JT808-" + strings.ReplaceAll(short, " ", " JT808-") }
 
 // sending passes each frame that a peer sends through edit, which drops it by returning nil.
 func sending(edit func(f jt808.Frame) []byte) sim.Wrap {
@@ -87,7 +83,7 @@ type quirkSet[P any] struct {
 }
 
 func (q quirkSet[P]) defect(name, summary, breaks string, wrap sim.Wrap) {
-	q.Defect(name, summary, rules(breaks), func(p *P) { q.link(p).Wrap(wrap) })
+	q.Defect(name, summary, breaks, func(p *P) { q.link(p).Wrap(wrap) })
 }
 
 func (q quirkSet[P]) variant(name, summary string, wrap sim.Wrap) {
@@ -117,68 +113,83 @@ func (q quirkSet[P]) malformed(ids ...jt808.ID) {
 }
 
 func (q quirkSet[P]) addFrameDefects() {
-	q.defect("no-opening-flag", "sends a flag only at the end of a message", "4.4.2-1", sending(func(f jt808.Frame) []byte {
+	q.defect("no-opening-flag", "sends a flag only at the end of a message", "JT808-4.4.2-1", sending(func(f jt808.Frame) []byte {
 		return f.Encode()[1:]
 	}))
-	q.defect("no-escapes", "sends 0x7d and 0x7e as they are", "4.4.2-2", sending(func(f jt808.Frame) []byte {
+	q.defect("no-escapes", "sends 0x7d and 0x7e as they are", "JT808-4.4.2-2", sending(func(f jt808.Frame) []byte {
 		return slices.Concat([]byte{jt808.Flag}, f.Content(), []byte{jt808.Checksum(f.Content()), jt808.Flag})
 	}))
-	q.defect("sum-for-checksum", "adds the bytes up, as annex A does for peripherals", "4.4.5-1", sending(func(f jt808.Frame) []byte {
+	q.defect("sum-for-checksum", "adds the bytes up, as annex A does for peripherals", "JT808-4.4.5-1", sending(func(f jt808.Frame) []byte {
 		var sum byte
 		for _, b := range f.Content() {
 			sum += b
 		}
 		return jt808.SealWith(f.Content(), sum)
 	}))
-	q.defect("length-counts-checksum", "announces a body one byte too long", "4.4.3-1", sending(func(f jt808.Frame) []byte {
+	q.defect("length-counts-checksum", "announces a body one byte too long", "JT808-4.4.3-1", sending(func(f jt808.Frame) []byte {
 		return jt808.Seal(append(f.Append(nil, len(f.Data)+1), f.Data...))
 	}))
-	q.defect("short-header", "leaves the phone number and the body out", "4.4.1-1", sending(func(f jt808.Frame) []byte { return jt808.Seal(f.Content()[:6]) }))
-	q.defect("version-0", "leaves the protocol version at 0", "4.4.3-2", editsFrames(func(f *jt808.Frame) { f.Version = 0 }))
-	q.defect("phone-padded-with-f", "pads the phone number with the digit F", "4.2-1", editsFrames(func(f *jt808.Frame) { f.Phone[4] |= 0xf0 }))
-	q.defect("reserved-bit", "sets bit 15 of the attributes", "4.4.3-8", editsFrames(func(f *jt808.Frame) { f.Reserved = true }))
-	q.defect("packages-from-0", "numbers sub-packages from 0", "4.4.3-9", editsFrames(func(f *jt808.Frame) { f.Split, f.Total, f.Index = true, max(f.Total, 1), max(f.Index, 1)-1 }))
-	q.defect("other-sides-response", "answers with the other side's general response", "B-1", editsFrames(func(f *jt808.Frame) {
+	q.defect("short-header", "leaves the phone number and the body out", "JT808-4.4.1-1", sending(func(f jt808.Frame) []byte { return jt808.Seal(f.Content()[:6]) }))
+	q.defect("version-0", "leaves the protocol version at 0", "JT808-4.4.3-2", editsFrames(func(f *jt808.Frame) { f.Version = 0 }))
+	q.defect("phone-padded-with-f", "pads the phone number with the digit F", "JT808-4.2-1", editsFrames(func(f *jt808.Frame) { f.Phone[4] |= 0xf0 }))
+	q.defect("reserved-bit", "sets bit 15 of the attributes", "JT808-4.4.3-8", editsFrames(func(f *jt808.Frame) { f.Reserved = true }))
+	q.defect("packages-from-0", "numbers sub-packages from 0", "JT808-4.4.3-9", editsFrames(func(f *jt808.Frame) { f.Split, f.Total, f.Index = true, max(f.Total, 1), max(f.Index, 1)-1 }))
+	q.defect("other-sides-response", "answers with the other side's general response", "JT808-B-1", editsFrames(func(f *jt808.Frame) {
 		if f.ID&0x7fff == jt808.IDTerminalResponse {
 			f.ID ^= 0x8000
 		}
 	}))
-	q.Defect("constant-serial", "gives every message the serial number 0", rules("4.4.3-4"), func(p *P) { q.link(p).serial = func(uint16) uint16 { return 0 } })
-	q.Defect("falling-serial", "counts its serial numbers down", rules("4.4.3-5"), func(p *P) { q.link(p).serial = func(n uint16) uint16 { return -n } })
+	q.Defect("constant-serial", "gives every message the serial number 0", "JT808-4.4.3-4", func(p *P) { q.link(p).serial = func(uint16) uint16 { return 0 } })
+	q.Defect("falling-serial", "counts its serial numbers down", "JT808-4.4.3-5", func(p *P) { q.link(p).serial = func(n uint16) uint16 { return -n } })
 }
 
 func (q quirkSet[P]) addReceiverDefects() {
-	echo := q.either("8.1-3", "8.2-3")
-	q.defect("little-endian-reply", "swaps the bytes of the serial number that it answers", "4.3-1 "+echo,
+	echo := q.either("JT808-8.1-3", "JT808-8.2-3")
+	q.defect("little-endian-reply", "swaps the bytes of the serial number that it answers", "JT808-4.3-1 "+echo,
 		editsResponses(func(r *jt808.Response) { r.Serial = bits.ReverseBytes16(r.Serial) }))
 	q.defect("reply-id-0", "leaves the ID out of a general response", echo, editsResponses(func(r *jt808.Response) { r.To = 0 }))
-	q.defect("result-255", "answers with a result of its own", q.either("8.1-2", "8.2-2"), editsResponses(func(r *jt808.Response) { r.Result = 255 }))
-	q.defect("checksum-not-unescaped", "drops a message whose checksum is escaped", "4.4.2-3",
+	q.defect("result-255", "answers with a result of its own", q.either("JT808-8.1-2", "JT808-8.2-2"), editsResponses(func(r *jt808.Response) { r.Result = 255 }))
+	q.defect("checksum-not-unescaped", "drops a message whose checksum is escaped", "JT808-4.4.2-3",
 		deafTo(func(_ jt808.Frame, packet []byte) bool { return packet[len(packet)-3] == jt808.Escape }))
-	q.defect("unescapes-in-two-passes", "restores 0x7d first, and so takes 0x7d 0x02 in the data for 0x7e", "4.4.2-3",
+	q.defect("unescapes-in-two-passes", "restores 0x7d first, and so takes 0x7d 0x02 in the data for 0x7e", "JT808-4.4.2-3",
 		deafTo(func(f jt808.Frame, _ []byte) bool { return bytes.Contains(f.Content(), []byte{jt808.Escape, 2}) }))
-	q.defect("nine-bit-length", "drops a body of 512 bytes or more", "4.4.3-1", deafTo(func(f jt808.Frame, _ []byte) bool { return len(f.Data) >= 512 }))
-	q.defect("no-sub-packages", "drops sub-packages", "4.4.3-10", deafTo(func(f jt808.Frame, _ []byte) bool { return f.Split }))
-	q.defect("checksum-unchecked", "takes in a message whatever its checksum", "4.4.2-4", func(s *sim.Shim) {
+	q.defect("fails-escaped-messages", "verifies the checksum before it restores the escapes, and answers with a failure", "JT808-4.4.2-3", func(s *sim.Shim) {
+		var escaped *jt808.Header
+		deafTo(func(f jt808.Frame, packet []byte) bool {
+			escaped = nil
+			if !f.ID.IsAnswer() && slices.Contains(packet, jt808.Escape) {
+				escaped = &f.Header
+			}
+			return false
+		})(s)
+		editsFrames(func(f *jt808.Frame) {
+			if escaped != nil && f.ID.IsAnswer() {
+				*f = generalResponse(*f, *escaped, jt808.Failure)
+			}
+		})(s)
+	})
+	q.defect("nine-bit-length", "drops a body of 512 bytes or more", "JT808-4.4.3-1", deafTo(func(f jt808.Frame, _ []byte) bool { return len(f.Data) >= 512 }))
+	q.defect("no-sub-packages", "drops sub-packages", "JT808-4.4.3-10", deafTo(func(f jt808.Frame, _ []byte) bool { return f.Split }))
+	q.defect("checksum-unchecked", "takes in a message whatever its checksum", "JT808-4.4.2-4", func(s *sim.Shim) {
 		s.OnReceive = func(packet []byte) {
 			if f, _ := jt808.DecodeFrame(packet); f.Edition != 0 {
 				s.Peer.Receive(f.Encode())
 			}
 		}
 	})
-	q.defect("one-message-a-read", "takes each read for one whole message", "4.4.2-5", func(s *sim.Shim) {
+	q.defect("one-message-a-read", "takes each read for one whole message", "JT808-4.4.2-5", func(s *sim.Shim) {
 		deafTo(func(f jt808.Frame, _ []byte) bool {
 			return s.Port.Info().SplitIn || s.Port.Info().MergedIn && !f.ID.IsAnswer()
 		})(s)
 	})
-	q.defect("no-wrap", "drops a message whose serial number has wrapped, as an old one", "4.4.3-6", func(s *sim.Shim) {
+	q.defect("no-wrap", "drops a message whose serial number has wrapped, as an old one", "JT808-4.4.3-6", func(s *sim.Shim) {
 		var highest uint16
 		deafTo(func(f jt808.Frame, _ []byte) bool {
 			highest = max(highest, f.Serial)
 			return f.Serial < highest
 		})(s)
 	})
-	q.defect("silent-on-repeats", "does not answer a retransmission", q.either("6.1.1-1", "6.1.2-1"), func(s *sim.Shim) {
+	q.defect("silent-on-repeats", "does not answer a retransmission", q.either("JT808-6.1.1-1", "JT808-6.1.2-1"), func(s *sim.Shim) {
 		var last jt808.Header
 		deafTo(func(f jt808.Frame, _ []byte) bool {
 			repeat := f.Header == last
@@ -186,10 +197,15 @@ func (q quirkSet[P]) addReceiverDefects() {
 			return repeat
 		})(s)
 	})
-	q.defect("silent-on-unknown", "does not answer a message that it does not know", q.either("6.1.1-4", "6.1.2-8"),
+	q.defect("silent-on-unknown", "does not answer a message that it does not know", q.either("JT808-6.1.1-4", "JT808-6.1.2-8"),
 		deafTo(func(f jt808.Frame, _ []byte) bool { return f.ID.LayoutRule(f.Edition) == "" }))
-	q.defect("no-resend-requests", "never asks for a missing sub-package, and confirms only the last one", "7.12-2", confirmsLastPackage)
-	q.defect("resend-by-last-serial", "asks for sub-packages by the wrong serial number", "8.6-2", editsFrames(func(f *jt808.Frame) {
+	q.defect("no-resend-requests", "never asks for a missing sub-package, and confirms only the last one", "JT808-7.12-2", confirmsLastPackage)
+	q.defect("asks-from-0", "counts the sub-packages that it asks for from 0", "JT808-8.6-2", editsFrames(func(f *jt808.Frame) {
+		if f.ID == jt808.IDResendRequest || f.ID == jt808.IDTerminalResendRequest {
+			f.Data[len(f.Data)-1]--
+		}
+	}))
+	q.defect("resend-by-last-serial", "asks for sub-packages by the wrong serial number", "JT808-8.6-2", editsFrames(func(f *jt808.Frame) {
 		if f.ID == jt808.IDResendRequest || f.ID == jt808.IDTerminalResendRequest {
 			f.Data[1] += 2
 		}
@@ -209,12 +225,12 @@ func confirmsLastPackage(s *sim.Shim) {
 }
 
 func (q quirkSet[P]) addTimerDefects() {
-	resend, formula := q.either("6.1.2-2", "6.1.1-2"), q.either("6.1.2-3", "6.1.1-3")
-	q.Defect("no-retransmission", "sends each message once", rules(resend), func(p *P) { q.link(p).retries = func(int) int { return 0 } })
-	q.Defect("doubling-timeout", "doubles its timeout, as other protocols do", rules(formula), func(p *P) {
+	resend, formula := q.either("JT808-6.1.2-2", "JT808-6.1.1-2"), q.either("JT808-6.1.2-3", "JT808-6.1.1-3")
+	q.Defect("no-retransmission", "sends each message once", resend, func(p *P) { q.link(p).retries = func(int) int { return 0 } })
+	q.Defect("doubling-timeout", "doubles its timeout, as other protocols do", formula, func(p *P) {
 		q.link(p).backOff = func(previous time.Duration, _ int) time.Duration { return 2 * previous }
 	})
-	q.Defect("constant-timeout", "never lengthens its timeout", rules(formula), func(p *P) {
+	q.Defect("constant-timeout", "never lengthens its timeout", formula, func(p *P) {
 		q.link(p).backOff = func(previous time.Duration, _ int) time.Duration { return previous }
 	})
 }
@@ -245,6 +261,22 @@ func (q quirkSet[P]) addVariants() {
 				l.respond(m.Header, jt808.Success)
 			}
 		}
+	})
+	q.Variant("confirms-each-package", "gives each sub-package a general response with its own serial number, also those of a media upload", func(p *P) {
+		q.link(p).confirmsPackages = func(jt808.ID) bool { return true }
+	})
+	q.variant("confirms-packages-in-order", "confirms each sub-package by its own serial number, and drops one that comes after a gap", func(s *sim.Shim) {
+		var next uint16
+		deafTo(func(f jt808.Frame, _ []byte) bool {
+			if f.Split && f.Index > max(next, 1) {
+				return true
+			}
+			if f.Split {
+				next = f.Index + 1
+			}
+			return false
+		})(s)
+		withholds(jt808.IDResendRequest, jt808.IDTerminalResendRequest)(s)
 	})
 	q.variant("no-optional-queries", "says that it does not support a query of the time or of its attributes", func(s *sim.Shim) {
 		var query jt808.Header

@@ -77,17 +77,25 @@ func newTerminal(env *sim.Env, dial sim.Dialer) *terminal {
 	t.parameters = []jt808.Parameter{
 		jt808.DWord(jt808.HeartbeatInterval, 30), jt808.DWord(jt808.TCPTimeout, 5), jt808.DWord(jt808.TCPRetries, 3),
 		jt808.DWord(jt808.UDPTimeout, 5), jt808.DWord(jt808.UDPRetries, 3), jt808.DWord(jt808.ReportStrategy, 0),
-		jt808.DWord(jt808.ReportInterval, 20), jt808.DWord(jt808.KeyAlarms, 0), {ID: jt808.Plate, Value: []byte(t.plate())},
+		jt808.DWord(jt808.ReportInterval, 20), jt808.DWord(jt808.KeyAlarms, 0), {ID: jt808.Plate, Value: []byte(Registration(t.phone).Plate)},
 	}
 	return t
 }
 
-func (t *terminal) digits(n int) jt808.String {
-	digits := t.phone.String()
+func lastDigits(phone jt808.Phone, n int) jt808.String {
+	digits := phone.String()
 	return jt808.String(digits[len(digits)-n:])
 }
 
-func (t *terminal) plate() jt808.String { return "\xb2\xe2" + t.digits(9) } // 测, for "test"
+// Registration returns the reference terminal's registration. Its plate starts with 测, for "test".
+func Registration(phone jt808.Phone) *jt808.Register {
+	return &jt808.Register{Maker: "MQDRL", Model: "mqdrill", TerminalID: lastDigits(phone, 7), Colour: 1, Plate: "\xb2\xe2" + lastDigits(phone, 9)}
+}
+
+// Authentication returns the reference terminal's authentication.
+func Authentication(phone jt808.Phone, code jt808.String) *jt808.Authenticate {
+	return &jt808.Authenticate{Code: code, IMEI: "000" + lastDigits(phone, 12), Software: "mqdrill"}
+}
 
 func (t *terminal) parameter(id jt808.ParameterID) uint32 {
 	return t.parameters[slices.IndexFunc(t.parameters, func(p jt808.Parameter) bool { return p.ID == id })].Number()
@@ -113,7 +121,7 @@ func (t *terminal) connect() {
 		t.authenticate()
 		return
 	}
-	t.ask(&jt808.Register{Maker: "MQDRL", Model: "mqdrill", TerminalID: t.digits(7), Colour: 1, Plate: t.plate()}, func(m jt808.Message, err error) {
+	t.ask(Registration(t.phone), func(m jt808.Message, err error) {
 		if r, ok := m.Body.(*jt808.RegisterResponse); ok && r.Result == jt808.Registered {
 			t.code = r.Code
 			t.authenticate()
@@ -124,7 +132,7 @@ func (t *terminal) connect() {
 }
 
 func (t *terminal) authenticate() {
-	t.ask(&jt808.Authenticate{Code: t.parts.code(t.code), IMEI: "000" + t.digits(12), Software: "mqdrill"}, func(m jt808.Message, err error) {
+	t.ask(Authentication(t.phone, t.parts.code(t.code)), func(m jt808.Message, err error) {
 		if err != nil {
 			return
 		}
@@ -160,7 +168,8 @@ func (t *terminal) ask(body jt808.Body, done func(jt808.Message, error)) {
 		timeout, retries = jt808.UDPTimeout, jt808.UDPRetries
 	}
 	t.link.ask(body, t.period(timeout), int(t.parameter(retries)), func(m jt808.Message, err error) {
-		if done(m, err); errors.Is(err, errUnanswered) {
+		done(m, err)
+		if errors.Is(err, errUnanswered) {
 			t.drop(err)
 		}
 	})

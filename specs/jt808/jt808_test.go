@@ -134,23 +134,56 @@ func TestSpecsTakeTurnsOnlyWhenTheyShareATerminal(t *testing.T) {
 
 func TestAHabitOfATerminalFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 	for defect, want := range map[string]string{"short-mileage": "location/extras", "version-0": "header/version"} {
-		suite := *jt808.Suite
-		suite.Reference = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
-			env.Quirks = []string{defect}
-			jt808.Suite.Reference.StartClient(env, dial, action)
-		}}
-		greeted := specs.ReferenceTarget(named("terminal/" + want))
-		greeted.Suite = &suite
-		hello := greeted.Hello(t.Context(), "", nil)
-		for _, spec := range suite.Specs() {
+		for _, spec := range jt808.Suite.Specs() {
 			if spec.Side != codec.Client {
 				continue
 			}
-			j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{defect}}
-			j.Target.Remember(hello)
-			if o := j.Run(t.Context()); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
+			if o := spectest.Run(spec, defect); (o.Verdict == reports.Fail) != strings.HasSuffix(spec.ID, want) {
 				t.Errorf("%s: %s", defect, spectest.Explain(o))
 			}
+		}
+	}
+}
+
+func TestATerminalThatDeclinesASettingHasNotBeenSeenToHoldOne(t *testing.T) {
+	o := spectest.Run(named("terminal/parameters/set"), "declines-settings")
+	if o.Verdict != reports.NA || o.Judged["JT808-7.2.3-1"] == reports.Pass || o.CleanUpErr != nil {
+		t.Errorf("%s (clean-up: %v)", spectest.Explain(o), o.CleanUpErr)
+	}
+}
+
+// The proof lets a variant end a spec as skip or na. These have to be judged in full, in the editions that they have.
+func TestUnusualPlatformsPassEverySpecOfTheirEditions(t *testing.T) {
+	for variant, editions := range map[string]string{"reads-all-as-2013": "jt808/2013/", "confirms-each-package": "jt808/20"} {
+		for _, spec := range jt808.Suite.Specs() {
+			if spec.Side != codec.Server {
+				continue
+			}
+			want := reports.NA
+			if strings.HasPrefix(spec.ID, editions) {
+				want = reports.Pass
+			}
+			if o := spectest.Run(spec, variant); o.Verdict != want {
+				t.Errorf("%s: %s", variant, spectest.Explain(o))
+			}
+		}
+	}
+	if o := spectest.Run(named("2013/loss/partial-success"), "confirms-packages-in-order"); o.Verdict != reports.Pass {
+		t.Error(spectest.Explain(o))
+	}
+}
+
+func TestAnEditionIsLeftOutOnlyIfThePlatformOrTheUserSaysSo(t *testing.T) {
+	for _, c := range []struct {
+		variant, version string
+		want             reports.Verdict
+	}{{"reads-all-as-2013", "any", reports.Pass}, {"only-2013", "2013", reports.Pass}, {"only-2013", "any", reports.Inconclusive}} {
+		hello := &specs.Spec{Suite: jt808.Suite, ID: "jt808/hello", Side: codec.Server, Body: jt808.Suite.Hello}
+		j := specs.Job{Spec: hello, Target: specs.ReferenceTarget(hello), Quirks: []string{c.variant}}
+		j.Target.Params["version"] = c.version
+		o := j.Run(t.Context())
+		if o.Verdict != c.want || c.want != reports.Pass && !strings.Contains(o.Message, "?version=2013") {
+			t.Errorf("%s, version %s: %s", c.variant, c.version, spectest.Explain(o))
 		}
 	}
 }

@@ -10,19 +10,24 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-var watched = slices.Concat(frameRules, ids(`4.2-2 4.4.3-2 4.4.3-3 4.4.3-4 4.4.3-5 4.4.3-7 4.4.3-8 4.4.3-9 7.2.2-1 7.2.2-2 7.12-1
-	8.1-1 8.1-2 8.1-3 8.2-1 8.2-2 8.2-3 8.3-1 8.4-1 8.5-1 8.6-1 8.8-1 8.8-2 8.9-1 8.9-2 8.9-3 8.9-4 8.10-1 8.11-1 8.12-1 8.12-2
-	8.13-1 8.14-1 8.15-1 8.15-2 8.16-1 8.17-1 8.18-1 8.21-1 8.21-2 8.21-3 8.21-4 8.21-5 8.21-6 8.22-1 8.23-1 8.23-2 8.24-1
-	8.25-1 8.26-1 8.27-1 8.48-1 8.48-2 8.51-1 8.52-1 8.61-1`))
+var watched = slices.Concat(frameRules, []string{
+	"JT808-4.2-2", "JT808-4.4.3-2", "JT808-4.4.3-3", "JT808-4.4.3-4", "JT808-4.4.3-5", "JT808-4.4.3-7", "JT808-4.4.3-8", "JT808-4.4.3-9",
+	"JT808-7.2.2-1", "JT808-7.2.2-2", "JT808-7.12-1", "JT808-8.1-1", "JT808-8.1-2", "JT808-8.1-3", "JT808-8.2-1", "JT808-8.2-2",
+	"JT808-8.2-3", "JT808-8.3-1", "JT808-8.4-1", "JT808-8.5-1", "JT808-8.6-1", "JT808-8.8-1", "JT808-8.8-2", "JT808-8.9-1",
+	"JT808-8.9-2", "JT808-8.9-3", "JT808-8.9-4", "JT808-8.10-1", "JT808-8.11-1", "JT808-8.12-1", "JT808-8.12-2", "JT808-8.13-1",
+	"JT808-8.14-1", "JT808-8.15-1", "JT808-8.15-2", "JT808-8.16-1", "JT808-8.17-1", "JT808-8.18-1", "JT808-8.21-1", "JT808-8.21-2",
+	"JT808-8.21-3", "JT808-8.21-4", "JT808-8.21-5", "JT808-8.21-6", "JT808-8.22-1", "JT808-8.23-1", "JT808-8.23-2", "JT808-8.24-1",
+	"JT808-8.25-1", "JT808-8.26-1", "JT808-8.27-1", "JT808-8.48-1", "JT808-8.48-2", "JT808-8.51-1", "JT808-8.52-1", "JT808-8.61-1",
+})
 
 // frameRules are what every frame that decodes has met.
-var frameRules = ids("4.2-1 4.4.1-1 4.4.2-1 4.4.2-2 4.4.3-1 4.4.5-1 B-1")
+var frameRules = []string{"JT808-4.2-1", "JT808-4.4.1-1", "JT808-4.4.2-1", "JT808-4.4.2-2", "JT808-4.4.3-1", "JT808-4.4.5-1", "JT808-B-1"}
 
 // valueRules are what a body that decodes has met besides its layout.
 var valueRules = map[jt808.ID][]string{
-	jt808.IDTerminalResponse: ids("8.1-2"), jt808.IDPlatformResponse: ids("8.2-2"), jt808.IDRegister: ids("4.2-2 8.8-2"),
-	jt808.IDRegisterResponse: ids("4.2-2 8.9-2 8.9-3"), jt808.IDAuthenticate: ids("4.2-2"), jt808.IDSetParameters: ids("8.12-2"),
-	jt808.IDParametersResponse: ids("8.12-2"), jt808.IDText: ids("4.2-2"), jt808.IDLocationBatch: ids("8.48-2"),
+	jt808.IDTerminalResponse: {"JT808-8.1-2"}, jt808.IDPlatformResponse: {"JT808-8.2-2"}, jt808.IDRegister: {"JT808-4.2-2", "JT808-8.8-2"},
+	jt808.IDRegisterResponse: {"JT808-4.2-2", "JT808-8.9-2", "JT808-8.9-3"}, jt808.IDAuthenticate: {"JT808-4.2-2"}, jt808.IDSetParameters: {"JT808-8.12-2"},
+	jt808.IDParametersResponse: {"JT808-8.12-2"}, jt808.IDText: {"JT808-4.2-2"}, jt808.IDLocationBatch: {"JT808-8.48-2"},
 }
 
 // Bounds on what the monitor remembers.
@@ -105,7 +110,8 @@ func (m *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
 		case netem.Packet:
 			for data := range jt808.Frames(e.Data) {
 				frame, err := jt808.DecodeFrame(data)
-				if adrift[e.From] = adrift[e.From] && err != nil; !adrift[e.From] {
+				adrift[e.From] = adrift[e.From] && err != nil
+				if !adrift[e.From] {
 					f.frame(e, frame, err)
 				}
 			}
@@ -115,7 +121,8 @@ func (m *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
 }
 
 func (f *flow) frame(e *netem.Event, frame jt808.Frame, err error) {
-	if f.Illegal(e, err); frame.Edition == 0 {
+	f.Illegal(e, err)
+	if frame.Edition == 0 {
 		f.whole = false // the other side may make something of it
 		return
 	}

@@ -9,15 +9,15 @@ import (
 	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
-// Replay is JT/T 808's part of `mqdrill replay`. Each recorded terminal is played
+// newReplayer is JT/T 808's part of `mqdrill replay`. Each recorded terminal is played
 // by one that we make up and register, or by the one whose credentials are given.
-func Replay(p *replays.Playback) replays.Replayer {
-	return &replayer{p, map[jt808.Phone]*Session{}, map[jt808.Phone][]jt808.String{}}
+func newReplayer(p *replays.Playback) replays.Replayer {
+	return &replayer{p, map[jt808.Phone]*session{}, map[jt808.Phone][]jt808.String{}}
 }
 
 type replayer struct {
 	*replays.Playback
-	standIns map[jt808.Phone]*Session       // by the recorded phone number
+	standIns map[jt808.Phone]*session       // by the recorded phone number
 	issued   map[jt808.Phone][]jt808.String // the codes in the recording
 }
 
@@ -34,13 +34,14 @@ type replayFlow struct {
 	serials string // the kind of the platform's serial numbers
 }
 
-func (r *replayer) standIn(h jt808.Header) *Session {
+func (r *replayer) standIn(h jt808.Header) *session {
 	s := r.standIns[h.Phone]
 	if s != nil {
 		return s
 	}
-	s = &Session{Session: r.Session}
-	switch s.identify(h.Edition); {
+	s = newSession(r.Session)
+	s.identify(h.Edition)
+	switch {
 	case r.Target.Username != "" && len(r.standIns) == 0:
 	case r.Verbatim:
 		s.phone, s.code = h.Phone, ""
@@ -119,7 +120,8 @@ func (f *replayFlow) rewrite(frame *jt808.Frame) bool {
 
 func (f *replayFlow) mapSerial(serial *uint16) bool {
 	live, mapping := replays.Map(f.Playback, f.serials, *serial)
-	if *serial = live; mapping == replays.Unmapped {
+	*serial = live
+	if mapping == replays.Unmapped {
 		f.LeaveOut("it answers a command that the live platform did not send")
 	}
 	return mapping != replays.Unmapped
@@ -156,7 +158,7 @@ func (f *replayFlow) read(a *replays.Answers, m jt808.Message) {
 			case f.Verbatim || f.Target.Password != "":
 				s.code = b.Code
 			default:
-				s.enrol(letter{Message: m})
+				s.keepCode(message{Message: m})
 			}
 		}
 	case *jt808.MediaResponse:

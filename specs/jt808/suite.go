@@ -5,11 +5,10 @@ package jt808
 import (
 	_ "embed" // the catalogue
 	"fmt"
-	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
 	"github.com/mqdrill/mqdrill/netem"
-	sim "github.com/mqdrill/mqdrill/sim/jt808"
+	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -50,11 +49,11 @@ var Suite = specs.Register(&specs.Suite{
 	},
 	Params: map[string][]string{"version": {"any", "2019", "2013"}},
 	Format: jt808.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
-	Reference: sim.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true}",
+	Reference: reference.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true}",
 	Settings: []*specs.Setting{
 		speaks[jt808.Edition2013], speaks[jt808.Edition2019], terminalID, plate, commands, configure,
-		specs.Fixture(sim.UplinkKey, sim.DefaultUplink, "the topic on which our gateway publishes a terminal's messages"),
-		specs.Fixture(sim.DownlinkKey, sim.DefaultDownlink, "the topic from which our gateway takes its commands"),
+		specs.Fixture(reference.UplinkKey, reference.DefaultUplink, "the topic on which our gateway publishes a terminal's messages"),
+		specs.Fixture(reference.DownlinkKey, reference.DefaultDownlink, "the topic from which our gateway takes its commands"),
 	},
 	Actions: []specs.Action{
 		{Name: "connect", Help: "connect"},
@@ -63,45 +62,36 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "upload", Help: "connect and send a message in sub-packages, such as a picture"},
 		{Name: "logout", Help: "connect and log out"},
 	},
-	Hello: hello, OneClient: oneTerminal, Greet: greetTerminal, Replay: replays.Protocol(Replay), Monitor: newMonitor, Watched: watched,
+	Hello: hello, OneClient: oneTerminal, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,
 })
 
 var (
-	dsl                  = specs.NewDSL(Suite, func(s *specs.Session) *Session { return &Session{Session: s} })
-	Describe, ClientSpec = dsl.Describe, dsl.ClientSpec
+	dsl                         = specs.NewDSL(Suite, newSession)
+	describe, clientSpec, cites = dsl.Describe, dsl.ClientSpec, specs.Cites
 )
-
-// ids spells out requirement ids that are given without their "JT808-".
-func ids(short string) []string {
-	full := strings.Fields(short)
-	for i := range full {
-		full[i] = "JT808-" + full[i]
-	}
-	return full
-}
-
-func cites(short string) specs.Traits { return specs.Cites(ids(short)...) }
 
 // oneTerminal reports whether specs must take turns: they share an identity that the user lends, or an operator at the console.
 func oneTerminal(t *specs.Target) bool {
 	return t.Username != "" || t.Values.Text(terminalID) != "" || t.Values.Text(plate) != "" || t.Values.On(commands)
 }
 
-// Spec adds a spec of a platform for each edition, or for those given.
-func Spec(slug, title string, traits specs.Traits, body func(*Session), only ...jt808.Edition) {
-	if only == nil {
-		only = editions
-	}
-	for _, e := range only {
-		dsl.Spec(fmt.Sprintf("%d/%s", e, slug), title, traits.HoldsIf("jt808 terminal", oneTerminal), func(s *Session) {
-			s.use(e)
-			body(s)
-		})
+// editionSpec adds a spec of a platform for one edition.
+func editionSpec(e jt808.Edition, slug, title string, traits specs.Traits, body func(*session)) {
+	dsl.Spec(fmt.Sprintf("%d/%s", e, slug), title, traits.HoldsIf("jt808 terminal", oneTerminal), func(s *session) {
+		s.use(e)
+		body(s)
+	})
+}
+
+// spec adds a spec of a platform for each edition.
+func spec(slug, title string, traits specs.Traits, body func(*session)) {
+	for _, e := range editions {
+		editionSpec(e, slug, title, traits, body)
 	}
 }
 
-// Both adds a spec of platforms and one of terminals. The body gets a connection that is authenticated.
-func Both(slug, title string, traits specs.Traits, body func(*Session, *peer)) {
-	Spec(slug, title, traits, func(s *Session) { body(s, s.login()) })
-	ClientSpec("terminal/"+slug, title, traits, func(s *Session) { body(s, s.terminal()) })
+// eitherSideSpec adds a spec of platforms and one of terminals. The body gets a connection that is authenticated.
+func eitherSideSpec(slug, title string, traits specs.Traits, body func(*session, *peer)) {
+	spec(slug, title, traits, func(s *session) { body(s, s.login()) })
+	clientSpec("terminal/"+slug, title, traits, func(s *session) { body(s, s.device()) })
 }

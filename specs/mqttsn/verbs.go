@@ -284,6 +284,7 @@ func featureOf(m sn.Message) *specs.Setting {
 func (p *peer) prepare(request sn.Message) sn.Message {
 	answer, ok := p.request(request)
 	p.excuseRejection(request, answer)
+	p.excuseLeaving(answer, ok)
 	p.s.Assume(ok && answer.Type == answerTo(request), inAnswerTo(request), "%s", p.Seen(answer, ok))
 	return answer
 }
@@ -295,9 +296,7 @@ func inAnswerTo(request sn.Message) string {
 // expectReaction requires some answer to a request, and leaves it to the caller to judge which.
 func (p *peer) expectReaction(request sn.Message) sn.Message {
 	answer, ok := p.request(request)
-	if answer.Type == sn.DISCONNECT && p.s.Target.Side == codec.Client {
-		p.s.Idle("stayed connected to answer our %s", request.Type)
-	}
+	p.excuseLeaving(answer, ok)
 	p.s.Require(ok, inAnswerTo(request), "%s", p.Silence())
 	return answer
 }

@@ -153,11 +153,19 @@ func (p *peer) subscribedTopicOrSkip(qos sn.QoS) sn.Message {
 	return register
 }
 
+// excuseLeaving skips the spec if, in place of what we waited for, the device has disconnected, or its command has ended without an error.
+func (p *peer) excuseLeaving(m sn.Message, came bool) {
+	if p.gateway != nil && (m.Type == sn.DISCONNECT || !came && p.s.Exited() && !p.s.Errored()) {
+		p.s.Idle("stayed connected for as long as the spec needs")
+	}
+}
+
 // expectResend requires that the device sends an unanswered message again, or else one of some other types.
 func (p *peer) expectResend(first sn.Message, or ...sn.Type) sn.Message {
 	s, since := p.s, p.s.Now()
 	p.drain()
 	again, came := p.Within(s.resendTime(), anyOf(repeating(first), is(or...)))
+	p.excuseLeaving(again, came)
 	s.Require(came, "the "+first.Type.String()+" again (set timing."+retryTime.Key+" if it waits longer)", "it did not come in %v", s.resendTime())
 	s.Note("it retransmitted after %v; 7.2 advises 10 to 15 s", (p.TakenAt - since).Round(100*time.Millisecond))
 	return again

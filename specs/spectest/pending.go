@@ -4,7 +4,5 @@ package spectest
 var pending = map[string]bool{
 	"gateway": true,
 
-	"jt808": true,
-
 	"sparkplug": true,
 }
