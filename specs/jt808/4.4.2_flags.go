@@ -17,7 +17,7 @@ var _ = describe("4.4.2 Flags", func() {
 		{"escape/header", "restores and makes escapes in the header", 0x7d7e},
 		{"escape/lookalike", "does not take an escaped 0x7d before 0x02 for 0x7e", 0x7d02},
 	} {
-		eitherSideSpec(c.slug, c.title, cites("JT808-4.4.2-3").Also("JT808-4.4.2-2"), func(_ *session, p *peer) {
+		eitherSideSpec(c.slug, c.title, cites("JT808-4.4.2-3").Also("JT808-4.4.2-2", "JT808-4.4.5-1"), func(_ *session, p *peer) {
 			p.ping()
 			p.end.Serial = c.serial
 			p.expectUnderstood(p.compose(p.plainRequest()))

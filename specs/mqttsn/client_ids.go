@@ -28,6 +28,7 @@ type pool struct {
 	reserved        int
 	reservedBySpecs int
 	ids             []pooledID
+	lastAnswer      time.Time // to any CONNECT
 }
 
 type pooledID struct {
@@ -70,7 +71,10 @@ type reservation struct {
 func (s *session) reserveClientIDs(count int) {
 	const pause = 20 * time.Millisecond
 	r := &reservation{pool: s.pool(), s: s, count: count}
-	for !r.reserve() {
+	for start := s.Now(); !r.reserve(); {
+		if r.bySpec() == 0 && s.Now()-start > s.Patience() { // a hello has to end promptly
+			s.Inconclusive("all of our client ids are in use")
+		}
 		s.Sleep(pause)
 	}
 	s.clientIDs = r
@@ -132,8 +136,8 @@ func (r *reservation) release() {
 	r.reservedBySpecs -= r.bySpec()
 }
 
-// learn notes whether a CONNECT was answered. If the gateway ignores a new id after it has
-// taken others, its table is full: the pool shrinks to fit, and the spec is tried again.
+// learn notes whether a CONNECT was answered. If the gateway ignores a new id while it answers
+// those that it knows, its table is full: the pool shrinks to fit, and the spec is tried again.
 func (r *reservation) learn(clientID string, answered bool) {
 	if r == nil {
 		return
@@ -141,12 +145,12 @@ func (r *reservation) learn(clientID string, answered bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(r.ids, func(id pooledID) bool { return id.name == clientID })
-	if i < 0 || r.ids[i].answered {
-		return
-	}
-	r.ids[i].answered = answered
-	known := len(slices.DeleteFunc(slices.Clone(r.ids), func(id pooledID) bool { return !id.answered }))
-	if !answered && known > 0 {
+	switch {
+	case i < 0:
+	case answered:
+		r.ids[i].answered, r.lastAnswer = true, r.s.Time()
+	case !r.ids[i].answered && r.s.Time().Sub(r.lastAnswer) < r.s.Patience()/2:
+		known := len(slices.DeleteFunc(slices.Clone(r.ids), func(id pooledID) bool { return !id.answered }))
 		r.size = min(r.size, max(known, smallestPool))
 		r.s.Busy("it ignores the CONNECT of a new client id after %d of ours; %s", known, fullTableAdvice)
 	}
