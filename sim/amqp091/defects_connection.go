@@ -18,6 +18,8 @@ func negotiationDefects(q *sim.Quirks[Broker]) {
 			cmd.Method = &wire.ConnectionOpenOk{}
 			return true
 		}))
+	defect("answers-strangers-in-text", "answers an unknown protocol with a line of text", "AMQP091-4.2.2-2",
+		wrapping(garbling(wire.TypeProtocolHeader, func([]byte) []byte { return []byte("HTTP/1.1 400 Bad Request\r\n\r\n") })))
 	defect("keeps-strangers", "answers an unknown protocol with its own header, and leaves the socket open", "AMQP091-4.2.2-2",
 		wrapping(func(s *sim.Shim) { s.OnClose = func(bool) {} }))
 	defect("ignores-wrong-password", "says nothing to a login that it refuses", "AMQP091-2.2.4-1",

@@ -13,10 +13,13 @@ import (
 // A broker should pause before it drops a failed handshake (4.10.2).
 const pause = 3 * time.Second
 
-func (s *session) unknownHeader(header string) *peer {
+// offerProtocol sends eight octets for a protocol header, and holds that what comes back can be read.
+func (s *session) offerProtocol(header string) *peer {
 	p := s.dial("stranger")
 	p.client.Manual = true
 	p.Send([]byte(header))
+	p.awaitFirst()
+	s.Require(!p.broken, "a protocol header", "something that is neither a header nor a frame")
 	return p
 }
 
@@ -75,9 +78,8 @@ var _ = describe("2.2.4 The connection class", func() {
 		spec("connection/unknown-protocol-"+c.slug, "answers with its own protocol header and closes",
 			cites("connection.start.protocol-name AMQP091-4.2.2-2").Takes(pause), func(s *session) {
 				s.login()
-				p := s.unknownHeader(c.header)
-				a := p.nextAnswer()
-				s.Expect(a).To(beMethod[*wire.ProtocolHeader]())
+				p := s.offerProtocol(c.header)
+				s.Expect(p.nextAnswer()).To(beMethod[*wire.ProtocolHeader]())
 				s.Expect(p.nextAnswer()).To(beRefusal(withoutAWord))
 			})
 	}
@@ -85,7 +87,7 @@ var _ = describe("2.2.4 The connection class", func() {
 	spec("connection/higher-version", "offers no version above the one asked for",
 		cites("connection.start.server-support").Takes(pause), func(s *session) {
 			s.login()
-			a := s.unknownHeader("AMQP\x00\x02\x00\x00").nextAnswer()
+			a := s.offerProtocol("AMQP\x00\x02\x00\x00").nextAnswer()
 			header, _ := a.Method.(*wire.ProtocolHeader)
 			start, _ := a.Method.(*wire.ConnectionStart)
 			lower := header != nil && header.Major < 2 || start != nil && start.VersionMajor < 2

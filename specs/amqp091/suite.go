@@ -81,7 +81,7 @@ var advertised = map[string]*specs.Setting{
 func (s *session) hello() {
 	p := s.dial("client")
 	p.client.Start()
-	s.Await(func() bool { return len(p.Waiting) > 0 || p.Ended() || p.broken })
+	p.awaitFirst()
 	var start *wire.ConnectionStart
 	if len(p.Waiting) > 0 {
 		first := p.Waiting[0].Packet

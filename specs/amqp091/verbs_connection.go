@@ -24,7 +24,7 @@ type peer struct {
 
 	largest     int // of the bodies that we have published
 	lastChannel uint16
-	broken      bool // we have broken its framing, so it cannot be closed in good order
+	broken      bool // one side has broken its framing, so it cannot be closed in good order
 }
 
 // dial connects, and sends nothing yet.
@@ -74,6 +74,11 @@ type closingBoth struct {
 func (h closingBoth) Closed(why error) {
 	h.Handler.Closed(why)
 	h.closed(why)
+}
+
+// awaitFirst waits until the broker has sent anything, readable or not, or has closed the socket.
+func (p *peer) awaitFirst() {
+	p.s.Await(func() bool { return len(p.Waiting) > 0 || p.Ended() || p.broken })
 }
 
 // getOpen ends the spec without a verdict unless the client's handshake succeeds.
