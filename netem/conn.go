@@ -67,6 +67,9 @@ type pipe interface {
 // Conn is our end of a stream, or of an exchange of datagrams with one address.
 // Set it up with Handle, Impair, Aim and Record before its loop next runs.
 type Conn struct {
+	// NotBefore, if set, returns the earliest time at which a packet of ours may leave. It is told of our close as a nil packet.
+	NotBefore func(packet []byte) time.Duration
+
 	ration *ration
 
 	loop    *Loop
@@ -266,6 +269,9 @@ func (c *Conn) note(from codec.Side, text string) {
 func (c *Conn) seal(reset bool) {
 	if !c.sealed {
 		c.sealed = true
+		if c.NotBefore != nil {
+			c.NotBefore(nil)
+		}
 		c.out.behind(func() { c.closePipe(reset) })
 	}
 }

@@ -98,6 +98,7 @@ func (l *lane) carry(data []byte) {
 			l.queued -= len(data)
 			l.carry(data)
 		})
+	case l == &c.out && c.NotBefore != nil && l.holdBack(data):
 	case l.channel != nil:
 		l.impair(data)
 	case l.inFlight > 0 && !c.datagram():
@@ -108,6 +109,17 @@ func (l *lane) carry(data []byte) {
 	default:
 		c.emerge(l.from, data)
 	}
+}
+
+// holdBack reports whether a packet has to wait for [Conn.NotBefore], and then sees to it.
+func (l *lane) holdBack(data []byte) bool {
+	at := l.conn.NotBefore(data)
+	if at <= l.conn.loop.Now() {
+		return false
+	}
+	l.horizon = max(l.horizon, at)
+	l.schedule(at, data)
+	return true
 }
 
 func (l *lane) impair(data []byte) {

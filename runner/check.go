@@ -129,6 +129,7 @@ func (s *captureSource) rerun(path string, target *specs.Target, profile string,
 	if target != nil {
 		line.addURL(target)
 	}
+	line.addStart(s.cmd)
 	line.addFlag("-p", profile)
 	line.addFlag("--keylog", s.keyLog)
 	line.addFlag("--as", strings.Join(s.as, ","))

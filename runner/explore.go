@@ -75,7 +75,7 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 		searching.status.end()
 		for i, f := range report.Findings {
 			if f.File != "" && !*reference {
-				report.Findings[i].Rerun = replayLine(filepath.Join(gate.out, f.File), targets, report.Findings[i], report.Net)
+				report.Findings[i].Rerun = replayLine(cmd, filepath.Join(gate.out, f.File), targets, report.Findings[i], report.Net)
 			}
 		}
 		return gate.end(ctx, report)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -28,6 +29,23 @@ func profileFlag(cmd *cobra.Command) func() (*specs.Profile, error) {
 			return nil, errors.New("--profile is empty")
 		}
 		return specs.LoadProfile(*path)
+	}
+}
+
+// startFlag is [profileFlag] for a command that can run its servers. It adds --start, and what
+// it returns prepares them for [launch.With]. That takes the URLs of the command line, if any.
+func startFlag(cmd *cobra.Command) func(urls []string) (*specs.Profile, error) {
+	load := profileFlag(cmd)
+	line := cmd.Flags().String("start", "", "run the server with `CMD`, watch it and end it; {port}, here and in the URL, is a free port")
+	return func(urls []string) (*specs.Profile, error) {
+		if strings.TrimSpace(*line) == "" && cmd.Flags().Changed("start") {
+			return nil, errors.New("--start is empty")
+		}
+		profile, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return profile, launch.Prepare(profile, *line, urls)
 	}
 }
 

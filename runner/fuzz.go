@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -33,12 +34,12 @@ Use a test instance: a broken packet can crash a broker.`,
 	format := flags.String("codec", "", "fuzz the decoder of `SUITE` in place of a live target")
 	command := flags.String("exec", "", "with --codec, hold the decoder `CMD` against ours")
 	capture := flags.String("from", "", "mix in the clients' packets from the capture `FILE`, with their recorded names")
-	gate, loadProfile, searching := gateFlags(cmd), profileFlag(cmd), searchFlags(cmd, "cases")
+	gate, loadProfile, searching := gateFlags(cmd), startFlag(cmd), searchFlags(cmd, "cases")
 	source := captureFlags(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("codec", completeSuites)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		profile, err := loadProfile()
+		profile, err := loadProfile(args)
 		if err != nil {
 			return err
 		}
@@ -92,11 +93,8 @@ Use a test instance: a broken packet can crash a broker.`,
 			if err := fuzz.Codec(ctx, o, t.Suite, t.Scheme, *command, report); err != nil {
 				report.Problems = append(report.Problems, err.Error())
 			}
-		} else if spoken := meet(ctx, targets, o.Wait, report); len(spoken) > 0 {
-			for _, t := range spoken {
-				t.Learn(t.Probe(ctx, specs.NewPrefix()))
-			}
-			fuzz.Live(ctx, o, spoken, report)
+		} else {
+			launch.With(ctx, targets, o.Wait, report, func() { fuzzLive(ctx, o, targets, report) })
 		}
 		searching.status.end()
 		for i, f := range report.Findings {
@@ -105,13 +103,23 @@ Use a test instance: a broken packet can crash a broker.`,
 				case *command != "":
 					report.Findings[i].Rerun = shownCommand("--exec", *command) + " < " + shellQuote(file)
 				case *format == "":
-					report.Findings[i].Rerun = replayLine(file, targets, f, "")
+					report.Findings[i].Rerun = replayLine(cmd, file, targets, f, "")
 				}
 			}
 		}
 		return gate.end(ctx, report)
 	}
 	return cmd
+}
+
+func fuzzLive(ctx context.Context, o fuzz.Options, targets []*specs.Target, report *reports.Report) {
+	spoken := meet(ctx, targets, o.Wait, report)
+	for _, t := range spoken {
+		t.Learn(t.Probe(ctx, specs.NewPrefix()))
+	}
+	if len(spoken) > 0 {
+		fuzz.Live(ctx, o, spoken, report)
+	}
 }
 
 // meet greets the targets, names them in the report, and returns those that answered.

@@ -51,6 +51,13 @@ func TestAPlantedCrashIsFoundMinimisedAndReplayed(t *testing.T) {
 	judge(t, "replay", saved, withLogin(serve(t, guardedMQTT))).want(0, "did not occur")
 }
 
+func TestFuzzingFindsACrashThatRefusesNobody(t *testing.T) {
+	t.Parallel()
+	m := startMock(t, guardedMQTT, planted((*mock).restartBehindItsPort, "SUBSCRIBE", "UNSUBSCRIBE"))
+	e := judge(t, "fuzz", withLogin(m.URL), "--seed", "1", "--cases", "100", "-j", "4", "-p", brisk(t)).want(1, "as a restart does")
+	judge(t, "replay", filepath.Join(e.dir, e.Findings[0].File), withLogin(m.URL), "-p", brisk(t)).want(1, "after case")
+}
+
 func TestACrashWithNoRestartKeepsItsSuspects(t *testing.T) {
 	t.Parallel()
 	wrap := planted((*mock).crash, "SUBSCRIBE", "UNSUBSCRIBE")

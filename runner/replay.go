@@ -18,6 +18,7 @@ import (
 	"github.com/mqdrill/mqdrill/runner/internal/explore"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -40,12 +41,12 @@ func replayCommand() *cobra.Command {
 	flags.BoolVar(&p.Verbatim, "verbatim", false, "send the recorded client ids, topics and queues, and the requests that change resources")
 	flags.BoolVar(&p.Credentials, "recorded-credentials", false, "send the capture's passwords and tokens to this URL")
 	flags.Var(speedValue{&p.Speed}, "speed", "keep the recorded pace, times this factor; by default each packet goes as soon as it can")
-	gate, loadProfile, source, link, seed := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
+	gate, loadProfile, source, link, seed := gateFlags(cmd), startFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
 
 	gate.writes = slices.Concat(folder.Report, folder.Replay)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		profile, err := loadProfile()
+		profile, err := loadProfile(args[1:])
 		if err != nil {
 			return err
 		}
@@ -74,11 +75,13 @@ func replayCommand() *cobra.Command {
 
 		var live bytes.Buffer
 		p.Job, p.Wait, p.Capture = specs.Job{Seed: *seed, Link: link.Link}, *wait, &live
-		if finding != nil {
-			err = replayFinding(ctx, finding, p, report)
-		} else {
-			err = p.Run(ctx, report)
-		}
+		launch.With(ctx, p.Targets, p.Wait, report, func() {
+			if finding != nil {
+				err = replayFinding(ctx, finding, p, report)
+			} else {
+				err = p.Run(ctx, report)
+			}
+		})
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -27,7 +29,14 @@ func (c *commandLine) addFlag(name, value string) {
 	}
 }
 
-func (c *commandLine) addURL(t *specs.Target) { *c = append(*c, shellURL(t)) }
+func (c *commandLine) addURL(t *specs.Target) { *c = append(*c, shellURL(t.Servers()[0])) }
+
+// addStart repeats a command's --start.
+func (c *commandLine) addStart(cmd *cobra.Command) {
+	if start := cmd.Flag("start"); start != nil {
+		c.addCommand("--start", start.Value.String())
+	}
+}
 
 // addCommand adds a flag whose value is a line for the shell.
 func (c *commandLine) addCommand(flag, line string) {

@@ -31,7 +31,8 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run {URL... | --profile FILE | --listen URL | --reference}",
 		Short: "Certify a broker, a server or a device",
-		Example: `  mqdrill run mqtt://127.0.0.1:1883
+		Example: `  mqdrill run mqtt://127.0.0.1:{port} --start 'mosquitto -p {port}'
+  mqdrill run mqtt://127.0.0.1:1883
   mqdrill run 'mqtt://127.0.0.1?version=3.1.1' --net lossy --only '*/qos2/*'
   mqdrill run -p broker.yaml --known known.txt
   mqdrill run --listen mqtt://127.0.0.1 --exec 'mosquitto_pub -h {host} -p {port} -t t -m hi -q 2'
@@ -47,12 +48,15 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&o.Only, "only", nil, "run only the specs whose id, requirement or test case matches `GLOB`")
 	flags.StringArrayVar(&o.Skip, "skip", nil, "leave out the specs that match `GLOB`")
 	flags.BoolVar(&o.AllCaptures, "captures", false, "write a capture of every spec, not only of those that went wrong")
-	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	gate, loadProfile, link, seed := gateFlags(cmd), startFlag(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, shard, limit := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd)
 	parallel := parallelFlag(cmd, "how many specs run at once; by default, what suits the target")
 
 	cmd.RunE = func(cmd *cobra.Command, urls []string) (err error) {
-		if a.profile, err = loadProfile(); err != nil {
+		if flags.Changed("start") && (a.reference || a.listen != "") {
+			return errors.New("--start runs a server, so it goes with neither --listen nor --reference")
+		}
+		if a.profile, err = loadProfile(urls); err != nil {
 			return err
 		}
 		a.urls = urls
@@ -77,7 +81,7 @@ func runCommand() *cobra.Command {
 		}
 		for i, s := range report.Specs {
 			if s.Verdict != reports.Pass && s.Verdict != reports.NA || len(s.InPassing) > 0 {
-				report.Specs[i].Rerun = a.rerun(s, report, o.Targets)
+				report.Specs[i].Rerun = a.rerun(cmd, s, report, o.Targets)
 			}
 		}
 		return gate.end(ctx, report)
@@ -129,7 +133,7 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 }
 
 // rerun returns the command that runs one spec alone.
-func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Target) string {
+func (a *runArgs) rerun(cmd *cobra.Command, s reports.Spec, r *reports.Report, targets []*specs.Target) string {
 	line := commandLine{"mqdrill", "run"}
 	if i := slices.IndexFunc(targets, func(t *specs.Target) bool { return t.URL == s.Target }); i < 0 {
 		line.add("--reference")
@@ -137,9 +141,10 @@ func (a *runArgs) rerun(s reports.Spec, r *reports.Report, targets []*specs.Targ
 		line.add("--listen")
 		line.addURL(targets[i])
 		line.addCommand("--exec", a.exec)
-	} else if targets[i].Ends == nil { // or else the profile alone names it
+	} else if targets[i].Ends == nil && targets[i].Nodes == nil { // or else the profile alone names it
 		line.addURL(targets[i])
 	}
+	line.addStart(cmd)
 	for _, name := range a.defects {
 		line.addFlag("--defect", name)
 	}

@@ -71,11 +71,12 @@ func (s *searching) begin(gate *gate, profile *specs.Profile, plan string) (sear
 }
 
 // replayLine returns the command that plays a saved finding again.
-func replayLine(file string, targets []*specs.Target, f reports.Finding, net string) string {
+func replayLine(cmd *cobra.Command, file string, targets []*specs.Target, f reports.Finding, net string) string {
 	t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
 	line := commandLine{"mqdrill", "replay"}
 	line.add(file)
 	line.addURL(t)
+	line.addStart(cmd)
 	line.addFlag("-p", t.Profile.Path)
 	line.addFlag("--net", net)
 	return line.String()

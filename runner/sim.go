@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -50,16 +51,24 @@ type measurement func(context.Context, simulate.Options, *reports.Report) error
 
 // measuring adds the flags that sim and bench share, and returns what takes a measurement through the gate.
 func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
-	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	gate, loadProfile, link, seed := gateFlags(cmd), startFlag(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
 	memory := memoryFlag(cmd, 0, "stop when the fleet holds this much; by default 768MiB, and a little for each device")
 	return func(urls []string, m measurement) error {
-		profile, err := loadProfile()
+		profile, err := loadProfile(urls)
 		if err != nil {
 			return err
 		}
 		if len(urls) == 0 {
 			urls = profile.URLs()
+		}
+		var targets []*specs.Target
+		for _, url := range urls {
+			versions, err := specs.ParseURL(url, profile)
+			if err != nil {
+				return err
+			}
+			targets = append(targets, versions...)
 		}
 		report, err := gate.begin(profile)
 		if err != nil {
@@ -69,7 +78,9 @@ func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
 		ctx, cancel := limit()
 		defer cancel()
 		announce := func(text string) { fmt.Fprintln(cmd.OutOrStdout(), text) }
-		if err := m(ctx, simulate.Options{URLs: urls, Profile: profile, Net: link.Spec, Seed: *seed, Wait: *wait, Memory: *memory, Announce: announce}, report); err != nil {
+		options := simulate.Options{URLs: urls, Profile: profile, Net: link.Spec, Seed: *seed, Wait: *wait, Memory: *memory, Announce: announce}
+		launch.With(ctx, targets, *wait, report, func() { err = m(ctx, options, report) })
+		if err != nil {
 			return err
 		}
 		return gate.end(ctx, report)

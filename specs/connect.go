@@ -41,7 +41,7 @@ func (s *Session) DialEndpoint(e netem.Endpoint, label string, h netem.Handler, 
 		s.Sleep(wait)
 	}
 	opening := &opening{Handler: h}
-	c := s.adopt(s.network.Dial(e, s.Target.Scheme.Format), label, opening, faults)
+	c := s.dial(e, label, opening, faults)
 	s.run(netem.Forever, func() bool { return c.Opened() || opening.err != nil })
 	if !c.Opened() {
 		return nil, opening.err
@@ -88,7 +88,7 @@ func (o *opening) Closed(why error) {
 // likes. Each connection is given to made, if that is not nil.
 func (s *Session) Dialer(label string, made func(*netem.Conn), faults ...*netem.Fault) sim.Dialer {
 	return func(h netem.Handler) netem.Port {
-		c := s.adopt(s.network.Dial(s.Target.Endpoint, s.Target.Scheme.Format), label, h, faults)
+		c := s.dial(s.Target.Endpoint, label, h, faults)
 		if made != nil {
 			made(c)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"net/url"
@@ -206,7 +205,7 @@ func (s *Session) startDevice() {
 	case command != "":
 		dev.launch = func() {
 			var err error
-			if dev.process, err = shell.Start(command, s.placeholders(l.Addr()), io.Discard); err != nil {
+			if dev.process, err = shell.Start(command, s.placeholders(l.Addr())); err != nil {
 				s.Inconclusive("cannot start the client: %v", err)
 			}
 			go s.noteExit(dev.process)

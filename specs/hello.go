@@ -66,6 +66,9 @@ func (t *Target) Hello(ctx context.Context, prefix string, announce func(string)
 	if t.Suite.Span != nil {
 		return t.helloEnds(ctx, prefix)
 	}
+	if len(t.Nodes) > 0 {
+		return t.helloNodes(ctx, prefix)
+	}
 	ask := func(ctx context.Context) *Outcome {
 		return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
 	}
@@ -110,6 +113,9 @@ func (t *Target) Probe(ctx context.Context, prefix string) *Outcome {
 
 // Remember keeps what a successful hello showed: the facts, and the time to the first answer.
 func (t *Target) Remember(hello *Outcome) {
+	for _, node := range t.Nodes {
+		node.Remember(hello)
+	}
 	t.Facts = hello.Facts
 	sent := map[*netem.Flow]time.Duration{}
 	for _, e := range hello.Trace.Events {

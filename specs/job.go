@@ -119,7 +119,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 		s.link = j.Link
 	}
 	s.out = &Outcome{
-		Spec: j.Spec, Target: t, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
+		Spec: j.Spec, Target: t, Prefix: s.prefix, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
 		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, breaks: map[int][]string{},
 	}
 	s.watch = NewWatch(t.Suite, t.Values, func(v Violation) {

@@ -29,6 +29,8 @@ type Outcome struct {
 	Epoch    time.Time
 	Trace    netem.Trace
 
+	// Prefix starts every name that the spec created.
+	Prefix string
 	// Connections counts those that the spec made or took.
 	Connections int
 

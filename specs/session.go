@@ -46,6 +46,7 @@ type Session struct {
 	frames    int // how many events there have been
 	abridged  bool
 	deferred  []func()
+	spread    spread
 	device    device
 	reference referencePeer
 }
@@ -83,12 +84,12 @@ const briefPatience = 8 * time.Second
 // Quiet is how long to listen to show that nothing comes. It grows when a server has been slow to answer this spec's logins.
 func (s *Session) Quiet() time.Duration {
 	const mostAdded = 8 * time.Second
-	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.slowest, mostAdded))
+	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.slowest, mostAdded)) + 2*s.settleTime()
 }
 
 // Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
 func (s *Session) Slack() time.Duration {
-	return s.Values.Duration(Tolerance) + s.Target.RTT + 2*s.loop.Lag()
+	return s.Values.Duration(Tolerance) + s.Target.RTT + 2*s.loop.Lag() + 2*s.settleTime()
 }
 
 // Sleep lets exactly d pass, while packets are still handled.

@@ -64,6 +64,7 @@ var (
 	Patience   = Interval("patience", 35*time.Second, "how long a duty with no deadline may take")
 	Quiet      = Interval("quiet", time.Second, "how long a spec listens to show that nothing comes")
 	Tolerance  = Interval("tolerance", 100*time.Millisecond, "the error allowed in a measured time, besides the round trip")
+	Settle     = Interval("settle", 0, "how long a change on one node of a cluster may take to reach the others")
 	DeviceWait = Interval("device_wait", 2*time.Minute, "how long a device may take to act by itself; 10s by default for a command")
 )
 
@@ -80,7 +81,7 @@ var (
 
 // AllSettings returns the suite's settings, with those of every suite.
 func (s *Suite) AllSettings() []*Setting {
-	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, DeviceWait, Heavy}, s.Settings)
+	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, Heavy}, s.Settings)
 }
 
 // Values are settings by key, with their defaults.

@@ -67,8 +67,23 @@ type Target struct {
 }
 
 // ParseURL returns the suites at an address: every version, unless the URL names one.
+// The address of a profile's first node stands for its cluster, once that has been prepared for launch.
 func ParseURL(raw string, profile *Profile) ([]*Target, error) {
-	u, err := splitURL(strings.TrimSpace(raw))
+	if nodes := profile.Nodes; len(nodes) > 0 && nodes[0].Server != nil && nodes[0].URL.Text == raw {
+		return parseCluster(profile)
+	}
+	return parseServer(raw, profile.Port, profile.Server, profile)
+}
+
+// portPlaceholder stays in a target's URL, so that the reports of two runs name the same target.
+const portPlaceholder = "{port}"
+
+func parseServer(raw string, port int, server *shell.Server, profile *Profile) ([]*Target, error) {
+	filled := strings.Replace(raw, ":"+portPlaceholder, ":"+strconv.Itoa(port), 1)
+	if filled != raw && port == 0 {
+		return nil, errors.New("{port} stands for a free port only with --start, or in a node that has a start")
+	}
+	u, err := splitURL(strings.TrimSpace(filled))
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +109,7 @@ func ParseURL(raw string, profile *Profile) ([]*Target, error) {
 				continue
 			}
 		}
-		t := &Target{Suite: suite, Scheme: scheme, Side: codec.Server, Profile: profile, Pacer: pacer}
+		t := &Target{Suite: suite, Scheme: scheme, Side: codec.Server, Profile: profile, Pacer: pacer, Server: server}
 		// A parameter of one version, such as a dialect, picks that version.
 		if err := t.setParams(query); err != nil {
 			wrongParam = cmp.Or(wrongParam, err)
@@ -102,6 +117,9 @@ func ParseURL(raw string, profile *Profile) ([]*Target, error) {
 		}
 		if err := t.setAddress(u); err != nil {
 			return nil, err
+		}
+		if filled != raw {
+			t.URL = strings.Replace(t.URL, ":"+strconv.Itoa(port), ":"+portPlaceholder, 1)
 		}
 		targets = append(targets, t)
 	}
@@ -263,6 +281,8 @@ func (t *Target) Selects(spec *Spec) bool {
 // VersionURL is the target's URL with its suite's version named.
 func (t *Target) VersionURL() string {
 	switch {
+	case len(t.Nodes) > 0:
+		return t.Nodes[0].VersionURL()
 	case t.Suite.Version == "" || t.Params["version"] != "":
 		return t.URL
 	case strings.Contains(t.URL, "?"):

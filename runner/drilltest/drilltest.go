@@ -22,6 +22,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -29,6 +30,8 @@ import (
 type Config struct {
 	// URL is the server, or else $MQDRILL_TARGET. With neither, and none in the profile, it is the built-in reference.
 	URL string
+	// Start is the binary's --start: a line for the shell that runs the server. {port}, in it and in the URL, is a free port.
+	Start string
 	// Profile is a profile's path, or else $MQDRILL_PROFILE.
 	Profile string
 	// Known is the path of a list of accepted failures, or else $MQDRILL_KNOWN.
@@ -83,8 +86,14 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 		return nil, err
 	}
 	var targets []*specs.Target
-	urls := []string{cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET"))}
-	if urls[0] == "" {
+	var urls []string
+	if url := cmp.Or(c.URL, os.Getenv("MQDRILL_TARGET")); url != "" {
+		urls = []string{url}
+	}
+	if err := launch.Prepare(profile, c.Start, urls); err != nil {
+		return nil, err
+	}
+	if urls == nil {
 		urls, r.options.Claimed = profile.URLs(), true
 		if targets, err = specs.Spanning(profile); err != nil {
 			return nil, err

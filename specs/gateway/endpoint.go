@@ -73,7 +73,7 @@ func (e *endpoint) locate(p *specs.Profile) error {
 	}
 	// A fixture may change how a device spells its topics, which the endpoint alone is to say.
 	plain := *p
-	plain.Fixtures = nil
+	plain.Fixtures, plain.Nodes = nil, nil
 	targets, err := specs.ParseURL(url, &plain)
 	if err != nil {
 		return err

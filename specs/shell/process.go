@@ -45,11 +45,15 @@ type Process struct {
 
 	cmd     *exec.Cmd
 	drained chan struct{} // closed when it and all its children have closed their output
+	killed  chan struct{}
 }
 
 // Start starts a line whose placeholders, such as {url}, are filled in from vars. Their values hold nothing
-// that a shell would act on. They are in the environment too, as MQDRILL_URL and so on. log is given all that it prints.
-func Start(line string, vars map[string]string, log io.Writer) (*Process, error) {
+// that a shell would act on. They are in the environment too, as MQDRILL_URL and so on.
+func Start(line string, vars map[string]string) (*Process, error) { return start(line, vars, nil) }
+
+// start with a log starts a server, which lives for as long as a child that its shell has left in the background.
+func start(line string, vars map[string]string, log *log) (*Process, error) {
 	env := os.Environ()
 	for name, value := range vars {
 		line = strings.ReplaceAll(line, "{"+name+"}", value)
@@ -60,7 +64,7 @@ func Start(line string, vars map[string]string, log io.Writer) (*Process, error)
 		return nil, err
 	}
 	defer output.Close()
-	p := &Process{cmd: Command(context.Background(), line), Ended: make(chan struct{}), drained: make(chan struct{})}
+	p := &Process{cmd: Command(context.Background(), line), Ended: make(chan struct{}), drained: make(chan struct{}), killed: make(chan struct{}, 1)}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, output, output
 	// Standard input stays open, as many programs quit at its end.
 	_, err = p.cmd.StdinPipe()
@@ -70,11 +74,21 @@ func Start(line string, vars map[string]string, log io.Writer) (*Process, error)
 	go func() {
 		defer close(p.drained)
 		defer printed.Close()
-		_, _ = io.Copy(io.MultiWriter(&p.Output, log), printed)
+		var to io.Writer = &p.Output
+		if log != nil {
+			to = io.MultiWriter(to, log)
+		}
+		_, _ = io.Copy(to, printed)
 	}()
 	go func() {
 		defer close(p.Ended)
 		_ = p.cmd.Wait() // the state is kept in the command
+		if log != nil && p.cmd.ProcessState.Success() {
+			select {
+			case <-p.drained:
+			case <-p.killed:
+			}
+		}
 		select {
 		case <-p.drained:
 		case <-time.After(time.Second): // it has left a child in the background
@@ -86,6 +100,10 @@ func Start(line string, vars map[string]string, log io.Writer) (*Process, error)
 // Kill ends the process at once, and what its shell left in the background.
 func (p *Process) Kill() {
 	_ = p.cmd.Cancel() // it fails only if all have ended
+	select {
+	case p.killed <- struct{}{}:
+	default:
+	}
 	<-p.Ended
 }
 

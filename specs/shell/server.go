@@ -48,7 +48,7 @@ func (s *Server) Start() error {
 	if s.Line == "" {
 		return nil
 	}
-	p, err := Start(s.Line, nil, &s.log)
+	p, err := start(s.Line, nil, &s.log)
 	if err != nil {
 		return err
 	}

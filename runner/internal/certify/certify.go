@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -36,17 +37,29 @@ func Run(ctx context.Context, o Options, report *reports.Report) error {
 	if r.tasks, report.Filtered, err = o.plan(); err != nil {
 		return err
 	}
+	launch.With(ctx, r.needed(), r.Wait, report, func() { r.certify(ctx) })
+	return nil
+}
+
+func (r *run) certify(ctx context.Context) {
 	r.greet(ctx)
-	if o.Shard.Count > 1 {
-		report.Shard = o.Shard
-		r.tasks, report.Shard.Plan = deal(r.tasks, o.Shard)
+	r.timeRoutes(ctx, r.needed())
+	if r.Shard.Count > 1 {
+		r.report.Shard = r.Shard
+		r.tasks, r.report.Shard.Plan = deal(r.tasks, r.Shard)
 	}
 	width := r.widthWanted()
 	r.Progress.Start(len(r.tasks), r.expected(width))
 	r.began = time.Now()
 	newScheduler(r, width).runAll(ctx)
 	r.gather()
-	return nil
+}
+
+// needed returns the targets that have tasks.
+func (r *run) needed() []*specs.Target {
+	return slices.DeleteFunc(slices.Clone(r.Targets), func(target *specs.Target) bool {
+		return !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.target == target })
+	})
 }
 
 type silent struct{}
@@ -74,10 +87,7 @@ func (r *run) greet(ctx context.Context) {
 			r.report.Targets = append(r.report.Targets, reports.Target{URL: specs.ReferenceURL, Suite: suite.Name, Standard: suite.Standard})
 		}
 	}
-	targets := slices.DeleteFunc(slices.Clone(r.Targets), func(target *specs.Target) bool {
-		return !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.target == target })
-	})
-	greetings := Greet(ctx, targets, r.prefix, r.Wait, r.Progress.Announce)
+	greetings := Greet(ctx, r.needed(), r.prefix, r.Wait, r.Progress.Announce)
 	for _, g := range greetings {
 		t := g.Target
 		switch {
@@ -154,6 +164,10 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	result := o.Report()
 	result.Attempts = t.history
 	quiet := result.Verdict == reports.Pass || result.Verdict == reports.NA || result.Verdict == reports.Skip
+	if !quiet && t.servers() != nil {
+		const lastWords = 100 * time.Millisecond
+		result.Transcript = launch.WithOutput(result.Transcript, o, r.prefix, cmp.Or(t.wentDown, o.Epoch.Add(o.Duration+lastWords)))
+	}
 	if r.Captures != "" && len(o.Trace.Events) > 0 && (r.AllCaptures || !quiet || len(result.InPassing) > 0) {
 		result.Capture = r.capture(t, o)
 	}

@@ -2,6 +2,7 @@ package certify
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -175,6 +176,7 @@ func (s *scheduler) blame(r *round) {
 	}
 	a.outcome.Crash(staysUp, r.outage.Seen)
 	t.crashed, t.failedInCompany, t.closedUnanswered, t.passedAlone = true, false, false, false
+	t.wrongOnCluster, t.wentDown = false, r.outage.Examined
 	s.commit(t, a.outcome)
 	if !s.limited {
 		s.width = s.widest
@@ -197,8 +199,9 @@ func (s *scheduler) reportCrashes() {
 			s.problem("%v; no spec does that alone", o)
 		}
 	}
-	for _, target := range s.Targets {
-		if w := s.watches[target.URL]; w != nil && !w.Holding() && !target.Datagram() && target.Server.Process() == nil {
+	for _, url := range slices.Sorted(maps.Keys(s.watches)) {
+		w := s.watches[url]
+		if target := w.Target(); !w.Holding() && !target.Datagram() && target.Server.Process() == nil {
 			s.note("%s would not keep an idle login through the run, so a quick restart may have gone unnoticed; --start sees every one", target.URL)
 		}
 	}

@@ -65,21 +65,25 @@ type task struct {
 	lastTry   bool          // it is not retried if it is inconclusive
 	recheck   bool          // it has failed, and the try only shows whether it does so alone
 
+	oneNode bool // the recheck is on the first node of its cluster
+
 	// What its tries have shown.
-	tries, refusals  int
-	took             time.Duration
-	paced            bool     // it made us space out connections
-	regrouped        bool     // it was run again beside fewer others
-	undecided        *attempt // an inconclusive try, until it is known whether to run it again
-	cause            *cause   // of the inconclusive try before this one
-	closedUnanswered bool
-	failedOnLink     bool
-	failedInCompany  bool
-	passedAlone      bool
-	crashed          bool           // it brings the target down
-	lost             bool           // its target is gone
-	earlier          *specs.Outcome // the last try, with what the monitor saw in all before it
-	history          []reports.Attempt
+	wrongOnCluster, passedOnOneNode bool
+	wentDown                        time.Time // when the target had, if it has crashed it
+	tries, refusals                 int
+	took                            time.Duration
+	paced                           bool     // it made us space out connections
+	regrouped                       bool     // it was run again beside fewer others
+	undecided                       *attempt // an inconclusive try, until it is known whether to run it again
+	cause                           *cause   // of the inconclusive try before this one
+	closedUnanswered                bool
+	failedOnLink                    bool
+	failedInCompany                 bool
+	passedAlone                     bool
+	crashed                         bool           // it brings the target down
+	lost                            bool           // its target is gone
+	earlier                         *specs.Outcome // the last try, with what the monitor saw in all before it
+	history                         []reports.Attempt
 
 	result *reports.Spec
 	judged map[string]reports.Verdict

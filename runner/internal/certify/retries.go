@@ -48,7 +48,7 @@ func (s *scheduler) causeOf(a *attempt) *cause {
 
 // refill queues what is to run once all else has, and reports whether there was anything.
 func (s *scheduler) refill() bool {
-	for _, more := range []func(){s.retryUndecided, s.retryUnanswered, s.recheckFailure} {
+	for _, more := range []func(){s.retryUndecided, s.retryUnanswered, s.recheckOnOneNode, s.recheckFailure} {
 		if more(); len(s.queue) > 0 {
 			return true
 		}
@@ -77,7 +77,7 @@ func (s *scheduler) retryUndecided() {
 		case c.wasted >= established:
 			a.outcome.Notes = append(a.outcome.Notes, "it was not run again, as "+c.tried+" ended the same way also when it was")
 			s.commit(t, a.outcome)
-			t.undecided = nil
+			t.undecided, t.wrongOnCluster = nil, wrongOnCluster(a.outcome)
 			s.retries.spared++
 			continue
 		case c.wasted+planned[c] >= established:
@@ -100,7 +100,7 @@ func (s *scheduler) noteResult(a attempt) {
 	noteUnwatched(a)
 	t.closedUnanswered = o.ClosedUnanswered
 	t.failedInCompany = o.Verdict == reports.Fail && a.width > 1 && !t.alone && len(s.tasks) > 1 && t.servers() != nil
-	t.took = o.Duration
+	t.took, t.wrongOnCluster = o.Duration, wrongOnCluster(o)
 	switch c := t.cause; {
 	case c == nil:
 	case o.Verdict == reports.Inconclusive:
@@ -146,6 +146,10 @@ func (s *scheduler) recheckFailure() {
 }
 
 func (s *scheduler) rechecked(a attempt) {
+	if a.task.oneNode {
+		a.task.passedOnOneNode = a.outcome.Verdict == reports.Pass
+		return
+	}
 	s.retries.rechecks -= a.outcome.Duration
 	if a.outcome.Verdict == reports.Pass && !a.task.passedAlone {
 		a.task.passedAlone = true

@@ -73,6 +73,7 @@ func (s *scheduler) runAll(ctx context.Context) {
 	}
 	s.reportRetries()
 	s.reportCrashes()
+	s.reportCluster()
 }
 
 // round is the running of tasks until none is left or a server goes down.
@@ -241,6 +242,9 @@ func (r *round) next() int {
 
 func (r *round) start(t *task) {
 	job := specs.Job{Spec: t.spec, Target: t.target, Seed: r.Seed, Link: r.Link, Prefix: r.prefix, Try: t.tries, Announce: r.Progress.Announce, Quirks: r.Quirks}
+	if t.recheck && t.oneNode {
+		job.Target = t.target.Nodes[0]
+	}
 	if t.clean {
 		job.Link = netem.Link{}
 	}

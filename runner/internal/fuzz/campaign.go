@@ -45,6 +45,7 @@ type campaign struct {
 type front struct {
 	cook
 	player
+	lookout  *lookout
 	corpus   []recipe
 	patience time.Duration
 	chores   chores
@@ -60,8 +61,13 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 	}
 	c.Parallel = cmp.Or(c.Parallel, targets[0].Profile.Limits.Parallel, defaultParallel)
 	var fronts []*front
+	lookouts := map[string]*lookout{}
 	for _, t := range targets {
-		f := &front{cook: cook{t, o.Seeds[t.Suite]}, player: player{target: t, link: o.Link, quirks: o.Quirks}, verdicts: map[string]reports.Verdict{}}
+		if lookouts[t.URL] == nil {
+			lookouts[t.URL] = newLookout(ctx, t)
+			defer lookouts[t.URL].stop()
+		}
+		f := &front{lookout: lookouts[t.URL], cook: cook{t, o.Seeds[t.Suite]}, player: player{target: t, link: o.Link, quirks: o.Quirks}, verdicts: map[string]reports.Verdict{}}
 		f.calibrate(ctx, o.Seed)
 		fronts = append(fronts, f)
 	}
@@ -133,21 +139,6 @@ func (f *front) calibrate(ctx context.Context, seed uint64) {
 func (f *front) careful() time.Duration {
 	t := f.cook.target
 	return t.Values.Duration(specs.Quiet)/4 + 4*t.RTT
-}
-
-// health returns the hello that failed, or nil if the target is well.
-func (f *front) health(ctx context.Context) *specs.Outcome {
-	if f.cook.target.Reference {
-		return nil
-	}
-	hello := f.cook.target.Hello(ctx, specs.NewPrefix(), nil)
-	if hello.Trouble == specs.Busy { // our own connections may not have been freed yet
-		hello = f.cook.target.Reach(ctx, specs.NewPrefix(), time.Second)
-	}
-	if hello.Err() == nil {
-		return nil
-	}
-	return hello
 }
 
 // played is a case of a generation and what it drew.

@@ -117,6 +117,8 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 	if err != nil {
 		return err
 	}
+	fr.lookout = newLookout(ctx, t)
+	defer fr.lookout.stop()
 	patience := fr.careful()
 	if len(cases) > 1 {
 		patience /= 4

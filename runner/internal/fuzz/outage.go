@@ -7,25 +7,11 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
-
-// supervised is how long a target with no restart hook is given to come back by itself, if --wait is shorter.
-const supervised = 3 * time.Second
-
-// revive brings the target back, and reports whether it answers.
-func (f *front) revive(ctx context.Context, wait time.Duration) error {
-	t := f.cook.target
-	if t.Restartable() {
-		return t.Restart(ctx, shell.Kill)
-	}
-	return t.Reach(ctx, specs.NewPrefix(), max(wait, supervised)).Err()
-}
 
 // fells plays one case, and returns the hello that failed after it, or nil.
 func (f *front) fells(ctx context.Context, c Case) (*result, *specs.Outcome) {
@@ -113,7 +99,7 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 func outageOf(t *specs.Target, hello *specs.Outcome, res *result) reports.Finding {
 	finding := reports.Finding{
 		Suite: t.Suite.Name, Level: reports.Must, Side: codec.Server.String(), Kind: hang,
-		Acceptable: "the target goes on serving other clients", Seen: "a new login failed: " + hello.Err().Error(),
+		Acceptable: "the target goes on serving other clients", Seen: hello.Err().Error(),
 	}
 	if hello.Trouble == specs.Unreachable || hello.Dropped {
 		finding.Kind = crash

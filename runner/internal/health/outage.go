@@ -28,7 +28,9 @@ const (
 type Outage struct {
 	Target *specs.Target
 	Sign   Sign
-	Seen   string
+	// Examined is when the server had been looked at, and nothing had been done to it yet.
+	Examined time.Time
+	Seen     string
 
 	watch *Watch
 	idle  time.Duration // the age of the younger login that was dropped
@@ -49,6 +51,7 @@ func (o *Outage) Recover(ctx context.Context, connections int, wait time.Duratio
 	if hello.Verdict != reports.Pass {
 		hello = t.Reach(brief, w.prefix, w.beat())
 	}
+	o.Examined = time.Now()
 	if exit := t.Exit(); exit != "" {
 		o.Sign, o.Seen = Exited, exit
 	}
@@ -113,14 +116,16 @@ func (w *Watch) evicts(ctx context.Context, connections int) bool {
 	var logins []login
 	defer func() { release(logins) }()
 	for len(logins) < connections {
-		l, _ := w.target.Login(ctx, w.prefix)
+		brief, cancel := context.WithTimeout(ctx, 3*w.beat()) // a suite may have only so many logins
+		l, _ := w.target.Login(brief, w.prefix)
+		cancel()
 		if l == nil {
 			break
 		}
 		logins = append(logins, login{Login: l})
 	}
 	sleep(ctx, w.beat()/8)
-	if len(logins) == connections && !logins[0].Held(ctx) && logins[len(logins)-1].Held(ctx) {
+	if len(logins) > 1 && !logins[0].Held(ctx) && logins[len(logins)-1].Held(ctx) {
 		return true
 	}
 	w.tested.connections = connections

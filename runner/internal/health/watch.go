@@ -81,6 +81,9 @@ func (w *Watch) Stop() {
 	w.logins = nil
 }
 
+// Target returns the server.
+func (w *Watch) Target() *specs.Target { return w.target }
+
 // Holding reports whether the watch takes up connections of the server's.
 func (w *Watch) Holding() bool { return w.renewal > 0 }
 
