@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/explore"
+	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -33,13 +34,13 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 	defects := flags.StringArray("defect", nil, "with --reference, give the servers the defect or variant `NAME`")
 	only := flags.StringArray("suite", nil, "explore only the suite `NAME`")
 	asSpec := flags.String("spec", "", "print the finding `FILE` as a spec for your own tests, and stop")
-	gate, loadProfile, searching := gateFlags(cmd), profileFlag(cmd), searchFlags(cmd, "histories")
+	gate, loadProfile, searching := gateFlags(cmd), startFlag(cmd), searchFlags(cmd, "histories")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *asSpec != "" {
 			return printSpec(cmd, *asSpec)
 		}
-		profile, err := loadProfile()
+		profile, err := loadProfile(args)
 		if err != nil {
 			return err
 		}
@@ -66,12 +67,15 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 			for _, t := range targets {
 				report.Targets = append(report.Targets, reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
 			}
-		} else {
-			targets = meet(ctx, targets, o.Wait, report)
 		}
-		if len(targets) > 0 {
-			explore.Run(ctx, o, targets, report)
-		}
+		launch.With(ctx, targets, o.Wait, report, func() {
+			if !*reference {
+				targets = meet(ctx, targets, o.Wait, report)
+			}
+			if len(targets) > 0 {
+				explore.Run(ctx, o, targets, report)
+			}
+		})
 		searching.status.end()
 		for i, f := range report.Findings {
 			if f.File != "" && !*reference {

@@ -87,6 +87,7 @@ func TestEveryCommandStartsItsServer(t *testing.T) {
 	for _, args := range [][]string{
 		{"run", url, "--only", "*/ping/*", "-p", brisk(t)},
 		{"fuzz", url, "--cases", "5", "--seed", "1"},
+		{"explore", url, "--cases", "3", "--seed", "1", "-p", brisk(t)},
 		{"bench", url, "--qos", "1", "--time", "50ms", "--rate", "100"},
 		{"replay", "internal/audit/testdata/mosquitto.pcap", "mqtt://127.0.0.1:{port}", "--flow", "1"},
 	} {
