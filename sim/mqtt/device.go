@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
@@ -81,16 +82,31 @@ func (d *device) Close() {
 		c.Close()
 	case c.Version == mqtt.V5 && c.Up:
 		c.Disconnect(&mqtt.Disconnect{Props: mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, 0)}})
+	case c.Up:
+		// The broker has to close first. A connection that overtook the DISCONNECT would set off the will.
+		const patience = 2 * time.Second
+		c.Write(c, &mqtt.Disconnect{})
+		c.Write = func(*Client, mqtt.Packet) {}
+		c.OnDown = func(error) { d.wipe() }
+		c.After(patience, d.wipe)
 	default:
-		// Only a clean connection removes the session.
-		c.Close()
-		clean := *c.asked
-		clean.CleanStart, clean.Will, clean.Props = true, nil, nil
-		w := &wiper{version: c.Version}
-		w.port = c.dial(w)
-		w.timer = c.After(connectTimeout, w.port.Close)
-		w.port.Send(c.Version.Encode(&clean))
+		d.wipe()
 	}
+}
+
+// wipe closes the client and removes its session, which only a clean connection does.
+func (d *device) wipe() {
+	c := d.client
+	if c.closed {
+		return
+	}
+	c.Close()
+	clean := *c.asked
+	clean.CleanStart, clean.Will, clean.Props = true, nil, nil
+	w := &wiper{version: c.Version}
+	w.port = c.dial(w)
+	w.timer = c.After(connectTimeout, w.port.Close)
+	w.port.Send(c.Version.Encode(&clean))
 }
 
 // wiper is a connection that leaves as soon as it is answered.

@@ -99,7 +99,7 @@ func (f *replayFlow) Request(packet []byte) {
 			frame = frame.Set(stomp.HeaderHost, peers.VirtualHost(t.Path))
 		}
 		f.all.login = frame.Without(replayNames...).Without(stomp.HeaderHeartBeat)
-	case !f.Verbatim && strings.HasPrefix(frame.Get(stomp.HeaderDestination), "/queue/"):
+	case !f.Verbatim && mayBeQueue(frame.Get(stomp.HeaderDestination)):
 		frame = f.queue(frame)
 	case frame.Command == stomp.Disconnect:
 		f.Leaving = true
@@ -108,6 +108,11 @@ func (f *replayFlow) Request(packet []byte) {
 		packet = changed
 	}
 	f.Send(packet)
+}
+
+// mayBeQueue reports whether a destination may keep messages. ActiveMQ takes a bare name for a queue's.
+func mayBeQueue(destination string) bool {
+	return strings.HasPrefix(destination, "/queue/") || destination != "" && destination[0] != '/'
 }
 
 // queue notes a queue for the clean-up. RabbitMQ can be told to delete it once it has been idle for ten minutes.

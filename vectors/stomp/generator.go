@@ -73,7 +73,7 @@ func (t *talk) next() stomp.Frame {
 		return stomp.Frame{}
 	case n <= 2:
 		return stomp.New(stomp.Subscribe, stomp.HeaderID, t.open(&t.subscriptions), stomp.HeaderDestination, t.destination,
-			stomp.HeaderAck, vectors.Pick(t.r, t.v.AckModes()...))
+			stomp.HeaderAck, vectors.Pick(t.r, t.v.AckModes()...), exclusive, "true")
 	case n == 3 && len(t.subscriptions) > 0:
 		return stomp.New(stomp.Unsubscribe, stomp.HeaderID, t.end(&t.subscriptions))
 	case n == 4:

@@ -49,6 +49,7 @@ type front struct {
 	corpus   []recipe
 	patience time.Duration
 	chores   chores
+	undone   int // clean-ups that were given up
 	// verdicts hold what the monitor passed, and what confirmed findings broke. The findings' lock guards them.
 	verdicts map[string]reports.Verdict
 }
@@ -87,6 +88,7 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 			}
 			continue
 		}
+		f.undone += f.doChores(ctx, c.Parallel)
 		for _, s := range c.learn(f, played) {
 			confirming.Go(func() { c.confirm(ctx, f, s) })
 		}
@@ -96,7 +98,7 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 	c.found.finish()
 	c.tell()
 	for _, f := range fronts {
-		f.finishChores(ctx, report)
+		f.finishChores(ctx, c.Parallel, report)
 		report.Requirements = append(report.Requirements, f.cook.target.Suite.Requirements(f.verdicts)...)
 	}
 }

@@ -154,7 +154,7 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 	if !slices.ContainsFunc(report.Findings, func(g reports.Finding) bool { return g.Requirement == f.Requirement }) {
 		report.Notes = append(report.Notes, "the saved "+strings.TrimSpace(f.Kind+" "+f.Requirement)+" did not occur")
 	}
-	fr.finishChores(ctx, report)
+	fr.finishChores(ctx, 1, report)
 	report.Requirements = t.Suite.Requirements(fr.verdicts)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -37,14 +38,25 @@ func (k *cook) undo(c Case) (Case, bool) {
 	return undo, true
 }
 
-// chores are the clean-ups that the target did not answer, as when it had crashed.
+// chores are the clean-ups to do again: the target did not answer them, or may not have been done with their case.
 type chores struct {
 	mu      sync.Mutex
 	pending []Case
-	dropped int
 }
 
-const maxChores = 1000
+func (c *chores) add(undo Case) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pending = append(c.pending, undo)
+}
+
+func (c *chores) take() []Case {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pending := c.pending
+	c.pending = nil
+	return pending
+}
 
 // play sends a case, and then removes what it may have left, even if ctx is done.
 func (f *front) play(ctx context.Context, c Case, patience time.Duration, record bool) *result {
@@ -56,43 +68,49 @@ func (f *front) play(ctx context.Context, c Case, patience time.Duration, record
 	if len(undo.Steps) == 0 {
 		return res
 	}
-	// A target that hung up on the case without a word may do the same to its clean-up.
-	cleaned := f.clean(ctx, undo)
-	refused := len(res.replies) == 0 && cleaned.why != nil && !cleaned.unreachable()
-	if len(cleaned.replies) == 0 && !refused {
+	// A busy target may get to the rest of a case only after a clean-up that follows at once.
+	finished := res.answered > 0 || res.why != nil
+	if !finished || !f.clean(ctx, undo) {
 		f.chores.add(undo)
 	}
 	return res
 }
 
-func (f *front) clean(ctx context.Context, undo Case) *result {
-	cleaner := player{target: f.cook.target, brisk: true} // on a clean link
-	return cleaner.play(context.WithoutCancel(ctx), undo, f.careful(), false)
+// clean plays a clean-up on a clean link, and reports whether the target answered. One that hangs up
+// on a broken name has done the same to the case.
+func (f *front) clean(ctx context.Context, undo Case) bool {
+	cleaner := player{target: f.cook.target, brisk: true}
+	res := cleaner.play(context.WithoutCancel(ctx), undo, max(f.careful(), time.Second), false)
+	return len(res.replies) > 0 || res.why != nil && !res.unreachable()
 }
 
-func (c *chores) add(undo Case) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.pending) < maxChores {
-		c.pending = append(c.pending, undo)
-	} else {
-		c.dropped++
+// doChores does them a few at a time, until the target stops answering. It returns how many are left undone.
+func (f *front) doChores(ctx context.Context, parallel int) int {
+	const giveUp = 8
+	var undone, silences atomic.Int64
+	var wg sync.WaitGroup
+	turns := make(chan struct{}, parallel)
+	for _, undo := range f.chores.take() {
+		turns <- struct{}{}
+		wg.Go(func() {
+			if silences.Load() < giveUp && f.clean(ctx, undo) {
+				silences.Store(0)
+			} else {
+				undone.Add(1)
+				silences.Add(1)
+			}
+			<-turns
+		})
 	}
+	wg.Wait()
+	return int(undone.Load())
 }
 
-// finishChores tries each once more, until the target stops answering, and notes what may be left.
-func (f *front) finishChores(ctx context.Context, report *reports.Report) {
-	const giveUp = 3
-	left, silences := f.chores.dropped, 0
-	for _, undo := range f.chores.pending {
-		if silences < giveUp && len(f.clean(ctx, undo).replies) > 0 {
-			silences = 0
-		} else {
-			left, silences = left+1, silences+1
-		}
-	}
-	if left > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("%s may have left a session, a message or a resource on %s, which did not answer the clean-up; their names hold %.7s",
-			reports.Count(left, "case"), f.cook.target.URL, f.chores.pending[0].Prefix))
+// finishChores does the last of them, and notes what may be left.
+func (f *front) finishChores(ctx context.Context, parallel int, report *reports.Report) {
+	f.undone += f.doChores(ctx, parallel)
+	if f.undone > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("%s may have left a session, a message or a resource on %s, which did not answer the clean-up; their names hold \"mqf\"",
+			reports.Count(f.undone, "case"), f.cook.target.URL))
 	}
 }
