@@ -1,7 +1,9 @@
 package amqp10
 
 import (
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/amqp091"
@@ -22,6 +24,10 @@ func (s *session) cleanUp() {
 	}
 	switch {
 	case s.Fact("product") == "RabbitMQ" && strings.HasPrefix(s.addresses[0], rabbitQueue):
+		// An attach that the broker has yet to read, as after Ctrl-C, would make its queue again.
+		s.Wait(time.Second, func() bool {
+			return !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.conn != nil && !p.over() })
+		})
 		s.deleteQueues()
 	case s.sent:
 		last.listen(s.Quiet())
