@@ -213,7 +213,7 @@ func (s *Session) gotThrough() bool {
 func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }
 
 // cleanUpTime bounds the clean-up of a spec that was interrupted.
-const cleanUpTime = 3 * time.Second
+const cleanUpTime = 8 * time.Second
 
 func (s *Session) cleanUp() {
 	if !s.Target.Reference || len(s.deferred) > 0 {
