@@ -9,12 +9,18 @@ import (
 	"github.com/mqdrill/mqdrill/codec/amqp091"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	peers091 "github.com/mqdrill/mqdrill/sim/amqp091"
+	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
 // cleanUp removes what the spec left in its queues. AMQP 1.0 has no way to delete a
 // node, so most brokers' are only emptied; RabbitMQ's are deleted over AMQP 0-9-1.
 func (s *session) cleanUp() {
+	deletes := s.Fact("product") == "RabbitMQ" && strings.HasPrefix(s.addresses[0], rabbitQueue)
+	if deletes {
+		// An attach that the broker has yet to act on, as after Ctrl-C, would make its queue again.
+		s.Wait(4*time.Second, func() bool { return !slices.ContainsFunc(s.peers, (*peer).attaching) })
+	}
 	var last *peer
 	for _, p := range s.peers {
 		if p.conn != nil {
@@ -23,16 +29,25 @@ func (s *session) cleanUp() {
 		}
 	}
 	switch {
-	case s.Fact("product") == "RabbitMQ" && strings.HasPrefix(s.addresses[0], rabbitQueue):
-		// An attach that the broker has yet to read, as after Ctrl-C, would make its queue again.
-		s.Wait(time.Second, func() bool {
-			return !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.conn != nil && !p.over() })
-		})
+	case deletes:
 		s.deleteQueues()
 	case s.sent:
 		last.listen(s.Quiet())
 		s.empty(s.queue())
 	}
+}
+
+// attaching reports whether an attach still awaits its answer.
+func (p *peer) attaching() bool {
+	if p.conn == nil || p.over() {
+		return false
+	}
+	for _, ch := range p.conn.Sessions {
+		if ch.RemoteEnd() == nil && slices.ContainsFunc(ch.Links, func(l *peers.Link) bool { return l.Remote() == nil }) {
+			return true
+		}
+	}
+	return false
 }
 
 // closeLinks closes each link, so that no terminus lingers, and then the connection.
