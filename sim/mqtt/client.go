@@ -336,7 +336,8 @@ func (c *Client) Drop(why error) {
 	}
 	c.Port, c.current, c.Up = nil, nil, false
 	port.Close()
-	if c.closed {
+	if c.closed || c.dial == nil { // its caller opens the next connection
+		c.timer.Stop()
 		return
 	}
 	c.backoff = min(max(2*c.backoff, minBackoff), maxBackoff)

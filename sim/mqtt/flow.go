@@ -39,6 +39,9 @@ func (f *Flow) FreeID() uint16 {
 	return f.lastID
 }
 
+// ContinueIDsAfter makes [Flow.FreeID] go on from an identifier.
+func (f *Flow) ContinueIDsAfter(id uint16) { f.lastID = id }
+
 // InOrder returns the unacknowledged messages in the order in which they are resent.
 func (f *Flow) InOrder() []*Delivery {
 	return slices.SortedFunc(maps.Values(f.Unacked), func(a, b *Delivery) int { return cmp.Compare(a.serial, b.serial) })

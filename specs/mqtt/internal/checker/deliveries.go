@@ -66,7 +66,7 @@ func (c *Checker) released(conn *connection, id uint16) {
 }
 
 func (c *Checker) deliver(conn *connection, p *mqtt.Publish) {
-	conn.resolveAlias(p)
+	conn.aliases[codec.Server].resolve(p)
 	s := conn.session
 	if !strings.HasPrefix(p.Topic, c.root) && c.messages[string(nameOf(p.Payload))] == nil {
 		c.foreign = c.event.Frame
@@ -100,15 +100,18 @@ func (c *Checker) deliver(conn *connection, p *mqtt.Publish) {
 	c.record(s, m, p, why)
 }
 
-func (conn *connection) resolveAlias(p *mqtt.Publish) {
+// aliases are the topics that one side's Topic Aliases stand for.
+type aliases map[uint32]string
+
+func (a *aliases) resolve(p *mqtt.Publish) {
 	switch alias := p.Props.Num(mqtt.TopicAlias, 0); {
 	case alias == 0:
 	case p.Topic == "":
-		p.Topic = conn.aliases[alias]
-	case conn.aliases == nil:
-		conn.aliases = map[uint32]string{alias: p.Topic}
+		p.Topic = (*a)[alias]
+	case *a == nil:
+		*a = aliases{alias: p.Topic}
 	default:
-		conn.aliases[alias] = p.Topic
+		(*a)[alias] = p.Topic
 	}
 }
 
@@ -121,6 +124,8 @@ func (c *Checker) identify(conn *connection, p *mqtt.Publish) *message {
 	switch {
 	case m == nil:
 		c.fail(routed, reports.Corruption, "a payload that was published on "+c.short(p.Topic), "%s got %s", conn.client.name, codec.Brief(p.Payload))
+	case p.Topic == "":
+		c.fail(matchesFilter, reports.Corruption, fmt.Sprintf("%v on its topic, %s", m, c.short(m.Topic)), "%s got it under a Topic Alias that the broker has never set", conn.client.name)
 	case p.Topic != m.Topic:
 		c.fail(matchesFilter, reports.Corruption, fmt.Sprintf("%v on its topic, %s", m, c.short(m.Topic)), "%s got it on %s", conn.client.name, c.short(p.Topic))
 	case !bytes.Equal(p.Payload, m.Payload):
@@ -273,6 +278,7 @@ func distinctFilters(subs []*subscription) (n int) {
 
 // record takes a new copy as proof of routing, and as what was owed.
 func (c *Checker) record(s *session, m *message, p *mqtt.Publish, why reasons) {
+	c.progress++ // even a copy that is not owed shows that the broker is working through a queue
 	if !m.routed.happened() {
 		m.routed = c.now
 		if m.Retain {
@@ -287,11 +293,11 @@ func (c *Checker) record(s *session, m *message, p *mqtt.Publish, why reasons) {
 		}
 	}
 	c.fulfil(&s.duties, m, func(owed *duty) bool {
-		if owed.shelf == nil && p.QoS < owed.qos() {
-			owed.cameAt = p.QoS + 1
-			return false
+		if owed.shelf != nil || owed.resend != nil {
+			return true
 		}
-		return true
+		owed.cameAt, owed.ids = max(owed.cameAt, p.QoS+1), append(owed.ids, p.Props.Only(mqtt.SubscriptionID)...)
+		return owed.met()
 	})
 	if p.QoS > mqtt.QoS0 {
 		s.flight[p.ID] = &delivery{message: m, frame: c.now.frame, qos: p.QoS, excused: shared && p.QoS == mqtt.QoS1}

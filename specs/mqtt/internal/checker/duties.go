@@ -28,8 +28,9 @@ type duty struct {
 	idleMembers map[*session]*connection
 
 	done bool
-	// cameAt is the QoS, plus one, of a copy that came too low.
+	// cameAt is the highest QoS, plus one, of the copies that have come, and ids holds their Subscription Identifiers.
 	cameAt mqtt.QoS
+	ids    mqtt.Properties
 }
 
 // duties are those of one session or group, the oldest first.
@@ -93,11 +94,22 @@ func (d *duty) qos() (highest mqtt.QoS) {
 	return highest
 }
 
+// met reports whether the copies that have come are all that the subscriptions call for.
+func (d *duty) met() bool {
+	return d.cameAt > d.qos() && !slices.ContainsFunc(d.subscriptions, func(sub *subscription) bool {
+		return sub.id != 0 && !sub.ending.happened() && !slices.Contains(d.ids, mqtt.Num(mqtt.SubscriptionID, sub.id)) && (d.idle != nil || min(sub.QoS, d.message.QoS) > mqtt.QoS0)
+	})
+}
+
 // excused reports whether the broker has become free not to deliver.
 func (c *Checker) excused(s *session, d *duty) bool {
 	m := d.message
 	lifetime, expires := m.lifetime()
 	switch {
+	case d.cameAt > 0 && (d.met() || d.cameAt > d.qos() && d.idle != s.online()):
+		return true
+	case d.resend != nil && d.resend.qos == mqtt.QoS2 && !m.ambiguous: // it no longer expires
+		return c.mayHaveEnded(s)
 	case m.ambiguous, expires && c.host.Now()-m.sent.at+tick+c.host.Slack() > lifetime:
 		return true
 	case d.resend != nil:
@@ -181,6 +193,8 @@ func (c *Checker) Due() (requirement string, progress int) {
 
 func (d *duty) rule() rule {
 	switch {
+	case d.cameAt > d.qos():
+		return subscriptionIDs
 	case d.cameAt > 0:
 		return highestQoS
 	case d.resend != nil:
@@ -229,6 +243,8 @@ func (c *Checker) FailOverdue() {
 	for s, d := range c.eachDue {
 		m := d.message
 		switch {
+		case d.cameAt > d.qos():
+			c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s with the identifier of each subscription that it matches", m, s.client.name), "one was missing")
 		case d.cameAt > 0:
 			c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s at QoS %d, the highest of its subscriptions", m, s.client.name, d.qos()), "it came only at QoS %d", d.cameAt-1)
 		case d.resend != nil:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
@@ -64,6 +65,7 @@ func (c *Checker) newMessage(conn *connection, p mqtt.Publish) *message {
 }
 
 func (c *Checker) publish(conn *connection, p *mqtt.Publish) {
+	conn.aliases[codec.Client].resolve(p)
 	if first := conn.session.published[p.ID]; p.Dup && first != nil && bytes.Equal(first.Payload, p.Payload) {
 		first.repeated = first.repeated || p.QoS == mqtt.QoS1
 		return

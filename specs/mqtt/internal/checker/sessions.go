@@ -33,7 +33,7 @@ type connection struct {
 	// withdrew is set by a DISCONNECT that deletes the will.
 	withdrew bool
 
-	aliases      map[uint32]string
+	aliases      [2]aliases                 // by the side that sets them
 	subscribes   map[uint16][]*subscription // those that await a SUBACK
 	unsubscribes map[uint16][]*subscription
 	unanswered   int // the PUBLISH and PUBREL packets that we have not acknowledged yet
@@ -132,6 +132,7 @@ func (c *Checker) resumes(s *session, conn *connection, present bool) bool {
 		return false
 	case c.version != mqtt.V5: // other specs judge the flag, which some brokers get wrong although they keep the session
 		return s.expiry > 0
+	case !present && s.subscriptions == nil: // nothing that a history can see is lost with it
 	case !c.mayHaveEnded(s) && !present:
 		c.fail(sessionKept, reports.Loss, "the session of "+s.client.name+" still there", "Session Present 0")
 	case c.mustHaveEnded(s, conn.opened) && present:

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"math"
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -26,6 +27,13 @@ type client struct {
 	withholding string        // "", "all" or "pubcomp"
 	withheld    []mqtt.Packet // what the reference client has not been shown, and so has not acknowledged
 	unseen      string        // a message at QoS 0 that may not have left yet
+	pings       []func()      // what to call for each PINGRESP that is still to come
+
+	// These are the connection's habits: how it picks packet identifiers, and the topics of its two aliases.
+	ids         string
+	usesAliases bool
+	aliases     [2]string
+
 	// refusal is a packet by which the broker has turned a request down.
 	refusal mqtt.Packet
 	// shortOf is the subscription that a refusal is about, if it is about one.
@@ -39,16 +47,68 @@ func (c *client) inTransit() bool {
 	return c.online() && (c.withholding == "" && c.p.checker.Acknowledging(c.id) || c.unseen != "" && !c.p.checker.Seen(c.unseen))
 }
 
+// start makes a reference client with no session, which follows the connection's habits.
+func (c *client) start() {
+	reference := simmqtt.NewClient(c.p.Env(), nil, simmqtt.ClientConfig{Version: c.p.version})
+	nextID, write := reference.NextID, reference.Write
+	reference.NextID = func(r *simmqtt.Client) uint16 {
+		switch c.ids {
+		case "reused":
+			r.ContinueIDsAfter(0)
+		case "high": // past one byte, and soon through the wrap
+			r.ContinueIDsAfter(math.MaxUint16 - 3)
+			c.ids = ""
+		}
+		return nextID(r)
+	}
+	reference.Write = func(r *simmqtt.Client, packet mqtt.Packet) {
+		if m, ok := packet.(*mqtt.Publish); ok && c.usesAliases && r.Server.TopicAliasMaximum > 0 {
+			packet = c.aliased(*m, r.Server.TopicAliasMaximum)
+		}
+		write(r, packet)
+	}
+	c.reference = reference
+}
+
+// aliased gives a message the lowest or the highest alias, and leaves its topic out if the alias stands for that already.
+func (c *client) aliased(m mqtt.Publish, highest uint16) *mqtt.Publish {
+	slot, alias := 0, uint32(1)
+	if len(m.Topic)%2 == 1 && highest > 1 {
+		slot, alias = 1, uint32(highest)
+	}
+	m.Props = m.Props.With(mqtt.Num(mqtt.TopicAlias, alias))
+	if c.aliases[slot] == m.Topic {
+		m.Topic = ""
+	} else {
+		c.aliases[slot] = m.Topic
+	}
+	return &m
+}
+
+func (c *client) ping() {
+	c.pings = append(c.pings, c.p.ask(c, "MQTT-3.12.4-1", "a PINGRESP"))
+	c.conn.Send(c.p.version.Encode(&mqtt.Pingreq{}))
+}
+
+func (c *client) answerPings(n int) {
+	for ; n > 0 && len(c.pings) > 0; n-- {
+		c.pings[0]()
+		c.pings = c.pings[1:]
+	}
+}
+
 func (c *client) connect(step history.Step) {
 	p := c.p
 	connect := c.connectPacket(step)
 	conn := specs.NewMailbox(p.Session, func(packet []byte) (mqtt.Packet, error) { return p.version.Decode(codec.Server, packet) })
 	c.conn, c.withholding, c.withheld, c.unseen = nil, "", nil, ""
 	if c.reference == nil || connect.CleanStart {
-		c.reference = simmqtt.NewClient(p.Env(), nil, simmqtt.ClientConfig{Version: p.version})
+		c.start()
 		p.requests = slices.DeleteFunc(p.requests, func(r *request) bool { return r.from == c })
 	}
 	c.lasting = c.lasting || step.Has("lasting")
+	c.ids, c.usesAliases, c.aliases = step.Text("ids"), step.Has("uses-aliases"), [2]string{}
+	c.answerPings(len(c.pings))
 	var ack *mqtt.Connack
 	conn.Intercept = func(packet mqtt.Packet) bool {
 		if first, ok := packet.(*mqtt.Connack); ok && ack == nil {
@@ -112,6 +172,8 @@ func withNumber(props mqtt.Properties, id mqtt.PropertyID, step history.Step, ke
 
 func (c *client) receive(packet mqtt.Packet) {
 	switch in := packet.(type) {
+	case *mqtt.Pingresp:
+		c.answerPings(1)
 	case *mqtt.Disconnect:
 		c.refusal = in
 		return
@@ -196,7 +258,9 @@ func (c *client) endIfTroubled() {
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	case slices.Contains([]mqtt.Code{mqtt.QuotaExceeded, mqtt.ServerBusy, mqtt.MessageRateTooHigh}, code):
 		p.Busy("%s was turned away: %s", c.name, seen)
-	case code == mqtt.NotAuthorized || c.refusal != nil && c.refusal.Type() != mqtt.DISCONNECT:
+	case code != mqtt.NotAuthorized && c.refusal != nil && c.refusal.Type() != mqtt.DISCONNECT:
+		p.NA("the broker refused a message of %s's, as it may: %s", c.name, seen)
+	case code == mqtt.NotAuthorized:
 		p.Inconclusive("%s was refused with %s; set fixtures.topic_prefix in a profile to a topic that we may use", c.name, seen)
 	}
 	f := reports.Failure{Requirement: routed, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen}

@@ -88,17 +88,19 @@ func (w *walk) step() {
 		w.online[name] = true
 		add(connects, w.connectOptions()...)
 	case n < 27:
-		add(subscribes, "filter="+history.Pick(r, filters...), w.qos("qos"), w.sometimes5(8, "share=g"),
-			w.sometimes5(6, "no-local"), w.sometimes5(6, "as-published"), w.sometimes5(6, "handling", 1, 2), w.sometimes5(5, "id", 1, 2, 200, 20000))
+		add(subscribes, "filter="+history.Pick(r, filters...), w.qos("qos"), w.sometimes(6, "first="+history.Pick(r, filters...)), w.sometimes5(6, "share=g"),
+			w.sometimes5(6, "no-local"), w.sometimes5(6, "as-published"), w.sometimes5(6, "handling", 1, 2), w.sometimes5(3, "id", 1, 2, 200, 20000))
 	case n < 33:
-		add(unsubscribes, w.subscribedBy(name)...)
+		add(unsubscribes, append(w.subscribedBy(name), w.sometimes(4, "first="+history.Pick(r, filters...)))...)
+	case n < 34:
+		add(pings)
 	case n < 74:
 		add(publishes, w.publishOptions()...)
 	case n < 81:
 		add(withholds, w.sometimes(4, "only=pubcomp"))
 	case n < 86:
 		add(acknowledges, w.sometimes(2, "count=1"))
-	case n == 99 && w.v5 && r.IntN(8) == 0:
+	case n == 99 && r.IntN(8) == 0:
 		w.Add(name, history.Waits, "seconds="+history.Pick(r, "1", "2", "4"))
 	case n < 92:
 		w.online[name] = false
@@ -111,6 +113,7 @@ func (w *walk) step() {
 
 func (w *walk) connectOptions() []string {
 	options := []string{w.sometimes5(4, "receive-maximum", 1, 2, 3), w.sometimes5(12, "packet-size", 200), w.sometimes5(5, "aliases", 1, 3)}
+	options = append(options, w.sometimes(2, "ids="+history.Pick(w.r, "reused", "high")), w.sometimes5(4, "uses-aliases"))
 	if w.r.IntN(3) > 0 {
 		options = append(options, "lasting", w.sometimes5(8, "fresh"), w.sometimes5(10, "expiry", 0, 2))
 	}
@@ -128,6 +131,7 @@ func (w *walk) publishOptions() []string {
 		w.sometimes(5, "count="+history.Pick(r, "2", "3", "6")), w.sometimes(20, "cut="+history.Pick(r, cuts...)),
 		w.sometimes(12, "length="+history.Pick(r, "127", "128", "200", "200", "300", "17000")),
 	}
+	options = append(options, w.sometimes(60, "split"), w.sometimes(40, "empty"))
 	if r.IntN(8) == 0 {
 		options = append(options, "retain", w.sometimes(5, "empty"))
 	}

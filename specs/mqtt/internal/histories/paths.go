@@ -38,6 +38,9 @@ var (
 	everyPath = []history.Dimension{
 		dimension("topic", "a/b", "a//b", "a/"),
 		dimension("filter", "exact", "plus", "hash", "parent"),
+		// How both clients pick packet identifiers, and whether the subscription is the second of its SUBSCRIBE.
+		dimension("ids", "", "ids=reused", "ids=high"),
+		dimension("request", "", "first=b/c"),
 		dimension("session", "clean", "lasting"),
 		// What came before in the subscriber's session.
 		dimension("before", "nothing", "renewed", "resumed", "restarted"),
@@ -50,6 +53,7 @@ var (
 		dimension("options", "", "no-local", "as-published", "id=7"),
 		dimension("limits", "", "receive-maximum=1", "receive-maximum=2", "aliases=2"),
 		dimension("properties", "", "properties"),
+		dimension("aliases", "", "uses-aliases"),
 	}
 	load = dimension("load", "", "count=6", "length=200", "length=20000")
 )
@@ -78,7 +82,7 @@ var paths = []path{
 			dimension("due", "delay", "session-end", "second-try"), dimension("retain", "", "will-retain"), dimension("away", "no", "yes"),
 		})},
 	{name: "shared", promise: "gives a shared subscription's messages to one member", cites: routed, only5: true, write: (*story).shared,
-		dimensions: slices.Concat(anyQoS, []history.Dimension{dimension("member", "stays", "unsubscribes", "leaves", "returns"), dimension("groups", "one", "two")})},
+		dimensions: slices.Concat(anyQoS, []history.Dimension{dimension("member", "stays", "unsubscribes", "leaves", "returns", "is-cut"), dimension("groups", "one", "two")})},
 	{name: "expiring", promise: "delivers what has not expired, and nothing that has", cites: "MQTT-3.3.2-5 " + routed, only5: true, narrow: true, write: (*story).expiring,
 		dimensions: slices.Concat(acknowledged, []history.Dimension{dimension("store", "queue", "retained")})},
 	{name: "oversized", promise: "goes on after a message that is too large for the subscriber", cites: routed, only5: true, narrow: true, write: (*story).oversized,

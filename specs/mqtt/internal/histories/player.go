@@ -110,6 +110,8 @@ func (p *player) take(step history.Step) {
 		c.unsubscribe(step)
 	case publishes:
 		c.publish(step)
+	case pings:
+		c.ping()
 	case withholds:
 		c.withholding = cmp.Or(step.Text("only"), "all")
 	case acknowledges:

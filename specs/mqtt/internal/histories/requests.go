@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -41,11 +42,19 @@ func (c *client) subscribe(step history.Step) {
 			sub.Filter = filter + "/" + strconv.Itoa(i)
 		}
 		request := &mqtt.Subscribe{Filters: []mqtt.Subscription{sub}, Props: withNumber(nil, mqtt.SubscriptionID, step, "id")}
+		if first := p.root + step.Text("first"); step.Has("first") && first != sub.Filter {
+			request.Filters = slices.Insert(request.Filters, 0, mqtt.Subscription{Filter: first})
+		}
 		answered := p.ask(c, "MQTT-3.8.4-1", "a SUBACK")
 		c.reference.Subscribe(request, func(codes []mqtt.Code, _ error) {
 			answered()
-			if len(codes) == 1 && mqtt.QoS(codes[0]) != sub.QoS {
-				c.refusal, c.shortOf = &mqtt.Suback{Codes: codes}, sub
+			if len(codes) != len(request.Filters) {
+				return // the monitor reports it
+			}
+			for i, asked := range request.Filters {
+				if mqtt.QoS(codes[i]) != asked.QoS {
+					c.refusal, c.shortOf = &mqtt.Suback{Codes: codes[i:]}, asked
+				}
 			}
 		})
 		if i%window == window-1 {
@@ -74,7 +83,11 @@ func (c *client) endAsNotGranted(code mqtt.Code) {
 
 func (c *client) unsubscribe(step history.Step) {
 	answered := c.p.ask(c, "MQTT-3.10.4-4", "an UNSUBACK")
-	c.reference.Unsubscribe(&mqtt.Unsubscribe{Filters: []string{c.p.filterOf(step)}}, func([]mqtt.Code, error) { answered() })
+	filters := []string{c.p.filterOf(step)}
+	if step.Has("first") {
+		filters = slices.Insert(filters, 0, c.p.root+step.Text("first"))
+	}
+	c.reference.Unsubscribe(&mqtt.Unsubscribe{Filters: filters}, func([]mqtt.Code, error) { answered() })
 }
 
 // window is how many requests a client has under way. Brokers of 3.1.1 commonly allow 20, and cannot say so.
@@ -91,14 +104,18 @@ func (c *client) publish(step history.Step) {
 	if cut := cutAt(step); cut != nil {
 		c.conn.Aim(cut.Optional())
 	}
+	if step.Has("split") {
+		c.conn.Aim(netem.Split(netem.From(codec.Client, "PUBLISH"), 2).Optional())
+	}
 	for i := 0; i < count && c.online(); i++ {
 		m := p.message(step, i)
 		c.send(m)
 		if (i+1)%window == 0 && (m.QoS != mqtt.QoS1 || (i+1)%(4*window) == 0) {
 			p.settle()
 		}
-		if count > modestCount && p.Now()-began > 2*p.Patience() {
-			p.Skip("raise timing.patience in a profile: the broker took %d of %d messages in twice that time", i, count)
+		spent := p.Now() - began
+		if needed := spent / time.Duration(i+1) * time.Duration(count); count > modestCount && spent > p.Patience()/4 && needed > 2*p.Patience() {
+			p.Skip("raise timing.patience in a profile: at its pace the broker would take more than twice that for %d messages", count)
 		}
 	}
 }
@@ -162,6 +179,9 @@ func (p *player) message(step history.Step, i int) *mqtt.Publish {
 	m.Payload = []byte(p.newName())
 	if step.Has("properties") {
 		m.Props = p.properties(m.Payload)
+		if !step.Has("length") { // or else the payload is no text
+			m.Props = append(m.Props, mqtt.Num(mqtt.PayloadFormat, 1))
+		}
 	}
 	m.Props = withNumber(m.Props, mqtt.MessageExpiry, step, "expiry")
 	if length := step.Int("length", 0); length > 0 {

@@ -33,7 +33,11 @@ func (s *story) connect(options ...string) {
 	if s.lasting {
 		options = append([]string{"lasting"}, options...)
 	}
-	s.Add("sub", connects, append(options, s.is["limits"])...)
+	s.Add("sub", connects, append(options, s.is["limits"], s.is["ids"])...)
+}
+
+func (s *story) connectPublisher(options ...string) {
+	s.Add("pub", connects, append(options, s.is["ids"], s.is["aliases"])...)
 }
 
 // end ends a client's connection. With a takeover, its next connection does that.
@@ -55,7 +59,7 @@ func (s *story) leave() {
 // subscribe brings the subscriber through what came before to its subscription, with the bystander around it.
 func (s *story) subscribe(connectOptions ...string) {
 	filter := "filter=" + s.filter()
-	subscription := []string{filter, "qos=" + s.is["granted"], s.is["options"], s.share}
+	subscription := []string{filter, "qos=" + s.is["granted"], s.is["options"], s.is["request"], s.share}
 	s.Add("other", connects)
 	if s.is["bystander"] == "near" {
 		s.Add("other", subscribes, "filter=b/# qos=1")
@@ -104,7 +108,7 @@ func (s *story) publish(client string, options ...string) {
 
 func (s *story) live() {
 	s.subscribe()
-	s.Add("pub", connects)
+	s.connectPublisher()
 	if s.is["publisher"] == "self" {
 		s.publish("sub", s.is["load"])
 	}
@@ -122,7 +126,7 @@ func (s *story) live() {
 func (s *story) queued() {
 	s.lasting = true
 	s.subscribe()
-	s.Add("pub", connects)
+	s.connectPublisher()
 	s.comeBack(func() {
 		s.leave()
 		s.publish("pub", s.is["load"])
@@ -150,7 +154,7 @@ func (s *story) in5(option string) string {
 func (s *story) resent() {
 	s.lasting = true
 	s.subscribe()
-	s.Add("pub", connects)
+	s.connectPublisher()
 	s.comeBack(func() {
 		if s.is["withheld"] == "pubcomp" && s.is["published"] == "2" && s.is["granted"] == "2" {
 			s.Add("sub", withholds, "only=pubcomp")
@@ -186,9 +190,10 @@ func (s *story) republished() {
 		if s.is["published"] == "1" && cut != "publish" {
 			cut = "ack"
 		}
-		s.Add("pub", connects, "lasting")
+		s.connectPublisher("lasting")
+		s.Add("pub", subscribes, "filter=b/b qos=1") // some brokers keep only a session that has a subscription
 		s.publish("pub", s.is["load"], "cut="+cut)
-		s.Add("pub", connects, "lasting")
+		s.connectPublisher("lasting")
 		s.publish("pub")
 	})
 }
@@ -196,7 +201,7 @@ func (s *story) republished() {
 func (s *story) retained() {
 	s.Add("witness", connects) // its copy proves that the broker has dealt with a message
 	s.Add("witness", subscribes, "filter="+s.is["topic"], "qos=1")
-	s.Add("pub", connects)
+	s.connectPublisher()
 	if s.is["earlier"] == "replaced" || s.is["earlier"] == "cleared" {
 		s.publish("pub", "retain")
 	}
@@ -206,7 +211,7 @@ func (s *story) retained() {
 		s.publish("pub")
 	}
 	s.end("pub", s.is["ending"])
-	s.Add("pub", connects)
+	s.connectPublisher()
 	s.subscribe()
 	if s.is["earlier"] == "cleared" {
 		s.publish("pub", "retain empty")
@@ -243,7 +248,7 @@ func (s *story) will() {
 		s.Add("pub", connects, session)
 	})
 	s.Add("pub", isCut) // this connection has no will
-	s.Add("pub", connects)
+	s.connectPublisher()
 	s.subscribeLate()
 }
 
@@ -268,7 +273,7 @@ func (s *story) delayedWill() {
 		}
 		s.Add("pub", history.Waits, "seconds=3")
 	})
-	s.Add("pub", connects)
+	s.connectPublisher()
 	s.subscribeLate()
 }
 
@@ -276,15 +281,20 @@ func (s *story) shared() {
 	subscription := "filter=" + s.filter() + " share=g"
 	s.share = "share=g"
 	s.subscribe()
-	s.Add("member", connects, map[string]string{"returns": "lasting"}[s.is["member"]])
+	s.Add("member", connects, map[string]string{"returns": "lasting", "is-cut": "lasting"}[s.is["member"]])
 	s.Add("member", subscribes, subscription, "qos="+s.is["granted"])
 	if s.is["groups"] == "two" {
 		s.Add("rival", connects)
 		s.Add("rival", subscribes, "filter="+s.filter(), "share=h qos=1")
 	}
-	s.Add("pub", connects)
+	s.connectPublisher()
+	if s.is["member"] == "is-cut" {
+		s.Add("member", withholds)
+	}
 	s.publish("pub", "count=4")
 	switch s.is["member"] {
+	case "is-cut":
+		s.Add("member", isCut)
 	case "unsubscribes":
 		s.Add("member", unsubscribes, subscription)
 	case "leaves", "returns":
@@ -294,7 +304,7 @@ func (s *story) shared() {
 }
 
 func (s *story) expiring() {
-	s.Add("pub", connects)
+	s.connectPublisher()
 	if s.is["store"] == "retained" {
 		s.publish("pub", "retain expiry=1")
 		s.Add("pub", publishes, "topic=a/c qos=1 retain expiry=600")
@@ -315,7 +325,7 @@ func (s *story) expiring() {
 
 func (s *story) oversized() {
 	const limit, over = "packet-size=200", "length=220"
-	s.Add("pub", connects)
+	s.connectPublisher()
 	switch s.is["store"] {
 	case "retained":
 		s.publish("pub", "retain", over)

@@ -25,6 +25,7 @@ const (
 	publishes    = "publishes"
 	withholds    = "withholds"    // it stops acknowledging what it gets
 	acknowledges = "acknowledges" // it catches up, with all or with some
+	pings        = "pings"
 	disconnects  = "disconnects"
 	isCut        = "is-cut"
 	isReset      = "is-reset"
@@ -41,12 +42,13 @@ const (
 func vocabulary(v mqtt.Version) history.Vocabulary {
 	flag, qos, count := history.Flag, history.Between(0, 2), history.Between(1, mostMessages)
 	words := history.Vocabulary{
-		connects:     {"lasting": flag, "will": topicName, "will-qos": qos, "will-retain": flag},
-		subscribes:   {"filter": topicFilter, "qos": qos, "count": history.Between(1, 10_000)},
-		unsubscribes: {"filter": topicFilter},
+		connects:     {"lasting": flag, "will": topicName, "will-qos": qos, "will-retain": flag, "ids": history.OneOf("reused", "high")},
+		subscribes:   {"filter": topicFilter, "qos": qos, "count": history.Between(1, 10_000), "first": topicFilter},
+		unsubscribes: {"filter": topicFilter, "first": topicFilter},
+		pings:        {},
 		publishes: {
 			"topic": topicName, "qos": qos, "retain": flag, "empty": flag, "length": history.Between(1, longest),
-			"count": count, "spread": flag, "cut": history.OneOf(cuts...),
+			"count": count, "spread": flag, "split": flag, "cut": history.OneOf(cuts...),
 		},
 		withholds:    {"only": history.OneOf("pubcomp")},
 		acknowledges: {"count": count},
@@ -60,7 +62,7 @@ func vocabulary(v mqtt.Version) history.Vocabulary {
 	interval, group := history.Between(1, sessionLife), history.OneOf("g", "h")
 	for verb, options := range (history.Vocabulary{
 		connects: {
-			"fresh": flag, "expiry": history.Between(0, sessionLife), "will-delay": interval, "will-properties": flag,
+			"fresh": flag, "expiry": history.Between(0, sessionLife), "will-delay": interval, "will-properties": flag, "uses-aliases": flag,
 			"receive-maximum": history.Between(1, 65535), "packet-size": history.Between(150, longest), "aliases": history.Between(1, 65535),
 		},
 		subscribes:   {"share": group, "no-local": flag, "as-published": flag, "handling": history.Between(0, 2), "id": history.Between(1, 1<<28-1)},
@@ -109,7 +111,7 @@ func featureOf(v mqtt.Version, o history.Option) string {
 		if v == mqtt.V5 {
 			return featureRetain
 		}
-	case "filter":
+	case "filter", "first":
 		if mqtt.HasWildcard(o.Value) {
 			return featureWildcards
 		}
