@@ -140,3 +140,16 @@ func TestGinkgoReportsEachSpec(t *testing.T) {
 		t.Errorf("the JUnit report has no steps:\n%s", xml)
 	}
 }
+
+func TestSpecsThatRunAloneDoSoUnderGinkgosProcesses(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), "go", "run", "github.com/onsi/ginkgo/v2/ginkgo", "--procs=3", "--no-color",
+		"--output-dir", dir, "--junit-report=junit.xml", os.Args[0], "--", "-test.run=^TestSuite$")
+	cmd.Env = append(os.Environ(), serve(t), "SEAT="+filepath.Join(dir, "seat"), file(t, "MQDRILL_KNOWN", "echo/say/short"))
+	output, _ := cmd.CombinedOutput()
+	xml, _ := os.ReadFile(filepath.Join(dir, "junit.xml"))
+	if !strings.Contains(string(output), "6 Passed") || !strings.Contains(string(xml), "no longer failing") || cmd.ProcessState.Success() {
+		t.Errorf("want 6 passes and a stale line:\n%s\n%s", output, xml)
+	}
+}
