@@ -166,11 +166,13 @@ func (c *causes) describe(cause *Cause, rules map[requirementKey]string) {
 	}
 	side := cmp.Or(s.Side, "peer")
 	rule := rules[requirementKey{s.Suite, f.Requirement}]
+	onTrial := func(f Failure) bool {
+		return !f.InPassing && (f.Impact == Crash || f.Unenforced || slices.Index(s.Requirements, f.Requirement) == 0)
+	}
 	switch {
 	case c.report.Simulation != nil:
 		cause.Summary = "The threshold " + f.Acceptable + " is missed: " + f.Seen
-	case best.Entry < len(c.report.Specs) && !f.Monitor && slices.Index(s.Requirements, f.Requirement) <= 0,
-		best.Entry < len(c.report.Specs) && !f.Monitor && len(best.Failures) > 1:
+	case best.Entry < len(c.report.Specs) && slices.ContainsFunc(best.Failures, onTrial):
 		// A spec's title says what a sound target does about the first requirement that it cites.
 		cause.Summary = cause.Impact.effect(side) + ", whereas a sound " + side + " " + s.Title
 	case rule != "":

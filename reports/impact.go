@@ -46,7 +46,10 @@ func (i Impact) effect(side string) string {
 	case Corruption:
 		return "Data is changed, repeated or out of order"
 	case Interop:
-		return "Sound peers get a wrong answer or packet"
+		if side == "server" {
+			return "A client is refused or gets a wrong packet"
+		}
+		return "The other side gets a wrong packet, or none"
 	case Leniency:
 		return "Illegal input is let through"
 	}

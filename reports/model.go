@@ -146,7 +146,7 @@ type Failure struct {
 	Seen       string `json:"seen"`
 	// Monitor is set when a monitor rule found it, and so `check` finds it in the capture.
 	Monitor bool `json:"monitor,omitempty"`
-	// AtMS is the time of the transcript's last event when it was found.
+	// AtMS is when the spec's body found it, in the transcript's time. A monitor marks a line instead.
 	AtMS float64 `json:"at_ms,omitempty"`
 	// InPassing is set when the spec does not cite the requirement.
 	InPassing bool   `json:"in_passing,omitempty"`

@@ -97,7 +97,7 @@ func (s *Session) fail(f reports.Failure) {
 			level, impact = level.Stronger(r.Level), impact.Worse(r.Impact)
 		}
 	}
-	f.Impact = cmp.Or(f.Impact, impact)
+	f.Impact, f.AtMS = cmp.Or(f.Impact, impact), milliseconds(s.Now())
 	for _, id := range ids {
 		f.Requirement, f.Level = id, spec.Suite.requirement(id).Level
 		// A sender's rule weighs on the receiver only as much as its duty to refuse does.
@@ -126,6 +126,7 @@ func (s *Session) check(written string, f *reports.Failure) {
 		}
 		r, broken := s.job.Spec.Suite.requirement(id), *f
 		broken.Requirement, broken.Level, broken.Impact = id, r.Level, cmp.Or(f.Impact, r.Impact)
+		broken.AtMS = milliseconds(s.Now())
 		s.out.fail(broken)
 	}
 }

@@ -69,12 +69,8 @@ func (o *Outcome) fail(f reports.Failure) bool {
 		return false
 	}
 	f.InPassing = f.Monitor && !slices.Contains(o.Spec.Requirements(), f.Requirement)
-	if n := len(o.Trace.Events); n > 0 && f.AtMS == 0 {
-		last := &o.Trace.Events[n-1]
-		f.AtMS = Line(nil, &netem.Event{At: last.At}).AtMS
-		if o.breaks != nil && o.breaks[last.Frame] == nil { // so that a long transcript keeps what leads up to it
-			o.breaks[last.Frame] = []string{}
-		}
+	if n := len(o.Trace.Events); n > 0 && !f.Monitor && o.breaks != nil && o.breaks[o.Trace.Events[n-1].Frame] == nil {
+		o.breaks[o.Trace.Events[n-1].Frame] = []string{} // so that a long transcript keeps what leads up to it
 	}
 	o.Failures = append(o.Failures, f)
 	return true
@@ -98,6 +94,7 @@ func (o *Outcome) conclude(end ending, watched map[string]reports.Verdict) {
 // weigh lets the failures decide the verdict. A warning does not hide that the spec was left unfinished.
 // A breach in passing decides nothing: the report charges it once, however many specs saw it.
 func (o *Outcome) weigh() {
+	o.agreeOnLeniency()
 	rank := func(f reports.Failure) int {
 		if f.InPassing {
 			return slices.Index(reports.Levels, f.Level) - len(reports.Levels)
@@ -112,6 +109,23 @@ func (o *Outcome) weigh() {
 	unfinished := o.Verdict == reports.Skip || o.Verdict == reports.Inconclusive
 	if o.Verdict != reports.Error && (worst.Level == reports.Must || !unfinished) {
 		o.Verdict, o.Message = worst.Level.Broken(), worst.String()
+	}
+}
+
+// agreeOnLeniency lets the monitor say that illegal input was let through, where the body has only the default impact for the same rule.
+func (o *Outcome) agreeOnLeniency() {
+	for _, f := range o.Failures {
+		lenient := func(g reports.Failure) bool {
+			return g.Monitor && g.Impact == reports.Leniency && g.Requirement == f.Requirement
+		}
+		if f.Monitor || f.Impact != reports.Interop || !slices.ContainsFunc(o.Failures, lenient) {
+			continue
+		}
+		for i, g := range o.Failures {
+			if !g.Monitor && g.Seen == f.Seen { // one event may break several rules
+				o.Failures[i].Impact = reports.Leniency
+			}
+		}
 	}
 }
 

@@ -15,7 +15,7 @@ const shownBytes = 96
 
 // Line words an event, whose secrets must have been overwritten. With no format, packets are just bytes.
 func Line(format codec.Format, e *netem.Event) reports.Line {
-	l := reports.Line{AtMS: float64(e.At.Round(10*time.Microsecond)) / float64(time.Millisecond), Kind: reports.LineNote, Text: e.Note}
+	l := reports.Line{AtMS: milliseconds(e.At), Kind: reports.LineNote, Text: e.Note}
 	if e.Flow != nil {
 		l.Flow, l.Label, l.From = e.Flow.ID, e.Flow.Label, e.From.String()
 	}
@@ -47,6 +47,10 @@ func Line(format codec.Format, e *netem.Event) reports.Line {
 		l.From = ""
 	}
 	return l
+}
+
+func milliseconds(d time.Duration) float64 {
+	return float64(d.Round(10*time.Microsecond)) / float64(time.Millisecond)
 }
 
 // Transcript words a trace in about limit lines: its start, its end, and what

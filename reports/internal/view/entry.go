@@ -92,7 +92,7 @@ func (e *Entry) Marked(failures []reports.Failure) []reports.Line {
 		if place <= 0 {
 			place = len(lines)
 		}
-		mark := reports.Line{AtMS: lines[place-1].AtMS, Kind: reports.LineNote, Text: text}
+		mark := reports.Line{AtMS: max(f.AtMS, lines[place-1].AtMS), Kind: reports.LineNote, Text: text}
 		if f.Requirement != "" {
 			mark.Breaks = []string{f.Requirement}
 		}
