@@ -40,7 +40,7 @@ type causes struct {
 	byRule  map[breach]*Cause
 }
 
-// FindCauses groups the failures by the requirements that they break and their impact, the worst first.
+// FindCauses groups the failures by the requirement that they break and their impact, the worst first.
 func (r *Report) FindCauses() []Cause {
 	c := causes{report: r, entries: r.Entries(), byKey: map[string]*Cause{}, byRule: map[breach]*Cause{}}
 	// The specs' own checks come first, so that what a monitor saw of the same bug can join them.
@@ -94,22 +94,22 @@ func events(failures []Failure, monitor bool) (all [][]Failure) {
 
 func (c *causes) add(entry int, event []Failure) {
 	s := &c.entries[entry]
-	var ids []string
+	cause := c.sameBug(entry, event)
+	keys := c.keys(entry, event)
+	for _, key := range keys {
+		cause = cmp.Or(cause, c.byKey[key])
+	}
+	if cause == nil {
+		cause = &Cause{Impact: event[0].Impact, Suite: s.Suite, Side: s.Side, Requirements: []string{}, Specs: []string{}}
+		c.all = append(c.all, cause)
+	}
+	for _, key := range keys {
+		c.byKey[key] = cmp.Or(c.byKey[key], cause)
+	}
 	for _, f := range event {
 		if f.Requirement != "" {
-			ids = append(ids, f.Requirement)
+			cause.Requirements = union(cause.Requirements, []string{f.Requirement})
 		}
-	}
-	key := []string{s.Suite, s.Side, string(event[0].Impact), strings.Join(slices.Sorted(slices.Values(ids)), " ")}
-	if len(ids) == 0 {
-		key = append(key, s.ID)
-	}
-	cause := cmp.Or(c.sameBug(entry, event), c.byKey[strings.Join(key, "\n")])
-	if cause == nil {
-		cause = &Cause{Impact: event[0].Impact, Suite: s.Suite, Side: s.Side, Requirements: list(ids), Specs: []string{}}
-		c.all, c.byKey[strings.Join(key, "\n")] = append(c.all, cause), cause
-	}
-	for _, f := range event {
 		cause.Level = cause.Level.Stronger(f.Level)
 		c.byRule[s.breach(f)] = cmp.Or(c.byRule[s.breach(f)], cause)
 	}
@@ -121,6 +121,26 @@ func (c *causes) add(entry int, event []Failure) {
 		cause.Specs = union(cause.Specs, []string{s.ID})
 	}
 	cause.Evidence = append(cause.Evidence, Evidence{entry, event})
+}
+
+// keys are what an event may have in common with another of the same bug: its first requirement, or the title of its spec.
+// The duty to refuse is one for all illegal input, so there the rule that we broke counts too.
+func (c *causes) keys(entry int, event []Failure) []string {
+	s, first := &c.entries[entry], event[0]
+	kind := s.Suite + "\n" + s.Side + "\n" + string(first.Impact) + "\n"
+	if first.Requirement == "" || first.Impact == Crash {
+		return []string{kind + s.ID}
+	}
+	rules := first.Requirement
+	for _, f := range event {
+		if f.Unenforced {
+			rules += " " + f.Requirement
+		}
+	}
+	if first.Monitor || entry >= len(c.report.Specs) || slices.Index(s.Requirements, first.Requirement) != 0 {
+		return []string{kind + rules}
+	}
+	return []string{kind + rules, kind + s.Title}
 }
 
 func (c *Cause) shownBy(entry int) int {

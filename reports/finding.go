@@ -46,3 +46,16 @@ func (r *Report) asSpec(f Finding) Spec {
 	}
 	return s
 }
+
+// rateFindings gives an impact to each finding whose finder gave none. One of a stored report of the first release may stay without.
+func (r *Report) rateFindings() {
+	impacts := map[requirementKey]Impact{}
+	for _, q := range r.Requirements {
+		impacts[q.key()] = q.Impact
+	}
+	byKind := map[string]Impact{"crash": Crash, "hang": Crash, "difference": Interop}
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		f.Impact = cmp.Or(f.Impact, byKind[f.Kind], impacts[requirementKey{f.Suite, f.Requirement}])
+	}
+}

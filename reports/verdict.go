@@ -1,7 +1,6 @@
 package reports
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 )
@@ -76,15 +75,7 @@ const (
 func (r *Report) Conclude() {
 	r.measure()
 	r.charge()
-	for i := range r.Findings {
-		f := &r.Findings[i]
-		switch f.Kind {
-		case "crash", "hang":
-			f.Impact = cmp.Or(f.Impact, Crash)
-		case "difference":
-			f.Impact = cmp.Or(f.Impact, Interop)
-		}
-	}
+	r.rateFindings()
 	r.Causes = r.FindCauses()
 	r.Missing = r.missing()
 	switch {

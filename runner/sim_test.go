@@ -276,3 +276,16 @@ func TestBenchSaysWhenFiguresMislead(t *testing.T) {
 	judge(t, "bench", serve(t, "mqtt://127.0.0.1:0"), "--size", "3").want(2, "--size is from 25")
 	judge(t, "bench").want(2, "no target")
 }
+
+func TestSimStatesWhatEachOutageCost(t *testing.T) {
+	const outages = "outages: [{at: 10s, for: 5s, groups: [senders]}, {at: 40s, for: 2s, groups: [senders]}]"
+	// Ten messages a second: MQTT's devices keep theirs until they are back, and CoAP's datagrams are lost.
+	for sender, want := range map[string]string{
+		"":               `5s at 10s +senders +10 +within \S+ +\d+ +\d+ +0 .*\n2s at 40s +senders +10 +within`,
+		"protocol: coap": `5s at 10s +senders .* 50 +1 ms\n2s at 40s +senders .* 20 +1 ms`,
+	} {
+		if e := judge(t, "sim", scenario(t, sender, "", outages)).want(0); !regexp.MustCompile(want).MatchString(e.output) {
+			t.Errorf("no %q in:\n%s", want, e.output)
+		}
+	}
+}

@@ -60,7 +60,7 @@ func wantAll(t *testing.T, text string, parts ...string) {
 
 func TestTextExplainsEachFailure(t *testing.T) {
 	wantAll(t, shown(forms.Terminal{}, reportstest.Run(20)),
-		"CORRUPTION Data is changed, repeated or out of order, whereas a sound server delivers once when the PUBLISH is resent.",
+		"CORRUPTION Data is changed, repeated or out of order, whereas a sound server delivers once when PUBLISH no. 0 is resent.",
 		"where       mqtt311/qos2/case-0", "broke MQTT-3.1.1-1 (MUST, section 3.1.1)", "A repeated QoS 2 PUBLISH",
 		"acceptable  one copy", "happened    the subscriber", "<!  cut before PUBREC", "[breaks MQTT-3.1.1-1]",
 		"capture     captures/mqtt311/qos2/case-0.pcapng", "rerun       mqdrill run", "CORRUPTION (WARNING)",

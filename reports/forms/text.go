@@ -92,9 +92,11 @@ func (t Terminal) Write(w io.Writer, report *reports.Report) error {
 		items = append(items, t.causeItem(c))
 	}
 	// What keeps the gate from passing comes before what does not.
-	place := slices.IndexFunc(r.Causes, func(c *view.Cause) bool { return c.Known != "" })
-	if place < 0 || !slices.ContainsFunc(r.Causes, func(c *view.Cause) bool { return c.Blocks }) {
-		place = 0
+	var place int
+	for i, c := range r.Causes {
+		if c.Blocks {
+			place = i + 1
+		}
 	}
 	for _, e := range r.Open {
 		if e.Undecided() {

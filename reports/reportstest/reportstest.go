@@ -30,7 +30,7 @@ func Run(n int) *reports.Report {
 		id, section := fmt.Sprintf("MQTT-3.%d.1-%d", i/10+1, i%10+1), fmt.Sprintf("3.%d", i/10+1)
 		s := reports.Spec{
 			ID: fmt.Sprintf("mqtt311/qos2/case-%d", i), Suite: "mqtt311", Target: url, Side: "server", Section: section + " Delivery",
-			Title: "delivers once when the PUBLISH is resent", Level: reports.Must, Verdict: reports.Pass,
+			Title: fmt.Sprintf("delivers once when PUBLISH no. %d is resent", i), Level: reports.Must, Verdict: reports.Pass,
 			Requirements: []string{id}, DurationMS: 41, Transcript: transcript(),
 		}
 		switch i % 20 {
