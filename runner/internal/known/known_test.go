@@ -308,7 +308,7 @@ func TestUpdateFollowsALink(t *testing.T) {
 }
 
 func TestUpdateRefusesAFileThatIsNoList(t *testing.T) {
-	for _, text := range []string{"target: mqtt://a\n", `{"format": 1}`, "\x7fELF\x00", "bin/\n*.log\n", "precious\n"} {
+	for _, text := range []string{"target: mqtt://a\n", `{"format": 1}`, "\x7fELF\x00", "bin/\n*.log\n", "precious\n", "#: echo/say/ short\n"} {
 		path := file(t, text)
 		err := known.Update(path, run(repeats))
 		if got, _ := os.ReadFile(path); err == nil || string(got) != text {

@@ -75,7 +75,9 @@ func Load(path string) (*List, error) {
 	for text := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		text = strings.TrimSuffix(text, "\n")
-		if l.readRecord(text) {
+		if taken, err := l.readRecord(text); err != nil {
+			return nil, fmt.Errorf("%s: line %d: %w", path, number, err)
+		} else if taken {
 			continue
 		}
 		k, ok := parseLine(text)
@@ -83,8 +85,8 @@ func Load(path string) (*List, error) {
 			return nil, fmt.Errorf("%s: line %d: want `%s`, unquoted, where IMPACT is one of %v, %s or %s",
 				path, number, syntax, reports.Impacts, anyImpact, inconclusive)
 		}
-		count += len(k.places) + len(k.requirements)
-		if count > 2*maxPatterns || len(l.lines) >= 10*maxPatterns {
+		count += max(len(k.places), len(k.requirements))
+		if count > maxPatterns {
 			return nil, fmt.Errorf("%s lists more than %d failures", path, maxPatterns)
 		}
 		k.number, l.lines = number, append(l.lines, k)

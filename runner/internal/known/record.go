@@ -41,22 +41,25 @@ func suiteOf(id string) string {
 	return suite
 }
 
-// readRecord takes a line if it belongs to a record.
-func (l *List) readRecord(text string) bool {
+// readRecord takes a line if it belongs to a record. A damaged record is refused, as it would guard nothing.
+func (l *List) readRecord(text string) (taken bool, err error) {
 	words := strings.Fields(text)
-	if side, ok := strings.CutPrefix(strings.Join(words, " "), recordHeading); ok {
+	side, heading := strings.CutPrefix(strings.Join(words, " "), recordHeading)
+	switch {
+	case heading && slices.Contains([]string{"server", "client", bothSides}, side):
 		l.records = append(l.records, record{side, map[string]int{}})
-		return true
-	}
-	if len(l.records) == 0 || len(words) < 2 || words[0] != recordMark || !strings.HasSuffix(words[1], "/") {
-		return false
+		return true, nil
+	case !heading && (len(words) < 2 || words[0] != recordMark || !strings.HasSuffix(words[1], "/")):
+		return false, nil
+	case heading || len(l.records) == 0:
+		return false, fmt.Errorf("the record of what was judged must start with `%sserver`, or client; mend it, or delete the %s lines", recordHeading, recordMark)
 	}
 	for _, word := range words[2:] {
 		name, times, _ := strings.Cut(word, "*")
 		n, _ := strconv.Atoi(times)
 		l.records[len(l.records)-1].judged[words[1]+name] = max(n, 1)
 	}
-	return true
+	return true, nil
 }
 
 func (c record) lines() []string {
