@@ -60,7 +60,8 @@ func (l *List) meet(r *reports.Report) *meeting {
 	for i, f := range m.findings {
 		m.findings[i].Known = m.accept(func(k *line, p *pattern) bool {
 			named := p.match.Requirement(f.Suite, cmp.Or(f.Requirement, f.Kind))
-			return named && (k.impact == "" || k.names(f.Suite, reports.Failure{Requirement: f.Requirement, Impact: f.Impact}))
+			// A search's crash goes by SUITE/crash. One during a run is accepted only by its impact, as a glob over the suite's specs matches that too.
+			return named && (k.impact == "" && r.Command != "run" || k.names(f.Suite, reports.Failure{Requirement: f.Requirement, Impact: f.Impact}))
 		})
 	}
 	return m

@@ -81,6 +81,10 @@ func skipping(ids ...string) change {
 	}
 }
 
+func crashes(r *reports.Report) {
+	r.Findings = append(r.Findings, reports.Finding{Suite: "echo", Level: reports.Must, Kind: "crash", Seen: "crash"})
+}
+
 func file(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "known.txt")
@@ -137,6 +141,7 @@ func TestAWrittenListAcceptsOnlyWhatItSaw(t *testing.T) {
 		"one more spec":                       {changes{repeats}, changes{repeats, breaks("ECHO-2-1", reports.Corruption, split)}, 1},
 		"a crash too":                         {changes{repeats}, changes{repeats, breaks("", reports.Crash, short)}, 1},
 		"the same crash":                      {changes{breaks("", reports.Crash, short)}, changes{breaks("", reports.Crash, short)}, 0},
+		"the same crash between specs":        {changes{crashes}, changes{crashes}, 0},
 		"one spec is fixed":                   {changes{repeats}, changes{breaks("ECHO-2-1", reports.Corruption, short)}, 1},
 		"a breach in passing too":             {changes{repeats}, changes{repeats, uncited}, 1},
 		"loss where it was seen in passing":   {changes{everywhere}, changes{everywhere, breaks("ECHO-2-1", reports.Loss, long)}, 1},
@@ -210,6 +215,7 @@ func TestListsOfTheFirstReleaseKeepTheirMeaning(t *testing.T) {
 		"ids":                            {short + "\n" + long, changes{repeats}, 0},
 		"an id accepts any impact":       {short, changes{breaks("ECHO-2-1", reports.Loss, short)}, 0},
 		"but no crash":                   {"flaky *", changes{breaks("ECHO-2-1", reports.Crash, short)}, 1},
+		"nor one between specs":          {"flaky echo/*", changes{crashes}, 1},
 		"too few ids":                    {short, changes{repeats}, 1},
 		"a requirement":                  {"echo/ECHO-2-1", changes{repeats}, 0},
 		"a requirement that is kept":     {"ECHO-2-1", nil, 1},

@@ -206,7 +206,7 @@ func (b bug) line(evidence []reports.Evidence, comment string) *line {
 			switch {
 			case f.InPassing: // any spec may be the next to see it
 				places = append(places, s.Suite+"/"+f.Requirement)
-			case f.Requirement == "", f.Requirement == string(f.Impact), s.ID == s.Suite+"/"+f.Requirement:
+			case f.Requirement == "", s.ID == s.Suite+"/"+f.Requirement:
 				places = append(places, s.ID)
 			default:
 				places, requirements = append(places, s.ID), append(requirements, f.Requirement)
