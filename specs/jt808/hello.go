@@ -33,10 +33,12 @@ func hello(base *specs.Session) {
 		}
 		p, outcome := s.tryEdition()
 		s.Has(speaks[e], outcome == served)
-		if outcome == served {
+		switch outcome {
+		case served:
 			spoken = append(spoken, e)
-		} else if outcome == unanswered {
+		case unanswered:
 			silences = append(silences, fmt.Sprintf("no answer to a terminal of %d: %s", e, p.Silence()))
+		case editionRefused:
 		}
 		if s.Target.Facts != nil {
 			break

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdrill/mqdrill/specs"
@@ -21,7 +22,8 @@ const (
 
 // pool is the client ids that we use on one gateway.
 type pool struct {
-	prefix string
+	prefix     string
+	introduced atomic.Bool
 
 	mu              sync.Mutex
 	size            int // how many may be in use at once
@@ -32,8 +34,8 @@ type pool struct {
 }
 
 type pooledID struct {
-	name            string
-	inUse, answered bool
+	name                       string
+	forHellos, inUse, answered bool
 }
 
 var pools = struct {
@@ -49,6 +51,9 @@ func mostSpecs(t *specs.Target) int { return (poolSize(t.Values) - idsForHellos)
 func (s *session) pool() *pool {
 	prefix, size := s.Values.Text(clientIDPrefix), poolSize(s.Values)
 	fresh := &pool{prefix: cmp.Or(prefix, s.Name("")), size: size}
+	for i := range size {
+		fresh.ids = append(fresh.ids, pooledID{name: fmt.Sprint(fresh.prefix, "c", i), forHellos: i < idsForHellos})
+	}
 	if s.Target.Reference { // each spec has a gateway of its own
 		return fresh
 	}
@@ -107,23 +112,44 @@ func (r *reservation) reserve() bool {
 	return true
 }
 
-// take prefers an id that the gateway knows.
+// take prefers an id that the gateway knows. A spec takes one of the hellos' only if there is no other.
 func (r *reservation) take() string {
 	if len(r.taken) == r.count {
 		panic("mqttsn: a spec takes more client ids than it has reserved")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	i := slices.IndexFunc(r.ids, func(id pooledID) bool { return !id.inUse && id.answered })
-	if i < 0 {
-		i = slices.IndexFunc(r.ids, func(id pooledID) bool { return !id.inUse })
-	}
-	if i < 0 {
-		i = len(r.ids)
-		r.ids = append(r.ids, pooledID{name: fmt.Sprint(r.prefix, "c", i)})
+	free := func(id pooledID) bool { return !id.inUse }
+	fitting := func(id pooledID) bool { return free(id) && (!id.forHellos || r.bySpec() == 0) }
+	known := func(id pooledID) bool { return fitting(id) && id.answered }
+	i := -1
+	for _, wanted := range []func(pooledID) bool{known, fitting, free} {
+		if i < 0 {
+			i = slices.IndexFunc(r.ids, wanted)
+		}
 	}
 	r.ids[i].inUse, r.taken = true, append(r.taken, i)
 	return r.ids[i].name
+}
+
+// introduceHelloIDs connects once with each id of the hellos, before specs can fill
+// the gateway's table. A run would take a hello that is ignored for an outage.
+func (s *session) introduceHelloIDs() {
+	r := s.clientIDs
+	if s.Target.Reference || r.introduced.Swap(true) {
+		return
+	}
+	for i := range idsForHellos {
+		if slices.Contains(r.taken, i) {
+			continue
+		}
+		p := s.dial("hello")
+		p.clientID = r.ids[i].name
+		if _, ok := p.requestWithin(s.Quiet(), p.cleanConnect()); ok {
+			r.learn(p.clientID, true)
+			p.requestWithin(s.Quiet(), disconnect)
+		}
+	}
 }
 
 func (r *reservation) release() {

@@ -29,6 +29,7 @@ func hello(base *specs.Session) {
 	case answer.Type != sn.CONNACK:
 		s.Inconclusive("CONNECT was answered with %s", answer)
 	}
+	s.introduceHelloIDs()
 	s.Hold(func() bool {
 		regack, ok := p.request(p.registering(s.topic("t")))
 		return ok && regack.Type == sn.REGACK && (regack.ReturnCode == sn.Accepted || regack.ReturnCode == sn.Congestion)

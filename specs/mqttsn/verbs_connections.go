@@ -105,7 +105,7 @@ func (p *peer) setUp(options ...option) setUp {
 	if p.clientID == "" {
 		p.clientID = p.s.takeClientID()
 	}
-	clean := sn.Message{Type: sn.CONNECT, CleanSession: true, ProtocolID: sn.ProtocolID, Duration: p.s.usualKeepAlive(), ClientID: p.clientID}
+	clean := p.cleanConnect()
 	u := setUp{connect: clean}
 	for _, apply := range options {
 		apply(&u)
@@ -118,6 +118,10 @@ func (p *peer) setUp(options ...option) setUp {
 		p.s.Defer(func() { p.cleanUp(clean, envelope) })
 	}
 	return u
+}
+
+func (p *peer) cleanConnect() sn.Message {
+	return sn.Message{Type: sn.CONNECT, CleanSession: true, ProtocolID: sn.ProtocolID, Duration: p.s.usualKeepAlive(), ClientID: p.clientID}
 }
 
 // connecting returns the client's CONNECT.
