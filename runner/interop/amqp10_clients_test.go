@@ -81,8 +81,8 @@ func TestAMQP10ProtonClientUsesServe(t *testing.T) {
 // TestAMQP10GoDevice is no test: it is the client that TestAMQP10GoClient has mqdrill start.
 func TestAMQP10GoDevice(t *testing.T) {
 	url, action, ctx := os.Getenv("AMQP10_URL"), os.Getenv("AMQP10_ACTION"), t.Context()
-	if url == "" || action == "transaction" {
-		t.Skip("it is started by another test, and go-amqp has no transactions")
+	if url == "" {
+		t.Skip("it is started by another test")
 	}
 	conn, err := azure.Dial(ctx, url, &azure.ConnOptions{SASLType: azure.SASLTypeAnonymous(), IdleTimeout: 4 * time.Second})
 	must(t, err)
@@ -111,17 +111,18 @@ func TestAMQP10GoDevice(t *testing.T) {
 	}
 }
 
-func amqp10Client(t *testing.T, name string, minPass int, command string) {
+func amqp10Client(t *testing.T, name string, minPass int, command string, flags ...string) {
 	// A client that ignores something fails only when our patience ends.
 	profile := writeFile(t, "profile.yaml", "timing: {patience: 6s}\n")
-	certify(t, name, minPass, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp10Only, "--exec", command)
+	certify(t, name, minPass, append(flags, "-p", profile, "--listen", "amqp://127.0.0.1:0"+amqp10Only, "--exec", command)...)
 }
 
 func TestAMQP10GoClient(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
 	must(t, err)
-	amqp10Client(t, "amqp10-go-amqp", 44, "env AMQP10_URL={url} AMQP10_ACTION={action} '"+self+"' -test.run '^TestAMQP10GoDevice$'")
+	command := "env AMQP10_URL={url} AMQP10_ACTION={action} '" + self + "' -test.run '^TestAMQP10GoDevice$'"
+	amqp10Client(t, "amqp10-go-amqp", 44, command, "--skip", "amqp10/client/txn/*") // go-amqp has no transactions
 }
 
 func TestAMQP10ProtonClient(t *testing.T) {

@@ -1,7 +1,5 @@
 package amqp091
 
-import ()
-
 var _ = describe("4.5 Channel closure", func() {
 	for slug, end := range inOrder(endings) {
 		spec("requeue/"+slug, "requeues unacknowledged messages after a "+slug,

@@ -45,10 +45,18 @@ func beHeader(want *wire.ProtocolHeader) specs.Matcher[wire.Packet] {
 	}}
 }
 
+// wrongError gives interop for a target that has objected in the wrong way, as it has let nothing through.
+func wrongError(p *peer) reports.Impact {
+	if p.complained() {
+		return reports.Interop
+	}
+	return ""
+}
+
 func beClosedWith(condition wire.Symbol) specs.Matcher[*peer] {
 	return specs.Matcher[*peer]{Acceptable: "close with " + string(condition), Test: func(p *peer) (bool, string) {
 		return p.closedWith().Is(condition), p.reaction()
-	}}
+	}, Impact: wrongError}
 }
 
 func beEndedWith(conditions ...wire.Symbol) specs.Matcher[*channel] {
@@ -58,7 +66,7 @@ func beEndedWith(conditions ...wire.Symbol) specs.Matcher[*channel] {
 		}
 		cause := ch.RemoteEnd().Error
 		return slices.ContainsFunc(conditions, cause.Is), "it sent end with " + showError(cause)
-	}}
+	}, Impact: func(ch *channel) reports.Impact { return wrongError(ch.peer) }}
 }
 
 // beDetachedWith matches a link that the target has detached with an error whose condition starts so.
@@ -69,7 +77,7 @@ func beDetachedWith(condition wire.Symbol) specs.Matcher[*link] {
 		}
 		cause := l.RemoteDetach().Error
 		return startsWith(cause, condition), "it sent detach with " + showError(cause)
-	}}
+	}, Impact: func(l *link) reports.Impact { return wrongError(l.peer) }}
 }
 
 // The starts of several error conditions.

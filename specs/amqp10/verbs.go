@@ -213,9 +213,14 @@ func (s *session) drain(due int) (bodies []string) {
 
 // expectQueued holds that a broker's queue has just these bodies, in any order. What a client has, the wire cannot show.
 func (s *session) expectQueued(acceptable string, want ...string) {
-	if !s.ofClient() {
-		s.Expect(s.drain(len(want))).To(specs.HavePayloads(want...).InAnyOrder(), acceptable)
+	if s.ofClient() {
+		return
 	}
+	haveThem := specs.HavePayloads(want...).InAnyOrder()
+	if len(want) == 0 {
+		haveThem.Impact = nil // only the requirement says whether a message that is left is a second copy or a leak
+	}
+	s.Expect(s.drain(len(want))).To(haveThem, acceptable)
 }
 
 // text returns a message whose body is one data section.
