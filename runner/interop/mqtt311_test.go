@@ -16,6 +16,9 @@ import (
 
 const mqtt311 = "?version=3.1.1"
 
+// Every broker here loses some message for good, and a loss is known only once our patience has run out.
+const mqttPatience = "timing: {patience: 8s}\n"
+
 // Two runs share a broker with each other and with a client of somebody else's. One is on a bad link, and both must find the same.
 func TestMQTT311Mosquitto(t *testing.T) {
 	t.Parallel()
@@ -26,7 +29,7 @@ func TestMQTT311Mosquitto(t *testing.T) {
 		SetConnectionLostHandler(func(pahomqtt.Client, error) { dropped.Store(true) }))
 	mqtt311Await(t, bystander.Publish("mqdrill/theirs", 1, true, private))
 
-	profile := writeFile(t, "profile.yaml", "fixtures: {root_wildcard: true}\n")
+	profile := writeFile(t, "profile.yaml", mqttPatience+"fixtures: {root_wildcard: true}\n")
 	var runs sync.WaitGroup
 	var results [2]result
 	for i, net := range []string{"clean", "lossy"} {
@@ -81,10 +84,9 @@ func mqtt311Lacks(t *testing.T, dir string, texts ...string) {
 
 func TestMQTT311MosquittoOverWebSocket(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt311-mosquitto-websocket", 200, peer(t, "mosquitto").URL("mqtt+ws")+mqtt311)
+	certify(t, "mqtt311-mosquitto-websocket", 200, peer(t, "mosquitto").URL("mqtt+ws")+mqtt311, "-p", writeFile(t, "profile.yaml", mqttPatience))
 }
 
-// Both leave some duties undone for good, so the wait for them is shortened.
 func TestMQTT311OtherBrokers(t *testing.T) {
 	t.Parallel()
 	profile := writeFile(t, "profile.yaml", "timing: {patience: %v}\n", 12*time.Second)

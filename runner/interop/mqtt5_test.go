@@ -15,32 +15,33 @@ import (
 func TestMQTT5Mosquitto(t *testing.T) {
 	t.Parallel()
 	p := peer(t, "mosquitto")
-	tls := writeFile(t, "tls.yaml", "tls: {ca: %q}\n", p.Path("ca.crt"))
-	mutual := writeFile(t, "mutual.yaml", "tls: {ca: %q, cert: %q, key: %q}\n", p.Path("ca.crt"), p.Path("client.crt"), p.Path("client.key"))
+	plain := writeFile(t, "plain.yaml", mqttPatience)
+	tls := writeFile(t, "tls.yaml", mqttPatience+"tls: {ca: %q}\n", p.Path("ca.crt"))
+	mutual := writeFile(t, "mutual.yaml", mqttPatience+"tls: {ca: %q, cert: %q, key: %q}\n", p.Path("ca.crt"), p.Path("client.crt"), p.Path("client.key"))
 	for _, c := range []struct {
-		name, known, url string
-		more             []string
+		name, known, url, profile string
 	}{
-		{"tcp", "mqtt5-mosquitto", p.URL("mqtt"), nil},
-		{"tls", "mqtt5-mosquitto", p.URL("mqtts"), []string{"-p", tls}},
-		{"mutual-tls", "mqtt5-mosquitto", "mqtts://" + p.Addr("mqtts-mutual"), []string{"-p", mutual}},
-		{"websocket", "mqtt5-mosquitto-websocket", p.URL("mqtt+ws"), nil},
+		{"tcp", "mqtt5-mosquitto", p.URL("mqtt"), plain},
+		{"tls", "mqtt5-mosquitto", p.URL("mqtts"), tls},
+		{"mutual-tls", "mqtt5-mosquitto", "mqtts://" + p.Addr("mqtts-mutual"), mutual},
+		{"websocket", "mqtt5-mosquitto-websocket", p.URL("mqtt+ws"), plain},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			certify(t, c.known, 290, append([]string{c.url + "?version=5"}, c.more...)...)
+			certify(t, c.known, 290, c.url+"?version=5", "-p", c.profile)
 		})
 	}
 }
 
 func TestMQTT5Mosquitto2020(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt5-mosquitto2.0.20", 300, peer(t, "mosquitto2.0.20").URL("mqtt")+"?version=5")
+	certify(t, "mqtt5-mosquitto2.0.20", 300, peer(t, "mosquitto2.0.20").URL("mqtt")+"?version=5", "-p", writeFile(t, "profile.yaml", mqttPatience))
 }
 
 func TestMQTT5RabbitMQ(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt5-rabbitmq4", 210, "mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5")
+	profile := writeFile(t, "profile.yaml", "timing: {patience: 12s}\n")
+	certify(t, "mqtt5-rabbitmq4", 210, "mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5", "-p", profile)
 }
 
 // mqtt5Paho connects eclipse/paho.golang, and returns the messages that it gets.

@@ -33,7 +33,7 @@ func TestMQTTMosquittoWithProfile(t *testing.T) {
 		t.Run(c.suite, func(t *testing.T) {
 			t.Parallel()
 			p := ownPeer(t, mqttGuarded(c.password))
-			profile := writeFile(t, "profile.yaml", `
+			profile := writeFile(t, "profile.yaml", mqttPatience+`
 credentials: {username: tester, password: %s}
 features: {durable: true, enhanced_authentication: false}
 fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: colleague, second_password: second-secret, root_wildcard: true}
