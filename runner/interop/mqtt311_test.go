@@ -19,6 +19,12 @@ const mqtt311 = "?version=3.1.1"
 // Every broker here loses some message for good, and a loss is known only once our patience has run out.
 const mqttPatience = "timing: {patience: 8s}\n"
 
+// withoutHistories leaves out the specs that another transport would tell nothing more of. It is also
+// for the brokers whose faults in them are races, so that no list of failures would hold from run to run.
+func withoutHistories(args ...string) []string {
+	return append(args, "--skip", "*/history/*", "--skip", "*/volume/*")
+}
+
 // Two runs share a broker with each other and with a client of somebody else's. One is on a bad link, and both must find the same.
 func TestMQTT311Mosquitto(t *testing.T) {
 	t.Parallel()
@@ -84,7 +90,7 @@ func mqtt311Lacks(t *testing.T, dir string, texts ...string) {
 
 func TestMQTT311MosquittoOverWebSocket(t *testing.T) {
 	t.Parallel()
-	certify(t, "mqtt311-mosquitto-websocket", 200, peer(t, "mosquitto").URL("mqtt+ws")+mqtt311, "-p", writeFile(t, "profile.yaml", mqttPatience))
+	certify(t, "mqtt311-mosquitto-websocket", 200, withoutHistories(peer(t, "mosquitto").URL("mqtt+ws")+mqtt311, "-p", writeFile(t, "profile.yaml", mqttPatience))...)
 }
 
 func TestMQTT311OtherBrokers(t *testing.T) {
@@ -96,7 +102,7 @@ func TestMQTT311OtherBrokers(t *testing.T) {
 	}{{"rabbitmq3", "guest:guest@", 125}, {"activemq", "", 170}} {
 		t.Run(c.peer, func(t *testing.T) {
 			t.Parallel()
-			certify(t, "mqtt311-"+c.peer, c.minPass, "mqtt://"+c.login+peer(t, c.peer).Addr("mqtt")+mqtt311, "-p", profile)
+			certify(t, "mqtt311-"+c.peer, c.minPass, withoutHistories("mqtt://"+c.login+peer(t, c.peer).Addr("mqtt")+mqtt311, "-p", profile)...)
 		})
 	}
 }

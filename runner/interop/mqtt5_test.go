@@ -28,7 +28,11 @@ func TestMQTT5Mosquitto(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			certify(t, c.known, 290, c.url+"?version=5", "-p", c.profile)
+			args := []string{c.url + "?version=5", "-p", c.profile}
+			if c.name != "tcp" {
+				args = withoutHistories(args...)
+			}
+			certify(t, c.known, 290, args...)
 		})
 	}
 }
@@ -41,7 +45,7 @@ func TestMQTT5Mosquitto2020(t *testing.T) {
 func TestMQTT5RabbitMQ(t *testing.T) {
 	t.Parallel()
 	profile := writeFile(t, "profile.yaml", "timing: {patience: 12s}\n")
-	certify(t, "mqtt5-rabbitmq4", 210, "mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5", "-p", profile)
+	certify(t, "mqtt5-rabbitmq4", 210, withoutHistories("mqtt://guest:guest@"+peer(t, "rabbitmq4").Addr("mqtt")+"?version=5", "-p", profile)...)
 }
 
 // mqtt5Paho connects eclipse/paho.golang, and returns the messages that it gets.

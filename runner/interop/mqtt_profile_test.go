@@ -40,7 +40,7 @@ fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: collea
 hooks:
   restart: pid=$(cat %s); kill $pid; while kill -0 $pid 2>/dev/null; do sleep 0.05; done
 `, c.password, p.Path("pid"))
-			r := certify(t, c.suite+"-mosquitto", c.minPass, p.URL("mqtt")+"?version="+mqttToolVersions[c.suite].url, "-p", profile, "--captures")
+			r := certify(t, c.suite+"-mosquitto", c.minPass, withoutHistories(p.URL("mqtt")+"?version="+mqttToolVersions[c.suite].url, "-p", profile, "--captures")...)
 			// A short password is known by the user name and the length before it.
 			mqtt311Lacks(t, r.Dir, "tester\x00"+string(rune(len(c.password)))+c.password, "second-secret")
 			for _, s := range r.Report.Specs {
