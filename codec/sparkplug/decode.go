@@ -43,13 +43,18 @@ func (k Kind) wireType() protowire.Type {
 	}
 }
 
-// mistyped is a field that a rule of its own gives a type, and that has another.
-type mistyped struct {
-	rule  *Rule
-	field string
-}
+// Mistyped is the error of a field that holds a datatype, and is not an unsigned 32-bit integer.
+type Mistyped string
 
-func (e *mistyped) Error() string { return e.field + " is not an unsigned integer of its size" }
+// The fields that hold a datatype.
+const (
+	MistypedDatatype  Mistyped = "datatype"
+	MistypedProperty  Mistyped = "a property's type"
+	MistypedColumn    Mistyped = "a column's type"
+	MistypedParameter Mistyped = "a parameter's type"
+)
+
+func (e Mistyped) Error() string { return string(e) + " is not an unsigned integer of its size" }
 
 // Unmarshal decodes a payload into memory of its own. With an error it returns what it could read.
 func Unmarshal(data []byte) (*Payload, error) {
@@ -144,9 +149,9 @@ func (f *field) text(into *Opt[string]) {
 
 func (f *field) view() string { return unsafe.String(unsafe.SliceData(f.data), len(f.data)) }
 
-func (d *decoder) dataType(f *field, rule *Rule, name string) Opt[DataType] {
+func (d *decoder) dataType(f *field, mistyped Mistyped) Opt[DataType] {
 	if f.wire != protowire.VarintType || f.bits > math.MaxUint32 {
-		d.err = &mistyped{rule, name}
+		d.err = mistyped
 	}
 	return Some(DataType(f.bits))
 }
@@ -190,7 +195,7 @@ func (d *decoder) metrics(outer *field, into *[]Metric) {
 		case 3:
 			f.uint(&m.Timestamp)
 		case 4:
-			m.Type = d.dataType(&f, DatatypeWidth, "datatype")
+			m.Type = d.dataType(&f, MistypedDatatype)
 		case 5:
 			f.flag(&m.IsHistorical)
 		case 6:
@@ -292,7 +297,7 @@ func (d *decoder) propertyValue(data []byte, p *PropertyValue) {
 	for f := (field{rest: data}); d.next(&f); {
 		switch f.number {
 		case 1:
-			p.Type = d.dataType(&f, PropertyTypeWidth, "a property's type")
+			p.Type = d.dataType(&f, MistypedProperty)
 		case 2:
 			f.flag(&p.IsNull)
 		default:
@@ -320,7 +325,7 @@ func (d *decoder) dataSet(data []byte, s *DataSet) {
 func (d *decoder) columnTypes(f field, s *DataSet) {
 	one := func() {
 		if d.room() {
-			s.Types = append(s.Types, d.dataType(&f, ColumnTypeWidth, "a column's type").V)
+			s.Types = append(s.Types, d.dataType(&f, MistypedColumn).V)
 		}
 	}
 	if f.wire != protowire.BytesType {
@@ -373,7 +378,7 @@ func (d *decoder) parameter(data []byte, p *Parameter) {
 		case 1:
 			f.text(&p.Name)
 		case 2:
-			p.Type = d.dataType(&f, ParameterTypeWidth, "a parameter's type")
+			p.Type = d.dataType(&f, MistypedParameter)
 		default:
 			d.value(&f, &parameterOneof, &p.Value)
 		}

@@ -11,7 +11,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
-func (format) Dissect(from codec.Side, packet []byte) (codec.Dissection, error) {
+// Dissect implements [codec.Format].
+func (Wire) Dissect(from codec.Side, packet []byte) (codec.Dissection, error) {
 	p, err := Decode(from, packet)
 	d, _ := p.Version.Dissect(from, packet) // Decode has returned the same fault
 	if p.Payload == nil {
@@ -38,13 +39,13 @@ func (p *Payload) summary() (s string) {
 		s = " seq=" + p.Seq.String()
 	}
 	if len(p.Metrics) > 0 {
-		s += " metrics=" + listed(p.Metrics)
+		s += " metrics=" + Listed(p.Metrics)
 	}
 	return s
 }
 
-// listed shows the first few metrics.
-func listed(metrics []Metric) string {
+// Listed shows the first few metrics.
+func Listed(metrics []Metric) string {
 	const most = 4
 	var parts []string
 	for i := range metrics[:min(len(metrics), most)] {
@@ -84,7 +85,7 @@ func (m *Metric) brief() string {
 	return m.Value.Show(m.Type.V)
 }
 
-func (m *Metric) describe() string {
+func (m *Metric) Describe() string {
 	if !m.Type.Set {
 		return m.brief() + ", with no datatype"
 	}

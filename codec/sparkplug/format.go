@@ -2,6 +2,8 @@ package sparkplug
 
 import (
 	"cmp"
+	"errors"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -9,10 +11,10 @@ import (
 
 // Format is MQTT packets that carry Sparkplug. It has no state, so it reads the version of MQTT
 // off each packet. A fault in the MQTT layer keeps MQTT's id, and other topics' messages are let be.
-var Format codec.Format = format{mqtt.V5}
+var Format = Wire{mqtt.V5}
 
-// format frames and names packets as 5.0 does, whose types include those of 3.1.1.
-type format struct{ mqtt.Version }
+// Wire is the type of [Format]. It frames and names packets as 5.0 does, whose types include those of 3.1.1.
+type Wire struct{ mqtt.Version }
 
 // VersionOf guesses the version of MQTT that a packet is in.
 func VersionOf(from codec.Side, packet []byte) mqtt.Version {
@@ -41,31 +43,47 @@ type Packet struct {
 	State   *State
 }
 
-// Decode reads a packet strictly, into memory of its own. With an error it returns what it could read.
+// Decode reads a packet into memory of its own. It asks only that the message can be read, and not
+// that it conforms. With an error it returns what it could read.
 func Decode(from codec.Side, packet []byte) (Packet, error) {
 	out := Packet{Version: VersionOf(from, packet)}
 	var carrierErr, err error
 	out.MQTT, carrierErr = out.Version.Decode(from, packet)
-	in := Inspector{Broken: func(r *Rule, field, reason string) {
-		if err == nil && !r.advice {
-			err = &codec.Error{Rule: r.IDs[0], Field: field, Reason: reason}
+	topic, body := carried(from, out.MQTT)
+	switch out.Topic = topic; topic.Type {
+	case 0:
+	case STATE:
+		var state State
+		if state, err = UnmarshalState(body); err == nil {
+			out.State = &state
 		}
-	}}
-	m := &Message{}
-	switch p := out.MQTT.(type) {
+	default:
+		out.Payload, err = Unmarshal(body)
+	}
+	if err != nil && !errors.Is(err, codec.ErrLimit) {
+		err = &codec.Error{Field: "payload", Reason: err.Error()}
+	}
+	return out, cmp.Or(carrierErr, err)
+}
+
+// carried returns the Sparkplug message in a PUBLISH or in a will. Its topic has no type if there is none.
+func carried(from codec.Side, packet mqtt.Packet) (Topic, []byte) {
+	switch p := packet.(type) {
 	case *mqtt.Publish:
-		m = in.Publish(from, p)
+		name := p.Topic
+		if from == codec.Server {
+			name = strings.TrimPrefix(name, Certificates)
+		}
+		topic := ParseTopic(name)
+		if clears := len(p.Payload) == 0 && (topic.Type == STATE && p.Retain || from == codec.Server); !clears {
+			return topic, p.Payload
+		}
 	case *mqtt.Connect:
-		if role := RoleOf(p); role != 0 {
-			m = in.Connect(p, role)
+		if RoleOf(p) != 0 {
+			return ParseTopic(p.Will.Topic), p.Will.Payload
 		}
 	}
-	if out.Topic = m.Topic; m.Type == STATE && m.Legible {
-		out.State = &m.State
-	} else if m.Type != STATE && m.Type != 0 {
-		out.Payload = &m.Payload
-	}
-	return out, cmp.Or(carrierErr, m.Limit, err)
+	return Topic{}, nil
 }
 
 // RoleOf returns the role that a CONNECT's will shows, or 0.
@@ -105,7 +123,8 @@ func (p Packet) carrying(body []byte) mqtt.Packet {
 	return p.MQTT
 }
 
-func (format) Recode(from codec.Side, packet []byte) ([]byte, error) {
+// Recode implements [codec.Format].
+func (Wire) Recode(from codec.Side, packet []byte) ([]byte, error) {
 	p, err := Decode(from, packet)
 	if err != nil {
 		return nil, err
@@ -114,7 +133,7 @@ func (format) Recode(from codec.Side, packet []byte) ([]byte, error) {
 }
 
 // Recognise is certain only of a CONNECT whose will is Sparkplug's, as only that also shows where a connection starts.
-func (format) Recognise(from codec.Side, data []byte) codec.Confidence {
+func (Wire) Recognise(from codec.Side, data []byte) codec.Confidence {
 	if max(mqtt.V311.Recognise(from, data), mqtt.V5.Recognise(from, data)) == codec.Foreign {
 		return codec.Foreign
 	}

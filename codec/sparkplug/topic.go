@@ -115,3 +115,26 @@ func ParseTopic(topic string) Topic {
 
 // InNamespace reports whether a topic or filter starts with [Namespace].
 func InNamespace(topic string) bool { return strings.HasPrefix(topic, Namespace+"/") }
+
+// Slug is the type in lower case.
+func (t Type) Slug() string { return strings.ToLower(t.String()) }
+
+// Role is what a client is to Sparkplug.
+type Role uint8
+
+// The roles. The zero Role is that of a client that has not shown one.
+const (
+	EdgeNode Role = iota + 1
+	HostApplication
+)
+
+// Sender returns the role that publishes a type.
+func (t Type) Sender() Role {
+	switch {
+	case t == 0:
+		return 0
+	case t == STATE || t.IsCommand():
+		return HostApplication
+	}
+	return EdgeNode
+}

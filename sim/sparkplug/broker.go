@@ -17,8 +17,6 @@ type brokerParts struct {
 	stamp   func(old uint64) uint64
 }
 
-var brokerQuirks sim.Quirks[brokerParts]
-
 // NewBroker returns an MQTT broker that is Sparkplug aware.
 func NewBroker(env *sim.Env) *simmqtt.Broker {
 	return simmqtt.NewBroker(carrierEnv(env), func(inner *simmqtt.Parts) {

@@ -18,11 +18,9 @@ var Reference = &sim.Reference{
 	StartClient:  startClient,
 	NewDevice:    NewDevice,
 	Device:       deviceTraits,
-	ServerQuirks: &brokerQuirks,
-	ClientQuirks: &quirks,
+	ServerQuirks: brokerQuirks,
+	ClientQuirks: quirks,
 }
-
-var quirks sim.Quirks[Parts]
 
 // Parts are the steps of an edge node's and a host's work.
 type Parts struct {

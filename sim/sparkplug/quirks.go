@@ -1,7 +1,9 @@
 package sparkplug
 
 import (
+	_ "embed"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -10,12 +12,39 @@ import (
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
+var (
+	quirks = sim.NewQuirks(commonQuirks, certificateDefects, hostSessionDefects, hostCommandDefects,
+		envelopeDefects, topicDefects, metricDefects, structureDefects, templateDefects,
+		willDefects, birthDefects, commandDefects, deathDefects, primaryHostDefects)
+	brokerQuirks = sim.NewQuirks(awareBrokerQuirks)
+)
+
+//go:embed defects.tsv
+var defectsTable string
+
+// breaks returns the requirements that each defect breaks, by its name.
+var breaks = sync.OnceValue(func() map[string]string {
+	ids := map[string]string{}
+	for line := range strings.Lines(defectsTable) {
+		if name, broken, ok := strings.Cut(line, "\t"); ok {
+			ids[name] = broken
+		}
+	}
+	return ids
+})
+
+// defectsIn returns the word with which a group adds its defects. defects.tsv says what each one breaks.
+func defectsIn[P any](q *sim.Quirks[P]) func(name, summary string, apply func(*P)) {
+	return func(name, summary string, apply func(*P)) {
+		if breaks()[name] == "" {
+			panic("sparkplug: defects.tsv lacks " + name)
+		}
+		q.Defect(name, summary, breaks()[name], apply)
+	}
+}
+
 // quirk changes a client's parts.
 type quirk = func(*Parts)
-
-func defect(name, summary string, apply quirk, breaks ...*sp.Rule) {
-	quirks.Defect(name, summary, strings.Join(sp.IDs(breaks...), " "), apply)
-}
 
 func both(first, second quirk) quirk { return func(p *Parts) { first(p); second(p) } }
 
@@ -86,30 +115,31 @@ func mqtt5(p *Parts) { p.Version = mqtt.V5 }
 
 var noDisconnect = onPacket(func(*mqtt.Disconnect) bool { return false })
 
-func init() {
-	quirks.Variant("mqtt5", "speaks MQTT 5.0", mqtt5)
-	quirks.Variant("leaves-without-disconnect", "closes after its death certificate, with no DISCONNECT", noDisconnect)
-	quirks.Variant("answers-late", "takes 300 ms over everything", func(p *Parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
-	quirks.Variant("clock-a-little-off", "has a clock that is 5 s fast", shifted(5*time.Second))
-	quirks.Variant("wildcard-subscriptions", "subscribes to its commands and to STATE with wildcards", both(
+func commonQuirks(q *sim.Quirks[Parts]) {
+	defect := defectsIn(q)
+	q.Variant("mqtt5", "speaks MQTT 5.0", mqtt5)
+	q.Variant("leaves-without-disconnect", "closes after its death certificate, with no DISCONNECT", noDisconnect)
+	q.Variant("answers-late", "takes 300 ms over everything", func(p *Parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
+	q.Variant("clock-a-little-off", "has a clock that is 5 s fast", shifted(5*time.Second))
+	q.Variant("wildcard-subscriptions", "subscribes to its commands and to STATE with wildcards", both(
 		onFilter("/NCMD/", func(s *mqtt.Subscription) { s.Filter += "/#" }), onFilter("/STATE/", anyHost)))
-	quirks.Variant("death-at-qos1", "publishes its NDEATH at QoS 1, with no timestamp", on(sp.NDEATH, func(m *Message) {
+	q.Variant("death-at-qos1", "publishes its NDEATH at QoS 1, with no timestamp", on(sp.NDEATH, func(m *Message) {
 		m.QoS, m.Payload.Timestamp = mqtt.QoS1, sp.Opt[uint64]{}
 	}))
-	quirks.Variant("uint32-as-long", "puts a UInt32 in long_value, and does not extend the sign of an Int8", both(
+	q.Variant("uint32-as-long", "puts a UInt32 in long_value, and does not extend the sign of an Int8", both(
 		onMetric("Samples/UInt32", func(m *sp.Metric) { m.Value.Kind = sp.LongValue }),
 		onMetric("Samples/Int8", func(m *sp.Metric) { m.Value.Bits &= 0xFF })))
-	quirks.Variant("extensions", "adds a field of its own to each payload, and a key to STATE", both(
+	q.Variant("extensions", "adds a field of its own to each payload, and a key to STATE", both(
 		onPayloads(func(m *Message) { m.Body = append(m.Payload.Marshal(), 0x32, 1, 'x') }),
 		editing(func(m *Message) bool { return m.Type == sp.STATE }, func(m *Message) {
 			m.Body = append([]byte(`{ "site": "north", `), m.State.Marshal()[1:]...)
 		})))
-	quirks.Variant("backfills", "adds an older, historical value to its data", on(sp.NDATA, func(m *Message) {
+	q.Variant("backfills", "adds an older, historical value to its data", on(sp.NDATA, func(m *Message) {
 		old := m.Payload.Metrics[0]
 		old.Timestamp.V, old.IsHistorical = old.Timestamp.V-3_600_000, sp.Some(true)
 		m.Payload.Metrics = append(m.Payload.Metrics, old)
 	}))
-	quirks.Variant("walks-while-waiting", "leaves a server whose host is offline also before its births", func(p *Parts) {
+	q.Variant("walks-while-waiting", "leaves a server whose host is offline also before its births", func(p *Parts) {
 		heed := p.Node.Heed
 		p.Node.Heed = func(n *Node, host string, s sp.State) {
 			if host == n.PrimaryHost && !s.Online && !n.Born {
@@ -119,8 +149,8 @@ func init() {
 			}
 		}
 	})
-	quirks.Variant("reconnects-for-rebirth", "answers a rebirth request with a new session", func(p *Parts) { p.Node.Rebirth = p.Node.Walk })
-	quirks.Variant("does-not-await-suback", "publishes its host birth straight after its SUBSCRIBE", func(p *Parts) {
+	q.Variant("reconnects-for-rebirth", "answers a rebirth request with a new session", func(p *Parts) { p.Node.Rebirth = p.Node.Walk })
+	q.Variant("does-not-await-suback", "publishes its host birth straight after its SUBSCRIBE", func(p *Parts) {
 		p.Host.Begin = func(h *Host) {
 			h.subscribe([]string{sp.Namespace + "/#"}, func() {})
 			p.Host.Announce(h)
@@ -128,13 +158,30 @@ func init() {
 	})
 
 	persistent := onPacket(func(c *mqtt.Connect) bool { c.CleanStart = false; return true })
-	defect("keeps-session", "does not set Clean Session", persistent, sp.EdgeClean311, sp.HostClean311)
+	defect("keeps-session", "does not set Clean Session", persistent)
 	defect("session-expires-later", "sets a Session Expiry Interval on MQTT 5.0", onPacket(func(c *mqtt.Connect) bool {
 		c.Props = mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, 60)}
 		return true
-	}), sp.EdgeClean5, sp.HostClean5)
-	defect("local-time", "stamps everything with the time two hours east of UTC", shifted(2*time.Hour),
-		sp.ClockUTC, sp.MetricUTC, sp.HostWillTime, sp.HostDeathCleanly, sp.HostDeathClosing)
+	}))
+	defect("local-time", "stamps everything with the time two hours east of UTC", shifted(2*time.Hour))
+	defect("local-time-west", "stamps everything with the time five hours west of UTC", shifted(-5*time.Hour))
+	const fiveHours = 5 * 60 * 60 * 1000
+	defect("metrics-in-local-time", "stamps its payloads in UTC, and its readings five hours west of it", metricsBehind(func(now uint64) uint64 { return now - fiveHours }))
+	q.Variant("old-readings", "reports values that were read five hours before it started", func(p *Parts) {
+		read := p.Now() - fiveHours
+		metricsBehind(func(uint64) uint64 { return read })(p)
+	})
+}
+
+// metricsBehind moves the timestamps of all metrics but bdSeq into the past.
+func metricsBehind(by func(now uint64) uint64) quirk {
+	return onPayloads(func(m *Message) {
+		for i := range m.Payload.Metrics {
+			if metric := &m.Payload.Metrics[i]; metric.Name.V != sp.BdSeq && metric.Timestamp.Set {
+				metric.Timestamp.V = by(metric.Timestamp.V)
+			}
+		}
+	})
 }
 
 func anyHost(s *mqtt.Subscription) { s.Filter = sp.StateTopic("+").String() }

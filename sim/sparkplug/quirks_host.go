@@ -5,47 +5,59 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
-// The defects of a host's three certificates.
-func init() {
+// certificateDefects are the defects of a host's three certificates.
+func certificateDefects(q *sim.Quirks[Parts]) {
+	defect := defectsIn(q)
 	type certificate struct {
-		name                     string
-		is                       func(*Message) bool
-		topic, qos, retain, body *sp.Rule
+		name string
+		is   func(*Message) bool
 	}
-	will := certificate{"will", func(m *Message) bool { return m.Will }, sp.HostWillTopic, sp.HostWillQoS, sp.HostWillRetain, sp.HostWillBody}
-	birth := certificate{"birth", func(m *Message) bool { return m.State.Online }, sp.HostBirthTopic, sp.HostBirthQoS, sp.HostBirthRetain, sp.HostBirthBody}
-	death := certificate{"death", func(m *Message) bool { return !m.Will && !m.State.Online }, sp.HostDeathTopic, sp.HostDeathQoS, sp.HostDeathRetain, sp.HostDeathBody}
+	will := certificate{"will", func(m *Message) bool { return m.Will }}
+	birth := certificate{"birth", func(m *Message) bool { return m.State.Online }}
+	death := certificate{"death", func(m *Message) bool { return !m.Will && !m.State.Online }}
 	in := func(c certificate, edit func(*Message)) quirk {
 		return editing(func(m *Message) bool { return m.Type == sp.STATE && c.is(m) }, edit)
 	}
 	for _, c := range []certificate{will, birth, death} {
 		name, its := "host-"+c.name, "as a host, its "+c.name
-		defect(name+"-old-topic", its+" is on STATE/id, as before 3.0", in(c, func(m *Message) { m.Name = strings.TrimPrefix(m.Name, sp.Namespace+"/") }), c.topic)
-		defect(name+"-at-qos0", its+" has QoS 0", in(c, func(m *Message) { m.QoS = mqtt.QoS0 }), c.qos)
-		defect(name+"-not-retained", its+" is not retained", in(c, func(m *Message) { m.Retain = false }), c.retain)
+		defect(name+"-old-topic", its+" is on STATE/id, as before 3.0", in(c, func(m *Message) { m.Name = strings.TrimPrefix(m.Name, sp.Namespace+"/") }))
+		defect(name+"-at-qos0", its+" has QoS 0", in(c, func(m *Message) { m.QoS = mqtt.QoS0 }))
+		defect(name+"-not-retained", its+" is not retained", in(c, func(m *Message) { m.Retain = false }))
 		defect(name+"-as-word", its+" is ONLINE or OFFLINE, as before 3.0", in(c, func(m *Message) {
 			if m.Body = []byte("OFFLINE"); m.State.Online {
 				m.Body = []byte("ONLINE")
 			}
-		}), c.body)
+		}))
 	}
-	defect("host-without-will", "as a host, registers no will", in(will, withheld), sp.HostWill)
-	defect("host-never-born", "as a host, never publishes its birth", in(birth, withheld), sp.HostBorn)
-	defect("host-birth-own-time", "as a host, gives its birth a later timestamp than its will", in(birth, func(m *Message) { m.State.Timestamp += 7 }), sp.HostBirthTime)
-	defect("host-no-death", "as a host, leaves without publishing its death", in(death, withheld), sp.HostDies, sp.HostDeathCleanly, sp.HostDeathClosing)
+	defect("host-without-will", "as a host, registers no will", in(will, withheld))
+	defect("host-never-born", "as a host, never publishes its birth", in(birth, withheld))
+	defect("host-birth-own-time", "as a host, gives its birth a later timestamp than its will", in(birth, func(m *Message) { m.State.Timestamp += 7 }))
+	defect("host-no-death", "as a host, leaves without publishing its death", in(death, withheld))
 }
 
-// The defects of a host's session.
-func init() {
+// hostSessionDefects are the defects of a host's session.
+func hostSessionDefects(q *sim.Quirks[Parts]) {
+	defect := defectsIn(q)
 	defect("host-born-unsubscribed", "as a host, publishes its birth and only then subscribes", func(p *Parts) {
 		p.Host.Begin = func(h *Host) { h.announce(); h.begin() }
-	}, sp.HostFollowsSelf, sp.HostFollowsNodes)
+	})
 	defect("host-commands-first", "as a host, asks its nodes for rebirths before its own birth", func(p *Parts) {
 		p.Host.Announce = func(h *Host) { h.request(&Edge{Topic: sp.Topic{Group: "plant", Node: "gateway"}}); h.announce() }
-	}, sp.HostBirthFirst)
-	defect("host-accepts-death", "as a host, does not answer its own offline STATE", func(p *Parts) { p.Host.Contradict = func(*Host) {} }, sp.HostContradicts)
+	})
+	defect("host-stamped-once", "as a host, gives every will and birth the time at which it started", func(p *Parts) {
+		started := p.Now()
+		p.Now = func() uint64 { return started }
+	})
+	defect("host-born-once", "as a host, publishes its birth on its first connection only", func(p *Parts) {
+		p.Host.Announce = func(h *Host) {
+			p.Host.Announce = func(*Host) {}
+			h.announce()
+		}
+	})
+	defect("host-accepts-death", "as a host, does not answer its own offline STATE", func(p *Parts) { p.Host.Contradict = func(*Host) {} })
 	defect("host-one-timestamp", "as a host, keeps one timestamp for all its servers", func(p *Parts) {
 		p.Host.Contradict = func(h *Host) {
 			if h.Sibling != nil {
@@ -53,18 +65,19 @@ func init() {
 			}
 			h.announce()
 		}
-	}, sp.HostTimeEach)
+	})
 }
 
-// The defects of a host's commands, and of its watch on seq.
-func init() {
+// hostCommandDefects are the defects of a host's commands, and of its watch on seq.
+func hostCommandDefects(q *sim.Quirks[Parts]) {
+	defect := defectsIn(q)
 	as := func(kind sp.Type) func(*Message) { return func(m *Message) { m.Name = m.As(kind, m.Device).String() } }
-	defect("host-writes-ndata", "as a host, writes to a node with NDATA", on(sp.NCMD, as(sp.NDATA)), sp.NodeCommandVerb, sp.RequestVerb)
-	defect("host-writes-ddata", "as a host, writes to a device with DDATA", on(sp.DCMD, as(sp.DDATA)), sp.DeviceCommandVerb)
-	defect("host-asks-refresh", "as a host, asks for Node Control/Refresh", onFirst(sp.NCMD, func(m *sp.Metric) { m.Name.V = "Node Control/Refresh" }), sp.RequestName)
-	defect("host-asks-false", "as a host, asks for a rebirth with the value false", onFirst(sp.NCMD, func(m *sp.Metric) { m.Value = sp.Bool(false) }), sp.RequestValue)
-	defect("host-ignores-gaps", "as a host, does not notice a missing seq", func(p *Parts) { p.Host.Gap = func(*Host, *Edge) {} }, sp.ReorderGivesUp)
-	defect("host-impatient", "as a host, asks for a rebirth without waiting", func(p *Parts) { p.Host.Gap = p.Host.Request }, sp.ReorderWaits, sp.ReorderHeals)
-	defect("host-timer-runs-on", "as a host, does not stop its reorder timer", func(p *Parts) { p.Host.Healed = func(*Host, *Edge) {} }, sp.ReorderHeals)
-	defect("host-expects-256", "as a host, expects seq 256 after 255", func(p *Parts) { p.Host.Follows = func(n uint64) uint64 { return n + 1 } }, sp.ReorderHeals)
+	defect("host-writes-ndata", "as a host, writes to a node with NDATA", on(sp.NCMD, as(sp.NDATA)))
+	defect("host-writes-ddata", "as a host, writes to a device with DDATA", on(sp.DCMD, as(sp.DDATA)))
+	defect("host-asks-refresh", "as a host, asks for Node Control/Refresh", onFirst(sp.NCMD, func(m *sp.Metric) { m.Name.V = "Node Control/Refresh" }))
+	defect("host-asks-false", "as a host, asks for a rebirth with the value false", onFirst(sp.NCMD, func(m *sp.Metric) { m.Value = sp.Bool(false) }))
+	defect("host-ignores-gaps", "as a host, does not notice a missing seq", func(p *Parts) { p.Host.Gap = func(*Host, *Edge) {} })
+	defect("host-impatient", "as a host, asks for a rebirth without waiting", func(p *Parts) { p.Host.Gap = p.Host.Request })
+	defect("host-timer-runs-on", "as a host, does not stop its reorder timer", func(p *Parts) { p.Host.Healed = func(*Host, *Edge) {} })
+	defect("host-expects-256", "as a host, expects seq 256 after 255", func(p *Parts) { p.Host.Follows = func(n uint64) uint64 { return n + 1 } })
 }

@@ -9,6 +9,7 @@ import (
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 )
 
 // maxKept bounds the subscriptions, devices and metrics that are remembered of one flow. Past it, nothing is assumed of them.
@@ -17,7 +18,7 @@ const maxKept = 1 << 18
 // monitor watches edge nodes and hosts. A broker only passes their messages on, so it is never blamed.
 // The MQTT layer is for the carriers' monitors.
 type monitor struct {
-	sp.Inspector
+	rules.Inspector
 	watch   *specs.Watch
 	decoder mqtt.Decoder
 	event   *netem.Event // the one at hand
@@ -25,14 +26,14 @@ type monitor struct {
 
 func newMonitor(w *specs.Watch) specs.Monitor {
 	m := &monitor{watch: w}
-	m.Met = func(r *sp.Rule) {
+	m.Met = func(r *rules.Rule) {
 		for _, id := range r.IDs {
 			w.Pass(codec.Client, id)
 		}
 	}
-	m.Broken = func(r *sp.Rule, field, reason string) {
+	m.Broken = func(r *rules.Rule, field, reason string) {
 		for _, id := range r.IDs {
-			w.Fail(m.event, codec.Client, id, "that "+r.Says, "%s: %s", field, reason)
+			w.Fail(m.event, codec.Client, id, r.Acceptable(), "%s: %s", field, reason)
 		}
 	}
 	return m
@@ -247,16 +248,16 @@ func (f *flow) leave(p *mqtt.Disconnect) {
 	}
 	const field, none = "DISCONNECT", "no death certificate came before it"
 	if f.role == sp.HostApplication {
-		f.Check(sp.HostDies, f.dead, field, none)
+		f.Check(rules.HostDies, f.dead, field, none)
 		return
 	}
 	// Chapter 6 lets a 5.0 node have the broker publish the will in its stead.
 	byWill := p.Code == mqtt.DisconnectWithWill
-	f.Check(sp.DeathOnLeaving, f.dead || byWill, field, none)
-	f.Check(sp.DeathNotLeftOver, f.dead, field, none)
+	f.Check(rules.DeathOnLeaving, f.dead || byWill, field, none)
+	f.Check(rules.DeathNotLeftOver, f.dead, field, none)
 	if f.version != mqtt.V5 {
-		f.Check(sp.DeathBefore311, f.dead, field, none)
-	} else if f.Breaks(sp.DisconnectsWill5, byWill) {
-		f.Fail(sp.DisconnectsWill5, field, "its reason is %s", mqtt.V5.Explain(mqtt.DISCONNECT, p.Code))
+		f.Check(rules.DeathBefore311, f.dead, field, none)
+	} else if f.Breaks(rules.DisconnectsWill5, byWill) {
+		f.Fail(rules.DisconnectsWill5, field, "its reason is %s", mqtt.V5.Explain(mqtt.DISCONNECT, p.Code))
 	}
 }

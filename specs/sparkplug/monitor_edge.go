@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 )
 
 // edge is what the monitor knows of an edge node's session.
@@ -26,18 +27,18 @@ type edge struct {
 // one is of a device that has only now come online, which chapter 5 allows at any time.
 const birthSpan = time.Second
 
-func (f *flow) fromEdge(m *sp.Message) {
+func (f *flow) fromEdge(m *rules.Message) {
 	// A node that is still waiting for its host may take its leave.
 	if f.whole && !f.published && m.Type != sp.NDEATH {
-		if f.published = true; f.Breaks(sp.EdgeBirthFirst, m.Type == sp.NBIRTH) {
-			f.Fail(sp.EdgeBirthFirst, "the first message", "it is of %v", m.Type)
+		if f.published = true; f.Breaks(rules.EdgeBirthFirst, m.Type == sp.NBIRTH) {
+			f.Fail(rules.EdgeBirthFirst, "the first message", "it is of %v", m.Type)
 		}
 	}
 	if m.Type.Sender() != sp.EdgeNode {
 		return
 	}
 	if m.Type.IsBirth() && f.whole && !f.watch.Captured {
-		f.Check(sp.SessionFirst, f.admitted, m.Type.String(), "it came before the CONNACK")
+		f.Check(rules.SessionFirst, f.admitted, m.Type.String(), "it came before the CONNACK")
 	}
 	if m.Type == sp.NBIRTH {
 		f.nodeBirth(m)
@@ -49,8 +50,8 @@ func (f *flow) fromEdge(m *sp.Message) {
 	}
 	if m.Type == sp.NDEATH {
 		f.dead = true
-		if got := m.Payload.BdSeq(); m.Legible && got.Set && f.bdSeq.Set && f.Breaks(sp.DeathBdSeq, got == f.bdSeq) {
-			f.Fail(sp.DeathBdSeq, sp.BdSeq, "it is %v, and the NBIRTH had %v", got, f.bdSeq)
+		if got := m.Payload.BdSeq(); m.Legible && got.Set && f.bdSeq.Set && f.Breaks(rules.DeathBdSeq, got == f.bdSeq) {
+			f.Fail(rules.DeathBdSeq, sp.BdSeq, "it is %v, and the NBIRTH had %v", got, f.bdSeq)
 		}
 		return
 	}
@@ -66,10 +67,10 @@ func (f *flow) fromEdge(m *sp.Message) {
 }
 
 // ofNode judges whether a message has the ids of the NBIRTH.
-func (f *flow) ofNode(m *sp.Message) bool {
-	same, rule := m.SameNode(f.node), sp.Of[m.Type].Topic
+func (f *flow) ofNode(m *rules.Message) bool {
+	same, rule := m.SameNode(f.node), rules.Of[m.Type].Topic
 	if m.Type == sp.DBIRTH {
-		rule = sp.DeviceOfNode
+		rule = rules.DeviceOfNode
 	}
 	if f.Breaks(rule, same) {
 		f.Fail(rule, "topic", "it is %s, after %s", codec.Brief(m.String()), codec.Brief(f.node.String()))
@@ -78,8 +79,8 @@ func (f *flow) ofNode(m *sp.Message) bool {
 }
 
 // count judges a seq against the one before it.
-func (f *flow) count(m *sp.Message) {
-	last, rule := f.seq, sp.Of[m.Type].NextSeq
+func (f *flow) count(m *rules.Message) {
+	last, rule := f.seq, rules.Of[m.Type].NextSeq
 	if f.seq = m.Payload.Seq; !m.Legible || f.seq.V > sp.MaxSeq {
 		f.seq = sp.Opt[uint64]{}
 	}
@@ -88,20 +89,20 @@ func (f *flow) count(m *sp.Message) {
 	}
 }
 
-func (f *flow) nodeBirth(m *sp.Message) {
-	rule, earlier := sp.BirthMatches, f.model
+func (f *flow) nodeBirth(m *rules.Message) {
+	rule, earlier := rules.BirthMatches, f.model
 	if f.born {
-		rule = sp.RebirthMatches
+		rule = rules.RebirthMatches
 	}
 	f.born, f.dead, f.kept = true, false, 0
 	f.edge = edge{node: sp.Topic{Type: sp.NBIRTH, Group: strings.Clone(m.Group), Node: strings.Clone(m.Node)}, bornAt: f.event.At}
 	f.count(m)
-	if f.will.Type == sp.NDEATH && f.Breaks(sp.EdgeWillTopic, m.SameNode(f.will)) {
-		f.Fail(sp.EdgeWillTopic, "the will's topic", "it is %s, and the NBIRTH's %s", codec.Brief(f.will.String()), codec.Brief(f.node.String()))
+	if f.will.Type == sp.NDEATH && f.Breaks(rules.EdgeWillTopic, m.SameNode(f.will)) {
+		f.Fail(rules.EdgeWillTopic, "the will's topic", "it is %s, and the NBIRTH's %s", codec.Brief(f.will.String()), codec.Brief(f.node.String()))
 	}
 	if f.whole {
-		if atAll, atQoS1 := following(f.subscriptions, m.As(sp.NCMD, "")); f.Check(sp.NodeSubscribes, atAll, "NBIRTH", "no subscription to NCMD came before it") {
-			f.Check(sp.NodeSubscribes, atQoS1, "the subscription to NCMD", "its QoS is not 1")
+		if atAll, atQoS1 := following(f.subscriptions, m.As(sp.NCMD, "")); f.Check(rules.NodeSubscribes, atAll, "NBIRTH", "no subscription to NCMD came before it") {
+			f.Check(rules.NodeSubscribes, atQoS1, "the subscription to NCMD", "its QoS is not 1")
 		}
 	}
 	if !m.Legible {
@@ -114,11 +115,11 @@ func (f *flow) nodeBirth(m *sp.Message) {
 	f.declare(m)
 }
 
-func (f *flow) deviceBirth(m *sp.Message) {
+func (f *flow) deviceBirth(m *rules.Message) {
 	if f.whole {
-		f.Check(sp.NodeBeforeDevice, f.born, "DBIRTH", "no NBIRTH came before it")
+		f.Check(rules.NodeBeforeDevice, f.born, "DBIRTH", "no NBIRTH came before it")
 		if atAll, atQoS1 := following(f.subscriptions, m.As(sp.DCMD, m.Device)); atAll {
-			f.Check(sp.DeviceSubscribes, atQoS1, "the subscription to DCMD", "its QoS is not 1")
+			f.Check(rules.DeviceSubscribes, atQoS1, "the subscription to DCMD", "its QoS is not 1")
 		}
 	}
 	if !m.Legible {
@@ -129,17 +130,17 @@ func (f *flow) deviceBirth(m *sp.Message) {
 	}
 	if f.model.sources[m.Device] == nil && !f.model.lost[m.Device] && f.event.At-f.bornAt <= birthSpan {
 		const overtaken = "data came between the NBIRTH and it"
-		f.Check(sp.Of[sp.DBIRTH].Order, !f.reported[sp.NDATA] && !f.reported[sp.DDATA], "DBIRTH", overtaken)
-		f.Check(sp.Of[sp.NDATA].Order, !f.reported[sp.NDATA], "DBIRTH", overtaken)
+		f.Check(rules.Of[sp.DBIRTH].Order, !f.reported[sp.NDATA] && !f.reported[sp.DDATA], "DBIRTH", overtaken)
+		f.Check(rules.Of[sp.NDATA].Order, !f.reported[sp.NDATA], "DBIRTH", overtaken)
 		if f.reported[sp.DDATA] {
-			f.Fail(sp.Of[sp.DDATA].Order, "DBIRTH", overtaken)
+			f.Fail(rules.Of[sp.DDATA].Order, "DBIRTH", overtaken)
 		}
 	}
 	f.declare(m)
 }
 
-func (f *flow) data(m *sp.Message) {
-	rules, name := &sp.Of[m.Type], m.Type.String()
+func (f *flow) data(m *rules.Message) {
+	rules, name := &rules.Of[m.Type], m.Type.String()
 	echo := f.commanded
 	f.reported[m.Type], f.commanded = true, false
 	if f.whole && !f.born {

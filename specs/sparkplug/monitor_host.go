@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 )
 
 // inFlight is how long a birth in a capture may take to reach a host, whose command may cross it.
@@ -39,17 +40,17 @@ func (f *flow) fromHost(p *mqtt.Publish) {
 	f.published = true
 	switch t := sp.ParseTopic(p.Topic); t.Type {
 	case sp.NDATA, sp.NCMD:
-		f.Check(sp.NodeCommandVerb, t.Type == sp.NCMD, "topic", "a host published NDATA")
+		f.Check(rules.NodeCommandVerb, t.Type == sp.NCMD, "topic", "a host published NDATA")
 	case sp.DDATA, sp.DCMD:
-		f.Check(sp.DeviceCommandVerb, t.Type == sp.DCMD, "topic", "a host published DDATA")
+		f.Check(rules.DeviceCommandVerb, t.Type == sp.DCMD, "topic", "a host published DDATA")
 	default:
 	}
-	m := &sp.Message{}
+	m := &rules.Message{}
 	if sp.ParseTopic(p.Topic).Type.Sender() != sp.EdgeNode {
 		m = f.Publish(codec.Client, p)
 	}
-	if first && f.Breaks(sp.HostBirthFirst, m.Type == sp.STATE && m.State.Online) {
-		f.Fail(sp.HostBirthFirst, "the first message", "it is %s on %s", codec.Brief(p.Payload), codec.Brief(p.Topic))
+	if first && f.Breaks(rules.HostBirthFirst, m.Type == sp.STATE && m.State.Online) {
+		f.Fail(rules.HostBirthFirst, "the first message", "it is %s on %s", codec.Brief(p.Payload), codec.Brief(p.Topic))
 	}
 	if m.Type == sp.STATE {
 		f.state(m)
@@ -58,10 +59,10 @@ func (f *flow) fromHost(p *mqtt.Publish) {
 	}
 }
 
-func (f *flow) state(m *sp.Message) {
-	rule := sp.HostDeathTopic
+func (f *flow) state(m *rules.Message) {
+	rule := rules.HostDeathTopic
 	if m.State.Online {
-		rule = sp.HostBirthTopic
+		rule = rules.HostBirthTopic
 	}
 	if f.will.Type == sp.STATE && f.Breaks(rule, m.Host == f.will.Host) {
 		f.Fail(rule, "topic", "it names %s, and the will %s", codec.Brief(m.Host), codec.Brief(f.will.Host))
@@ -71,11 +72,11 @@ func (f *flow) state(m *sp.Message) {
 	}
 	if f.whole && !f.born {
 		own, _ := following(f.subscriptions, m.Topic)
-		f.Check(sp.HostFollowsSelf, own, "STATE", "no subscription to it came before it")
-		f.Check(sp.HostFollowsNodes, slices.ContainsFunc(f.subscriptions, reachesNodes), "STATE", "no subscription to an edge node's topics came before it")
+		f.Check(rules.HostFollowsSelf, own, "STATE", "no subscription to it came before it")
+		f.Check(rules.HostFollowsNodes, slices.ContainsFunc(f.subscriptions, reachesNodes), "STATE", "no subscription to an edge node's topics came before it")
 	}
-	if f.born = true; m.Legible && f.willNumber.Set && f.Breaks(sp.HostBirthTime, m.State.Timestamp == f.willNumber.V) {
-		f.Fail(sp.HostBirthTime, "timestamp", "it is %d, and the will has %v", m.State.Timestamp, f.willNumber)
+	if f.born = true; m.Legible && f.willNumber.Set && f.Breaks(rules.HostBirthTime, m.State.Timestamp == f.willNumber.V) {
+		f.Fail(rules.HostBirthTime, "timestamp", "it is %d, and the will has %v", m.State.Timestamp, f.willNumber)
 	}
 }
 
@@ -87,7 +88,7 @@ func reachesNodes(s mqtt.Subscription) bool {
 	return inside && (len(levels) >= 4 || levels[len(levels)-1] == "#") && (len(levels) < 2 || levels[1] != "STATE")
 }
 
-func (f *flow) command(m *sp.Message) {
+func (f *flow) command(m *rules.Message) {
 	key := m.Topic
 	key.Type = m.Type.Birth()
 	s := f.delivered[key]
@@ -97,9 +98,9 @@ func (f *flow) command(m *sp.Message) {
 	for i := range m.Payload.Metrics {
 		// Any node may be asked for a rebirth, whatever it declared.
 		if metric := &m.Payload.Metrics[i]; metric.Name.V == sp.Rebirth && m.Type == sp.NCMD {
-			f.CheckValue(sp.Of[m.Type].Values, metric, sp.Boolean)
+			f.CheckValue(rules.Of[m.Type].Values, metric, sp.Boolean)
 		} else {
-			f.lookUp(s, metric, &sp.Of[m.Type])
+			f.lookUp(s, metric, &rules.Of[m.Type])
 		}
 	}
 }

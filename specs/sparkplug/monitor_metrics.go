@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 )
 
 // model is what an edge node's births have declared.
@@ -115,15 +116,15 @@ func (d *declared) update(m *sp.Metric) bool {
 }
 
 // declare adds a birth to the model.
-func (f *flow) declare(m *sp.Message) {
+func (f *flow) declare(m *rules.Message) {
 	model, metrics, device := f.model, m.Payload.Metrics, strings.Clone(m.Device)
 	if model.sources[device] == nil && !f.keep(1+len(metrics)) {
 		return
 	}
 	if device != "" {
 		lower := strings.ToLower(device)
-		if other, met := model.folded[lower]; f.Breaks(sp.DistinctIDs, !met || other == device) {
-			f.Fail(sp.DistinctIDs, "device id", "there are both %s and %s", codec.Brief(other), codec.Brief(device))
+		if other, met := model.folded[lower]; f.Breaks(rules.DistinctIDs, !met || other == device) {
+			f.Fail(rules.DistinctIDs, "device id", "there are both %s and %s", codec.Brief(other), codec.Brief(device))
 		}
 		model.folded[lower] = device
 	}
@@ -137,10 +138,10 @@ func (f *flow) declare(m *sp.Message) {
 		metric := &metrics[i]
 		lower := strings.ToLower(metric.Name.V)
 		other, met := names[lower]
-		f.CheckMetric(sp.DistinctNames, !met || other == metric.Name.V, metric, "another's name differs from it only in case")
+		f.CheckMetric(rules.DistinctNames, !met || other == metric.Name.V, metric, "another's name differs from it only in case")
 		if names[lower] = metric.Name.V; metric.Alias.Set {
 			owner, again := owners[metric.Alias.V]
-			f.CheckMetric(sp.AliasUnique, !model.aliases[metric.Alias.V] || again && owner == metric.Name.V, metric, "another metric has its alias")
+			f.CheckMetric(rules.AliasUnique, !model.aliases[metric.Alias.V] || again && owner == metric.Name.V, metric, "another metric has its alias")
 			model.aliases[metric.Alias.V], owners[metric.Alias.V] = true, metric.Name.V
 		}
 		f.instances(metric, true)
@@ -148,20 +149,20 @@ func (f *flow) declare(m *sp.Message) {
 }
 
 // lookUp judges a metric of data or of a command against its birth, and returns its declaration, or nil.
-func (f *flow) lookUp(s *source, m *sp.Metric, rules *sp.TypeRules) *declared {
+func (f *flow) lookUp(s *source, m *sp.Metric, of *rules.TypeRules) *declared {
 	d := s.byAlias[m.Alias.V]
 	if !m.Alias.Set {
 		d = s.byName[m.Name.V]
 	}
-	if !m.Alias.Set && !m.Name.Set || !f.CheckMetric(rules.Declared, d != nil, m, "the birth does not have it") {
+	if !m.Alias.Set && !m.Name.Set || !f.CheckMetric(of.Declared, d != nil, m, "the birth does not have it") {
 		return nil
 	}
 	if d.aliased && m.Name.V != sp.Rebirth {
-		f.CheckMetric(sp.AliasAlone, m.Alias.Set, m, "it goes by name, and its birth gave it an alias")
+		f.CheckMetric(rules.AliasAlone, m.Alias.Set, m, "it goes by name, and its birth gave it an alias")
 	}
 	// Data may change only a metric's properties.
 	if m.Value.Kind != sp.NoValue || m.Properties == nil && m.MetaData == nil {
-		f.CheckValue(rules.Values, m, d.dataType)
+		f.CheckValue(of.Values, m, d.dataType)
 	}
 	return d
 }
@@ -179,19 +180,19 @@ func (f *flow) instances(m *sp.Metric, complete bool) {
 		return
 	}
 	d, defined := f.model.definitions[t.Ref.V]
-	if !f.CheckMetric(sp.InstanceDefined, defined, m, "the NBIRTH does not define its template_ref") {
+	if !f.CheckMetric(rules.InstanceDefined, defined, m, "the NBIRTH does not define its template_ref") {
 		return
 	}
 	present := map[string]bool{}
 	for i := range t.Metrics {
-		if member := &t.Metrics[i]; member.Name.Set && f.CheckMetric(sp.MembersDefined, d.members[member.Name.V], member, "its template's definition lacks it") {
+		if member := &t.Metrics[i]; member.Name.Set && f.CheckMetric(rules.MembersDefined, d.members[member.Name.V], member, "its template's definition lacks it") {
 			present[member.Name.V] = true
 		}
 	}
-	if complete && f.Breaks(sp.MembersComplete, len(present) == len(d.members)) {
-		f.Fail(sp.MembersComplete, "metric "+m.Label(), "it has %d of the %d members", len(present), len(d.members))
+	if complete && f.Breaks(rules.MembersComplete, len(present) == len(d.members)) {
+		f.Fail(rules.MembersComplete, "metric "+m.Label(), "it has %d of the %d members", len(present), len(d.members))
 	}
 	for _, p := range t.Parameters {
-		f.CheckMetric(sp.ParametersDefined, !p.Name.Set || d.parameters[p.Name.V], m, "it has a parameter that its definition lacks")
+		f.CheckMetric(rules.ParametersDefined, !p.Name.Set || d.parameters[p.Name.V], m, "it has a parameter that its definition lacks")
 	}
 }

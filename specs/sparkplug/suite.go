@@ -2,19 +2,18 @@
 // host applications that connect to us, and brokers as compliant and as aware.
 //
 // The standard says most things in several chapters. Each check is one
-// [sp.Rule], and judges all the ids that say it.
+// [rules.Rule], and judges all the ids that say it.
 package sparkplug
 
 import (
 	_ "embed" // the catalogue
-	"slices"
 	"time"
 
-	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
-	specmqtt "github.com/mqdrill/mqdrill/specs/mqtt"
+	verbs "github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/specs/replays"
+	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"
 )
@@ -57,9 +56,9 @@ var Suite = specs.Register(&specs.Suite{
 	// role is what connects to us. mqtt is the version that we speak to a broker; a client picks its own.
 	Params:   map[string][]string{"role": {"edge", "host"}, "mqtt": {"3.1.1", "5"}},
 	Carriers: []string{"mqtt311", "mqtt5"},
-	Format:   sp.Format, Vectors: vectors.Plain(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
+	Format:   rules.Format, Vectors: vectors.Plain(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
 	// MQTT's replay moves every topic out of the namespace, so that no live host or node acts on it.
-	Replay:    replays.Protocol(specmqtt.Replay),
+	Replay:    replays.Protocol(verbs.Replay),
 	Reference: simsparkplug.Reference,
 	ReferenceProfile: `
 features: {aware: true, devices: true, writes: true}
@@ -68,7 +67,7 @@ timing: {reorder_timeout: 3s}
 `,
 	Settings: []*specs.Setting{
 		featureAware, featureDevices, featureWrites, primaryHost, nodeMetric, deviceMetric, groupID, bdSeqWrap, startsFresh, fuzzBirths, clockSkew, reorderTimeout,
-		specmqtt.FeatureQoS1, specmqtt.FeatureQoS2, specmqtt.FeatureRetain, specmqtt.FeatureWildcards, specs.TopicPrefix,
+		verbs.FeatureQoS1, verbs.FeatureQoS2, verbs.FeatureRetain, verbs.FeatureWildcards, specs.TopicPrefix,
 	},
 	Actions: []specs.Action{
 		{Name: actConnect, Help: "connect, and stay connected"},
@@ -79,18 +78,17 @@ timing: {reorder_timeout: 3s}
 		{Name: actConnectTwice, Help: "connect twice, as to two servers"},
 		{Name: actLeave, Help: "connect, and then disconnect"},
 	},
-	Hello: hello, Probe: probe, Greet: greet,
+	Hello: hello, Probe: probe,
 	Monitor: newMonitor,
-	Watched: sp.IDs(slices.DeleteFunc(slices.Clone(sp.Rules()), func(r *sp.Rule) bool { return !r.Passive })...),
+	Watched: rules.IDs(rules.Passive()...),
 })
 
 var (
 	clients = specs.NewDSL(Suite, newSession)
 	brokers = specs.NewDSL(Suite, newBrokerSession)
-)
 
-// cites is [specs.Cites] for every id of some rules.
-func cites(rules ...*sp.Rule) specs.Traits { return specs.Cites(sp.IDs(rules...)...) }
+	describe, cites = clients.Describe, specs.Cites
+)
 
 func edgeSpec(slug, title string, traits specs.Traits, body func(*session)) {
 	clients.ClientSpec("edge/"+slug, title, traits.When("role", "edge"), body)
@@ -98,19 +96,4 @@ func edgeSpec(slug, title string, traits specs.Traits, body func(*session)) {
 
 func hostSpec(slug, title string, traits specs.Traits, body func(*session)) {
 	clients.ClientSpec("host/"+slug, title, traits.When("role", "host"), body)
-}
-
-// present drops the rules that a message type does not have.
-func present(rules ...*sp.Rule) []*sp.Rule {
-	return slices.DeleteFunc(rules, func(r *sp.Rule) bool { return r == nil })
-}
-
-// skewed reports whether a timestamp is too far from a time of ours to be that time.
-func skewed(s *specs.Session, timestamp uint64, at time.Time) bool {
-	return time.UnixMilli(int64(timestamp)).Sub(at).Abs() > s.Values.Duration(clockSkew)+s.Slack()
-}
-
-// offset words how far a timestamp is from a time of ours.
-func offset(timestamp uint64, at time.Time) string {
-	return time.UnixMilli(int64(timestamp)).UTC().Format(time.RFC3339) + " at " + at.UTC().Format(time.RFC3339)
 }

@@ -1,9 +1,12 @@
 package sparkplug
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
@@ -19,5 +22,15 @@ func TestProof(t *testing.T) {
 	}
 	if all := len(Suite.Catalogue.Entries); all != 299 || judged+hidden != all || judged < 240 {
 		t.Errorf("of %d requirements, %d are judged and %d unobservable", all, judged, hidden)
+	}
+}
+
+func TestABrokerThatDisclaimsRetainedMessagesFails(t *testing.T) {
+	spec := spectest.Find(Suite, "broker/retain")
+	target := specs.ReferenceTarget(spec)
+	target.Params["mqtt"] = "5"
+	o := specs.Job{Spec: spec, Target: target, Seed: 1, Quirks: []string{"disclaims-retain"}}.Run(t.Context())
+	if said := spectest.Explain(o); o.Verdict != reports.Fail || !strings.Contains(said, "Retain Available 0") {
+		t.Error(said)
 	}
 }

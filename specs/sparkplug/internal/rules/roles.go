@@ -1,4 +1,8 @@
-package sparkplug
+package rules
+
+import (
+	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+)
 
 const birthFirst = "principles-birth-certificates-order"
 
@@ -126,12 +130,12 @@ var (
 	AwareComplies = duty("an aware broker does all that a compliant one does", aware+"basic")
 	AwareStores   = duty("an aware broker stores the latest NBIRTH and DBIRTHs that pass through it", aware+"store")
 	AwareTime     = duty("an aware broker that replaces an NDEATH's timestamp gives it the UTC time of delivery", aware+"ndeath-timestamp")
-	AwareTopic    = map[Type]*Rule{
-		NBIRTH: duty("an aware broker offers each NBIRTH under $sparkplug/certificates/ and its topic", aware+"nbirth-mqtt-topic"),
-		DBIRTH: duty("an aware broker offers each DBIRTH under $sparkplug/certificates/ and its topic", aware+"dbirth-mqtt-topic"),
+	AwareTopic    = map[sp.Type]*Rule{
+		sp.NBIRTH: duty("an aware broker offers each NBIRTH under $sparkplug/certificates/ and its topic", aware+"nbirth-mqtt-topic"),
+		sp.DBIRTH: duty("an aware broker offers each DBIRTH under $sparkplug/certificates/ and its topic", aware+"dbirth-mqtt-topic"),
 	}
-	AwareRetains = map[Type]*Rule{
-		NBIRTH: duty("an aware broker offers each NBIRTH as a retained message", aware+"nbirth-mqtt-retain"),
-		DBIRTH: duty("an aware broker offers each DBIRTH as a retained message", aware+"dbirth-mqtt-retain"),
+	AwareRetains = map[sp.Type]*Rule{
+		sp.NBIRTH: duty("an aware broker offers each NBIRTH as a retained message", aware+"nbirth-mqtt-retain"),
+		sp.DBIRTH: duty("an aware broker offers each DBIRTH as a retained message", aware+"dbirth-mqtt-retain"),
 	}
 )

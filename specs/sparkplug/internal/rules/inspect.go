@@ -1,4 +1,4 @@
-package sparkplug
+package rules
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -28,11 +30,11 @@ type Inspector struct {
 
 // Message is what an inspector read. It is borrowed from the packet, and overwritten by the next.
 type Message struct {
-	Topic
+	sp.Topic
 	// Legible is set if State or Payload, as the type has it, could be read.
 	Legible bool
-	State   State
-	Payload Payload
+	State   sp.State
+	Payload sp.Payload
 	// Limit is set if the payload is past one of our own limits.
 	Limit error
 }
@@ -77,16 +79,16 @@ func (in *Inspector) Begin() {
 
 // Read decodes a message and judges nothing.
 func (in *Inspector) Read(topic string, payload []byte) *Message {
-	_ = in.read(ParseTopic(topic), payload) // Legible says as much
+	_ = in.read(sp.ParseTopic(topic), payload) // Legible says as much
 	return &in.message
 }
 
-func (in *Inspector) read(t Topic, payload []byte) (err error) {
+func (in *Inspector) read(t sp.Topic, payload []byte) (err error) {
 	m := &in.message
 	switch m.Topic, m.Limit = t, nil; t.Type {
 	case 0:
-	case STATE:
-		m.State, err = UnmarshalState(payload)
+	case sp.STATE:
+		m.State, err = sp.UnmarshalState(payload)
 	default:
 		if err = m.Payload.Borrow(payload); err != nil && errors.Is(err, codec.ErrLimit) {
 			m.Limit = err
@@ -100,16 +102,16 @@ func (in *Inspector) read(t Topic, payload []byte) (err error) {
 func (in *Inspector) Publish(from codec.Side, p *mqtt.Publish) *Message {
 	topic := p.Topic
 	if from == codec.Server {
-		topic = strings.TrimPrefix(topic, Certificates)
+		topic = strings.TrimPrefix(topic, sp.Certificates)
 	}
 	t, formed := in.Topic(topic)
-	if len(p.Payload) == 0 && (t.Type == STATE && p.Retain || from == codec.Server) {
-		t = Topic{} // it clears a retained message
+	if len(p.Payload) == 0 && (t.Type == sp.STATE && p.Retain || from == codec.Server) {
+		t = sp.Topic{} // it clears a retained message
 	}
 	m, err := &in.message, in.read(t, p.Payload)
 	switch t.Type {
 	case 0:
-	case STATE:
+	case sp.STATE:
 		rules := stateRules{HostBirthTopic, HostBirthQoS, HostBirthRetain, HostBirthBody}
 		if err != nil { // guess which certificate was meant
 			text := bytes.ToLower(p.Payload)
@@ -159,8 +161,8 @@ func (in *Inspector) flags(qosRule, retainRule *Rule, p *mqtt.Publish, qos mqtt.
 }
 
 // Topic judges what every topic has in common, and reports whether it has the form of its type.
-func (in *Inspector) Topic(topic string) (t Topic, formed bool) {
-	t, named := ParseTopic(topic), InNamespace(topic)
+func (in *Inspector) Topic(topic string) (t sp.Topic, formed bool) {
+	t, named := sp.ParseTopic(topic), sp.InNamespace(topic)
 	if t.Type == 0 {
 		if named {
 			in.form(Layout, false, topic)
@@ -168,7 +170,7 @@ func (in *Inspector) Topic(topic string) (t Topic, formed bool) {
 		return t, false
 	}
 	in.form(NamespaceName, named, topic)
-	if t.Type == STATE {
+	if t.Type == sp.STATE {
 		bare := !strings.Contains(t.Host, "/")
 		in.form(HasNoDevice, bare, topic)
 		return t, named && bare && t.Host != ""
@@ -201,30 +203,10 @@ func (in *Inspector) id(r IDRules, id, topic string) {
 	in.form(r.Characters, !reserved, topic)
 }
 
-// Role is what a client is to Sparkplug.
-type Role uint8
-
-// The roles. The zero Role is that of a client that has not shown one.
-const (
-	EdgeNode Role = iota + 1
-	HostApplication
-)
-
-// Sender returns the role that publishes a type.
-func (t Type) Sender() Role {
-	switch {
-	case t == 0:
-		return 0
-	case t == STATE || t.IsCommand():
-		return HostApplication
-	}
-	return EdgeNode
-}
-
 // Connect judges the CONNECT of a client in a role, and returns its will, or nil.
-func (in *Inspector) Connect(c *mqtt.Connect, role Role) *Message {
+func (in *Inspector) Connect(c *mqtt.Connect, role sp.Role) *Message {
 	clean311, clean5, present := EdgeClean311, EdgeClean5, EdgeWill
-	if role == HostApplication {
+	if role == sp.HostApplication {
 		clean311, clean5, present = HostClean311, HostClean5, HostWill
 	}
 	if expiry := c.Props.Num(mqtt.SessionExpiry, 0); c.Version != mqtt.V5 {
@@ -238,24 +220,24 @@ func (in *Inspector) Connect(c *mqtt.Connect, role Role) *Message {
 	will := &mqtt.Publish{Topic: c.Will.Topic, QoS: c.Will.QoS, Retain: c.Will.Retain, Payload: c.Will.Payload}
 	t, formed := in.Topic(will.Topic)
 	m := &in.message
-	if role == HostApplication {
-		err := in.read(Topic{Type: STATE, Host: t.Host}, will.Payload)
+	if role == sp.HostApplication {
+		err := in.read(sp.Topic{Type: sp.STATE, Host: t.Host}, will.Payload)
 		if err == nil && m.State.Online {
 			err = errors.New("online is true")
 		}
-		in.state(stateRules{HostWillTopic, HostWillQoS, HostWillRetain, HostWillBody}, will, formed && t.Type == STATE, err)
+		in.state(stateRules{HostWillTopic, HostWillQoS, HostWillRetain, HostWillBody}, will, formed && t.Type == sp.STATE, err)
 		return m
 	}
-	if in.form(EdgeWillTopic, formed && t.Type == NDEATH, will.Topic); t.Type == NDEATH {
-		in.form(Of[NDEATH].Topic, formed, will.Topic)
+	if in.form(EdgeWillTopic, formed && t.Type == sp.NDEATH, will.Topic); t.Type == sp.NDEATH {
+		in.form(Of[sp.NDEATH].Topic, formed, will.Topic)
 	}
 	in.flags(EdgeWillQoS, EdgeWillRetain, will, mqtt.QoS1, false)
-	if in.payload(EdgeWillBody, in.read(t.As(NDEATH, ""), will.Payload)); !m.Legible {
+	if in.payload(EdgeWillBody, in.read(t.As(sp.NDEATH, ""), will.Payload)); !m.Legible {
 		return m
 	}
-	if bdSeq := m.Payload.Metric(BdSeq); in.Check(WillBdSeq, bdSeq != nil, BdSeq, "the will has no such metric") &&
-		in.Breaks(WillBdSeq, bdSeq.Type == Some(Int64) && bdSeq.Value.IsInteger() && bdSeq.Value.Bits <= MaxSeq) {
-		in.Fail(WillBdSeq, BdSeq, "in the will it is %s", bdSeq.describe())
+	if bdSeq := m.Payload.Metric(sp.BdSeq); in.Check(WillBdSeq, bdSeq != nil, sp.BdSeq, "the will has no such metric") &&
+		in.Breaks(WillBdSeq, bdSeq.Type == sp.Some(sp.Int64) && bdSeq.Value.IsInteger() && bdSeq.Value.Bits <= sp.MaxSeq) {
+		in.Fail(WillBdSeq, sp.BdSeq, "in the will it is %s", bdSeq.Describe())
 	}
 	return m
 }

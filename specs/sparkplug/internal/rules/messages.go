@@ -1,6 +1,10 @@
-package sparkplug
+package rules
 
-import "strings"
+import (
+	"strings"
+
+	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+)
 
 // TypeRules are the rules of one message type. Those that it does not have are nil.
 type TypeRules struct {
@@ -15,8 +19,8 @@ type TypeRules struct {
 }
 
 // Of holds the rules of each type but STATE.
-var Of = [STATE]TypeRules{
-	NBIRTH: published(NBIRTH, edgeFlow, TypeRules{
+var Of = [sp.STATE]TypeRules{
+	sp.NBIRTH: published(sp.NBIRTH, edgeFlow, TypeRules{
 		Encoding: rule("an NBIRTH's payload is Sparkplug B", edgeFlow+"nbirth-payload"),
 		Seq:      rule("an NBIRTH has a seq", ids("topics-nbirth-seq-num", birthSeq, "payloads-sequence-num-always-included")),
 		NextSeq:  rule("an NBIRTH's seq is at most 255", birthSeq),
@@ -25,32 +29,32 @@ var Of = [STATE]TypeRules{
 
 		Chronology: nodeChronology,
 	}),
-	DBIRTH: published(DBIRTH, devFlow, TypeRules{
+	sp.DBIRTH: published(sp.DBIRTH, devFlow, TypeRules{
 		Encoding: rule("a DBIRTH's payload is Sparkplug B", devFlow+"dbirth-payload"),
-		Seq:      seq(DBIRTH, ids("topics-dbirth-seq", devFlow+"dbirth-payload-seq")),
-		NextSeq:  nextSeq(DBIRTH, ids("topics-dbirth-seq", devFlow+"dbirth-payload-seq")),
+		Seq:      seq(sp.DBIRTH, ids("topics-dbirth-seq", devFlow+"dbirth-payload-seq")),
+		NextSeq:  nextSeq(sp.DBIRTH, ids("topics-dbirth-seq", devFlow+"dbirth-payload-seq")),
 		Metrics:  rule("each metric of a DBIRTH has a name, a datatype and a value", "topics-dbirth-metrics"),
 		Values:   rule("each metric of a DBIRTH has a value of its datatype, or else is_null and no value", publish+"dbirth-values"),
 		Order:    rule("a device's first DBIRTH comes before any NDATA or DDATA", "payloads-dbirth-order"),
 
 		Chronology: deviceChronology,
 	}),
-	NDATA: data(NDATA, nodeChronology),
-	DDATA: data(DDATA, deviceChronology),
-	NCMD:  command(NCMD),
-	DCMD:  command(DCMD),
-	NDEATH: {
-		Topic:    topic(NDEATH, ""),
+	sp.NDATA: data(sp.NDATA, nodeChronology),
+	sp.DDATA: data(sp.DDATA, deviceChronology),
+	sp.NCMD:  command(sp.NCMD),
+	sp.DCMD:  command(sp.DCMD),
+	sp.NDEATH: {
+		Topic:    topic(sp.NDEATH, ""),
 		Encoding: onlyBdSeq, Metrics: onlyBdSeq,
 		NoSeq: rule("an NDEATH has no seq", "topics-ndeath-seq payloads-ndeath-seq"),
 	},
-	DDEATH: {
-		Topic:     topic(DDEATH, ""),
+	sp.DDEATH: {
+		Topic:     topic(sp.DDEATH, ""),
 		QoS:       rule("a DDEATH is published at QoS 0", "topics-ddeath-mqtt"),
 		Retain:    rule("a DDEATH is not retained", "topics-ddeath-mqtt"),
 		Timestamp: rule("a DDEATH has a timestamp", "payloads-ddeath-timestamp"),
 		Encoding:  deathSeq, Seq: deathSeq,
-		NextSeq: nextSeq(DDEATH, "topics-ddeath-seq-num"),
+		NextSeq: nextSeq(sp.DDEATH, "topics-ddeath-seq-num"),
 	},
 }
 
@@ -58,72 +62,69 @@ const birthSeq = edgeFlow + "nbirth-payload-seq payloads-sequence-num-req-nbirth
 
 var (
 	onlyBdSeq        = rule("an NDEATH is a Sparkplug B payload whose one metric is bdSeq", "topics-ndeath-payload")
-	deathSeq         = seq(DDEATH, "topics-ddeath-seq-num payloads-ddeath-seq-number")
+	deathSeq         = seq(sp.DDEATH, "topics-ddeath-seq-num payloads-ddeath-seq-number")
 	nodeChronology   = rule("in an NBIRTH or NDATA, the live values of a metric are oldest first", publish+"nbirth-order")
 	deviceChronology = rule("in a DBIRTH or DDATA, the live values of a metric are oldest first", publish+"dbirth-order")
 )
 
-// Slug is the type as the ids spell it.
-func (t Type) Slug() string { return strings.ToLower(t.String()) }
-
 // named is the type with its article.
-func (t Type) named() string {
+func named(t sp.Type) string {
 	if t.OfDevice() {
 		return "a " + t.String()
 	}
 	return "an " + t.String()
 }
 
-func topic(t Type, more string) *Rule {
-	form := Topic{Type: t, Group: "group", Node: "node"}
+func topic(t sp.Type, more string) *Rule {
+	form := sp.Topic{Type: t, Group: "group", Node: "node"}
 	if t.OfDevice() {
 		form.Device = "device"
 	}
-	return rule(t.named()+"'s topic is "+form.String()+", with the edge node's own ids", ids("topics-"+t.Slug()+"-topic", more))
+	return rule(named(t)+"'s topic is "+form.String()+", with the edge node's own ids", ids("topics-"+t.Slug()+"-topic", more))
 }
 
 // published adds the rules that chapters 4 and 6 give most types, and that chapter 5 repeats under flow for births.
-func published(t Type, flow string, r TypeRules) TypeRules {
+func published(t sp.Type, flow string, r TypeRules) TypeRules {
 	both, again := "topics-"+t.Slug()+"-", func(string) string { return "" }
 	if flow != "" {
 		again = func(what string) string { return flow + t.Slug() + "-" + what }
 	}
 	own := "payloads-" + t.Slug() + "-"
 	r.Topic = topic(t, again("topic"))
-	r.QoS = rule(t.named()+" is published at QoS 0", ids(own+"qos", both+"mqtt", again("qos")))
-	r.Retain = rule(t.named()+" is not retained", ids(own+"retain", both+"mqtt", again("retained")))
-	r.Timestamp = rule(t.named()+" has a timestamp", ids(own+"timestamp", both+"timestamp"))
+	r.QoS = rule(named(t)+" is published at QoS 0", ids(own+"qos", both+"mqtt", again("qos")))
+	r.Retain = rule(named(t)+" is not retained", ids(own+"retain", both+"mqtt", again("retained")))
+	r.Timestamp = rule(named(t)+" has a timestamp", ids(own+"timestamp", both+"timestamp"))
 	return r
 }
 
-func seq(t Type, more string) *Rule {
+func seq(t sp.Type, more string) *Rule {
 	own := "payloads-" + t.Slug() + "-seq"
-	return rule(t.named()+" has a seq", ids(own, own+"-inc", more, "payloads-sequence-num-always-included"))
+	return rule(named(t)+" has a seq", ids(own, own+"-inc", more, "payloads-sequence-num-always-included"))
 }
 
-func nextSeq(t Type, more string) *Rule {
-	return rule(t.named()+"'s seq is one above the node's last, and 0 after 255", ids("payloads-"+t.Slug()+"-seq-inc", more, "payloads-sequence-num-incrementing"))
+func nextSeq(t sp.Type, more string) *Rule {
+	return rule(named(t)+"'s seq is one above the node's last, and 0 after 255", ids("payloads-"+t.Slug()+"-seq-inc", more, "payloads-sequence-num-incrementing"))
 }
 
-func data(t Type, chronology *Rule) TypeRules {
+func data(t sp.Type, chronology *Rule) TypeRules {
 	birth, counted := t.Birth(), "topics-"+t.Slug()+"-seq-num"
-	carries := rule(t.named()+" carries the metrics that changed, with values of their datatypes", "topics-"+t.Slug()+"-payload")
+	carries := rule(named(t)+" carries the metrics that changed, with values of their datatypes", "topics-"+t.Slug()+"-payload")
 	return published(t, "", TypeRules{
 		Encoding: carries, Metrics: carries, Values: carries, Chronology: chronology,
 		Seq: seq(t, counted), NextSeq: nextSeq(t, counted),
-		Declared: rule(birth.named()+" declares every metric that is reported later", ids("topics-"+birth.Slug()+"-metric-reqs", publish+birth.Slug())),
+		Declared: rule(named(birth)+" declares every metric that is reported later", ids("topics-"+birth.Slug()+"-metric-reqs", publish+birth.Slug())),
 		Order:    rule("no "+t.String()+" comes until the NBIRTH and the DBIRTHs are out", "payloads-"+t.Slug()+"-order"),
-		Changed:  advice(t.named()+" is sent for a change, not on a timer", ids(publish+birth.Slug()+"-change", "principles-rbe-recommended")),
+		Changed:  advice(named(t)+" is sent for a change, not on a timer", ids(publish+birth.Slug()+"-change", "principles-rbe-recommended")),
 	})
 }
 
-func command(t Type) TypeRules {
-	carries := rule(t.named()+" is a Sparkplug B payload with the metrics to write", "topics-"+t.Slug()+"-payload")
+func command(t sp.Type) TypeRules {
+	carries := rule(named(t)+" is a Sparkplug B payload with the metrics to write", "topics-"+t.Slug()+"-payload")
 	return published(t, "", TypeRules{
 		Encoding: carries, Metrics: carries,
-		NoSeq:    rule(t.named()+" has no seq", "payloads-"+t.Slug()+"-seq"),
-		Values:   rule(t.named()+" gives each metric a value of its datatype", commands+t.Slug()+"-metric-value"),
-		Declared: advice(t.named()+" names metrics that the "+t.Birth().String()+" declared", commands+t.Slug()+"-metric-name"),
+		NoSeq:    rule(named(t)+" has no seq", "payloads-"+t.Slug()+"-seq"),
+		Values:   rule(named(t)+" gives each metric a value of its datatype", commands+t.Slug()+"-metric-value"),
+		Declared: advice(named(t)+" names metrics that the "+t.Birth().String()+" declared", commands+t.Slug()+"-metric-name"),
 	})
 }
 

@@ -1,31 +1,44 @@
-package sparkplug
+// Package rules is what Sparkplug B asks of its messages and its roles, and the inspector that holds one message to that.
+package rules
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Rule is one thing that the standard asks. Its chapters restate one another,
 // so a rule has several ids, and an id that asks two things is in two rules.
 type Rule struct {
 	Says string
 	IDs  []string
-	// Passive is set if traffic alone shows the rule. Any other needs a situation, or a clock.
-	Passive bool
+	// ID is all of IDs in one string, as a spec cites them.
+	ID string
 
-	advice bool // a SHOULD, for which no packet is refused
-	index  int
+	passive bool // traffic alone shows it; any other needs a situation, or a clock
+	advice  bool // a SHOULD, for which no packet is refused
+	index   int
 }
 
 // maxRules bounds the number of rules.
 const maxRules = 256
 
-var rules []*Rule
+var all []*Rule
 
-// Rules returns every rule.
-func Rules() []*Rule { return rules }
+// Passive returns the rules that traffic alone shows.
+func Passive() []*Rule {
+	return slices.DeleteFunc(slices.Clone(all), func(r *Rule) bool { return !r.passive })
+}
 
-// IDs returns the ids of some rules, each once.
+// Acceptable words the rule for a failure.
+func (r *Rule) Acceptable() string { return "that " + r.Says }
+
+// IDs returns the ids of some rules, each once. A nil rule has none.
 func IDs(of ...*Rule) (ids []string) {
 	seen := map[string]bool{}
 	for _, r := range of {
+		if r == nil {
+			continue
+		}
 		for _, id := range r.IDs {
 			if !seen[id] {
 				seen[id], ids = true, append(ids, id)
@@ -37,17 +50,18 @@ func IDs(of ...*Rule) (ids []string) {
 
 // duty declares a rule that is not passive. The ids lack their "tck-id-".
 func duty(says, ids string) *Rule {
-	r := &Rule{Says: says, index: len(rules)}
+	r := &Rule{Says: says, index: len(all)}
 	for id := range strings.FieldsSeq(ids) {
 		r.IDs = append(r.IDs, "tck-id-"+id)
 	}
-	rules = append(rules, r)
+	r.ID = strings.Join(r.IDs, " ")
+	all = append(all, r)
 	return r
 }
 
 func rule(says, ids string) *Rule {
 	r := duty(says, ids)
-	r.Passive = true
+	r.passive = true
 	return r
 }
 
