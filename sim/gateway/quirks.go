@@ -19,7 +19,7 @@ type Parts struct {
 }
 
 // Quirks are the defects and variants of what lies between the protocols.
-var Quirks sim.Quirks[Parts]
+var Quirks = sim.NewQuirks(crossingQuirks)
 
 // Assemble starts a server with env's quirks: its own, the hub's and those of each protocol.
 func Assemble(loop *netem.Loop, network netem.Network, env *sim.Env, configs []Config) error {
@@ -55,19 +55,19 @@ func rewrite(change func(*mqtt.Message)) func(*Parts) {
 	})
 }
 
-func init() {
-	Quirks.Defect("keeps-protocols-apart", "routes each protocol's messages among its own clients only", "GATEWAY-topic-1", func(p *Parts) {
+func crossingQuirks(q *sim.Quirks[Parts]) {
+	q.Defect("keeps-protocols-apart", "routes each protocol's messages among its own clients only", "GATEWAY-topic-1", func(p *Parts) {
 		for i, c := range p.Configs {
 			p.Configs[i].Mountpoint = c.Name + "/" + c.Mountpoint
 		}
 	})
-	Quirks.Defect("delivers-routing-keys", "gives MQTT clients topics with dots between their levels", "GATEWAY-topic-2", func(p *Parts) {
+	q.Defect("delivers-routing-keys", "gives MQTT clients topics with dots between their levels", "GATEWAY-topic-2", func(p *Parts) {
 		mqtt.OnSend(&p.Server.Hub.Parts, func(_ *mqtt.Conn, m *wire.Publish) bool {
 			m.Topic = strings.ReplaceAll(m.Topic, "/", ".")
 			return true
 		})
 	})
-	Quirks.Defect("copies-to-parent-topic", "also routes a message by its topic without the last level", "GATEWAY-topic-3",
+	q.Defect("copies-to-parent-topic", "also routes a message by its topic without the last level", "GATEWAY-topic-3",
 		relay(func(m mqtt.Message, pass func(mqtt.Message)) {
 			pass(m)
 			if i := strings.LastIndex(m.Topic, "/"); i > 0 {
@@ -75,31 +75,31 @@ func init() {
 				pass(m)
 			}
 		}))
-	Quirks.Defect("crosses-as-latin-1", "reads payloads as Latin-1, and writes them as UTF-8", "GATEWAY-payload-1 GATEWAY-payload-2", rewrite(func(m *mqtt.Message) {
+	q.Defect("crosses-as-latin-1", "reads payloads as Latin-1, and writes them as UTF-8", "GATEWAY-payload-1 GATEWAY-payload-2", rewrite(func(m *mqtt.Message) {
 		var text []byte
 		for _, b := range m.Payload {
 			text = append(text, string(rune(b))...)
 		}
 		m.Payload = text
 	}))
-	Quirks.Defect("crosses-as-c-string", "cuts a payload at its first NUL", "GATEWAY-payload-2",
+	q.Defect("crosses-as-c-string", "cuts a payload at its first NUL", "GATEWAY-payload-2",
 		rewrite(func(m *mqtt.Message) { m.Payload, _, _ = bytes.Cut(m.Payload, []byte{0}) }))
-	Quirks.Defect("crosses-no-empty-payload", "takes an empty payload for no message", "GATEWAY-payload-3",
+	q.Defect("crosses-no-empty-payload", "takes an empty payload for no message", "GATEWAY-payload-3",
 		relay(func(m mqtt.Message, pass func(mqtt.Message)) {
 			if len(m.Payload) > 0 {
 				pass(m)
 			}
 		}))
-	Quirks.Defect("crosses-one-buffer", "cuts a payload at 4 KiB", "GATEWAY-payload-4",
+	q.Defect("crosses-one-buffer", "cuts a payload at 4 KiB", "GATEWAY-payload-4",
 		rewrite(func(m *mqtt.Message) { m.Payload = m.Payload[:min(len(m.Payload), 4<<10)] }))
-	Quirks.Defect("crosses-at-qos0", "routes every message at QoS 0", "GATEWAY-qos-1", rewrite(func(m *mqtt.Message) { m.QoS = 0 }))
-	Quirks.Defect("crosses-at-qos1", "routes every message at QoS 1", "GATEWAY-qos-1", rewrite(func(m *mqtt.Message) { m.QoS = 1 }))
-	Quirks.Defect("ignores-mountpoints", "puts every client's topics at the root", "GATEWAY-apart-1", func(p *Parts) {
+	q.Defect("crosses-at-qos0", "routes every message at QoS 0", "GATEWAY-qos-1", rewrite(func(m *mqtt.Message) { m.QoS = 0 }))
+	q.Defect("crosses-at-qos1", "routes every message at QoS 1", "GATEWAY-qos-1", rewrite(func(m *mqtt.Message) { m.QoS = 1 }))
+	q.Defect("ignores-mountpoints", "puts every client's topics at the root", "GATEWAY-apart-1", func(p *Parts) {
 		for i := range p.Configs {
 			p.Configs[i].Mountpoint = ""
 		}
 	})
-	Quirks.Defect("pools-client-ids", "lets a client take over from its namesake at another gateway", "GATEWAY-apart-2", func(p *Parts) {
+	q.Defect("pools-client-ids", "lets a client take over from its namesake at another gateway", "GATEWAY-apart-2", func(p *Parts) {
 		p.Server.OnEvent(func(e Event) {
 			for _, g := range p.Server.Gateways() {
 				if c := g.Client(e.ClientID); c != nil && e.Kind == Connected && g.Name() != e.Gateway {
@@ -108,7 +108,7 @@ func init() {
 			}
 		})
 	})
-	Quirks.Defect("pools-credentials", "asks every gateway's authenticators about each login", "GATEWAY-apart-3", func(p *Parts) {
+	q.Defect("pools-credentials", "asks every gateway's authenticators about each login", "GATEWAY-apart-3", func(p *Parts) {
 		var all []Authenticator
 		for _, c := range p.Configs {
 			all = append(all, c.Authenticators...)
@@ -118,16 +118,17 @@ func init() {
 		}
 	})
 
-	Quirks.Variant("crosses-twice", "routes each message below QoS 2 twice", relay(func(m mqtt.Message, pass func(mqtt.Message)) {
-		if pass(m); m.QoS < 2 {
+	q.Variant("crosses-twice", "routes each message below QoS 2 twice", relay(func(m mqtt.Message, pass func(mqtt.Message)) {
+		pass(m)
+		if m.QoS < 2 {
 			pass(m)
 		}
 	}))
-	Quirks.Variant("crosses-late", "takes 2 s to route a message", func(p *Parts) {
+	q.Variant("crosses-late", "takes 2 s to route a message", func(p *Parts) {
 		const delay = 2 * time.Second
 		relay(func(m mqtt.Message, pass func(mqtt.Message)) { p.Server.loop.After(delay, func() { pass(m) }) })(p)
 	})
-	Quirks.Variant("crosses-after-warm-up", "loses each topic's first message, as a route that is still being set up does", func(p *Parts) {
+	q.Variant("crosses-after-warm-up", "loses each topic's first message, as a route that is still being set up does", func(p *Parts) {
 		warm := map[string]bool{}
 		relay(func(m mqtt.Message, pass func(mqtt.Message)) {
 			if warm[m.Topic] {

@@ -30,13 +30,29 @@ func plan(profile *specs.Profile) (ends []*specs.Target, _ []*specs.Spec, _ erro
 		ends = append(ends, a.target)
 		for _, b := range all {
 			if a != b {
-				p.crossing(a, b)
-				p.apart(a, b)
+				p.pair(a, b)
 			}
 		}
 	}
 	slices.SortStableFunc(p.specs, func(a, b *specs.Spec) int { return strings.Compare(a.Section, b.Section) })
 	return ends, p.specs, p.check()
+}
+
+// pair plans the specs of what passes from one endpoint to another, and of what must not.
+func (p *planner) pair(from, to *endpoint) {
+	if meet(from, to) {
+		p.topics(from, to)
+		p.payloads(from, to)
+	}
+	// A bridged device has no topics of its own to send to, and JSON around its payloads.
+	if from.Bridge != nil || to.Bridge != nil {
+		return
+	}
+	if meet(from, to) {
+		p.payloadSizes(from, to)
+		p.qos(from, to)
+	}
+	p.apart(from, to)
 }
 
 // check refuses a claim that no spec could test, as it would otherwise seem to have been met.
@@ -47,24 +63,20 @@ func (p *planner) check() error {
 	switch {
 	case len(p.specs) == 0:
 		return errors.New("gateway.endpoints needs one whose protocol has topics")
-	case p.claims.SeparateClientIDs && !planned(clientIDsApart):
+	case p.claims.SeparateClientIDs && !planned("GATEWAY-apart-2"):
 		return errors.New("gateway.separate_client_ids needs two endpoints whose protocols have client identifiers")
-	case p.claims.SeparateCredentials && !planned(credentialsApart):
+	case p.claims.SeparateCredentials && !planned("GATEWAY-apart-3"):
 		return errors.New("gateway.separate_credentials needs two endpoints with different user names or passwords")
 	}
 	return nil
 }
 
 // add plans the spec of one pair of endpoints.
-func (p *planner) add(section string, a, b *endpoint, slug, title string, traits specs.Traits, body func(*specs.Session)) {
+func (p *planner) add(section string, a, b *endpoint, slug, title string, traits specs.Traits, body func(*session)) {
 	p.specs = append(p.specs, &specs.Spec{
-		ID: fmt.Sprintf("%s-to-%s/%s", a.name, b.name, slug), Section: section, Title: title, Traits: traits, Body: body,
+		ID: fmt.Sprintf("%s-to-%s/%s", a.name, b.name, slug), Section: section, Title: title, Traits: traits,
+		Body: func(s *specs.Session) { body(&session{s, p.claims}) },
 	})
 }
 
-// needs makes a spec na unless the profile makes its claim.
-func needs(s *specs.Session, claimed bool, key string) {
-	if !claimed {
-		s.NA("the profile does not claim gateway.%s", key)
-	}
-}
+func way(from, to *endpoint) string { return fmt.Sprintf("from %s to %s", from.name, to.name) }

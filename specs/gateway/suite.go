@@ -29,7 +29,7 @@ var Suite = specs.Register(&specs.Suite{
 	Name: "gateway", Standard: "Gateway claims", Catalogue: specs.MustParseCatalogue(catalogue),
 	Span:      &specs.Span{Plan: plan, Serve: serve},
 	Settings:  []*specs.Setting{specs.TopicPrefix},
-	Reference: &sim.Reference{ServerQuirks: &peers.Quirks},
+	Reference: &sim.Reference{ServerQuirks: peers.Quirks},
 	ReferenceProfile: `
 gateway:
   endpoints:
@@ -45,6 +45,8 @@ gateway:
   separate_credentials: true
 `,
 })
+
+var cites = specs.Cites
 
 // serve starts a gateway for each endpoint, with the mountpoint and the user that the profile gives it.
 func serve(loop *netem.Loop, network netem.Network, env *sim.Env, t *specs.Target) error {

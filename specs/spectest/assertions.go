@@ -62,9 +62,6 @@ func (a *assertions) report(t *testing.T) {
 	for spec := range a.specs {
 		file := spec.Location().File
 		byFile[file], folders[filepath.Dir(file)] = append(byFile[file], spec), true
-		if pending[spec.Suite.Name] {
-			t.Skip("its assertions are not held to this yet")
-		}
 	}
 	makers := maps.Clone(a.makers)
 	each(slices.Collect(maps.Keys(makers)), func(at specs.Location) {

@@ -1,0 +1,22 @@
+package gateway
+
+import (
+	"fmt"
+
+	. "github.com/onsi/gomega"
+)
+
+func (p *planner) qos(from, to *endpoint) {
+	if !to.ShowsQoS || len(to.QoS) == 0 {
+		return
+	}
+	for i, claimed := range from.QoS {
+		mode, want := from.modes()[i], min(claimed, to.QoS[len(to.QoS)-1], to.surest())
+		title := fmt.Sprintf("carries a message sent as %q %s at QoS %d", from.Modes[mode], way(from, to), want)
+		p.add("3 QoS", from, to, fmt.Sprint("qos", mode), title, cites("GATEWAY-qos-1"), func(s *session) {
+			r := s.openRoute(from, to)
+			got := r.expectArrived(r.tryCross([]byte("on trial"), mode, s.Quiet()), "the message")
+			s.Expect(got.QoS).To(Equal(want), "the QoS that the profile claims")
+		})
+	}
+}
