@@ -45,8 +45,8 @@ type ClientParts struct {
 	NextID         func(*Client) uint16
 }
 
-// OnClientReceive is [OnReceive] for the client.
-func OnClientReceive[P mqtt.Packet](parts *ClientParts, f func(*Client, P) bool) {
+// onClientReceive is [OnReceive] for the client.
+func onClientReceive[P mqtt.Packet](parts *ClientParts, f func(*Client, P) bool) {
 	intercept(&parts.Handle, f)
 }
 

@@ -111,8 +111,8 @@ const (
 	SessionExpiryTimer
 )
 
-// Never is a timeout that does not run out.
-const Never = netem.Forever / 2
+// neverDue is a timeout that does not run out.
+const neverDue = netem.Forever / 2
 
 // OnReceive shows each legal packet of type P to f before the broker acts on it.
 // f may change the packet, and returns whether the broker gets it.

@@ -16,7 +16,7 @@ func clientSends[P mqtt.Packet](f func(*Client, P) bool) func(*ClientParts) {
 
 // clientReceives is [clientSends] for the packets that it reads.
 func clientReceives[P mqtt.Packet](f func(*Client, P) bool) func(*ClientParts) {
-	return func(p *ClientParts) { OnClientReceive(p, f) }
+	return func(p *ClientParts) { onClientReceive(p, f) }
 }
 
 func clientResumes(f func(*Flow)) func(*ClientParts) {
@@ -148,7 +148,7 @@ func clientHandshakeDefects(q *sim.Quirks[ClientParts]) {
 	q.Defect("resends-under-new-ids", "resends a PUBLISH under another identifier", "MQTT-4.4.0-1 mqtt311:MQTT-2.3.1-3", clientResumes(renumber))
 	q.Defect("restarts-from-publish", "resends the PUBLISH in place of the PUBREL", staysReleased, clientResumes(unrelease))
 	q.Defect("ignores-pubcomp", "keeps a message after its PUBCOMP, and resends it from the start", staysReleased, func(p *ClientParts) {
-		OnClientReceive(p, func(_ *Client, a *mqtt.Ack) bool { return a.Kind != mqtt.PUBCOMP })
+		onClientReceive(p, func(_ *Client, a *mqtt.Ack) bool { return a.Kind != mqtt.PUBCOMP })
 		clientResumes(unrelease)(p)
 	})
 	q.Defect("resends-in-reverse", "resends its messages newest first", "MQTT-4.6.0-1", func(p *ClientParts) {
@@ -166,7 +166,7 @@ func clientHandshakeDefects(q *sim.Quirks[ClientParts]) {
 	q.Defect("ignores-unsolicited", "does not acknowledge a message that matches none of its filters", "MQTT-4.5.0-2", func(p *ClientParts) {
 		var filters []mqtt.Subscription
 		OnClientSend(p, func(_ *Client, s *mqtt.Subscribe) bool { filters = append(filters, s.Filters...); return true })
-		OnClientReceive(p, func(_ *Client, m *mqtt.Publish) bool {
+		onClientReceive(p, func(_ *Client, m *mqtt.Publish) bool {
 			return slices.ContainsFunc(filters, func(f mqtt.Subscription) bool { return mqtt.Match(f.Filter, m.Topic) })
 		})
 	})
@@ -210,7 +210,7 @@ func clientDefects5(q *sim.Quirks[ClientParts]) {
 			}
 			return !full
 		})
-		OnClientReceive(p, func(c *Client, _ *mqtt.Ack) bool {
+		onClientReceive(p, func(c *Client, _ *mqtt.Ack) bool {
 			for _, a := range held {
 				c.write(a)
 			}

@@ -176,7 +176,7 @@ func connectDefects(q *sim.Quirks[Parts]) {
 		}))
 	q.Defect("no-pingresp", "does not answer PINGREQ", "MQTT-3.12.4-1", sends(func(*Conn, *mqtt.Pingresp) bool { return false }))
 	q.Defect("never-times-out", "never drops a silent client", "mqtt311:MQTT-3.1.2-24 mqtt5:MQTT-3.1.2-22", func(p *Parts) {
-		p.Retime(KeepAliveTimer, func(time.Duration) time.Duration { return Never })
+		p.Retime(KeepAliveTimer, func(time.Duration) time.Duration { return neverDue })
 	})
 	q.Defect("ignores-keep-alive", "drops every client after 30 s of silence, whatever its Keep Alive", "mqtt311:MQTT-3.1.2-24 mqtt5:MQTT-3.1.2-22", func(p *Parts) {
 		p.Retime(KeepAliveTimer, func(time.Duration) time.Duration { return 30 * time.Second })

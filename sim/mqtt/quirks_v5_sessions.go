@@ -14,7 +14,7 @@ func retime5(timer Timer, change func(time.Duration) time.Duration) func(*Parts)
 	return func(p *Parts) { p.Retime(timer, change) }
 }
 
-func never5(time.Duration) time.Duration { return Never }
+func never5(time.Duration) time.Duration { return neverDue }
 
 // onConnack5 runs f when a connection has been accepted, before anything is resent on it.
 func onConnack5(f func(*Conn)) func(*Parts) {

@@ -20,8 +20,8 @@ func startClient(env *sim.Env, dial sim.Dialer, action string) {
 const soon = 200 * time.Millisecond
 
 func startHost(env *sim.Env, dial sim.Dialer, action string) {
-	var h *Host
-	config := HostConfig{ID: "scada", KeepAlive: 30, ReorderTimeout: env.Duration("reorder_timeout", 2*time.Second)}
+	var h *hostApp
+	config := hostConfig{ID: "scada", KeepAlive: 30, ReorderTimeout: env.Duration("reorder_timeout", 2*time.Second)}
 	if action == "command" {
 		config.OnMessage = func(t sp.Topic, _ *sp.Payload) {
 			if t.Type.IsBirth() {
@@ -29,7 +29,7 @@ func startHost(env *sim.Env, dial sim.Dialer, action string) {
 			}
 		}
 	}
-	h = NewHost(env, dial, config)
+	h = newHostApp(env, dial, config)
 	switch action {
 	case "disconnect":
 		var leave func()
@@ -42,12 +42,12 @@ func startHost(env *sim.Env, dial sim.Dialer, action string) {
 		}
 		env.After(soon, leave)
 	case "connect_twice":
-		env.After(soon, func() { h.Sibling = NewHost(env, dial, config) })
+		env.After(soon, func() { h.Sibling = newHostApp(env, dial, config) })
 	}
 }
 
 func startNode(env *sim.Env, dial sim.Dialer, action string) {
-	var n *Node
+	var n *edgeNode
 	pace, count := time.Second, 0
 	if action == "stream" {
 		pace = soon / 10
@@ -74,11 +74,11 @@ func startNode(env *sim.Env, dial sim.Dialer, action string) {
 			env.After(3*soon, func() { n.Reach("oven", true) })
 		}
 	}
-	n = NewNode(env, dial, config)
+	n = newEdgeNode(env, dial, config)
 }
 
 // sampleNode has a metric of every datatype, and two devices.
-func sampleNode() NodeConfig {
+func sampleNode() nodeConfig {
 	setpoint := sp.NewMetric("Setpoint", sp.Int32, sp.Int(-20))
 	limits := sp.PropertySet{Keys: []string{"high"}, Values: []sp.PropertyValue{{Type: sp.Some(sp.Double), Value: sp.Float64(90)}}}
 	setpoint.Properties = &sp.PropertySet{Keys: []string{sp.Quality, "engUnit", "limits", "alarms"}, Values: []sp.PropertyValue{
@@ -112,7 +112,7 @@ func sampleNode() NodeConfig {
 			metrics = append(metrics, sp.NewMetric("Samples/"+sp.DataType(t).String(), sp.DataType(t), v))
 		}
 	}
-	return NodeConfig{Group: "plant", ID: "gateway", KeepAlive: 30, Aliases: true, Metrics: metrics, Devices: []Device{
+	return nodeConfig{Group: "plant", ID: "gateway", KeepAlive: 30, Aliases: true, Metrics: metrics, Devices: []attachedDevice{
 		{ID: "press", Metrics: []sp.Metric{
 			sp.NewMetric("Strokes", sp.Int64, sp.Long(0)), sp.NewMetric("Enabled", sp.Boolean, sp.Bool(true)),
 			sp.NewMetric("Drive", sp.TemplateType, motor(false)),

@@ -17,8 +17,8 @@ type brokerParts struct {
 	stamp   func(old uint64) uint64
 }
 
-// NewBroker returns an MQTT broker that is Sparkplug aware.
-func NewBroker(env *sim.Env) *simmqtt.Broker {
+// newAwareBroker returns an MQTT broker that is Sparkplug aware.
+func newAwareBroker(env *sim.Env) *simmqtt.Broker {
 	return simmqtt.NewBroker(carrierEnv(env), func(inner *simmqtt.Parts) {
 		publish, publishWill := inner.Publish, inner.PublishWill
 		p := &brokerParts{

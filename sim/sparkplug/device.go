@@ -30,7 +30,7 @@ var (
 // fleetNode is an edge node as a [sim.Device]. Each topic is one of its devices, with one metric, of Bytes,
 // that has the topic as its name. A subscription reads the DDATA of the group. Everything goes at QoS 0.
 type fleetNode struct {
-	*Node
+	*edgeNode
 	filters []string
 	queue   []outgoing
 	closed  bool
@@ -47,10 +47,10 @@ var deviceTraits = sim.DeviceTraits{Modes: [3]string{"DDATA"}, Outside: func(env
 
 func groupOf(env *sim.Env) string { return cmp.Or(env.Settings["group_id"], "mqdrill") }
 
-// NewDevice starts an edge node for fleets and benchmarks. Its id is its client identifier.
-func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
+// newDevice starts an edge node for fleets and benchmarks. Its id is its client identifier.
+func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	f := &fleetNode{}
-	c := NodeConfig{
+	c := nodeConfig{
 		Group: groupOf(env), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
 		PrimaryHost: env.Settings["primary_host"], KeepAlive: devices.Seconds(config.KeepAlive),
 	}
@@ -73,7 +73,7 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 			}
 		}
 	}
-	f.Node = NewNode(env, dial, c)
+	f.edgeNode = newEdgeNode(env, dial, c)
 	return f
 }
 
@@ -81,7 +81,7 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 func level(text string) string { return strings.ReplaceAll(url.PathEscape(text), "+", "%2B") }
 
 func (f *fleetNode) Publish(m sim.Message, done func(error)) {
-	i := slices.IndexFunc(f.Devices, func(d Device) bool { return d.Metrics[0].Name.V == m.Topic })
+	i := slices.IndexFunc(f.Devices, func(d attachedDevice) bool { return d.Metrics[0].Name.V == m.Topic })
 	if i < 0 {
 		if err := f.declare(m.Topic); err != nil {
 			devices.Tell(done, err)
@@ -109,7 +109,7 @@ func (f *fleetNode) declare(topic string) error {
 	err := mqtt.V5.CheckTopic(topic)
 	if err == nil {
 		null := sparkplug.Metric{Name: sparkplug.Some(topic), Type: sparkplug.Some(sparkplug.Bytes), IsNull: sparkplug.Some(true)}
-		f.Attach(Device{ID: level(topic), Metrics: []sparkplug.Metric{null}})
+		f.Attach(attachedDevice{ID: level(topic), Metrics: []sparkplug.Metric{null}})
 	}
 	return err
 }
@@ -138,5 +138,5 @@ func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
 func (f *fleetNode) Close() {
 	f.closed = true
 	f.flush()
-	f.Node.Close()
+	f.edgeNode.Close()
 }

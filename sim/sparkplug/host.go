@@ -12,8 +12,8 @@ import (
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
-// HostConfig says what a host application is.
-type HostConfig struct {
+// hostConfig says what a host application is.
+type hostConfig struct {
 	ID        string
 	KeepAlive uint16 // seconds
 	// ReorderTimeout is how long a missing message is waited for, before a rebirth is asked for.
@@ -22,47 +22,47 @@ type HostConfig struct {
 	OnMessage func(sparkplug.Topic, *sparkplug.Payload)
 }
 
-// HostSteps are the steps of a host application's work.
-type HostSteps struct {
+// hostParts are the steps of a host application's work.
+type hostParts struct {
 	// Begin subscribes on a new connection, and then calls Announce, which publishes the birth.
-	Begin, Announce func(*Host)
+	Begin, Announce func(*hostApp)
 	// Contradict answers an offline STATE of the host's own.
-	Contradict func(*Host)
+	Contradict func(*hostApp)
 	// Follows returns the seq that is expected after one.
 	Follows func(uint64) uint64
 	// Gap starts a node's reorder timer, and Healed stops it.
-	Gap, Healed func(*Host, *Edge)
+	Gap, Healed func(*hostApp, *knownNode)
 	// Request asks a node for a rebirth.
-	Request func(*Host, *Edge)
+	Request func(*hostApp, *knownNode)
 	// Leave disconnects for good.
-	Leave func(*Host)
+	Leave func(*hostApp)
 }
 
-func hostSteps() HostSteps {
-	return HostSteps{
-		Begin: (*Host).begin, Announce: (*Host).announce, Contradict: (*Host).announce,
-		Follows: sparkplug.Next, Gap: (*Host).gap, Healed: func(_ *Host, e *Edge) { e.stopTimer() },
-		Request: (*Host).request, Leave: func(h *Host) { h.die(); h.Client.Close() },
+func hostSteps() hostParts {
+	return hostParts{
+		Begin: (*hostApp).begin, Announce: (*hostApp).announce, Contradict: (*hostApp).announce,
+		Follows: sparkplug.Next, Gap: (*hostApp).gap, Healed: func(_ *hostApp, e *knownNode) { e.stopTimer() },
+		Request: (*hostApp).request, Leave: func(h *hostApp) { h.die(); h.Client.Close() },
 	}
 }
 
-// Host is the reference host application, on one server.
-type Host struct {
+// hostApp is the reference host application, on one server.
+type hostApp struct {
 	peer
-	HostConfig
+	hostConfig
 	// Sibling is the same application on another server, if there is one.
-	Sibling *Host
+	Sibling *hostApp
 
 	since     uint64 // the timestamp of its will
 	announced bool
-	edges     map[sparkplug.Topic]*Edge
+	edges     map[sparkplug.Topic]*knownNode
 }
 
 // maxEdges bounds the edge nodes that a host follows.
 const maxEdges = 1 << 17
 
-// Edge is what a host knows of an edge node.
-type Edge struct {
+// knownNode is what a host knows of an edge node.
+type knownNode struct {
 	Topic sparkplug.Topic
 	// Online is set from an NBIRTH to the NDEATH that has its bdSeq.
 	Online bool
@@ -74,9 +74,9 @@ type Edge struct {
 	timer    *netem.Timer
 }
 
-// NewHost starts a host application.
-func NewHost(env *sim.Env, dial sim.Dialer, config HostConfig) *Host {
-	h := &Host{HostConfig: config, edges: map[sparkplug.Topic]*Edge{}}
+// newHostApp starts a host application.
+func newHostApp(env *sim.Env, dial sim.Dialer, config hostConfig) *hostApp {
+	h := &hostApp{hostConfig: config, edges: map[sparkplug.Topic]*knownNode{}}
 	h.assemble(env)
 	h.connect(dial, simmqtt.ClientConfig{
 		Connect:   mqtt.Connect{KeepAlive: config.KeepAlive},
@@ -88,7 +88,7 @@ func NewHost(env *sim.Env, dial sim.Dialer, config HostConfig) *Host {
 			}
 			clear(h.edges)
 		},
-	}, func() Message {
+	}, func() draft {
 		h.since, h.announced = h.Now(), false
 		return h.state(false, h.since)
 	})
@@ -96,33 +96,33 @@ func NewHost(env *sim.Env, dial sim.Dialer, config HostConfig) *Host {
 }
 
 // Edge returns what is known of an edge node, or nil.
-func (h *Host) Edge(group, node string) *Edge {
+func (h *hostApp) Edge(group, node string) *knownNode {
 	return h.edges[sparkplug.Topic{Group: group, Node: node}]
 }
 
-func (h *Host) state(online bool, timestamp uint64) Message {
-	return Message{Topic: sparkplug.StateTopic(h.ID), QoS: mqtt.QoS1, Retain: true, State: sparkplug.State{Online: online, Timestamp: timestamp}}
+func (h *hostApp) state(online bool, timestamp uint64) draft {
+	return draft{Topic: sparkplug.StateTopic(h.ID), QoS: mqtt.QoS1, Retain: true, State: sparkplug.State{Online: online, Timestamp: timestamp}}
 }
 
-func (h *Host) begin() {
+func (h *hostApp) begin() {
 	h.subscribe([]string{sparkplug.StateTopic(h.ID).String(), sparkplug.Namespace + "/+/+/+/#"}, func() { h.Host.Announce(h) })
 }
 
-func (h *Host) announce() {
+func (h *hostApp) announce() {
 	h.announced = true
 	h.send(h.state(true, h.since), nil)
 }
 
-func (h *Host) die() {
+func (h *hostApp) die() {
 	if h.announced {
 		h.send(h.state(false, h.Now()), nil)
 	}
 }
 
 // Close publishes the host's death and disconnects, for good.
-func (h *Host) Close() { h.Host.Leave(h) }
+func (h *hostApp) Close() { h.Host.Leave(h) }
 
-func (h *Host) receive(p *mqtt.Publish) {
+func (h *hostApp) receive(p *mqtt.Publish) {
 	t := sparkplug.ParseTopic(strings.Clone(p.Topic))
 	if t == sparkplug.StateTopic(h.ID) {
 		if s, err := sparkplug.UnmarshalState(p.Payload); err == nil && !s.Online && h.announced {
@@ -135,7 +135,7 @@ func (h *Host) receive(p *mqtt.Publish) {
 	payload, err := sparkplug.Unmarshal(p.Payload)
 	key := t.As(0, "")
 	if h.edges[key] == nil && len(h.edges) < maxEdges {
-		h.edges[key] = &Edge{Topic: key, Births: map[string]*sparkplug.Payload{}}
+		h.edges[key] = &knownNode{Topic: key, Births: map[string]*sparkplug.Payload{}}
 	}
 	e := h.edges[key]
 	if err != nil || e == nil {
@@ -146,7 +146,7 @@ func (h *Host) receive(p *mqtt.Publish) {
 	}
 }
 
-func (h *Host) follow(e *Edge, t sparkplug.Topic, p *sparkplug.Payload) {
+func (h *hostApp) follow(e *knownNode, t sparkplug.Topic, p *sparkplug.Payload) {
 	switch t.Type {
 	case sparkplug.NDEATH: // a will may come after the next session's birth
 		if e.Online && e.Births[""].BdSeq() == p.BdSeq() {
@@ -181,26 +181,26 @@ func (h *Host) follow(e *Edge, t sparkplug.Topic, p *sparkplug.Payload) {
 	}
 }
 
-func (h *Host) gap(e *Edge) {
+func (h *hostApp) gap(e *knownNode) {
 	e.timer = h.Env.After(h.ReorderTimeout, func() {
 		e.Online, e.early, e.timer = false, nil, nil
 		h.Host.Request(h, e)
 	})
 }
 
-func (e *Edge) stopTimer() {
+func (e *knownNode) stopTimer() {
 	if e.timer != nil {
 		e.timer.Stop()
 		e.timer = nil
 	}
 }
 
-func (h *Host) request(e *Edge) {
-	h.send(Message{Topic: e.Topic.As(sparkplug.NCMD, ""), Payload: sparkplug.RebirthRequest(h.Now())}, nil)
+func (h *hostApp) request(e *knownNode) {
+	h.send(draft{Topic: e.Topic.As(sparkplug.NCMD, ""), Payload: sparkplug.RebirthRequest(h.Now())}, nil)
 }
 
 // Write sends a command to the node or device of a topic, and reports whether its birth has such a metric.
-func (h *Host) Write(to sparkplug.Topic, name string, v sparkplug.Value) bool {
+func (h *hostApp) Write(to sparkplug.Topic, name string, v sparkplug.Value) bool {
 	e := h.Edge(to.Group, to.Node)
 	if e == nil || !e.Online || e.Births[to.Device] == nil {
 		return false
@@ -214,6 +214,6 @@ func (h *Host) Write(to sparkplug.Topic, name string, v sparkplug.Value) bool {
 		m.Name = declared.Name
 	}
 	p := &sparkplug.Payload{Timestamp: sparkplug.Some(h.Now()), Metrics: []sparkplug.Metric{m}}
-	h.send(Message{Topic: to.As(sparkplug.NCMD, to.Device), Payload: p}, nil)
+	h.send(draft{Topic: to.As(sparkplug.NCMD, to.Device), Payload: p}, nil)
 	return true
 }

@@ -10,15 +10,15 @@ import (
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
-// NodeConfig says what an edge node is. Any callback may be nil.
-type NodeConfig struct {
+// nodeConfig says what an edge node is. Any callback may be nil.
+type nodeConfig struct {
 	Group, ID string
 	// PrimaryHost, if set, is the host application without which the node publishes nothing.
 	PrimaryHost string
 	KeepAlive   uint16 // seconds
 	// Metrics are the node's own, besides bdSeq and Node Control/Rebirth. Each needs a name, a datatype and a value.
 	Metrics []sparkplug.Metric
-	Devices []Device
+	Devices []attachedDevice
 	// Aliases gives each metric an alias, by which its data then goes.
 	Aliases bool
 
@@ -31,65 +31,65 @@ type NodeConfig struct {
 	Filters []string
 }
 
-// Device is a device of an edge node.
-type Device struct {
+// attachedDevice is a device of an edge node.
+type attachedDevice struct {
 	ID      string
 	Metrics []sparkplug.Metric
 	// Lost is set while the node cannot reach it.
 	Lost bool
 }
 
-// NodeSteps are the steps of an edge node's work.
-type NodeSteps struct {
+// nodeParts are the steps of an edge node's work.
+type nodeParts struct {
 	// FirstBdSeq is that of the first CONNECT.
 	FirstBdSeq uint64
 	// NextBdSeq and NextSeq return the number that follows one.
 	NextBdSeq, NextSeq func(uint64) uint64
 	// Made is called once, when the node has its MQTT client.
-	Made func(*Node)
+	Made func(*edgeNode)
 	// Begin subscribes on a new connection, and is followed by the births when they are due.
-	Begin func(*Node)
+	Begin func(*edgeNode)
 	// Birth publishes the NBIRTH and every DBIRTH. Rebirth answers a request for them.
-	Birth, Rebirth func(*Node)
+	Birth, Rebirth func(*edgeNode)
 	// Heed acts on a STATE.
-	Heed func(n *Node, host string, s sparkplug.State)
+	Heed func(n *edgeNode, host string, s sparkplug.State)
 	// Walk leaves a server whose primary host is offline.
-	Walk func(*Node)
+	Walk func(*edgeNode)
 	// Command acts on an NCMD, or on a device's DCMD.
-	Command func(n *Node, device string, p *sparkplug.Payload)
+	Command func(n *edgeNode, device string, p *sparkplug.Payload)
 	// Leave disconnects for good.
-	Leave func(*Node)
+	Leave func(*edgeNode)
 }
 
-func nodeSteps() NodeSteps {
-	return NodeSteps{
-		NextBdSeq: sparkplug.Next, NextSeq: sparkplug.Next, Made: func(*Node) {}, Begin: (*Node).begin,
-		Birth: (*Node).birth, Rebirth: func(n *Node) { n.Node.Birth(n) },
-		Heed: (*Node).heed, Walk: (*Node).walk, Command: (*Node).command, Leave: (*Node).leave,
+func nodeSteps() nodeParts {
+	return nodeParts{
+		NextBdSeq: sparkplug.Next, NextSeq: sparkplug.Next, Made: func(*edgeNode) {}, Begin: (*edgeNode).begin,
+		Birth: (*edgeNode).birth, Rebirth: func(n *edgeNode) { n.Node.Birth(n) },
+		Heed: (*edgeNode).heed, Walk: (*edgeNode).walk, Command: (*edgeNode).command, Leave: (*edgeNode).leave,
 	}
 }
 
-// Node is the reference edge node. It connects at once, and again whenever it has to.
+// edgeNode is the reference edge node. It connects at once, and again whenever it has to.
 // Every metric can be written to.
-type Node struct {
+type edgeNode struct {
 	peer
-	NodeConfig
+	nodeConfig
 	// Born is set from the births to the end of their session.
 	Born bool
 
 	topic      sparkplug.Topic
-	own        Device // the node's own metrics, as a device without an id
+	own        attachedDevice // the node's own metrics, as a device without an id
 	bdSeq, seq uint64
 	aliases    uint64
 	stateTime  uint64 // the timestamp of the last STATE on this connection
 	incoming   sparkplug.Payload
 }
 
-// NewNode starts an edge node.
-func NewNode(env *sim.Env, dial sim.Dialer, config NodeConfig) *Node {
-	n := &Node{NodeConfig: config, topic: sparkplug.Topic{Group: config.Group, Node: config.ID}}
+// newEdgeNode starts an edge node.
+func newEdgeNode(env *sim.Env, dial sim.Dialer, config nodeConfig) *edgeNode {
+	n := &edgeNode{nodeConfig: config, topic: sparkplug.Topic{Group: config.Group, Node: config.ID}}
 	n.assemble(env)
-	n.own, n.Devices = n.adopt(Device{Metrics: config.Metrics}), nil
+	n.own, n.Devices = n.adopt(attachedDevice{Metrics: config.Metrics}), nil
 	for _, d := range config.Devices {
 		n.Devices = append(n.Devices, n.adopt(d))
 	}
@@ -102,7 +102,7 @@ func NewNode(env *sim.Env, dial sim.Dialer, config NodeConfig) *Node {
 				n.OnDown(why)
 			}
 		},
-	}, func() Message {
+	}, func() draft {
 		if n.session > 1 {
 			n.bdSeq = n.Node.NextBdSeq(n.bdSeq)
 		} else {
@@ -117,7 +117,7 @@ func NewNode(env *sim.Env, dial sim.Dialer, config NodeConfig) *Node {
 }
 
 // adopt copies a device, with an alias and a timestamp for each metric.
-func (n *Node) adopt(d Device) Device {
+func (n *edgeNode) adopt(d attachedDevice) attachedDevice {
 	d.Metrics = slices.Clone(d.Metrics)
 	for i := range d.Metrics {
 		if d.Metrics[i].Timestamp = sparkplug.Some(n.Now()); n.Aliases {
@@ -129,17 +129,17 @@ func (n *Node) adopt(d Device) Device {
 }
 
 // Attach adds a device. A first DBIRTH may not follow data, so the node is born again.
-func (n *Node) Attach(d Device) {
+func (n *edgeNode) Attach(d attachedDevice) {
 	if n.Devices = append(n.Devices, n.adopt(d)); n.Born {
 		n.Node.Birth(n)
 	}
 }
 
-func (n *Node) death() Message {
-	return Message{Topic: n.topic.As(sparkplug.NDEATH, ""), Payload: sparkplug.Death(n.bdSeq, n.Now())}
+func (n *edgeNode) death() draft {
+	return draft{Topic: n.topic.As(sparkplug.NDEATH, ""), Payload: sparkplug.Death(n.bdSeq, n.Now())}
 }
 
-func (n *Node) begin() {
+func (n *edgeNode) begin() {
 	filters := []string{n.topic.As(sparkplug.NCMD, "").String(), n.topic.As(sparkplug.DCMD, "+").String()}
 	if n.PrimaryHost != "" {
 		filters = append(filters, sparkplug.StateTopic(n.PrimaryHost).String())
@@ -151,7 +151,7 @@ func (n *Node) begin() {
 	})
 }
 
-func (n *Node) birth() {
+func (n *edgeNode) birth() {
 	if !n.Client.Up {
 		return
 	}
@@ -175,29 +175,29 @@ func (n *Node) birth() {
 }
 
 // report publishes a message under the next seq.
-func (n *Node) report(kind sparkplug.Type, device string, metrics []sparkplug.Metric, done func(error)) {
+func (n *edgeNode) report(kind sparkplug.Type, device string, metrics []sparkplug.Metric, done func(error)) {
 	p := &sparkplug.Payload{Timestamp: sparkplug.Some(n.Now()), Seq: sparkplug.Some(n.seq), Metrics: metrics}
 	n.seq = n.Node.NextSeq(n.seq)
-	n.send(Message{Topic: n.topic.As(kind, device), Payload: p}, done)
+	n.send(draft{Topic: n.topic.As(kind, device), Payload: p}, done)
 }
 
 // device returns a device, or the node itself for "", or nil.
-func (n *Node) device(id string) *Device {
+func (n *edgeNode) device(id string) *attachedDevice {
 	if id == "" {
 		return &n.own
 	}
-	if i := slices.IndexFunc(n.Devices, func(d Device) bool { return d.ID == id }); i >= 0 {
+	if i := slices.IndexFunc(n.Devices, func(d attachedDevice) bool { return d.ID == id }); i >= 0 {
 		return &n.Devices[i]
 	}
 	return nil
 }
 
 // Set changes a metric of a device, or of the node itself for "". If the value is new, it is reported.
-func (n *Node) Set(device, name string, v sparkplug.Value) {
+func (n *edgeNode) Set(device, name string, v sparkplug.Value) {
 	n.write(device, &sparkplug.Metric{Name: sparkplug.Some(name), Value: v})
 }
 
-func (n *Node) write(device string, w *sparkplug.Metric) {
+func (n *edgeNode) write(device string, w *sparkplug.Metric) {
 	d := n.device(device)
 	if d == nil || d.Lost {
 		return
@@ -214,7 +214,7 @@ func (n *Node) write(device string, w *sparkplug.Metric) {
 	}
 }
 
-func (n *Node) change(d *Device, m *sparkplug.Metric, v sparkplug.Value, done func(error)) {
+func (n *edgeNode) change(d *attachedDevice, m *sparkplug.Metric, v sparkplug.Value, done func(error)) {
 	m.Value, m.IsNull, m.Timestamp = v, sparkplug.Opt[bool]{}, sparkplug.Some(n.Now())
 	if !n.Born {
 		return
@@ -227,7 +227,7 @@ func (n *Node) change(d *Device, m *sparkplug.Metric, v sparkplug.Value, done fu
 }
 
 // Reach says whether the node can reach a device. A change is reported, as a DDEATH or a DBIRTH.
-func (n *Node) Reach(device string, reachable bool) {
+func (n *edgeNode) Reach(device string, reachable bool) {
 	d := n.device(device)
 	if d == nil || device == "" || d.Lost != reachable {
 		return
@@ -241,7 +241,7 @@ func (n *Node) Reach(device string, reachable bool) {
 	}
 }
 
-func (n *Node) receive(p *mqtt.Publish) {
+func (n *edgeNode) receive(p *mqtt.Publish) {
 	switch t := sparkplug.ParseTopic(p.Topic); {
 	case t.Type == sparkplug.STATE:
 		if s, err := sparkplug.UnmarshalState(p.Payload); err == nil {
@@ -256,7 +256,7 @@ func (n *Node) receive(p *mqtt.Publish) {
 	}
 }
 
-func (n *Node) command(device string, p *sparkplug.Payload) {
+func (n *edgeNode) command(device string, p *sparkplug.Payload) {
 	if m := p.Metric(sparkplug.Rebirth); m != nil && device == "" && m.Value == sparkplug.Bool(true) {
 		n.Node.Rebirth(n)
 	}
@@ -265,7 +265,7 @@ func (n *Node) command(device string, p *sparkplug.Payload) {
 	}
 }
 
-func (n *Node) heed(host string, s sparkplug.State) {
+func (n *edgeNode) heed(host string, s sparkplug.State) {
 	if host != n.PrimaryHost || s.Timestamp < n.stateTime {
 		return
 	}
@@ -279,15 +279,15 @@ func (n *Node) heed(host string, s sparkplug.State) {
 
 var errHostOffline = errors.New("the primary host application is offline")
 
-func (n *Node) walk() {
+func (n *edgeNode) walk() {
 	n.Client.Write(n.Client, n.farewell())
 	n.Client.Drop(errHostOffline)
 }
 
-func (n *Node) leave() { n.Client.Disconnect(n.farewell()) }
+func (n *edgeNode) leave() { n.Client.Disconnect(n.farewell()) }
 
 // farewell publishes the NDEATH, and returns the DISCONNECT that follows it.
-func (n *Node) farewell() *mqtt.Disconnect {
+func (n *edgeNode) farewell() *mqtt.Disconnect {
 	if n.Born {
 		n.send(n.death(), nil)
 	}
@@ -296,4 +296,4 @@ func (n *Node) farewell() *mqtt.Disconnect {
 }
 
 // Close publishes the NDEATH and disconnects, for good.
-func (n *Node) Close() { n.Node.Leave(n) }
+func (n *edgeNode) Close() { n.Node.Leave(n) }

@@ -1,7 +1,7 @@
 // Package sparkplug is the reference edge node, host application and aware
 // broker of Sparkplug B 3.0. They are built on the MQTT client and broker.
 //
-// The two clients work through one table of steps, [Parts]. A defect or
+// The two clients work through one table of steps, [clientParts]. A defect or
 // variant wraps some of those steps, so the peers have no branch for it.
 package sparkplug
 
@@ -14,31 +14,31 @@ import (
 
 // Reference is Sparkplug's reference peers. The URL's role says which client is started.
 var Reference = &sim.Reference{
-	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
+	NewServer:    func(env *sim.Env) sim.Server { return newAwareBroker(env) },
 	StartClient:  startClient,
-	NewDevice:    NewDevice,
+	NewDevice:    newDevice,
 	Device:       deviceTraits,
 	ServerQuirks: brokerQuirks,
 	ClientQuirks: quirks,
 }
 
-// Parts are the steps of an edge node's and a host's work.
-type Parts struct {
+// clientParts are the steps of an edge node's and a host's work.
+type clientParts struct {
 	sim.Wraps
 	Env     *sim.Env
 	Version mqtt.Version
 	// Now is the clock, in milliseconds since 1970.
 	Now func() uint64
 	// Edits see each message before it is encoded, and Carrier the MQTT client before it connects.
-	Edits   []func(*Message)
+	Edits   []func(*draft)
 	Carrier []func(*simmqtt.ClientParts)
 
-	Node NodeSteps
-	Host HostSteps
+	Node nodeParts
+	Host hostParts
 }
 
-// Message is a message or a will on its way out.
-type Message struct {
+// draft is a message or a will on its way out.
+type draft struct {
 	sparkplug.Topic
 	QoS     mqtt.QoS
 	Retain  bool
@@ -55,7 +55,7 @@ type Message struct {
 
 // peer is what the two clients have in common.
 type peer struct {
-	Parts
+	clientParts
 	// Client is the MQTT client beneath.
 	Client *simmqtt.Client
 	// session counts the connections, so that the answer to an old request is not acted on.
@@ -63,14 +63,14 @@ type peer struct {
 }
 
 func (p *peer) assemble(env *sim.Env) {
-	p.Parts = Parts{
+	p.clientParts = clientParts{
 		Env: env, Version: mqtt.V311, Node: nodeSteps(), Host: hostSteps(),
 		Now: func() uint64 { return sparkplug.Millis(env.Time()) },
 	}
 	if env.Params["mqtt"] == "5" {
 		p.Version = mqtt.V5
 	}
-	quirks.Apply(env, &p.Parts)
+	quirks.Apply(env, &p.clientParts)
 }
 
 // carrierEnv is env without its quirks, whose names mean something else to the MQTT peers.
@@ -81,7 +81,7 @@ func carrierEnv(env *sim.Env) *sim.Env {
 }
 
 // connect starts the MQTT client. will is asked anew for each connection.
-func (p *peer) connect(dial sim.Dialer, config simmqtt.ClientConfig, will func() Message) {
+func (p *peer) connect(dial sim.Dialer, config simmqtt.ClientConfig, will func() draft) {
 	config.Version, config.Connect.CleanStart = p.Version, true
 	config.BeforeConnect = func(c *mqtt.Connect) {
 		p.session++
@@ -97,7 +97,7 @@ func (p *peer) connect(dial sim.Dialer, config simmqtt.ClientConfig, will func()
 }
 
 // encode fills in the message's Name and Body, and reports whether it is to be sent.
-func (p *peer) encode(m *Message) bool {
+func (p *peer) encode(m *draft) bool {
 	m.Name = m.String()
 	if m.Payload != nil && len(p.Edits) > 0 {
 		m.Payload, _ = sparkplug.Unmarshal(m.Payload.Marshal()) // a copy, which they may change in depth
@@ -116,7 +116,7 @@ func (p *peer) encode(m *Message) bool {
 }
 
 // send publishes on the present connection. Nothing is kept for the next, which must start with a birth.
-func (p *peer) send(m Message, done func(error)) {
+func (p *peer) send(m draft, done func(error)) {
 	if p.Client.Up && p.encode(&m) {
 		p.Client.Publish(&mqtt.Publish{Topic: m.Name, QoS: m.QoS, Retain: m.Retain, Payload: m.Body}, done)
 	}

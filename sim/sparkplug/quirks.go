@@ -44,13 +44,13 @@ func defectsIn[P any](q *sim.Quirks[P]) func(name, summary string, apply func(*P
 }
 
 // quirk changes a client's parts.
-type quirk = func(*Parts)
+type quirk = func(*clientParts)
 
-func both(first, second quirk) quirk { return func(p *Parts) { first(p); second(p) } }
+func both(first, second quirk) quirk { return func(p *clientParts) { first(p); second(p) } }
 
-func editing(match func(*Message) bool, edit func(*Message)) quirk {
-	return func(p *Parts) {
-		p.Edits = append(p.Edits, func(m *Message) {
+func editing(match func(*draft) bool, edit func(*draft)) quirk {
+	return func(p *clientParts) {
+		p.Edits = append(p.Edits, func(m *draft) {
 			if match(m) {
 				edit(m)
 			}
@@ -59,30 +59,30 @@ func editing(match func(*Message) bool, edit func(*Message)) quirk {
 }
 
 // on edits the messages of a type that are published, and onWill the will of that type.
-func on(kind sp.Type, edit func(*Message)) quirk {
-	return editing(func(m *Message) bool { return m.Type == kind && !m.Will }, edit)
+func on(kind sp.Type, edit func(*draft)) quirk {
+	return editing(func(m *draft) bool { return m.Type == kind && !m.Will }, edit)
 }
 
-func onWill(kind sp.Type, edit func(*Message)) quirk {
-	return editing(func(m *Message) bool { return m.Type == kind && m.Will }, edit)
+func onWill(kind sp.Type, edit func(*draft)) quirk {
+	return editing(func(m *draft) bool { return m.Type == kind && m.Will }, edit)
 }
 
 // onMetric edits the metric of that name in every payload, and onFirst the first metric of a type.
 func onMetric(name string, edit func(*sp.Metric)) quirk {
-	return editing(func(m *Message) bool { return m.Payload != nil && m.Payload.Metric(name) != nil }, func(m *Message) { edit(m.Payload.Metric(name)) })
+	return editing(func(m *draft) bool { return m.Payload != nil && m.Payload.Metric(name) != nil }, func(m *draft) { edit(m.Payload.Metric(name)) })
 }
 
 func onFirst(kind sp.Type, edit func(*sp.Metric)) quirk {
-	return on(kind, func(m *Message) { edit(&m.Payload.Metrics[0]) })
+	return on(kind, func(m *draft) { edit(&m.Payload.Metrics[0]) })
 }
 
-func onPayloads(edit func(*Message)) quirk {
-	return editing(func(m *Message) bool { return m.Payload != nil }, edit)
+func onPayloads(edit func(*draft)) quirk {
+	return editing(func(m *draft) bool { return m.Payload != nil }, edit)
 }
 
 // onPacket edits the MQTT packets of a type, and drops those for which it reports false.
 func onPacket[P mqtt.Packet](edit func(P) bool) quirk {
-	return func(p *Parts) {
+	return func(p *clientParts) {
 		p.Carrier = append(p.Carrier, func(c *simmqtt.ClientParts) {
 			simmqtt.OnClientSend(c, func(_ *simmqtt.Client, packet P) bool { return edit(packet) })
 		})
@@ -109,39 +109,39 @@ func renaming(from, to string) quirk {
 	)
 }
 
-func withheld(m *Message) { m.Withheld = true }
+func withheld(m *draft) { m.Withheld = true }
 
-func mqtt5(p *Parts) { p.Version = mqtt.V5 }
+func mqtt5(p *clientParts) { p.Version = mqtt.V5 }
 
 var noDisconnect = onPacket(func(*mqtt.Disconnect) bool { return false })
 
-func commonQuirks(q *sim.Quirks[Parts]) {
+func commonQuirks(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	q.Variant("mqtt5", "speaks MQTT 5.0", mqtt5)
 	q.Variant("leaves-without-disconnect", "closes after its death certificate, with no DISCONNECT", noDisconnect)
-	q.Variant("answers-late", "takes 300 ms over everything", func(p *Parts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
+	q.Variant("answers-late", "takes 300 ms over everything", func(p *clientParts) { p.Wrap(sim.Late(300 * time.Millisecond)) })
 	q.Variant("clock-a-little-off", "has a clock that is 5 s fast", shifted(5*time.Second))
 	q.Variant("wildcard-subscriptions", "subscribes to its commands and to STATE with wildcards", both(
 		onFilter("/NCMD/", func(s *mqtt.Subscription) { s.Filter += "/#" }), onFilter("/STATE/", anyHost)))
-	q.Variant("death-at-qos1", "publishes its NDEATH at QoS 1, with no timestamp", on(sp.NDEATH, func(m *Message) {
+	q.Variant("death-at-qos1", "publishes its NDEATH at QoS 1, with no timestamp", on(sp.NDEATH, func(m *draft) {
 		m.QoS, m.Payload.Timestamp = mqtt.QoS1, sp.Opt[uint64]{}
 	}))
 	q.Variant("uint32-as-long", "puts a UInt32 in long_value, and does not extend the sign of an Int8", both(
 		onMetric("Samples/UInt32", func(m *sp.Metric) { m.Value.Kind = sp.LongValue }),
 		onMetric("Samples/Int8", func(m *sp.Metric) { m.Value.Bits &= 0xFF })))
 	q.Variant("extensions", "adds a field of its own to each payload, and a key to STATE", both(
-		onPayloads(func(m *Message) { m.Body = append(m.Payload.Marshal(), 0x32, 1, 'x') }),
-		editing(func(m *Message) bool { return m.Type == sp.STATE }, func(m *Message) {
+		onPayloads(func(m *draft) { m.Body = append(m.Payload.Marshal(), 0x32, 1, 'x') }),
+		editing(func(m *draft) bool { return m.Type == sp.STATE }, func(m *draft) {
 			m.Body = append([]byte(`{ "site": "north", `), m.State.Marshal()[1:]...)
 		})))
-	q.Variant("backfills", "adds an older, historical value to its data", on(sp.NDATA, func(m *Message) {
+	q.Variant("backfills", "adds an older, historical value to its data", on(sp.NDATA, func(m *draft) {
 		old := m.Payload.Metrics[0]
 		old.Timestamp.V, old.IsHistorical = old.Timestamp.V-3_600_000, sp.Some(true)
 		m.Payload.Metrics = append(m.Payload.Metrics, old)
 	}))
-	q.Variant("walks-while-waiting", "leaves a server whose host is offline also before its births", func(p *Parts) {
+	q.Variant("walks-while-waiting", "leaves a server whose host is offline also before its births", func(p *clientParts) {
 		heed := p.Node.Heed
-		p.Node.Heed = func(n *Node, host string, s sp.State) {
+		p.Node.Heed = func(n *edgeNode, host string, s sp.State) {
 			if host == n.PrimaryHost && !s.Online && !n.Born {
 				p.Node.Walk(n)
 			} else {
@@ -149,9 +149,9 @@ func commonQuirks(q *sim.Quirks[Parts]) {
 			}
 		}
 	})
-	q.Variant("reconnects-for-rebirth", "answers a rebirth request with a new session", func(p *Parts) { p.Node.Rebirth = p.Node.Walk })
-	q.Variant("does-not-await-suback", "publishes its host birth straight after its SUBSCRIBE", func(p *Parts) {
-		p.Host.Begin = func(h *Host) {
+	q.Variant("reconnects-for-rebirth", "answers a rebirth request with a new session", func(p *clientParts) { p.Node.Rebirth = p.Node.Walk })
+	q.Variant("does-not-await-suback", "publishes its host birth straight after its SUBSCRIBE", func(p *clientParts) {
+		p.Host.Begin = func(h *hostApp) {
 			h.subscribe([]string{sp.Namespace + "/#"}, func() {})
 			p.Host.Announce(h)
 		}
@@ -167,7 +167,7 @@ func commonQuirks(q *sim.Quirks[Parts]) {
 	defect("local-time-west", "stamps everything with the time five hours west of UTC", shifted(-5*time.Hour))
 	const fiveHours = 5 * 60 * 60 * 1000
 	defect("metrics-in-local-time", "stamps its payloads in UTC, and its readings five hours west of it", metricsBehind(func(now uint64) uint64 { return now - fiveHours }))
-	q.Variant("old-readings", "reports values that were read five hours before it started", func(p *Parts) {
+	q.Variant("old-readings", "reports values that were read five hours before it started", func(p *clientParts) {
 		read := p.Now() - fiveHours
 		metricsBehind(func(uint64) uint64 { return read })(p)
 	})
@@ -175,7 +175,7 @@ func commonQuirks(q *sim.Quirks[Parts]) {
 
 // metricsBehind moves the timestamps of all metrics but bdSeq into the past.
 func metricsBehind(by func(now uint64) uint64) quirk {
-	return onPayloads(func(m *Message) {
+	return onPayloads(func(m *draft) {
 		for i := range m.Payload.Metrics {
 			if metric := &m.Payload.Metrics[i]; metric.Name.V != sp.BdSeq && metric.Timestamp.Set {
 				metric.Timestamp.V = by(metric.Timestamp.V)
@@ -187,5 +187,5 @@ func metricsBehind(by func(now uint64) uint64) quirk {
 func anyHost(s *mqtt.Subscription) { s.Filter = sp.StateTopic("+").String() }
 
 func shifted(by time.Duration) quirk {
-	return func(p *Parts) { p.Now = func() uint64 { return sp.Millis(p.Env.Time().Add(by)) } }
+	return func(p *clientParts) { p.Now = func() uint64 { return sp.Millis(p.Env.Time().Add(by)) } }
 }

@@ -10,45 +10,45 @@ import (
 )
 
 // envelopeDefects are the defects in what every type of message has: its topic, flags, timestamp and seq.
-func envelopeDefects(q *sim.Quirks[Parts]) {
+func envelopeDefects(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	for kind := sp.NBIRTH; kind < sp.STATE; kind++ {
-		add := func(slug, summary string, edit func(*Message)) {
+		add := func(slug, summary string, edit func(*draft)) {
 			if breaks()[kind.Slug()+"-"+slug] != "" { // not every type has every rule
 				defect(kind.Slug()+"-"+slug, "its "+kind.String()+" "+summary, on(kind, edit))
 			}
 		}
-		add("trailing-slash", "has a slash at the end of its topic", func(m *Message) { m.Name += "/" })
-		add("at-qos1", "is published at QoS 1", func(m *Message) { m.QoS = mqtt.QoS1 })
-		add("retained", "is retained", func(m *Message) { m.Retain = true })
+		add("trailing-slash", "has a slash at the end of its topic", func(m *draft) { m.Name += "/" })
+		add("at-qos1", "is published at QoS 1", func(m *draft) { m.QoS = mqtt.QoS1 })
+		add("retained", "is retained", func(m *draft) { m.Retain = true })
 		add("as-json", "is JSON", asJSON)
-		add("without-timestamp", "has no timestamp", func(m *Message) { m.Payload.Timestamp = sp.Opt[uint64]{} })
-		add("without-seq", "has no seq", func(m *Message) { m.Payload.Seq = sp.Opt[uint64]{} })
-		add("with-seq", "has a seq", func(m *Message) { m.Payload.Seq = sp.Some[uint64](0) })
+		add("without-timestamp", "has no timestamp", func(m *draft) { m.Payload.Timestamp = sp.Opt[uint64]{} })
+		add("without-seq", "has no seq", func(m *draft) { m.Payload.Seq = sp.Opt[uint64]{} })
+		add("with-seq", "has a seq", func(m *draft) { m.Payload.Seq = sp.Some[uint64](0) })
 		if kind != sp.NBIRTH {
-			add("repeats-seq", "has the seq of the message before it", func(m *Message) { m.Payload.Seq.V = (m.Payload.Seq.V + sp.MaxSeq) % (sp.MaxSeq + 1) })
+			add("repeats-seq", "has the seq of the message before it", func(m *draft) { m.Payload.Seq.V = (m.Payload.Seq.V + sp.MaxSeq) % (sp.MaxSeq + 1) })
 		}
-		add("values-as-text", "has a number as a string", func(m *Message) { m.Payload.Metrics[len(m.Payload.Metrics)-1].Value = sp.Str("1") })
+		add("values-as-text", "has a number as a string", func(m *draft) { m.Payload.Metrics[len(m.Payload.Metrics)-1].Value = sp.Str("1") })
 		if kind.IsBirth() {
-			add("without-values", "declares a metric and leaves its value out", func(m *Message) { m.Payload.Metrics[len(m.Payload.Metrics)-1].Value = sp.Value{} })
+			add("without-values", "declares a metric and leaves its value out", func(m *draft) { m.Payload.Metrics[len(m.Payload.Metrics)-1].Value = sp.Value{} })
 			continue
 		}
-		add("undeclared-metric", "has a metric that no birth declared", func(m *Message) {
+		add("undeclared-metric", "has a metric that no birth declared", func(m *draft) {
 			m.Payload.Metrics[0].Name, m.Payload.Metrics[0].Alias = sp.Some("Spare"), sp.Opt[uint64]{}
 		})
-		add("newest-first", "has a metric's values newest first", func(m *Message) {
+		add("newest-first", "has a metric's values newest first", func(m *draft) {
 			older := m.Payload.Metrics[0]
 			older.Timestamp.V -= 100
 			m.Payload.Metrics = append(m.Payload.Metrics, older)
 		})
-		add("on-a-timer", "repeats a value that has not changed", func(m *Message) { m.Payload.Metrics[0].Value = sp.Long(0) })
+		add("on-a-timer", "repeats a value that has not changed", func(m *draft) { m.Payload.Metrics[0].Value = sp.Long(0) })
 	}
 }
 
-func asJSON(m *Message) { m.Body = []byte(`{"timestamp":0,"metrics":[]}`) }
+func asJSON(m *draft) { m.Body = []byte(`{"timestamp":0,"metrics":[]}`) }
 
 // topicDefects are the defects of topics.
-func topicDefects(q *sim.Quirks[Parts]) {
+func topicDefects(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	defect("namespace-lower-case", "writes the namespace as spbv1.0", renaming("spBv1.0", "spbv1.0"))
 	defect("group-with-slash", "has a slash in its group id", renaming("plant", "north/plant"))
@@ -59,18 +59,18 @@ func topicDefects(q *sim.Quirks[Parts]) {
 		defect(id.name+"-in-latin1", "writes its "+id.name+" id in Latin-1", renaming(id.sample, id.sample+"\xe9"))
 		defect(id.name+"-with-hash", "has a # in its "+id.name+" id", renaming(id.sample, id.sample+"#1"))
 	}
-	defect("ddata-without-device", "leaves the device out of a DDATA's topic", on(sp.DDATA, func(m *Message) {
+	defect("ddata-without-device", "leaves the device out of a DDATA's topic", on(sp.DDATA, func(m *draft) {
 		m.Name = strings.TrimSuffix(m.Name, "/"+m.Device)
 	}))
-	defect("ndata-with-device", "names a device in an NDATA's topic", on(sp.NDATA, func(m *Message) { m.Name += "/self" }))
+	defect("ndata-with-device", "names a device in an NDATA's topic", on(sp.NDATA, func(m *draft) { m.Name += "/self" }))
 	defect("devices-differ-in-case", `has the devices "press" and "Press"`, renaming("oven", "Press"))
-	defect("dbirth-of-other-node", "publishes its DBIRTHs under another node id", on(sp.DBIRTH, func(m *Message) {
+	defect("dbirth-of-other-node", "publishes its DBIRTHs under another node id", on(sp.DBIRTH, func(m *draft) {
 		m.Name = strings.Replace(m.Name, m.Node, "spare", 1)
 	}))
 }
 
 // metricDefects are the defects of metrics.
-func metricDefects(q *sim.Quirks[Parts]) {
+func metricDefects(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	defect("metric-anonymous", "sends data with neither a name nor an alias", onFirst(sp.NDATA, func(m *sp.Metric) { m.Alias = sp.Opt[uint64]{} }))
 	defect("metric-without-timestamp", "gives bdSeq no timestamp", onMetric(sp.BdSeq, func(m *sp.Metric) { m.Timestamp = sp.Opt[uint64]{} }))
@@ -96,14 +96,14 @@ func metricDefects(q *sim.Quirks[Parts]) {
 		{"column", "\x8a\x01\x0b\x18" + minusOne},
 		{"parameter", "\x92\x01\x0d\x1a\x0b\x10" + minusOne},
 	} {
-		defect(c.name+"-type-negative", "gives a "+c.name+" the type -1", on(sp.NBIRTH, func(m *Message) {
+		defect(c.name+"-type-negative", "gives a "+c.name+" the type -1", on(sp.NBIRTH, func(m *draft) {
 			m.Body = append(append(m.Payload.Marshal(), 0x12, byte(len(c.metric))), c.metric...)
 		}))
 	}
 }
 
 // structureDefects are the defects of properties and data sets.
-func structureDefects(q *sim.Quirks[Parts]) {
+func structureDefects(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	properties := func(edit func(*sp.PropertySet)) quirk {
 		return onMetric("Setpoint", func(m *sp.Metric) {
@@ -128,7 +128,7 @@ func structureDefects(q *sim.Quirks[Parts]) {
 }
 
 // templateDefects are the defects of templates.
-func templateDefects(q *sim.Quirks[Parts]) {
+func templateDefects(q *sim.Quirks[clientParts]) {
 	defect := defectsIn(q)
 	type template = *sp.Template
 	in := func(name string, edit func(template)) quirk {
@@ -158,8 +158,8 @@ func templateDefects(q *sim.Quirks[Parts]) {
 // without leaves a metric out of the NBIRTH.
 func without(name string) quirk { return on(sp.NBIRTH, removing(name)) }
 
-func removing(name string) func(*Message) {
-	return func(m *Message) {
+func removing(name string) func(*draft) {
+	return func(m *draft) {
 		m.Payload.Metrics = slices.DeleteFunc(m.Payload.Metrics, func(metric sp.Metric) bool { return metric.Name.V == name })
 	}
 }

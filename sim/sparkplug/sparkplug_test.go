@@ -25,7 +25,7 @@ func newPlant(t *testing.T) *plant {
 	p := &plant{Loop: netem.NewVirtual(t.Context()), conns: map[string]*netem.Conn{}}
 	p.network = netem.NewVirtualNetwork(p.Loop)
 	env, _ := p.client("")
-	broker := NewBroker(env)
+	broker := newAwareBroker(env)
 	if _, err := p.network.Listen(address, sp.Format, func(c *netem.Conn) { c.Handle(broker.Accept(c)) }); err != nil {
 		t.Fatal(err)
 	}
@@ -46,13 +46,13 @@ func TestNodeAndHost(t *testing.T) {
 	p, config := newPlant(t), sampleNode()
 	config.PrimaryHost = "scada"
 	env, dial := p.client("node")
-	node := NewNode(env, dial, config)
+	node := newEdgeNode(env, dial, config)
 	if p.pass(time.Second); node.Born {
 		t.Fatal("the node was born without its host")
 	}
 	var heard []sp.Type
 	env, dial = p.client("host")
-	host := NewHost(env, dial, HostConfig{ID: "scada", ReorderTimeout: time.Second, OnMessage: func(t sp.Topic, _ *sp.Payload) { heard = append(heard, t.Type) }})
+	host := newHostApp(env, dial, hostConfig{ID: "scada", ReorderTimeout: time.Second, OnMessage: func(t sp.Topic, _ *sp.Payload) { heard = append(heard, t.Type) }})
 	expect := func(when string, want ...sp.Type) {
 		t.Helper()
 		if p.pass(5 * time.Second); !slices.Equal(heard, want) {
@@ -86,14 +86,14 @@ func TestFleetDevices(t *testing.T) {
 	p := newPlant(t)
 	var got []string
 	env, dial := p.client("reader")
-	reader := NewDevice(env, dial, sim.DeviceConfig{OnMessage: func(m sim.Message) { got = append(got, m.Topic+"="+string(m.Payload)) }})
+	reader := newDevice(env, dial, sim.DeviceConfig{OnMessage: func(m sim.Message) { got = append(got, m.Topic+"="+string(m.Payload)) }})
 	reader.Subscribe("a/+", 1, nil)
 	p.pass(time.Second)
 	p.conns["reader"].Cut()
 	p.pass(time.Second)
 
 	env, dial = p.client("line/1")
-	writer := NewDevice(env, dial, sim.DeviceConfig{})
+	writer := newDevice(env, dial, sim.DeviceConfig{})
 	var errs []error
 	say := func(topic, payload string) {
 		writer.Publish(sim.Message{Topic: topic, Payload: []byte(payload)}, func(err error) { errs = append(errs, err) })
