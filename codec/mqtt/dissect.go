@@ -65,7 +65,8 @@ func (s *sheet) text(name, key, value string) {
 }
 
 func (s *sheet) flag(name, key string, set bool) {
-	if s.field(name, strconv.Itoa(int(bit(set, 1)))); set {
+	s.field(name, strconv.Itoa(int(bit(set, 1))))
+	if set {
 		s.note(key)
 	}
 }
@@ -189,7 +190,8 @@ func (s *sheet) connect(c *Connect) {
 		s.field("Protocol Name", codec.Show(level.ProtocolName()))
 	}
 	s.number("Protocol Level", "level", int(level))
-	if s.field("Connect Flags", fmt.Sprintf("%08b", c.Flags())); c.FlipFlags != 0 {
+	s.field("Connect Flags", fmt.Sprintf("%08b", c.Flags()))
+	if c.FlipFlags != 0 {
 		s.note(fmt.Sprintf("connect-flags=%08b", c.Flags()))
 	}
 	if s.v == V5 {
@@ -224,7 +226,8 @@ func (s *sheet) subscription(f Subscription) {
 	if s.v == V5 {
 		s.flag("No Local", "no-local", f.NoLocal)
 		s.flag("Retain As Published", "retain-as-published", f.RetainAsPublished)
-		if s.field("Retain Handling", strconv.Itoa(int(f.RetainHandling))); f.RetainHandling != SendRetained {
+		s.field("Retain Handling", strconv.Itoa(int(f.RetainHandling)))
+		if f.RetainHandling != SendRetained {
 			s.note(fmt.Sprintf("retain-handling=%d", f.RetainHandling))
 		}
 	}

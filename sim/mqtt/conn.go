@@ -179,7 +179,8 @@ func (c *Conn) write(p mqtt.Packet) {
 	b := c.Broker
 	out := c.Version.Append(b.out[:0], p)
 	b.out = nil // a shim may make the broker write again before Send returns
-	if c.Port.Send(out); cap(out) <= b.MaxBacklog {
+	c.Port.Send(out)
+	if cap(out) <= b.MaxBacklog {
 		b.out = out
 	}
 }

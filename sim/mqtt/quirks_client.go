@@ -62,7 +62,8 @@ func clientVariants(q *sim.Quirks[ClientParts]) {
 		return true
 	}))
 	q.Variant("pings-before-connack", "sends PINGREQ without waiting for the CONNACK", clientSends(func(c *Client, p *mqtt.Connect) bool {
-		if c.write(p); !p.Props.Has(mqtt.AuthMethod) {
+		c.write(p)
+		if !p.Props.Has(mqtt.AuthMethod) {
 			c.write(&mqtt.Pingreq{})
 		}
 		return false

@@ -95,7 +95,8 @@ func senderDefects(q *sim.Quirks[Parts]) {
 	})
 	q.Defect("no-pubrel", "never sends PUBREL", releases, dropsAck(mqtt.PUBREL))
 	q.Defect("early-pubrel", "sends PUBREL without waiting for PUBREC", releases, sends(func(c *Conn, m *mqtt.Publish) bool {
-		if c.write(m); m.QoS == mqtt.QoS2 {
+		c.write(m)
+		if m.QoS == mqtt.QoS2 {
 			c.write(&mqtt.Ack{Kind: mqtt.PUBREL, ID: m.ID})
 		}
 		return false

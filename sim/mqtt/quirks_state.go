@@ -125,7 +125,8 @@ func retainDefects(q *sim.Quirks[Parts]) {
 	q.Defect("retains-empty", "stores an empty retained message like any other", "mqtt311:MQTT-3.3.1-11 mqtt5:MQTT-3.3.1-7", func(p *Parts) {
 		empty, retained := map[string]*Message{}, p.Retained
 		retains(func(_ *Parts, m *Message) bool {
-			if delete(empty, m.Topic); len(m.Payload) == 0 {
+			delete(empty, m.Topic)
+			if len(m.Payload) == 0 {
 				empty[m.Topic] = m
 			}
 			return true

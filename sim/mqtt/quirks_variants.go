@@ -50,7 +50,8 @@ func variants(q *sim.Quirks[Parts]) {
 		OnSend(p, func(_ *Conn, ack *mqtt.Suback) bool { held = ack; return false })
 		around(p, func(c *Conn, _ *mqtt.Subscribe, handle func()) {
 			held = nil
-			if handle(); held != nil {
+			handle()
+			if held != nil {
 				write(c, held)
 			}
 		})

@@ -118,7 +118,8 @@ func (b *Broker) discard(s *Session) {
 	orphans := append(s.InOrder(), s.Queue...)
 	for _, d := range orphans {
 		unfinished := !d.finished
-		if s.Finish(d, nil); unfinished && d.Group != nil && len(d.Group.Members) > 0 && (d.ID == 0 || d.QoS == mqtt.QoS1) {
+		s.Finish(d, nil)
+		if unfinished && d.Group != nil && len(d.Group.Members) > 0 && (d.ID == 0 || d.QoS == mqtt.QoS1) {
 			b.Route(d.Message, []*Subscription{d.Group.next()})
 		}
 	}
@@ -131,7 +132,8 @@ func (b *Broker) Evict(s *Session, reason mqtt.Code) {
 		b.Refuse(s.Conn, reason)
 	}
 	guest := s.dismiss(reasonOf(reason))
-	if b.Discard(s); guest != nil {
+	b.Discard(s)
+	if guest != nil {
 		guest.Kick()
 	}
 }
@@ -153,7 +155,8 @@ func (b *Broker) deliver(s *Session, d *Delivery) {
 		if s.Attendant != nil {
 			s.Attendant.Delivered()
 		}
-		if s.push(d); s.Conn != nil {
+		s.push(d)
+		if s.Conn != nil {
 			s.pump(s.Conn)
 		}
 	}

@@ -177,7 +177,8 @@ func (b *Broker) unsubscribe(s *Session, filter string) bool {
 	if sub == nil {
 		return false
 	}
-	if delete(s.Subscriptions, filter); s.Attendant != nil && !s.discarded {
+	delete(s.Subscriptions, filter)
+	if s.Attendant != nil && !s.discarded {
 		s.Attendant.Unsubscribed(sub)
 	}
 	s.subscribed -= pathCost(filter)

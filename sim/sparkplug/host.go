@@ -141,7 +141,8 @@ func (h *hostApp) receive(p *mqtt.Publish) {
 	if err != nil || e == nil {
 		return
 	}
-	if h.follow(e, t, payload); h.OnMessage != nil {
+	h.follow(e, t, payload)
+	if h.OnMessage != nil {
 		h.OnMessage(t, payload)
 	}
 }

@@ -41,7 +41,8 @@ func birthDefects(q *sim.Quirks[clientParts]) {
 		p.Node.Made = func(n *edgeNode) {
 			write := n.Client.Write
 			n.Client.Write = func(c *simmqtt.Client, packet mqtt.Packet) {
-				if write(c, packet); packet.Type() == mqtt.CONNECT {
+				write(c, packet)
+				if packet.Type() == mqtt.CONNECT {
 					c.Up = true
 					n.birth()
 					c.Up, n.Born = false, false

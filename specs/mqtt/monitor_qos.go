@@ -164,7 +164,8 @@ func (f *flow) ack(e *netem.Event, a *mqtt.Ack) {
 		f.stray(e, a, sender)
 		return
 	}
-	if f.pass(e.From, ackHasID); !f.step(e, a, &h) {
+	f.pass(e.From, ackHasID)
+	if !f.step(e, a, &h) {
 		f.doubt()
 		return
 	}

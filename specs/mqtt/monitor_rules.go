@@ -115,7 +115,8 @@ func watched(v mqtt.Version) (ids []string) {
 func (f *flow) wellFormed(from codec.Side, packet mqtt.Packet) {
 	switch p := packet.(type) {
 	case *mqtt.Publish:
-		if f.pass(from, formOfPublish); p.QoS == mqtt.QoS0 {
+		f.pass(from, formOfPublish)
+		if p.QoS == mqtt.QoS0 {
 			f.pass(from, formOfQoS0)
 		} else {
 			f.pass(from, formOfID[from])
@@ -124,7 +125,8 @@ func (f *flow) wellFormed(from codec.Side, packet mqtt.Packet) {
 	case *mqtt.Connect:
 		f.wellFormedConnect(p)
 	case *mqtt.Connack:
-		if f.pass(from, formOfConnack); p.Code != mqtt.Success {
+		f.pass(from, formOfConnack)
+		if p.Code != mqtt.Success {
 			f.pass(from, formOfRefusal)
 		}
 	default:

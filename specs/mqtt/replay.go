@@ -242,7 +242,8 @@ func (f *replayFlow) delivery(a *replays.Answers, topic string, p *mqtt.Publish)
 	for i := range props {
 		props[i].Text = a.Plain(props[i].Text)
 	}
-	if slices.SortStableFunc(props, func(x, y mqtt.Property) int { return int(x.ID) - int(y.ID) }); len(props) > 0 {
+	slices.SortStableFunc(props, func(x, y mqtt.Property) int { return int(x.ID) - int(y.ID) })
+	if len(props) > 0 {
 		fields["properties"] = fmt.Sprint(props)
 	}
 	a.Add(key, fields)

@@ -90,7 +90,8 @@ func newSource(metrics []sp.Metric, at time.Duration) *source {
 	for i := range metrics {
 		m, d := &metrics[i], &all[i]
 		d.dataType, d.aliased = m.Type.V, m.Alias.Set
-		if d.update(m); m.Name.Set {
+		d.update(m)
+		if m.Name.Set {
 			s.byName[strings.Clone(m.Name.V)] = d
 		}
 		if m.Alias.Set {

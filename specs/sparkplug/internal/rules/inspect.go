@@ -182,7 +182,8 @@ func (in *Inspector) Topic(topic string) (t sp.Topic, formed bool) {
 	in.form(GroupLevel, oneGroup, topic)
 	if formed = levels == 4; t.Type.OfDevice() {
 		formed = levels == 5 && t.Device != ""
-		if in.form(HasDevice, t.Device != "", topic); t.Device != "" {
+		in.form(HasDevice, t.Device != "", topic)
+		if t.Device != "" {
 			in.id(DeviceID, t.Device, topic)
 			in.form(DeviceLevel, !strings.Contains(t.Device, "/"), topic)
 		}
@@ -228,11 +229,13 @@ func (in *Inspector) Connect(c *mqtt.Connect, role sp.Role) *Message {
 		in.state(stateRules{HostWillTopic, HostWillQoS, HostWillRetain, HostWillBody}, will, formed && t.Type == sp.STATE, err)
 		return m
 	}
-	if in.form(EdgeWillTopic, formed && t.Type == sp.NDEATH, will.Topic); t.Type == sp.NDEATH {
+	in.form(EdgeWillTopic, formed && t.Type == sp.NDEATH, will.Topic)
+	if t.Type == sp.NDEATH {
 		in.form(Of[sp.NDEATH].Topic, formed, will.Topic)
 	}
 	in.flags(EdgeWillQoS, EdgeWillRetain, will, mqtt.QoS1, false)
-	if in.payload(EdgeWillBody, in.read(t.As(sp.NDEATH, ""), will.Payload)); !m.Legible {
+	in.payload(EdgeWillBody, in.read(t.As(sp.NDEATH, ""), will.Payload))
+	if !m.Legible {
 		return m
 	}
 	if bdSeq := m.Payload.Metric(sp.BdSeq); in.Check(WillBdSeq, bdSeq != nil, sp.BdSeq, "the will has no such metric") &&

@@ -134,7 +134,8 @@ func (in *Inspector) metric(m *sp.Metric, outermost bool) {
 
 // dataType notes that the type had its width, which the decoder has seen to.
 func (in *Inspector) dataType(width, known *Rule, t sp.DataType, ok bool, m *sp.Metric) {
-	if in.Breaks(width, true); in.Breaks(known, ok) {
+	in.Breaks(width, true)
+	if in.Breaks(known, ok) {
 		in.Fail(known, "metric "+m.Label(), "the type is %v", t)
 	}
 }
