@@ -21,6 +21,9 @@ func willDefects(q *sim.Quirks[clientParts]) {
 	defect("will-without-bdseq", "registers an NDEATH with no bdSeq", will(removing(sp.BdSeq)))
 	defect("bdseq-unsigned", "gives bdSeq the datatype UInt64", onMetric(sp.BdSeq, func(m *sp.Metric) { m.Type.V = sp.UInt64 }))
 	defect("bdseq-stuck", "keeps bdSeq at 0", func(p *clientParts) { p.Node.NextBdSeq = func(n uint64) uint64 { return n } })
+	defect("bdseq-fixed", "has bdSeq 1 in every CONNECT", func(p *clientParts) {
+		p.Node.FirstBdSeq, p.Node.NextBdSeq = 1, func(uint64) uint64 { return 1 }
+	})
 	defect("bdseq-starts-at-one", "has bdSeq 1 in its first CONNECT", func(p *clientParts) { p.Node.FirstBdSeq = 1 })
 	defect("bdseq-wraps-early", "goes from bdSeq 254 to 0", func(p *clientParts) { p.Node.NextBdSeq = func(n uint64) uint64 { return (n + 1) % sp.MaxSeq } })
 	defect("bdseq-ahead", "raises bdSeq between its will and its NBIRTH", onFirst(sp.NBIRTH, func(m *sp.Metric) { m.Value.Bits++ }))

@@ -22,10 +22,12 @@ type monitor struct {
 	watch   *specs.Watch
 	decoder mqtt.Decoder
 	event   *netem.Event // the one at hand
+	// wills has the bdSeq of each edge node's latest will.
+	wills map[nodeAt]lastWill
 }
 
 func newMonitor(w *specs.Watch) specs.Monitor {
-	m := &monitor{watch: w}
+	m := &monitor{watch: w, wills: map[nodeAt]lastWill{}}
 	m.Met = func(r *rules.Rule) {
 		for _, id := range r.IDs {
 			w.Pass(codec.Client, id)
@@ -174,6 +176,7 @@ func (f *flow) judgeConnect() {
 		f.willNumber = sp.Some(will.State.Timestamp)
 	} else if will.Legible {
 		f.willNumber = will.Payload.BdSeq()
+		f.judgeNextBdSeq()
 	}
 }
 

@@ -1,6 +1,7 @@
 package sparkplug
 
 import (
+	"net/netip"
 	"strings"
 	"time"
 
@@ -26,6 +27,40 @@ type edge struct {
 // birthSpan is how soon after an NBIRTH a DBIRTH counts as one of its sequence. A later
 // one is of a device that has only now come online, which chapter 5 allows at any time.
 const birthSpan = time.Second
+
+// nodeAt is an edge node at one server. It may count bdSeq apart for each.
+type nodeAt struct {
+	will   sp.Topic
+	server netip.AddrPort
+}
+
+// lastWill is a bdSeq, and how many CONNECTs in a row have had it.
+type lastWill struct {
+	bdSeq    uint64
+	connects int
+}
+
+// judgeNextBdSeq blames only a bdSeq that stands still. One that jumps may follow CONNECTs that were not seen,
+// and a node that is restarted may start at 0 again, so 0 is let pass a second time.
+func (f *flow) judgeNextBdSeq() {
+	if f.will.Type != sp.NDEATH || !f.willNumber.Set || f.event.Flow.Info == nil {
+		return
+	}
+	node, bdSeq := nodeAt{f.will, f.event.Flow.Server}, f.willNumber.V
+	last, known := f.wills[node]
+	if !known && len(f.wills) >= maxKept {
+		clear(f.wills)
+	}
+	now := lastWill{bdSeq, 1}
+	if bdSeq == last.bdSeq {
+		now.connects += last.connects
+	}
+	f.wills[node] = now
+	stuck := now.connects > 2 || now.connects == 2 && bdSeq != 0
+	if (stuck || known && bdSeq == sp.Next(last.bdSeq)) && f.Breaks(rules.NextBdSeq, !stuck) {
+		f.Fail(rules.NextBdSeq, sp.BdSeq, "it is %d in %d CONNECTs in a row", bdSeq, now.connects)
+	}
+}
 
 func (f *flow) fromEdge(m *rules.Message) {
 	// A node that is still waiting for its host may take its leave.

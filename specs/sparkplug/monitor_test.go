@@ -74,6 +74,25 @@ func TestRolesAreInferred(t *testing.T) {
 	}
 }
 
+func TestBdSeqIsJudgedAcrossConnections(t *testing.T) {
+	for _, c := range []struct {
+		bdSeqs []uint64
+		stuck  bool
+	}{{[]uint64{254, 255, 0, 1}, false}, {[]uint64{0, 0, 1, 0, 0}, false}, {[]uint64{3, 7}, false}, {[]uint64{0, 0, 0}, true}, {[]uint64{4, 5, 5}, true}} {
+		var events []netem.Event
+		for _, bdSeq := range c.bdSeqs {
+			for _, node := range []string{"one", "other"} {
+				will := &mqtt.Will{Topic: "spBv1.0/g/NDEATH/" + node, QoS: mqtt.QoS1, Payload: sp.Death(bdSeq, 1).Marshal()}
+				connect := mqtt.V311.Encode(&mqtt.Connect{ClientID: node, CleanStart: true, Will: will})
+				events = append(events, netem.Event{Flow: &netem.Flow{ID: len(events) + 1, Info: new(netem.Info)}, Kind: netem.Packet, Data: connect})
+			}
+		}
+		if broken := overhear(events); slices.Contains(broken, "topics-nbirth-bdseq-increment") != c.stuck {
+			t.Errorf("%v shows %v", c.bdSeqs, broken)
+		}
+	}
+}
+
 // A node may name its topics by MQTT 5.0's aliases.
 func TestTopicAliases(t *testing.T) {
 	flow, alias := &netem.Flow{Midstream: true}, mqtt.Properties{mqtt.Num(mqtt.TopicAlias, 1)}

@@ -16,7 +16,7 @@ var (
 	EdgeWillRetain = rule("an edge node's will is not retained", ids("payloads-ndeath-will-message-retain", edgeFlow+"will-message-will-retained"))
 	EdgeWillBody   = rule("an edge node's will is a Sparkplug B payload", edgeFlow+"will-message-payload")
 	WillBdSeq      = rule("the will has a bdSeq metric: an Int64 from 0 to 255", edgeFlow+"will-message-payload-bdSeq")
-	NextBdSeq      = duty("each CONNECT has the next bdSeq, and 0 after 255", ids("topics-nbirth-bdseq-increment", edgeFlow+"will-message-payload-bdSeq"))
+	NextBdSeq      = rule("each CONNECT has the next bdSeq, and 0 after 255", ids("topics-nbirth-bdseq-increment", edgeFlow+"will-message-payload-bdSeq"))
 	DeathBdSeq     = rule("an NDEATH has the bdSeq of its session's NBIRTH", "payloads-ndeath-bdseq")
 
 	NodeSubscribes   = rule("an edge node subscribes to its NCMD topic at QoS 1 before its NBIRTH", "message-flow-edge-node-ncmd-subscribe")
