@@ -257,7 +257,7 @@ func TestHTML(t *testing.T) {
 			b.look(name)
 		}
 		b.click(`#changes a.new`)
-		b.want(`$$("h1")[0].textContent + ": " + $$(".card[open]:target .seen")[0].textContent`, `Example Broker 2.2: the subscriber received "once" twice`)
+		b.want(`$$("h1")[0].textContent + ": " + $$(".card[open]:target .seen")[0].textContent.trim()`, `Example Broker 2.2: the subscriber received "once" twice`)
 	})
 	page("matrix", func(b browser) {
 		b.compare(false, 1200, reportstest.Run(60), next)

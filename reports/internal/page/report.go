@@ -36,6 +36,17 @@ type causeCard struct {
 	Card    *card // of its best evidence
 }
 
+// Effect is the start of the summary, which causes of one impact share. The page lets the eye pass over it.
+func (c causeCard) Effect() string {
+	if effect, _, ok := strings.Cut(c.Summary, ", whereas "); ok {
+		return effect + ", whereas "
+	}
+	return ""
+}
+
+// Rest is what follows it.
+func (c causeCard) Rest() string { return strings.TrimPrefix(c.Summary, c.Effect()) }
+
 // card is a spec or a finding on the page.
 type card struct {
 	*view.Entry

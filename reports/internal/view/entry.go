@@ -119,7 +119,7 @@ func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
 	next := 0
 	skipTo := func(i int) {
 		if i > next {
-			out = append(out, reports.Line{AtMS: lines[next].AtMS, Kind: reports.LineNote, Text: "(" + words.Count(i-next, "line") + ")"})
+			out = append(out, reports.Line{AtMS: lines[next].AtMS, Kind: reports.LineNote, Text: "(" + words.Count(i-next, "line") + " left out)"})
 		}
 		next = i + 1
 	}
