@@ -336,3 +336,13 @@ func TestAClientThatDoesNotConnectIsNeverSkipped(t *testing.T) {
 		t.Errorf("a client that starts slowly is %s", e.Specs[0].Verdict)
 	}
 }
+
+func TestAStepThatIsNeverAnsweredIsNotWaitedOutAgain(t *testing.T) {
+	t.Parallel()
+	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(func(packet []byte) bool { return packet[0] == 0x82 }, func(*mock, *sim.Shim) {}))
+	e := judge(t, "run", m.URL, "-p", hasty(t), "--only", "*/subscribe/qos?-to-?", "-j", "5").want(3)
+	ended := func(s reports.Spec) bool { return strings.Contains(strings.Join(s.Notes, "\n"), "none has got past it") }
+	if !slices.ContainsFunc(e.Specs, ended) || e.count(reports.Inconclusive) != len(e.Specs) {
+		t.Errorf("no wait was ended early, or a verdict changed:\n%s", e.output)
+	}
+}

@@ -31,6 +31,8 @@ type Job struct {
 	// Announce, if set, tells the user what a physical device is expected to do.
 	Announce func(string)
 
+	// Waits, if set, is shared by the jobs of a run.
+	Waits *Waits
 	// Restart, if set, takes the place of [Target.Restart] for a spec that restarts the target.
 	Restart func(context.Context) error
 

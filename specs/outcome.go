@@ -29,6 +29,8 @@ type Outcome struct {
 	Epoch    time.Time
 	Trace    netem.Trace
 
+	// WaitedInVain is set if the spec ran out of patience.
+	WaitedInVain bool
 	// Prefix starts every name that the spec created.
 	Prefix string
 	// Connections counts those that the spec made or took.

@@ -1,10 +1,12 @@
 package specs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
@@ -65,7 +67,9 @@ func (t *Target) Restart(ctx context.Context, how shell.Disruption) (err error) 
 func (t *Target) Exit() string {
 	for _, part := range t.Servers() {
 		if p := part.Server.Process(); p != nil && p.Status() != "" {
-			return t.Secrets.Scrub(fmt.Sprintf("the server ended with %s: %s", p.Status(), p.Output.String()))
+			const longest = 500
+			exit := t.Secrets.Scrub(fmt.Sprintf("the server ended with %s: %s", p.Status(), cmp.Or(p.Output.LastWords(), "it printed nothing")))
+			return strings.ToValidUTF8(exit[:min(len(exit), longest)], "")
 		}
 	}
 	return ""

@@ -98,6 +98,13 @@ func (s *Session) Sleep(d time.Duration) { s.run(s.Now()+d, nil) }
 // Wait runs until done reports true, or for d, and returns which. Time that
 // packets spend stalled in a bad link of ours is not held against the target.
 func (s *Session) Wait(d time.Duration, done func() bool) bool {
+	if s.job.Waits != nil && done != nil && d == s.Patience() {
+		return s.waitPatiently(d, done)
+	}
+	return s.wait(d, done)
+}
+
+func (s *Session) wait(d time.Duration, done func() bool) bool {
 	if s.run(s.Now()+d, done) {
 		return true
 	}

@@ -13,9 +13,8 @@ jobs:
       - uses: actions/setup-go@v5
         with: {go-version: "1.26"}
       - run: go install github.com/mqdrill/mqdrill/runner/cmd/mqdrill@latest
-      - run: ./start-your-broker &
       # The merge is the gate, so a shard only has to leave its report.
-      - run: mqdrill run mqtt://127.0.0.1:1883 --wait 60s --shard ${{ matrix.shard }}/3 -o shard || test -f shard/report.json
+      - run: mqdrill run mqtt://127.0.0.1:1883 --start ./your-broker --shard ${{ matrix.shard }}/3 -o shard || test -f shard/report.json
       - uses: actions/upload-artifact@v4
         with: {name: "shard-${{ matrix.shard }}", path: shard}
 

@@ -6,9 +6,8 @@ default:
 certify:
   parallel: 3
   script:
-    - ./start-your-broker &
     # The merge is the gate, so a shard only has to leave its report.
-    - mqdrill run mqtt://127.0.0.1:1883 --wait 60s --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" -o "shard-$CI_NODE_INDEX"
+    - mqdrill run mqtt://127.0.0.1:1883 --start ./your-broker --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" -o "shard-$CI_NODE_INDEX"
       || test -f "shard-$CI_NODE_INDEX/report.json"
   artifacts:
     paths: [shard-*]

@@ -2,6 +2,7 @@
 package shell
 
 import (
+	"regexp"
 	"strings"
 	"sync"
 )
@@ -32,4 +33,18 @@ func (t *Tail) String() string {
 	const most = 400
 	text := t.all()
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text[max(len(text)-most, 0):], "")), " ")
+}
+
+// fatalLine is how runtimes begin a report of a fault, which a long trace may follow.
+var fatalLine = regexp.MustCompile(`(?m)^(panic: |fatal error: |=+\d+=+ERROR: |thread .* panicked ).*`)
+
+// LastWords returns the few whole lines that best say why a program ended.
+func (t *Tail) LastWords() string {
+	const most = 3
+	text := strings.ToValidUTF8(t.all(), "")
+	if line := fatalLine.FindString(text); line != "" {
+		return line
+	}
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	return strings.Join(lines[max(len(lines)-most, 0):], " | ")
 }

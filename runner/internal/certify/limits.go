@@ -11,7 +11,7 @@ const (
 	// slowestPace is the longest that we space connections before giving up on a spec.
 	slowestPace = 2 * time.Second
 	// overlap is how many times the width may be in flight, if all but the width of them have long been waiting.
-	overlap = 6
+	overlap = 16
 	// promptHello is the longest that a login takes, besides its round trips, on a server that has capacity to spare.
 	promptHello = 500 * time.Millisecond
 )

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // established is how long the retries of one cause may take, all in vain, before the other specs with that cause are spared theirs.
@@ -66,7 +65,7 @@ func (s *scheduler) retryUndecided() {
 			continue
 		}
 		c, took := s.causeOf(a), a.outcome.Duration
-		switch slow := took >= min(established, t.target.Values.Duration(specs.Patience)); {
+		switch slow := a.outcome.WaitedInVain || took >= established; {
 		case c.cured && slow && !t.regrouped:
 			if t.regrouped = true; !narrowed {
 				s.narrow(len(s.tasks))

@@ -27,6 +27,7 @@ type scheduler struct {
 	// quiet is the longest timing.quiet of the real servers, or 0 if there is none.
 	quiet time.Duration
 
+	waits   specs.Waits
 	retries retries
 	crashes crashes
 }
@@ -226,7 +227,7 @@ func (r *round) next() int {
 		if t.spec.Resource != "" && !t.target.Reference && (t.spec.Shared == nil || t.spec.Shared(t.target)) {
 			held[t.spec.Resource] = true
 		}
-		if time.Since(since) < r.quiet+r.quiet/2 {
+		if time.Since(since) < r.quiet+r.quiet/4 {
 			active++
 		}
 	}
@@ -244,6 +245,9 @@ func (r *round) start(t *task) {
 	job := specs.Job{Spec: t.spec, Target: t.target, Seed: r.Seed, Link: r.Link, Prefix: r.prefix, Try: t.tries, Announce: r.Progress.Announce, Quirks: r.Quirks}
 	if t.recheck && t.oneNode {
 		job.Target = t.target.Nodes[0]
+	}
+	if !t.target.Reference {
+		job.Waits = &r.waits
 	}
 	if t.clean {
 		job.Link = netem.Link{}
