@@ -131,7 +131,11 @@ func coapCertifyGoServer(t *testing.T) {
 
 func coapCertifyGoClient(t *testing.T) {
 	command := fmt.Sprintf("COAP_DEVICE={action}@{host}:{port} %s -test.run '^TestCoAPGoDevice$'", os.Args[0])
-	certify(t, "coap-go-client", 32, "--listen", "coap://"+loopback(freePort()), "--exec", command)
+	var actions strings.Builder
+	for _, action := range []string{"get", "get_two", "put_blocks", "observe", "observe_briefly"} { // those that it has
+		fmt.Fprintf(&actions, "  %s: %q\n", action, command)
+	}
+	certify(t, "coap-go-client", 32, "--listen", "coap://"+loopback(freePort()), "-p", writeFile(t, "p.yaml", "actions:\n%s", actions.String()))
 }
 
 // TestCoAPGoDevice is the go-coap client that coapCertifyGoClient starts for each spec.

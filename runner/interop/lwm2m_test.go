@@ -111,7 +111,7 @@ func TestLwM2MLastingDevice(t *testing.T) {
 	}()
 	defer func() { stop(); <-stopped }()
 	profile := writeFile(t, "device.yaml", "%s", lwm2m.Suite.ReferenceProfile)
-	args := []string{"run", "--strict", "--listen", "lwm2m://" + e.Address, "-p", profile}
+	args := []string{"run", "-v", "--strict", "--listen", "lwm2m://" + e.Address, "-p", profile}
 	chosen := []string{"read/instance", "write/partial", "notify/gt", "create", "loss/update-lost", "update/lifetime", "bootstrap/discover", "bootstrap/finish", "reboot", "delete"}
 	for _, id := range chosen {
 		args = append(args, "--only", "lwm2m/client/"+id)
