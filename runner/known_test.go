@@ -27,6 +27,7 @@ func TestAKnownDUPFlagHidesNoLoss(t *testing.T) {
 		t.Fatalf("%d specs failed, by %+v", e.count(reports.Fail), e.Causes)
 	}
 	resending(t, "drops-dup-flag", "--known", known).want(0, "every failure is known")
+	resending(t, "drops-dup-flag", "--known", "testdata/first-release.known").want(0) // it names each spec that saw the breach
 	worse := resending(t, "drops-dup-flag never-resends", "--known", known).want(1)
 	if strings.Contains(worse.output, "seen: DUP 0") {
 		t.Errorf("the old reason is given for a new failure:\n%s", worse.output)

@@ -267,6 +267,14 @@ func TestTheLineAtWhichItWentWrong(t *testing.T) {
 	wantAll(t, shown(forms.Terminal{}, r), "granted=2\n     0.006s                     went wrong here: the subscriber received")
 }
 
+func TestKeepAlivesDoNotCrowdOutWhatWasLost(t *testing.T) {
+	r := reportstest.Run(1)
+	for i := range 8 {
+		r.Specs[0].Transcript = append(r.Specs[0].Transcript, reports.Line{AtMS: 29_000 + float64(i), Kind: reports.LinePacket, Text: "PINGREQ"})
+	}
+	wantAll(t, shown(forms.Terminal{}, r), "PUBLISH qos=2 id=2", "(7 lines left out)", "went wrong here")
+}
+
 func TestWhatWasTested(t *testing.T) {
 	r := reportstest.Run(8)
 	r.Product = reports.Product{}

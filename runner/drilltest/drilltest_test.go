@@ -39,6 +39,17 @@ var _ = dsl.Describe("4 Ours", func() {
 	}
 })
 
+var humming = specs.Feature("humming", "it can hum")
+
+var _ = dsl.Describe("5 Optional", func() {
+	dsl.Spec("ours/optional", "hums", specs.Cites("ECHO-1-2"), func(s *specs.Session) { s.Lacks(humming, "it is silent") })
+})
+
+func TestMain(m *testing.M) {
+	echo.Suite.Settings = append(echo.Suite.Settings, humming)
+	os.Exit(m.Run())
+}
+
 // TestSuite is the test that a user would write. The others run it in processes of their own, as Ginkgo allows one run in each.
 func TestSuite(t *testing.T) {
 	if os.Getenv("SEAT") == "" {
@@ -96,6 +107,13 @@ func TestTheGateIsTheBinarys(t *testing.T) {
 			goTest(t, c.env, c.passes, c.text, "-ginkgo.skip=ours")
 		})
 	}
+}
+
+func TestNoVerdictAndAnUnmetClaimFail(t *testing.T) {
+	t.Parallel()
+	sound := serve(t)
+	goTest(t, []string{sound}, false, "no verdict", "-ginkgo.focus=optional")
+	goTest(t, []string{sound, file(t, "MQDRILL_PROFILE", "features: {humming: true}")}, false, "the profile claims humming", "-ginkgo.focus=optional|short")
 }
 
 func closedPort(t *testing.T) string {

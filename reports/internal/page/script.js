@@ -164,6 +164,7 @@ function rememberSoon() {
 }
 
 document.body.classList.add("live");
+for (const button of form.querySelectorAll("button")) button.hidden = folds.length === 0;
 history.scrollRestoration = "manual";
 form.addEventListener("input", () => {
   filter();

@@ -114,28 +114,43 @@ func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
 			end = min(end, max(i+1+limit/8, limit))
 		}
 	}
-	start := max(0, end-limit)
+	shown := telling(lines[:end], limit)
 	var out []reports.Line
 	next := 0
-	skipTo := func(i int) {
+	for _, i := range append(shown, len(lines)) {
 		if i > next {
 			out = append(out, reports.Line{AtMS: lines[next].AtMS, Kind: reports.LineNote, Text: "(" + words.Count(i-next, "line") + " left out)"})
 		}
 		next = i + 1
+		if i < len(lines) {
+			out = append(out, lines[i])
+		}
 	}
-	// The last fault that we injected is often half of the story.
+	return out
+}
+
+// telling picks about limit of the last lines. While a spec waits for what never comes there are only
+// keep-alives, so it prefers those before a long silence. The last fault that we injected is often half of the story.
+func telling(lines []reports.Line, limit int) (picked []int) {
+	const longSilence = 5000 // in milliseconds
+	silence := len(lines)
+	for i := len(lines) - 1; i > max(len(lines)-2*limit, 0); i-- {
+		if lines[i].AtMS-lines[i-1].AtMS >= longSilence {
+			silence = i
+		}
+	}
+	after := max(silence, len(lines)-limit/4)
+	start := max(silence-limit+len(lines)-after, 0)
 	fault := start - 1
 	for fault >= 0 && lines[fault].Kind != reports.LineFault {
 		fault--
 	}
-	for i, l := range lines[:end] {
-		if i == fault || i >= start {
-			skipTo(i)
-			out = append(out, l)
+	for i, l := range lines {
+		if i == fault || start <= i && (i < silence || i >= after || len(l.Breaks) > 0 || l.Kind == reports.LineFault || len(lines) <= limit) {
+			picked = append(picked, i)
 		}
 	}
-	skipTo(len(lines))
-	return out
+	return picked
 }
 
 // Text words a transcript.
