@@ -56,9 +56,6 @@ func greetDevice(s *Session) {
 			s.Unspoken("the device speaks %s", other.Standard)
 		}
 	}
-	if greet := s.Target.Suite.Greet; greet != nil {
-		greet(s, m, first)
-	}
 }
 
 // Hello asks once whether the target is there and speaks the suite's protocol.

@@ -63,8 +63,6 @@ type Suite struct {
 	MostAtOnce func(*Target) int
 	// OneClient, if set, reports whether a target knows us as one client only, whose logins displace each other.
 	OneClient func(*Target) bool
-	// Greet, if set, carries a device's login on from its first packet, to learn what it shows.
-	Greet func(s *Session, device *Mailbox[[]byte], first []byte)
 	// Probe, if set, learns the features that Hello cannot see, for `mqdrill probe`.
 	Probe func(*Session)
 
