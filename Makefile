@@ -29,7 +29,11 @@ lint:
 ISOLATE = $(shell for u in "unshare -n" "unshare -rn"; do \
 	$$u ip link set lo up 2>/dev/null && echo "$$u sh -c 'ip link set lo up && exec \"\$$@\"' sh" && break; done)
 
-bin/interop.test: build
+.PHONY: bin/image
+bin/image:
+	cd runner/interop && $(GO) build -o ../../$@ ./image
+
+bin/interop.test: build bin/image
 	cd runner/interop && $(GO) test -c -o ../../$@ .
 
 interop: bin/interop.test
@@ -54,8 +58,8 @@ fuzz:
 	grep -E '$(RUN)' | while read -r package target; do \
 		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$package </dev/null; done
 
-# Static archives and their checksums. Windows gets a zip, which git can write.
-dist:
+# Static archives, an OCI image of those for Linux, and their checksums. Windows gets a zip, which git can write.
+dist: bin/image
 	rm -rf dist && mkdir dist
 	@set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; name=mqdrill_$(VERSION)_$${os}_$${platform#*/}; echo $$name; \
@@ -65,5 +69,7 @@ dist:
 		if [ $$os = windows ]; then \
 			git archive -o dist/$$name.zip --prefix=$$name/ --add-file=dist/$$name/mqdrill.exe HEAD README.md CHANGELOG.md docs; \
 		else tar -C dist -czf dist/$$name.tar.gz $$name; fi; \
-		rm -r dist/$$name; done
+		if [ $$os = linux ]; then binaries="$$binaries $${platform#*/}=dist/$$name/mqdrill"; fi; done; \
+	if [ -n "$$binaries" ]; then bin/image dist/mqdrill_$(VERSION)_oci.tar $(VERSION) $$binaries; fi; \
+	rm -r dist/*/
 	cd dist && shasum -a 256 mqdrill_* >SHA256SUMS

@@ -1,10 +1,12 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,7 +108,7 @@ type shardValue struct{ reports.Shard }
 
 func shardFlag(cmd *cobra.Command) *reports.Shard {
 	v := new(shardValue)
-	cmd.Flags().Var(v, "shard", "do one part of the work, counted from 1; the report command merges the parts")
+	cmd.Flags().Var(v, "shard", "do one part of the work, counted from 1, or auto/N for the index of a CI job; the report command merges the parts")
 	return &v.Shard
 }
 
@@ -122,9 +124,21 @@ func (v *shardValue) String() string {
 func (v *shardValue) Set(text string) error {
 	index, count, _ := strings.Cut(text, "/")
 	v.Index, _ = strconv.Atoi(index)
+	if index == "auto" {
+		kubernetes, indexed := os.LookupEnv("JOB_COMPLETION_INDEX") // it counts from 0, and does not say how many there are
+		gitlab, parallel := os.LookupEnv("CI_NODE_INDEX")
+		if !indexed && !parallel {
+			return errors.New("auto needs JOB_COMPLETION_INDEX, of a Kubernetes Indexed Job, or CI_NODE_INDEX, of a GitLab parallel job")
+		}
+		v.Index, _ = strconv.Atoi(gitlab)
+		if n, err := strconv.Atoi(kubernetes); err == nil {
+			v.Index = n + 1
+		}
+		count = cmp.Or(count, os.Getenv("CI_NODE_TOTAL"))
+	}
 	v.Count, _ = strconv.Atoi(count)
 	if v.Index < 1 || v.Index > v.Count {
-		return errors.New("want I/N with I from 1 to N, such as 2/4")
+		return errors.New("want I/N with I from 1 to N, such as 2/4, or auto/N")
 	}
 	return nil
 }

@@ -291,3 +291,18 @@ func TestASlowLoginLengthensTheQuietWindow(t *testing.T) {
 		t.Errorf("the spec did not wait for the broker's close: %v", e.Specs[0].Transcript)
 	}
 }
+
+func TestAShardTakesItsPlaceFromTheJob(t *testing.T) {
+	place := func(shard string) reports.Shard {
+		return judge(t, "run", "--reference", "--only", "stomp12/ack/*", "--shard", shard).want(reports.ExitPassed).Shard
+	}
+	t.Setenv("CI_NODE_INDEX", "2")
+	t.Setenv("CI_NODE_TOTAL", "3")
+	if got := place("auto"); got.Index != 2 || got.Count != 3 {
+		t.Errorf("in GitLab: %+v", got)
+	}
+	t.Setenv("JOB_COMPLETION_INDEX", "0")
+	if got := place("auto/4"); got.Index != 1 || got.Count != 4 {
+		t.Errorf("in Kubernetes: %+v", got)
+	}
+}

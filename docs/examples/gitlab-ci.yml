@@ -6,10 +6,10 @@ default:
 certify:
   parallel: 3
   script:
-    # The merge is the gate, so a shard only has to leave its report.
-    - mqdrill run mqtt://127.0.0.1:1883 --start ./your-broker --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" -o "shard-$CI_NODE_INDEX"
-      || test -f "shard-$CI_NODE_INDEX/report.json"
+    - mqdrill run mqtt://127.0.0.1:1883 --start ./your-broker --shard auto -o "shard-$CI_NODE_INDEX"
+  allow_failure: {exit_codes: [1, 3]} # the merge is the gate, so a shard only has to leave its report
   artifacts:
+    when: always
     paths: [shard-*]
 
 gate:
