@@ -48,8 +48,8 @@ func TestEverySuiteExportsItsVectors(t *testing.T) {
 		}
 		text, _ := os.ReadFile(filepath.Join(dir, "vectors.json"))
 		corpus, _ := os.ReadDir(filepath.Join(dir, "corpus"))
-		if err := json.Unmarshal(text, &export); err != nil || len(export.Vectors) != len(suite.Vectors) || len(corpus) != len(suite.Vectors) {
-			t.Errorf("%s: %d of %d vectors and %d files: %v", suite.Name, len(export.Vectors), len(suite.Vectors), len(corpus), err)
+		if err := json.Unmarshal(text, &export); err != nil || len(export.Vectors) != len(suite.Vectors.All()) || len(corpus) != len(suite.Vectors.All()) {
+			t.Errorf("%s: %d of %d vectors and %d files: %v", suite.Name, len(export.Vectors), len(suite.Vectors.All()), len(corpus), err)
 		}
 		for _, v := range export.Vectors {
 			if v.Valid != (v.Requirement == "") || v.Valid && v.Summary == "" {

@@ -38,7 +38,7 @@ func vectorsCommand() *cobra.Command {
 		if err := exportVectors(suite, *out); err != nil {
 			return err
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), "Wrote", reports.Count(len(suite.Vectors), "vector"), "to", reports.Printable(*out))
+		fmt.Fprintln(cmd.OutOrStdout(), "Wrote", reports.Count(len(suite.Vectors.All()), "vector"), "to", reports.Printable(*out))
 		return nil
 	}
 	return cmd
@@ -64,7 +64,7 @@ func exportVectors(suite *specs.Suite, dir string) error {
 		Suite   string           `json:"suite"`
 		Vectors []exportedVector `json:"vectors"`
 	}{Format: 1, Suite: suite.Name}
-	for _, v := range suite.Vectors {
+	for _, v := range suite.Vectors.All() {
 		scheme, special := suite.Scheme(v.Scheme)
 		name := strings.ReplaceAll(v.Name, "/", "_")
 		if special {

@@ -24,7 +24,8 @@ type Catalogue struct {
 //
 // The impact, as in MUST/loss, is what breaking the rule usually does. Without one it is interop.
 func MustParseCatalogue(text string) *Catalogue {
-	c := &Catalogue{index: map[string]int{}}
+	lines := strings.Count(text, "\n")
+	c := &Catalogue{Entries: make([]reports.Requirement, 0, lines), index: make(map[string]int, lines)}
 	var section string
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)

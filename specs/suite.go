@@ -39,7 +39,7 @@ type Suite struct {
 	Filler string
 
 	Format    codec.Format
-	Vectors   []vectors.Vector
+	Vectors   vectors.Source
 	Generator vectors.Generator
 	Replay    Replay
 	// Stray, if set, reports whether a well-formed packet could only be the answer to an illegal one.

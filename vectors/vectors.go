@@ -28,13 +28,31 @@ type Golden[P any] struct {
 	Packet P
 }
 
-// Plain returns the vectors without their decoded packets.
-func Plain[P any](golden []Golden[P]) []Vector {
-	plain := make([]Vector, len(golden))
-	for i, g := range golden {
-		plain[i] = g.Vector
+// Source gives a suite's vectors. Most commands need none, so they are built when they are asked for.
+type Source func() []Vector
+
+// All returns the vectors. A nil source has none.
+func (s Source) All() []Vector {
+	if s == nil {
+		return nil
 	}
-	return plain
+	return s()
+}
+
+// Plain is the source of some vectors, without their decoded packets.
+func Plain[P any](golden []Golden[P]) Source {
+	return func() []Vector {
+		plain := make([]Vector, len(golden))
+		for i, g := range golden {
+			plain[i] = g.Vector
+		}
+		return plain
+	}
+}
+
+// Built is [Plain] for vectors that a function builds.
+func Built[P any](build func() []Golden[P]) Source {
+	return func() []Vector { return Plain(build())() }
 }
 
 // Legal returns a vector that decodes to packet and encodes back to data.

@@ -48,7 +48,7 @@ var Suite = specs.Register(&specs.Suite{
 	Params:   map[string][]string{dialect: {amended, letter}},
 	Dialects: map[string]codec.Format{letter: wire.Format{Strict: true}},
 	Filler:   wire.TypeHeartbeat, Replay: replays.Protocol(replay),
-	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Format: wire.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: peers.Reference,
 	ReferenceProfile: `
 credentials: {username: drill, password: reference-secret}

@@ -46,7 +46,7 @@ var Suite = specs.Register(&specs.Suite{
 	Name: "amqp10", Standard: "AMQP 1.0", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{{Name: "amqp", Port: 5672}, {Name: "amqps", Secure: true, Port: 5671}},
 	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: replays.Protocol(replay),
-	Format: wire.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Format: wire.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
 	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, specs.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{

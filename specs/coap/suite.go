@@ -82,7 +82,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coap+tcp", Port: 5683, Format: coap.TCP},
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
 	},
-	Format: coap.UDP, Vectors: material.Golden(), Generator: material.Generator{},
+	Format: coap.UDP, Vectors: material.Golden, Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,

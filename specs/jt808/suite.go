@@ -48,7 +48,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: overTCP, Port: port}, {Name: overTLS, Secure: true, Port: port}, {Name: overUDP, Transport: netem.UDP, Port: port},
 	},
 	Params: map[string][]string{"version": {"any", "2019", "2013"}},
-	Format: jt808.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Format: jt808.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: reference.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true}",
 	Settings: []*specs.Setting{
 		speaks[jt808.Edition2013], speaks[jt808.Edition2019], terminalID, plate, commands, configure,

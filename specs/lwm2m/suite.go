@@ -100,7 +100,7 @@ var Suite = specs.Register(&specs.Suite{
 	},
 	Params:   map[string][]string{"role": {"server", "bootstrap"}},
 	Carriers: []string{coapsuite.Suite.Name},
-	Format:   lwm2m.UDP, Vectors: vectors.Plain(material.Golden()), Generator: material.Generator{},
+	Format:   lwm2m.UDP, Vectors: vectors.Built(material.Golden), Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
 		hasSend, hasBootstrap, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,

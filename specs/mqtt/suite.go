@@ -83,7 +83,7 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 			{Name: "mqtt+wss", Transport: netem.WebSocket, Secure: true, Port: 443},
 		},
 		Subprotocols: []string{subprotocol}, WebSocketPath: "/mqtt",
-		Format: v, Vectors: vectors.Plain(vecmqtt.Golden(v)), Generator: vecmqtt.Generator{Version: v},
+		Format: v, Vectors: func() []vectors.Vector { return vectors.Plain(vecmqtt.Golden(v)).All() }, Generator: vecmqtt.Generator{Version: v},
 		Stray:     answersNothing,
 		Reference: reference.Reference, ReferenceProfile: referenceProfile,
 		Settings: []*specs.Setting{

@@ -61,7 +61,7 @@ timing: {mqttsn_retries: 5}
 var Suite = specs.Register(&specs.Suite{
 	Name: "mqttsn", Standard: "MQTT-SN 1.2", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{{Name: "mqttsn", Transport: netem.UDP, Port: 1883}, {Name: "mqttsns", Transport: netem.UDP, Secure: true, Port: 8883}},
-	Format:  sn.Format{}, Vectors: vectors.Plain(golden.Golden()), Generator: golden.Generator{},
+	Format:  sn.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: reference.Reference, ReferenceProfile: referenceProfile,
 	Settings: []*specs.Setting{
 		mqtt.FeatureQoS1, mqtt.FeatureQoS2, mqtt.FeatureRetain, mqtt.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery,

@@ -56,7 +56,7 @@ var Suite = specs.Register(&specs.Suite{
 	// role is what connects to us. mqtt is the version that we speak to a broker; a client picks its own.
 	Params:   map[string][]string{"role": {"edge", "host"}, "mqtt": {"3.1.1", "5"}},
 	Carriers: []string{"mqtt311", "mqtt5"},
-	Format:   rules.Format, Vectors: vectors.Plain(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
+	Format:   rules.Format, Vectors: vectors.Built(vecsparkplug.Golden), Generator: vecsparkplug.Generator{},
 	// MQTT's replay moves every topic out of the namespace, so that no live host or node acts on it.
 	Replay:    replays.Protocol(verbs.Replay),
 	Reference: simsparkplug.Reference,

@@ -102,7 +102,7 @@ func (p *proof) declared(t *testing.T) {
 			t.Errorf("the monitor or a defect names %s, which the catalogue lacks or calls unobservable", id)
 		}
 	}
-	for _, v := range p.suite.Vectors {
+	for _, v := range p.suite.Vectors.All() {
 		if _, ok := p.suite.Rule(v.Rule); !ok && v.Rule != "" {
 			t.Errorf("the vector %s names %s, which the catalogue lacks", v.Name, v.Rule)
 		}

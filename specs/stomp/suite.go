@@ -63,7 +63,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 		// The frames choose the version. Browsers need one of their offers accepted, so every suite has all three.
 		Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, WebSocketPath: "/ws",
 		Filler: stomp.EOL.String(), Replay: replays.Protocol(replay),
-		Format: v, Vectors: vectors.Plain(material.Golden(v)), Generator: material.Generator{Version: v},
+		Format: v, Vectors: func() []vectors.Vector { return vectors.Plain(material.Golden(v)).All() }, Generator: material.Generator{Version: v},
 		Reference: peers.Reference, ReferenceProfile: "credentials: {username: user, password: reference-secret}",
 		Settings: []*specs.Setting{queueTemplate, queueHeaders, scratch, topicPrefix, heartBeats, redelivery},
 		Actions: []specs.Action{

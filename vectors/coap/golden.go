@@ -160,9 +160,9 @@ func frames() []vectors.Golden[coap.Message] {
 
 // Golden returns the vectors of both transports.
 func Golden() []vectors.Vector {
-	onStreams := vectors.Plain(frames())
+	onStreams := vectors.Plain(frames()).All()
 	for i := range onStreams {
 		onStreams[i].Scheme = "coap+tcp"
 	}
-	return append(vectors.Plain(datagrams()), onStreams...)
+	return append(vectors.Plain(datagrams()).All(), onStreams...)
 }

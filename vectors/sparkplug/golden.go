@@ -84,8 +84,10 @@ func illegal(name string, data []byte, id string) golden {
 	return vectors.Illegal[Message](name, codec.Client, data, "tck-id-"+id)
 }
 
-// Golden are the vectors: MQTT packets with a Sparkplug message or will.
-var Golden = slices.Concat(messages(), datatypes(), structures(), illegalMessages(), illegalMetrics())
+// Golden returns the vectors: MQTT packets with a Sparkplug message or will.
+func Golden() []golden {
+	return slices.Concat(messages(), datatypes(), structures(), illegalMessages(), illegalMetrics())
+}
 
 func messages() []golden {
 	control := []sp.Metric{

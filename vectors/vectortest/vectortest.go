@@ -47,9 +47,9 @@ func Golden[P any](t *testing.T, f codec.Format, decode func(codec.Side, []byte)
 }
 
 // Fuzz is the body of a codec's Go fuzz target.
-func Fuzz(f *testing.F, format codec.Format, seeds []vectors.Vector) {
+func Fuzz(f *testing.F, format codec.Format, seeds vectors.Source) {
 	f.Helper()
-	for _, v := range seeds {
+	for _, v := range seeds.All() {
 		f.Add(v.From == codec.Server, v.Bytes)
 	}
 	f.Fuzz(func(t *testing.T, fromServer bool, data []byte) {

@@ -38,7 +38,7 @@ func NewInputs(suite *specs.Suite, scheme specs.Scheme) *Inputs {
 		Prefix: "fuzz", Username: "user", Password: "word", Host: "localhost",
 		Datagram: scheme.Transport == netem.UDP, Fixtures: new(specs.Profile).Values(suite),
 	}}
-	for _, v := range suite.Vectors {
+	for _, v := range suite.Vectors.All() {
 		own, special := suite.Scheme(v.Scheme)
 		if !special {
 			own = suite.Schemes[0]

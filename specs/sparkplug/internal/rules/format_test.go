@@ -16,7 +16,7 @@ func TestGolden(t *testing.T) {
 	vectortest.Golden(t, Format, func(from codec.Side, data []byte) (vecsparkplug.Message, error) {
 		p, _ := sp.Decode(from, data)
 		return vecsparkplug.Message{Payload: p.Payload, State: p.State}, Check(from, data)
-	}, vecsparkplug.Golden)
+	}, vecsparkplug.Golden())
 }
 
 func TestGenerator(t *testing.T) {
@@ -25,12 +25,12 @@ func TestGenerator(t *testing.T) {
 	}
 }
 
-func FuzzFormat(f *testing.F) { vectortest.Fuzz(f, Format, vectors.Plain(vecsparkplug.Golden)) }
+func FuzzFormat(f *testing.F) { vectortest.Fuzz(f, Format, vectors.Plain(vecsparkplug.Golden())) }
 
 func TestMutatedPacketsKeepTheContract(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 0))
 	for range 10_000 {
-		v := vectors.Pick(r, vecsparkplug.Golden...)
+		v := vectors.Pick(r, vecsparkplug.Golden()...)
 		if err := vectors.Exercise(Format, v.From, vectors.Mutate(r, v.Bytes)); err != nil {
 			t.Fatal(err)
 		}
