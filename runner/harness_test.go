@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,7 +23,14 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
+	"github.com/mqdrill/mqdrill/specs/listeners"
 )
+
+// TestMain lets more tests run at once than there are cores, as these mostly wait.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // the command line, which is read next, can still change it
+	os.Exit(m.Run())
+}
 
 // ending is how a command that writes a report ended.
 type ending struct {
@@ -173,7 +181,7 @@ func (m *mock) start() (err error) {
 		c.Handle(wraps.Accept(env, c, m.server.Accept))
 	})
 	if err == nil && m.URL == "" {
-		m.URL, m.target.Endpoint.Address = m.target.BoundURL(m.listener), m.listener.Addr().String()
+		m.URL, m.target.Endpoint.Address = listeners.BoundURL(m.target, m.listener), m.listener.Addr().String()
 	}
 	return err
 }

@@ -341,8 +341,40 @@ func TestAStepThatIsNeverAnsweredIsNotWaitedOutAgain(t *testing.T) {
 	t.Parallel()
 	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(func(packet []byte) bool { return packet[0] == 0x82 }, func(*mock, *sim.Shim) {}))
 	e := judge(t, "run", m.URL, "-p", hasty(t), "--only", "*/subscribe/qos?-to-?", "-j", "5").want(3)
-	ended := func(s reports.Spec) bool { return strings.Contains(strings.Join(s.Notes, "\n"), "none has got past it") }
+	ended := func(s reports.Spec) bool {
+		return strings.Contains(strings.Join(s.Notes, "\n"), "none has got past it")
+	}
 	if !slices.ContainsFunc(e.Specs, ended) || e.count(reports.Inconclusive) != len(e.Specs) {
 		t.Errorf("no wait was ended early, or a verdict changed:\n%s", e.output)
 	}
+}
+
+func TestAServerWithRoomForOneClientIsNotBlamed(t *testing.T) {
+	t.Parallel()
+	// It leaves a connection waiting, as in its listen queue, until the one before has ended.
+	type waiting struct {
+		*sim.Shim
+		held [][]byte
+	}
+	var queue []*waiting
+	m := startMock(t, anyEcho, func(_ *mock, s *sim.Shim) {
+		w := &waiting{Shim: s}
+		queue = append(queue, w)
+		s.OnReceive = func(packet []byte) {
+			if queue[0] == w {
+				s.Peer.Receive(packet)
+			} else {
+				w.held = append(w.held, bytes.Clone(packet))
+			}
+		}
+		s.OnClosed = func(error) {
+			if queue = slices.DeleteFunc(queue, func(other *waiting) bool { return other == w }); len(queue) > 0 {
+				for _, packet := range queue[0].held {
+					queue[0].Peer.Receive(packet)
+				}
+				queue[0].held = nil
+			}
+		}
+	})
+	judge(t, "run", m.URL, "-p", file(t, "p", "timing: {patience: 2s, quiet: 200ms}")).want(0, "a quick restart may have gone unnoticed").wantCrashes()
 }

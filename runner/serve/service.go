@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/listeners"
 	"github.com/mqdrill/mqdrill/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
@@ -115,7 +116,7 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 		}
 		err = specs.Override(targets, settings)
 	}
-	listener := specs.GatewayListener(targets)
+	listener := listeners.ForGateway(targets)
 	listener.Name = string(l.Name)
 	return listener, err
 }

@@ -26,7 +26,7 @@ type Protocol struct {
 	Env sim.Env
 }
 
-// Listener describes an address to serve. specs.GatewayListener makes one from a URL.
+// Listener describes an address to serve. listeners.ForGateway makes one from a URL.
 type Listener struct {
 	// Name is by default the listener's number in its gateway, from 1.
 	Name      string

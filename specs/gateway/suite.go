@@ -16,6 +16,7 @@ import (
 	// The protocols that the reference profile names.
 	_ "github.com/mqdrill/mqdrill/specs/amqp091"
 	_ "github.com/mqdrill/mqdrill/specs/coap"
+	"github.com/mqdrill/mqdrill/specs/listeners"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt311"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt5"
 	_ "github.com/mqdrill/mqdrill/specs/stomp"
@@ -54,7 +55,7 @@ func serve(loop *netem.Loop, network netem.Network, env *sim.Env, t *specs.Targe
 	for i, name := range names(t.Profile.Gateway) {
 		end := t.Ends[i]
 		config := peers.Config{
-			Name: name, Listeners: []peers.Listener{specs.GatewayListener([]*specs.Target{end})},
+			Name: name, Listeners: []peers.Listener{listeners.ForGateway([]*specs.Target{end})},
 			Mountpoint: t.Profile.Gateway.Endpoints[name].Mountpoint,
 		}
 		if end.Username != "" {

@@ -201,8 +201,8 @@ func (s *scheduler) reportCrashes() {
 	}
 	for _, url := range slices.Sorted(maps.Keys(s.watches)) {
 		w := s.watches[url]
-		if target := w.Target(); !w.Holding() && !target.Datagram() && target.Server.Process() == nil {
-			s.note("%s would not keep an idle login through the run, so a quick restart may have gone unnoticed; --start sees every one", target.URL)
+		if target := w.Target(); !w.Holding() && target.Server.Process() == nil {
+			s.note("%s has no room for a client of ours beside the specs, so a quick restart may have gone unnoticed; --start sees every one", target.URL)
 		}
 	}
 }

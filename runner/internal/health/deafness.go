@@ -37,7 +37,7 @@ func (w *Watch) heard() {
 	h := &w.hearing
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if silence := time.Since(h.answered); silence > 2*w.beat() && h.waiting.Load() > 1 && sleep(w.ctx, w.beat()/4) && h.waiting.Load() > 1 {
+	if silence := time.Since(h.answered); silence > 4*w.paced(w.beat()/2) && h.waiting.Load() > 1 && sleep(w.ctx, w.beat()/4) && h.waiting.Load() > 1 {
 		w.raise(Deaf, fmt.Sprintf("it was deaf to other clients for %v, as during a reboot", silence.Round(100*time.Millisecond)))
 	}
 	h.answered = time.Now()

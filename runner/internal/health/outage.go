@@ -59,15 +59,33 @@ func (o *Outage) Recover(ctx context.Context, connections int, wait time.Duratio
 	case o.Sign == Exited, hello.Verdict != reports.Pass && t.Restartable():
 		return t.Restart(ctx, shell.Kill)
 	case hello.Verdict != reports.Pass:
-		return t.Reach(ctx, w.prefix, max(wait, t.Values.Duration(specs.Patience))).Err()
-	case o.Sign == Unanswered && prompt:
-		o.Sign = Full // it answers as soon as we let go
+		if err := t.Reach(ctx, w.prefix, max(wait, t.Values.Duration(specs.Patience))).Err(); err != nil {
+			return err
+		}
+		return o.takesAnother(ctx)
+	case o.Sign == Unanswered:
+		err := o.takesAnother(ctx)
+		if prompt {
+			o.Sign = Full // it answers as soon as we let go
+		}
+		return err
 	case o.Sign == Unreachable && prompt && w.Holding() && !t.Datagram():
 		o.Sign = Full // its port was closed while it kept our logins
 	case o.Sign == Dropped && w.dropsIdle(ctx, o.idle):
 		o.Sign = Impatient
 	case o.Sign == Dropped && w.evicts(ctx, connections):
 		o.Sign = Full
+	}
+	return nil
+}
+
+// takesAnother returns an error if a server that left a login unanswered does so after any other, so that no spec is to blame.
+func (o *Outage) takesAnother(ctx context.Context) error {
+	if o.Sign != Unanswered {
+		return nil
+	}
+	if hello := o.Target.Hello(ctx, o.watch.prefix, nil); hello.Verdict != reports.Pass && hello.Trouble != specs.Busy {
+		return fmt.Errorf("it answers a login only long after the one before (%w); set limits.connect_rate in a profile", hello.Err())
 	}
 	return nil
 }

@@ -19,7 +19,9 @@ type Watch struct {
 	prefix string
 	// renewal is the time between logins, or 0 if the server cannot spare us any.
 	renewal time.Duration
-	tested  tested
+	// probes is set if hellos go out all the time, to notice deafness.
+	probes bool
+	tested tested
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -42,6 +44,8 @@ type login struct {
 func NewWatch(t *specs.Target, prefix string) *Watch {
 	w := &Watch{target: t, prefix: prefix, cancel: func() {}}
 	w.renewal = 2 * w.beat()
+	// A small device may have room for only one DTLS session, which a probe would take from the spec.
+	w.probes = t.Datagram() && !t.OneClient() && (t.Loopback() || !t.Scheme.Secure)
 	return w
 }
 
@@ -68,7 +72,7 @@ func (w *Watch) Start(ctx context.Context, alarm func(*Outage)) {
 	if w.renewal > 0 {
 		w.every(w.renewal, w.renew)
 	}
-	if w.target.Datagram() && !w.target.OneClient() {
+	if w.probes {
 		w.every(w.beat()/2, func() { w.tasks.Go(w.probe) })
 	}
 }
@@ -84,11 +88,11 @@ func (w *Watch) Stop() {
 // Target returns the server.
 func (w *Watch) Target() *specs.Target { return w.target }
 
-// Holding reports whether the watch takes up connections of the server's.
-func (w *Watch) Holding() bool { return w.renewal > 0 }
+// Holding reports whether the watch takes up any of the server's room. If not, it cannot see a quick restart.
+func (w *Watch) Holding() bool { return w.renewal > 0 || w.probes }
 
-// HoldNothing makes a watch that is stopped do without logins from now on.
-func (w *Watch) HoldNothing() { w.renewal = 0 }
+// HoldNothing makes a watch that is stopped do without logins and probes from now on.
+func (w *Watch) HoldNothing() { w.renewal, w.probes = 0, false }
 
 func release(logins []login) {
 	var all sync.WaitGroup
@@ -100,10 +104,15 @@ func release(logins []login) {
 
 func (w *Watch) every(period time.Duration, f func()) {
 	w.tasks.Go(func() {
-		for sleep(w.ctx, period) {
+		for sleep(w.ctx, w.paced(period)) {
 			f()
 		}
 	})
+}
+
+// paced lengthens a period so that the watch takes only a small share of a limited rate of connections.
+func (w *Watch) paced(period time.Duration) time.Duration {
+	return max(period, 8*w.target.Pacer.Interval())
 }
 
 // sleep reports whether d passed before ctx ended.
@@ -149,7 +158,7 @@ func (w *Watch) renew() {
 		w.logins = append(w.logins, login{fresh, time.Now()})
 	}
 	var stale []login
-	if len(w.logins) > 2 || len(w.logins) > 0 && time.Since(w.logins[0].since) > 10*w.renewal {
+	if len(w.logins) > 2 || len(w.logins) > 0 && time.Since(w.logins[0].since) > 10*w.paced(w.renewal) {
 		stale, w.logins = w.logins[:1], w.logins[1:]
 	}
 	w.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/listeners"
 )
 
 // Proxy says what to relay, and what to do to it.
@@ -60,7 +61,7 @@ func (p *Proxy) Run(ctx context.Context, report *reports.Report) error {
 			return err
 		}
 	}
-	fmt.Fprintln(p.Out, "listening on", near.BoundURL(l))
+	fmt.Fprintln(p.Out, "listening on", listeners.BoundURL(near, l))
 	p.loop.Run(netem.Forever, nil)
 	for c := range p.open {
 		c.Discard()
@@ -83,7 +84,7 @@ func (p *Proxy) listen() (netem.Listener, error) {
 	plain := func(e netem.Endpoint) bool { return e.Transport == netem.TCP && !e.Secure }
 	switch {
 	case !p.Raw:
-		return specs.Listen(network, p.Near, p.relay)
+		return listeners.Listen(network, p.Near, p.relay)
 	case plain(near) && plain(far) && !p.impairs():
 		return netem.Splice(near.Address, far.Address, func(err error) { p.loop.Do(func() { p.trouble(err) }) })
 	}

@@ -1,4 +1,5 @@
-package specs
+// Package listeners binds the address of a URL for all the versions that it stands for.
+package listeners
 
 import (
 	"net/url"
@@ -6,11 +7,13 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/gateway"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // Listen binds the address of one URL's targets. Where those are several
 // versions, a connection's first packet says which of them it fits, and gives it its format.
-func Listen(network netem.Network, targets []*Target, accept func(c *netem.Conn, fits []*Target) netem.Handler) (netem.Listener, error) {
+func Listen(network netem.Network, targets []*specs.Target, accept func(c *netem.Conn, fits []*specs.Target) netem.Handler) (netem.Listener, error) {
 	e := sharedEndpoint(targets)
 	if len(targets) == 1 {
 		return network.Listen(e, targets[0].Scheme.Format, func(c *netem.Conn) { c.Handle(accept(c, targets)) })
@@ -18,7 +21,7 @@ func Listen(network netem.Network, targets []*Target, accept func(c *netem.Conn,
 	return network.Listen(e, nil, func(c *netem.Conn) { c.Handle(&sniffer{conn: c, targets: targets, accept: accept}) })
 }
 
-func sharedEndpoint(targets []*Target) netem.Endpoint {
+func sharedEndpoint(targets []*specs.Target) netem.Endpoint {
 	e := targets[0].Endpoint
 	e.Subprotocols = nil
 	for _, t := range slices.Backward(targets) { // the newest version is preferred
@@ -28,7 +31,7 @@ func sharedEndpoint(targets []*Target) netem.Endpoint {
 }
 
 // BoundURL is the target's URL with the port that its listener got.
-func (t *Target) BoundURL(l netem.Listener) string {
+func BoundURL(t *specs.Target, l netem.Listener) string {
 	u, _ := url.Parse(t.URL) // it was parsed before
 	u.Host = l.Addr().String()
 	return u.String()
@@ -37,22 +40,22 @@ func (t *Target) BoundURL(l netem.Listener) string {
 // sniffer gathers a connection's first bytes until they tell the versions apart.
 type sniffer struct {
 	conn    *netem.Conn
-	targets []*Target
-	accept  func(*netem.Conn, []*Target) netem.Handler
+	targets []*specs.Target
+	accept  func(*netem.Conn, []*specs.Target) netem.Handler
 	opening []byte
 }
 
 func (s *sniffer) Receive(data []byte) {
 	const enough = 256
 	s.opening = append(s.opening, data...)
-	var fits []*Target
+	var fits []*specs.Target
 	var best codec.Confidence
 	whole := len(s.opening) >= enough
 	for _, t := range s.targets {
 		n, err := t.Scheme.Format.Split(s.opening, 0)
 		whole = whole || err != nil || n > 0 && n <= len(s.opening)
 		if c := t.Scheme.Format.Recognise(codec.Client, s.opening); c > best {
-			best, fits = c, []*Target{t}
+			best, fits = c, []*specs.Target{t}
 		} else if c == best {
 			fits = append(fits, t)
 		}
@@ -63,3 +66,17 @@ func (s *sniffer) Receive(data []byte) {
 }
 
 func (*sniffer) Closed(error) {}
+
+// ForGateway is [Listen] for a gateway: it describes one URL's targets, which their reference servers are to serve.
+func ForGateway(targets []*specs.Target) gateway.Listener {
+	l := gateway.Listener{URL: targets[0].URL, Endpoint: sharedEndpoint(targets)}
+	for _, t := range targets {
+		l.Protocols = append(l.Protocols, gateway.Protocol{Format: t.Scheme.Format, Reference: t.Suite.Reference, Env: *t.Env(nil, nil)})
+	}
+	l.Sniff = func(c *netem.Conn, choose func(int) netem.Handler) netem.Handler {
+		return &sniffer{conn: c, targets: targets, accept: func(_ *netem.Conn, fits []*specs.Target) netem.Handler {
+			return choose(slices.Index(targets, fits[0]))
+		}}
+	}
+	return l
+}

@@ -5,24 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs/userfile"
 )
-
-// GatewayListener is [Listen] for a gateway: it describes one URL's targets, which their reference servers are to serve.
-func GatewayListener(targets []*Target) gateway.Listener {
-	l := gateway.Listener{URL: targets[0].URL, Endpoint: sharedEndpoint(targets)}
-	for _, t := range targets {
-		l.Protocols = append(l.Protocols, gateway.Protocol{Format: t.Scheme.Format, Reference: t.Suite.Reference, Env: *t.Env(nil, nil)})
-	}
-	l.Sniff = func(c *netem.Conn, choose func(int) netem.Handler) netem.Handler {
-		return &sniffer{conn: c, targets: targets, accept: func(_ *netem.Conn, fits []*Target) netem.Handler {
-			return choose(slices.Index(targets, fits[0]))
-		}}
-	}
-	return l
-}
 
 // Override changes settings of one URL's targets, by key, as a profile would.
 func Override(targets []*Target, settings map[string]string) error {
