@@ -127,7 +127,7 @@ func parse(data []byte) (*Report, error) {
 		return nil, errors.New(`this is not a report.json: it has no "format"`)
 	}
 	r.Causes = r.FindCauses()
-	return &r, errors.Join(r.validate(), r.Simulation.Validate())
+	return &r, errors.Join(r.validate(), r.Simulation.Validate(), r.Durability.Validate())
 }
 
 // validate refuses the values that the gate would otherwise read as harmless.

@@ -51,6 +51,8 @@ type Report struct {
 	Stats        Stats         `json:"stats"`
 	// Simulation is set by sim and bench, whose Specs are their thresholds.
 	Simulation *simulation.Simulation `json:"simulation,omitempty"`
+	// Durability is set by explore --disrupt.
+	Durability *simulation.Durability `json:"durability,omitempty"`
 }
 
 // Product names what was tested, as its profile does.

@@ -79,7 +79,7 @@ func (r *Report) Conclude() {
 	r.Causes = r.FindCauses()
 	r.Missing = r.missing()
 	switch {
-	case r.Simulation != nil: // it judges no standard
+	case r.Simulation != nil, r.Durability != nil: // it judges no standard
 		r.Result = Partial
 	case slices.ContainsFunc(r.Specs, func(s Spec) bool { return s.Verdict == Fail }),
 		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Must && f.Kind != "difference" }):
@@ -101,7 +101,7 @@ func (r *Report) missing() []string {
 	add(r.Interrupted || len(r.Problems) > 0, "a run that reaches its end")
 	add(r.Filtered, "a run without --only and --skip")
 	add(r.Shard.Count > 1, "the other shards, merged with `mqdrill report`")
-	add(len(r.Specs) == 0 && r.Stats.Cases > 0 && r.Simulation == nil, "a run of the suite's specs: traffic alone shows only some of the rules")
+	add(len(r.Specs) == 0 && r.Stats.Cases > 0 && r.Simulation == nil && r.Durability == nil, "a run of the suite's specs: traffic alone shows only some of the rules")
 
 	add(len(missing) == 0 && !r.judgedSomething() && r.Simulation == nil, "a run in which something is judged")
 

@@ -23,9 +23,12 @@ func exploreCommand() *cobra.Command {
 		Short: "Search for bugs with random histories of legal steps",
 		Long: `Search for bugs with random histories of legal steps, for a minute unless --time or --cases says otherwise.
 
-A history that fails is confirmed, shrunk and saved in findings/, and replay plays it again.`,
+A history that fails is confirmed, shrunk and saved in findings/, and replay plays it again.
+
+With --disrupt, clients send through lasting queues while servers are stopped, killed, paused or cut off, and every message is accounted for.`,
 		Example: `  mqdrill explore mqtt://127.0.0.1:1883 --time 10m
   mqdrill explore 'mqtt://127.0.0.1?version=5' --net lossy --known known.txt
+  mqdrill explore -p cluster.yaml --disrupt kill,pause
   mqdrill explore --spec mqdrill-report/findings/mqtt5-MQTT-3.1.2-8-1.yaml`,
 		Args: arguments(0, 1),
 	}
@@ -34,6 +37,7 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 	defects := flags.StringArray("defect", nil, "with --reference, give the servers the defect or variant `NAME`")
 	only := flags.StringArray("suite", nil, "explore only the suite `NAME`")
 	asSpec := flags.String("spec", "", "print the finding `FILE` as a spec for your own tests, and stop")
+	disruptions := disruptFlag(cmd)
 	gate, loadProfile, searching := gateFlags(cmd), startFlag(cmd), searchFlags(cmd, "histories")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -48,6 +52,8 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 			args = profile.URLs()
 		}
 		switch {
+		case len(*disruptions) > 0:
+			return exploreDisrupted(*disruptions, args, *only, profile, gate, searching)
 		case *reference == (len(args) > 0):
 			return errors.New("give a URL or --reference")
 		case len(*defects) > 0 && !*reference:

@@ -104,6 +104,10 @@ type Reference struct {
 	// NewDevice starts a client for fleets and benchmarks.
 	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
 	Device    DeviceTraits
+	// NewQueue is set if the protocol's servers keep messages for a receiver that is away.
+	NewQueue func(QueueConfig) Queue
+	// SoleReceiver is set if a queue's new receiver takes the place of the old one, and does not compete with it.
+	SoleReceiver bool
 
 	// Mountpoint is that of the protocol's gateways, unless they are given one.
 	Mountpoint string

@@ -16,10 +16,6 @@ import (
 
 // writeTables lays out the tables for a terminal, and for a benchmark a bar for each rate.
 func writeTables(out io.Writer, r *view.Report, color bool) {
-	s := r.Simulation
-	if s == nil {
-		return
-	}
 	for _, t := range r.Tables() {
 		rows, widths := append([][]string{t.Head}, t.Rows...), make([]int, len(t.Head))
 		for _, row := range rows {
@@ -40,7 +36,8 @@ func writeTables(out io.Writer, r *view.Report, color bool) {
 		}
 		fmt.Fprintln(out)
 	}
-	if r.Command != "bench" || len(s.Traffic) < 2 {
+	s := r.Simulation
+	if s == nil || r.Command != "bench" || len(s.Traffic) < 2 {
 		return
 	}
 	const width = 50

@@ -24,6 +24,7 @@ var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
 	NewDevice:    newDevice,
+	NewQueue:     newLasting,
 	Device:       deviceTraits,
 	ServerQuirks: brokerQuirks,
 	ClientQuirks: clientQuirks,

@@ -14,7 +14,7 @@ import (
 
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
-	NewServer: newBroker, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits,
+	NewServer: newBroker, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits, NewQueue: newLasting,
 	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 

@@ -16,6 +16,8 @@ var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
 	NewDevice:    NewDevice,
+	NewQueue:     newLasting,
+	SoleReceiver: true,
 	Device:       deviceTraits,
 	ServerQuirks: quirks,
 	ClientQuirks: clientQuirks,

@@ -22,7 +22,8 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
-	NewDevice: newDevice,
+	NewDevice:    newDevice,
+	NewQueue:     newLasting,
 	Device:       deviceTraits,
 	ServerQuirks: quirks,
 	ClientQuirks: clientQuirks,

@@ -39,8 +39,9 @@ type Profile struct {
 		Restart Command `yaml:"restart"`
 		Reset   Command `yaml:"reset"`
 	} `yaml:"hooks"`
-	Actions map[string]Command `yaml:"actions"`
-	Gateway *GatewayClaims     `yaml:"gateway"`
+	Actions    map[string]Command `yaml:"actions"`
+	Gateway    *GatewayClaims     `yaml:"gateway"`
+	Durability Durability         `yaml:"durability"`
 
 	// Path is the file that it was read from.
 	Path string `yaml:"-"`
@@ -95,6 +96,9 @@ func Parse(text string, keys Keys) (*Profile, error) {
 	}
 	if err := p.checkNodes(); err != nil {
 		return nil, err
+	}
+	if err := p.Durability.check(); err != nil {
+		return nil, fmt.Errorf("durability: %w", err)
 	}
 	return p, nil
 }

@@ -19,6 +19,9 @@ const (
 	Partition Disruption = "partition" // it is cut off from the other nodes
 )
 
+// Disruptions lists them all.
+var Disruptions = []Disruption{Stop, Kill, Pause, Partition}
+
 // Hooks are the user's lines for a server. For a process of our own, only Isolate and Heal are used.
 type Hooks struct {
 	Start, Stop, Kill, Pause, Resume, Isolate, Heal string

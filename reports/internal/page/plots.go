@@ -69,6 +69,9 @@ type figures struct{ *simulation.Simulation }
 
 // Measured lays out the report's simulation, if it has one.
 func (p *reportPage) Measured() *simulationPage {
+	if p.Durability != nil {
+		return p.disrupted()
+	}
 	if p.Simulation == nil {
 		return nil
 	}

@@ -18,6 +18,9 @@ type Table struct {
 
 // Tables gives the figures of the simulation, if there is one.
 func (r *Report) Tables() []Table {
+	if r.Durability != nil {
+		return durabilityTables(r.Durability)
+	}
 	s := r.Simulation
 	if s == nil {
 		return nil

@@ -93,6 +93,9 @@ func (r *Report) Work() string {
 	if r.Simulation != nil {
 		return r.simulated()
 	}
+	if r.Durability != nil {
+		return r.disrupted()
+	}
 	took := " in " + words.Duration(r.DurationMS)
 	if len(r.Specs) > 0 {
 		return words.Count(len(r.Specs), "spec") + took + ": " + r.SpecTally().String()
@@ -112,6 +115,8 @@ func (r *Report) Work() string {
 // Headline is the result in a word or two. A simulation judges no standard, so it goes by its thresholds.
 func (r *Report) Headline() string {
 	switch tally := r.SpecTally(); {
+	case r.Durability != nil:
+		return r.claimHeadline()
 	case r.Simulation == nil:
 		return string(r.Result)
 	case tally[reports.Fail] > 0:
@@ -127,9 +132,9 @@ func (r *Report) Headline() string {
 // Tone is the verdict whose colour the headline takes.
 func (r *Report) Tone() reports.Verdict {
 	switch {
-	case r.Result == reports.Nonconformant, r.SpecTally()[reports.Fail] > 0:
+	case r.Result == reports.Nonconformant, r.SpecTally()[reports.Fail] > 0, r.Durability != nil && len(r.Findings) > 0:
 		return reports.Fail
-	case r.Result == reports.Conformant, r.Simulation != nil && len(r.Missing) == 0:
+	case r.Result == reports.Conformant, r.Simulation != nil && len(r.Missing) == 0, r.Headline() == claimHeld:
 		return reports.Pass
 	}
 	return reports.Warn

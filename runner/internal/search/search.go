@@ -37,9 +37,14 @@ type Options struct {
 type Status struct {
 	Cases, States, Findings int
 	Elapsed                 time.Duration
+	// Latest, if set, says what has just happened, in place of the figures.
+	Latest string
 }
 
 func (s Status) String() string {
+	if s.Latest != "" {
+		return fmt.Sprintf("%v: %s", s.Elapsed.Round(time.Second), s.Latest)
+	}
 	return fmt.Sprintf("%v: %s, %.0f a second, %s, %s", s.Elapsed.Round(time.Second), reports.Count(s.Cases, "case"),
 		float64(s.Cases)/max(s.Elapsed.Seconds(), 1e-3), reports.Count(s.States, "state"), reports.Count(s.Findings, "finding"))
 }
