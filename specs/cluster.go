@@ -12,6 +12,14 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
+// Servers returns the single servers that a target is made of: its nodes, its ends, or itself.
+func (t *Target) Servers() []*Target {
+	if parts := slices.Concat(t.Nodes, t.Ends); len(parts) > 0 {
+		return parts
+	}
+	return []*Target{t}
+}
+
 // parseCluster returns the suites of a profile's nodes. Each target is its first node, but for its URL and its Nodes.
 func parseCluster(profile *Profile) (clusters []*Target, err error) {
 	for i, node := range profile.Nodes {

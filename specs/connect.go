@@ -12,7 +12,6 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // Impair puts the connections that the spec makes from now on on a link of its own, in place of --net's.
@@ -163,8 +162,8 @@ func (s *Session) CanRestart() {
 	if !s.job.Spec.Exclusive {
 		panic("specs: a spec that restarts the target must be Alone")
 	}
-	if !s.Target.Reference && !s.Target.Restartable() {
-		s.Skip("give --start, or set hooks.restart in a profile: a command that restarts the target")
+	if !s.Target.Reference && s.job.Restart == nil {
+		s.Skip("give --start, a start for each node, or hooks.restart in a profile: a command that restarts the target")
 	}
 }
 
@@ -176,11 +175,7 @@ func (s *Session) Restart() {
 		s.reference.restart(s)
 		return
 	}
-	restart := s.job.Restart
-	if restart == nil {
-		restart = func(ctx context.Context) error { return s.Target.Restart(ctx, shell.Stop) }
-	}
-	s.aside("the restart", restart)
+	s.aside("the restart", s.job.Restart)
 }
 
 // aside does blocking work while the loop goes on.

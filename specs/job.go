@@ -33,7 +33,7 @@ type Job struct {
 
 	// Waits, if set, is shared by the jobs of a run.
 	Waits *Waits
-	// Restart, if set, takes the place of [Target.Restart] for a spec that restarts the target.
+	// Restart, if set, restarts a real target for a spec, and returns when it answers again.
 	Restart func(context.Context) error
 
 	// Quirks are applied to a reference target, and Peers, if set, stand in for the suite's own.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -55,7 +56,7 @@ func TestSuite(t *testing.T) {
 	if os.Getenv("SEAT") == "" {
 		t.Skip("the other tests run it")
 	}
-	drilltest.Run(t, drilltest.Config{}, echo.Suite)
+	drilltest.Run(t, drilltest.Config{Start: os.Getenv("START")}, echo.Suite)
 }
 
 // goTest runs TestSuite, and checks whether it passed and that its output holds a text.
@@ -114,6 +115,40 @@ func TestNoVerdictAndAnUnmetClaimFail(t *testing.T) {
 	sound := serve(t)
 	goTest(t, []string{sound}, false, "no verdict", "-ginkgo.focus=optional")
 	goTest(t, []string{sound, file(t, "MQDRILL_PROFILE", "features: {humming: true}")}, false, "the profile claims humming", "-ginkgo.focus=optional|short")
+}
+
+// TestFrailServer is no test: it is the server that another starts. It dies of an unknown verb.
+func TestFrailServer(t *testing.T) {
+	address := os.Getenv("FRAIL")
+	if address == "" {
+		t.Skip("it serves another test")
+	}
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+		go func() {
+			defer c.Close()
+			for lines := bufio.NewScanner(c); lines.Scan(); {
+				switch verb, text, _ := strings.Cut(lines.Text(), " "); verb {
+				case "LOGIN":
+					fmt.Fprint(c, string(echo.Line{Verb: "OK"}.Encode()))
+				case "SAY":
+					fmt.Fprint(c, string(echo.Line{Verb: "SAID", Text: text}.Encode()))
+				default:
+					os.Exit(9)
+				}
+			}
+		}()
+	}
+}
+
+func TestAStartedServerIsJudgedAndItsCrashFails(t *testing.T) {
+	t.Parallel()
+	env := []string{"MQDRILL_TARGET=echo://127.0.0.1:{port}", "START=FRAIL=127.0.0.1:{port} exec '" + os.Args[0] + "' -test.run=^TestFrailServer$"}
+	goTest(t, env, true, "3 Passed", "-ginkgo.focus=say")
+	goTest(t, env, false, "the server ended with exit status 9", "-ginkgo.skip=ours")
 }
 
 func closedPort(t *testing.T) string {

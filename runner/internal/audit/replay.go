@@ -17,6 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/replays"
 )
@@ -52,7 +53,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 	target := flows[0].Target
 	if p.Wait > 0 {
 		// Whatever the login shows, the replay's own will show again.
-		target.Reach(ctx, specs.NewPrefix(), p.Wait)
+		health.Reach(ctx, target, specs.NewPrefix(), p.Wait)
 	}
 	ledger := &Ledger{Profile: target.Profile, Secrets: target.Secrets, Prepare: func(w *specs.Watch) {
 		for _, t := range p.Targets {

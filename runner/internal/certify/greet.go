@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -57,7 +58,7 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 			if t.Side == codec.Client {
 				return t.Hello(ctx, prefix, announce)
 			}
-			return t.Reach(ctx, prefix, wait)
+			return health.Reach(ctx, t, prefix, wait)
 		}
 		o := hello(time.Until(deadline))
 		if !definite(o) && (answers || o.Trouble == specs.Busy || !fails && o.Trouble != specs.Unreachable) {

@@ -255,10 +255,12 @@ func (r *round) start(t *task) {
 	if t.target.Reference {
 		job.Prefix = "" // so that a seed gives one trace
 	}
-	job.Restart = func(ctx context.Context) error {
-		r.unwatch()
-		defer r.watch()
-		return t.target.Restart(ctx, shell.Stop)
+	if t.spec.Exclusive && health.Restartable(t.target) {
+		job.Restart = func(ctx context.Context) error {
+			r.unwatch()
+			defer r.watch()
+			return health.Restart(ctx, t.target, shell.Stop)
+		}
 	}
 	t.tries++
 	r.running[t] = time.Now()

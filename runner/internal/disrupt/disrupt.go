@@ -17,6 +17,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/profiles"
@@ -38,7 +39,7 @@ type realNode struct {
 }
 
 func (n realNode) reach(ctx context.Context) error {
-	return n.target.Reach(ctx, specs.NewPrefix(), shell.HookTimeout).Err()
+	return health.Reach(ctx, n.target, specs.NewPrefix(), shell.HookTimeout).Err()
 }
 
 // campaign is one run. All but its hooks happens on its loop.

@@ -56,7 +56,7 @@ func (f *front) health(ctx context.Context) *specs.Outcome {
 	}
 	hello := l.watch.Check(true)
 	if hello.Trouble == specs.Busy { // our own connections may not have been freed yet
-		hello = t.Reach(ctx, specs.NewPrefix(), time.Second)
+		hello = health.Reach(ctx, t, specs.NewPrefix(), time.Second)
 	}
 	outage := l.outage.Load()
 	if hello.Err() == nil && outage != nil {
@@ -88,8 +88,8 @@ func (f *front) revive(ctx context.Context, wait time.Duration) error {
 		f.lookout.stop()
 		defer f.lookout.start(ctx)
 	}
-	if t.Restartable() {
-		return t.Restart(ctx, shell.Kill)
+	if health.Restartable(t) {
+		return health.Restart(ctx, t, shell.Kill)
 	}
-	return t.Reach(ctx, specs.NewPrefix(), max(wait, supervised)).Err()
+	return health.Reach(ctx, t, specs.NewPrefix(), max(wait, supervised)).Err()
 }

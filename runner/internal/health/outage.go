@@ -49,17 +49,17 @@ func (o *Outage) Recover(ctx context.Context, connections int, wait time.Duratio
 	hello := t.Hello(brief, w.prefix, nil)
 	prompt := hello.Verdict == reports.Pass && time.Since(began) < time.Second+8*t.RTT
 	if hello.Verdict != reports.Pass {
-		hello = t.Reach(brief, w.prefix, w.beat())
+		hello = Reach(brief, t, w.prefix, w.beat())
 	}
 	o.Examined = time.Now()
-	if exit := t.Exit(); exit != "" {
+	if exit := Exit(t); exit != "" {
 		o.Sign, o.Seen = Exited, exit
 	}
 	switch {
-	case o.Sign == Exited, hello.Verdict != reports.Pass && t.Restartable():
-		return t.Restart(ctx, shell.Kill)
+	case o.Sign == Exited, hello.Verdict != reports.Pass && Restartable(t):
+		return Restart(ctx, t, shell.Kill)
 	case hello.Verdict != reports.Pass:
-		if err := t.Reach(ctx, w.prefix, max(wait, t.Values.Duration(specs.Patience))).Err(); err != nil {
+		if err := Reach(ctx, t, w.prefix, max(wait, t.Values.Duration(specs.Patience))).Err(); err != nil {
 			return err
 		}
 		return o.takesAnother(ctx)
@@ -92,7 +92,7 @@ func (o *Outage) takesAnother(ctx context.Context) error {
 
 // Advice says how to get further with a server that is lost.
 func (o *Outage) Advice() string {
-	if o.Target.Restartable() {
+	if Restartable(o.Target) {
 		return ""
 	}
 	return fmt.Sprintf("; with --start, or hooks.restart in a profile, %s is restarted and the cause is found", o.Target.URL)

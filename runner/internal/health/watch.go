@@ -63,7 +63,7 @@ func (w *Watch) Start(ctx context.Context, alarm func(*Outage)) {
 		w.tasks.Go(func() {
 			select {
 			case <-process.Ended:
-				w.raise(Exited, w.target.Exit())
+				w.raise(Exited, Exit(w.target))
 			case <-w.ctx.Done():
 			}
 		})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs/shell"
@@ -163,8 +164,8 @@ func await(ctx context.Context, versions []*specs.Target, wait time.Duration) er
 	var last error
 	for turn := 0; ctx.Err() == nil; turn++ {
 		t := versions[turn%len(versions)]
-		hello := t.Reach(ctx, specs.NewPrefix(), time.Second)
-		switch exit := t.Exit(); {
+		hello := health.Reach(ctx, t, specs.NewPrefix(), time.Second)
+		switch exit := health.Exit(t); {
 		case exit != "" && t.Server.Process().Failed():
 			return errors.New(exit)
 		case exit != "":
@@ -180,7 +181,7 @@ func await(ctx context.Context, versions []*specs.Target, wait time.Duration) er
 
 // reportDeath adds a finding if the server has ended by itself, and the report does not say so yet.
 func reportDeath(t *specs.Target, report *reports.Report) {
-	exit := t.Exit()
+	exit := health.Exit(t)
 	told := slices.ContainsFunc(report.Findings, func(f reports.Finding) bool { return strings.Contains(f.Seen, exit) }) ||
 		slices.ContainsFunc(report.Problems, func(p string) bool { return strings.Contains(p, exit) })
 	if exit != "" && !told {

@@ -1,4 +1,4 @@
-package specs
+package health
 
 import (
 	"cmp"
@@ -10,19 +10,12 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
-// Servers returns the single servers that a target is made of: its nodes, its ends, or itself.
-func (t *Target) Servers() []*Target {
-	if parts := slices.Concat(t.Nodes, t.Ends); len(parts) > 0 {
-		return parts
-	}
-	return []*Target{t}
-}
-
 // controlled returns what stops and starts each of the target's servers, or nil unless all of them have a way.
-func (t *Target) controlled(how shell.Disruption) (servers []*shell.Server) {
+func controlled(t *specs.Target, how shell.Disruption) (servers []*shell.Server) {
 	for _, part := range t.Servers() {
 		if !part.Server.Can(how) {
 			return nil
@@ -35,15 +28,15 @@ func (t *Target) controlled(how shell.Disruption) (servers []*shell.Server) {
 }
 
 // Restartable reports whether we have a way to restart the target.
-func (t *Target) Restartable() bool {
-	return t.controlled(shell.Stop) != nil || t.Profile.Hooks.Restart.Text != ""
+func Restartable(t *specs.Target) bool {
+	return controlled(t, shell.Stop) != nil || t.Profile.Hooks.Restart.Text != ""
 }
 
 // Restart ends the target by a stop or a kill, or runs its restart hook, and returns when it answers again.
-func (t *Target) Restart(ctx context.Context, how shell.Disruption) (err error) {
-	servers := t.controlled(how)
+func Restart(ctx context.Context, t *specs.Target, how shell.Disruption) (err error) {
+	servers := controlled(t, how)
 	if servers == nil {
-		servers = t.controlled(shell.Stop)
+		servers = controlled(t, shell.Stop)
 		how = shell.Stop
 	}
 	if servers == nil {
@@ -60,11 +53,11 @@ func (t *Target) Restart(ctx context.Context, how shell.Disruption) (err error) 
 	if err != nil {
 		return errors.New(t.Secrets.Scrub(err.Error()))
 	}
-	return t.Reach(ctx, NewPrefix(), shell.HookTimeout).Err()
+	return Reach(ctx, t, specs.NewPrefix(), shell.HookTimeout).Err()
 }
 
 // Exit says how a process of ours that serves the target has ended by itself, or is "".
-func (t *Target) Exit() string {
+func Exit(t *specs.Target) string {
 	for _, part := range t.Servers() {
 		if p := part.Server.Process(); p != nil && p.Status() != "" {
 			const longest = 500
@@ -75,16 +68,16 @@ func (t *Target) Exit() string {
 	return ""
 }
 
-// Reach repeats [Target.Hello] until the server gives a definite answer or its process has ended, or for as long as wait.
-func (t *Target) Reach(ctx context.Context, prefix string, wait time.Duration) *Outcome {
+// Reach repeats [specs.Target.Hello] until the server gives a definite answer or its process has ended, or for as long as wait.
+func Reach(ctx context.Context, t *specs.Target, prefix string, wait time.Duration) *specs.Outcome {
 	deadline := time.Now().Add(wait)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		o := t.Hello(ctx, prefix, nil)
-		if o.Verdict != reports.Inconclusive || o.Trouble == Refused || ctx.Err() != nil || time.Now().After(deadline) {
+		if o.Verdict != reports.Inconclusive || o.Trouble == specs.Refused || ctx.Err() != nil || time.Now().After(deadline) {
 			return o
 		}
-		if exit := t.Exit(); exit != "" {
-			o.Trouble, o.Message = Unreachable, exit
+		if exit := Exit(t); exit != "" {
+			o.Trouble, o.Message = specs.Unreachable, exit
 			return o
 		}
 		select {
