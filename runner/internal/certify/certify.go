@@ -166,7 +166,8 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	quiet := result.Verdict == reports.Pass || result.Verdict == reports.NA || result.Verdict == reports.Skip
 	if !quiet && t.servers() != nil {
 		const lastWords = 100 * time.Millisecond
-		result.Transcript = launch.WithOutput(result.Transcript, o, r.prefix, cmp.Or(t.wentDown, o.Epoch.Add(o.Duration+lastWords)))
+		alone := t.alone || t.crashed || len(r.tasks) == 1 || r.Parallel == 1
+		result.Transcript = launch.WithOutput(result.Transcript, o, alone, cmp.Or(t.wentDown, o.Epoch.Add(o.Duration+lastWords)))
 	}
 	if r.Captures != "" && len(o.Trace.Events) > 0 && (r.AllCaptures || !quiet || len(result.InPassing) > 0) {
 		result.Capture = r.capture(t, o)

@@ -3,10 +3,12 @@ package launch
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/shell"
@@ -14,14 +16,26 @@ import (
 
 // What a transcript holds of a server's output: its first lines, its last, and the start of each.
 const (
-	firstLines, lastLines = 10, 30
+	firstLines, lastLines = 5, 15
 	lineLength            = 300
 )
 
+var colour = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
 // WithOutput returns a spec's transcript with what our servers printed from its start until a time, masked.
-// It leaves out the lines that name what another spec with the run's prefix created.
-func WithOutput(transcript []reports.Line, o *specs.Outcome, runPrefix string, until time.Time) []reports.Line {
+// If other specs ran beside it, that is only the lines that name its names or its connections.
+func WithOutput(transcript []reports.Line, o *specs.Outcome, alone bool, until time.Time) []reports.Line {
 	t := o.Target
+	marks := []string{o.Prefix}
+	for _, e := range o.Trace.Events {
+		if e.Kind == netem.Opened && e.Flow.Client.IsValid() {
+			marks = append(marks, e.Flow.Client.String())
+		}
+	}
+	unrelated := func(p shell.Printed) bool {
+		own := slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(p.Text, mark) })
+		return !own && !alone
+	}
 	var seen []*shell.Server
 	for i, part := range t.Servers() {
 		if part.Server == nil || slices.Contains(seen, part.Server) {
@@ -32,14 +46,12 @@ func WithOutput(transcript []reports.Line, o *specs.Outcome, runPrefix string, u
 		if len(t.Nodes) > 0 {
 			who = fmt.Sprint("node ", i+1)
 		}
-		printed := slices.DeleteFunc(part.Server.Output(o.Epoch, until), func(p shell.Printed) bool {
-			return strings.Contains(p.Text, runPrefix) && !strings.Contains(p.Text, o.Prefix)
-		})
+		printed := slices.DeleteFunc(part.Server.Output(o.Epoch, until), unrelated)
 		if len(printed) > firstLines+lastLines {
 			printed = slices.Delete(printed, firstLines, len(printed)-lastLines)
 		}
 		for _, p := range printed {
-			text := t.Secrets.Scrub(p.Text)
+			text := t.Secrets.Scrub(colour.ReplaceAllString(p.Text, ""))
 			transcript = append(transcript, reports.Line{
 				AtMS: float64(p.At.Sub(o.Epoch).Microseconds()) / 1000, Kind: reports.LineNote,
 				Text: who + " printed: " + strings.ToValidUTF8(text[:min(len(text), lineLength)], ""),
