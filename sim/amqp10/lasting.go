@@ -36,6 +36,7 @@ func newLasting(config sim.QueueConfig) sim.Queue {
 }
 
 func (v *lastingVisitor) opened() {
+	template := cmp.Or(v.env.Settings["amqp10_address"], "/queue/{name}")
 	switch c := v.config; {
 	case c.ExactlyOnce && v.Purpose != sim.Removing:
 		v.end(sim.Unsupported("our AMQP 1.0 client resumes no links, and so cannot have messages delivered exactly once"))
@@ -45,8 +46,10 @@ func (v *lastingVisitor) opened() {
 		v.end(sim.Unsupported("AMQP 1.0 has no way to delete a node"))
 	case c.Transient || len(c.Arguments) > 0:
 		v.end(sim.Unsupported("over AMQP 1.0, only RabbitMQ can be asked for a transient queue or given queue arguments"))
+	case !strings.Contains(template, "{name}"):
+		v.end(sim.Unsupported("put {name} in fixtures.amqp10_address, so that each queue is new"))
 	default:
-		v.attach(strings.ReplaceAll(cmp.Or(v.env.Settings["amqp10_address"], "/queue/{name}"), "{name}", c.Name))
+		v.attach(strings.ReplaceAll(template, "{name}", c.Name))
 	}
 }
 

@@ -26,44 +26,55 @@ type lastingVisitor struct {
 func newLasting(config sim.QueueConfig) sim.Queue {
 	return func(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visitor {
 		v := &lastingVisitor{Visit: visit, config: config}
-		v.client = dialClient(env, dial, config.KeepAlive, clientEvents{up: v.up, message: v.receive, down: visit.Ended})
+		v.client = dialClient(env, dial, config.KeepAlive, clientEvents{up: v.up, message: v.receive, down: v.down})
 		return v
 	}
 }
 
-// locate chooses the destination, and reports whether the broker can be asked for a transient one.
-func (v *lastingVisitor) locate() (transient bool) {
-	name, template := v.config.Name, v.client.env.Settings["stomp_queue"]
+// The brokers whose durable subscriptions we know.
+const (
+	rabbitMQ = "RabbitMQ"
+	activeMQ = "ActiveMQ"
+)
+
+func (v *lastingVisitor) product() string {
 	product, _, _ := strings.Cut(v.client.server, "/")
+	return product
+}
+
+// locate chooses the destination.
+func (v *lastingVisitor) locate() {
+	name, template := v.config.Name, v.client.env.Settings["stomp_queue"]
 	v.destination = "/topic/" + name
-	v.subscription = template == "" && (product == "RabbitMQ" || product == "ActiveMQ")
+	v.subscription = template == "" && (v.product() == rabbitMQ || v.product() == activeMQ)
 	switch {
 	case !v.subscription:
 		v.destination = strings.ReplaceAll(cmp.Or(template, "/queue/{name}"), "{name}", name)
-	case product == "RabbitMQ":
+	case v.product() == rabbitMQ:
 		v.declaring = []string{"x-queue-name", name}
-	default:
-		v.declaring = []string{"activemq.subscriptionName", name}
+	default: // over STOMP 1.0, ActiveMQ removes only a subscription that has its client's name
+		v.declaring = []string{"activemq.subscriptionName", v.client.env.Login.ClientID}
 	}
-	if product == "RabbitMQ" {
+	if v.product() == rabbitMQ {
 		v.declaring = append(v.declaring, "durable", strconv.FormatBool(!v.config.Transient), "auto-delete", "false", "exclusive", "false")
 	}
 	for _, key := range slices.Sorted(maps.Keys(v.config.Arguments)) {
 		v.declaring = append(v.declaring, key, v.config.Arguments[key])
 	}
-	return product == "RabbitMQ"
 }
 
 func (v *lastingVisitor) up() {
-	transient := v.locate()
+	v.locate()
 	switch {
 	case v.Purpose == sim.Removing && !v.subscription:
 		v.end("STOMP has no way to delete a queue")
 	case v.Purpose == sim.Removing:
 		v.remove()
+	case !strings.Contains(v.destination, v.config.Name):
+		v.end("put {name} in fixtures.stomp_queue, so that each queue is new")
 	case v.config.ExactlyOnce:
 		v.end("STOMP has no way to deliver exactly once")
-	case v.config.Transient && !transient:
+	case v.config.Transient && v.product() != rabbitMQ:
 		v.end("over STOMP, only RabbitMQ can be asked for a transient queue")
 	case v.Purpose == sim.Sending:
 		v.Ready()
@@ -83,11 +94,20 @@ func (v *lastingVisitor) answered(err error) {
 	}
 }
 
-// remove subscribes first, as RabbitMQ removes only a subscription that the connection has.
 func (v *lastingVisitor) remove() {
-	v.client.request(v.frame(stomp.Subscribe), nil)
-	v.declaring = append([]string{"durable", "true"}, v.declaring...) // or RabbitMQ keeps a transient queue; the first header counts
+	if v.product() == rabbitMQ {
+		// It removes only a subscription that the connection has, and whose UNSUBSCRIBE first says that it is durable.
+		v.client.request(v.frame(stomp.Subscribe), nil)
+		v.declaring = append([]string{"durable", "true"}, v.declaring...)
+	}
 	v.client.request(v.frame(stomp.Unsubscribe), v.answered)
+}
+
+func (v *lastingVisitor) down(why error) {
+	if v.Purpose == sim.Removing && strings.Contains(why.Error(), "No durable subscription exists") { // as ActiveMQ puts it
+		v.Ready()
+	}
+	v.Ended(why)
 }
 
 func (v *lastingVisitor) receive(m stomp.Frame) {

@@ -1,6 +1,7 @@
-# Mosquitto with persistence writes its queues to disk when it is stopped, and otherwise every 30 minutes. So of this claim,
-#   mqdrill explore -p mosquitto-persistence.yaml --disrupt stop --cases 2    holds, and
-#   mqdrill explore -p mosquitto-persistence.yaml --disrupt kill --cases 1    is broken.
+# Mosquitto with persistence writes its queues to disk when it is stopped, and otherwise every 30 minutes. So the claim holds in
+#   mqdrill explore -p mosquitto-persistence.yaml --disrupt stop --cases 2
+# and is broken in
+#   mqdrill explore -p mosquitto-persistence.yaml --disrupt kill --cases 1
 nodes:
   - url: mqtt://127.0.0.1:{port}
     start: |

@@ -1,5 +1,5 @@
 # RabbitMQ gives a retained message only on the node that it was sent to, which this marks as the cluster's failure:
-#   ./rabbitmq.sh mqdrill run -p rabbitmq-retained.yaml --only 'mqtt5/retain/*'
+#   ./rabbitmq.sh mqdrill run -p rabbitmq-retained.yaml --only '*/retain/stored'
 nodes:
   - url: mqtt://127.0.0.1:1881
     start: '"$CLUSTER" node 1'

@@ -12,3 +12,6 @@ credentials: {username: guest, password: guest}
 durability:
   survives: [kill]
   transient: true
+
+timing:
+  patience: 20s

@@ -1,5 +1,5 @@
 # Two listeners of one broker are a perfect cluster, and pass what two-brokers.yaml fails:
-#   mqdrill run -p two-listeners.yaml --only 'mqtt5/retain/*'
+#   mqdrill run -p two-listeners.yaml --only '*/retain/stored'
 nodes:
   - url: mqtt://127.0.0.1:18831
     start: |

@@ -1,6 +1,7 @@
 package disrupt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,7 +35,7 @@ func (c *campaign) cleanUp() {
 		})
 		for _, l := range c.lanes {
 			if !l.receiver.succeeded && left[l] == nil {
-				left[l] = fmt.Errorf("%v", l.receiver)
+				left[l] = fmt.Errorf("on node %d, %w", node+1, cmp.Or(l.receiver.trouble, errSilent))
 			}
 		}
 	}
@@ -75,7 +76,7 @@ func (c *campaign) noteLeft(left map[*lane]error) {
 			}
 		}
 		if why != nil {
-			note := fmt.Sprintf("%s: the queues %s may be left on the server; %v", t.Suite.Name, strings.Join(names, ", "), why)
+			note := fmt.Sprintf("%s: the queues %s may be left: %v", t.Suite.Name, strings.Join(names, ", "), why)
 			c.report.Notes = append(c.report.Notes, t.Secrets.Scrub(note))
 		}
 	}

@@ -110,7 +110,7 @@ func (v *visit) abort() {
 func (c *client) tend() {
 	l, v := c.lane, c.visit
 	switch now := l.loop.Now(); {
-	case v == nil && c.wanted && now >= c.nextTry:
+	case v == nil && c.wanted && now >= max(c.nextTry, l.nextDial):
 		c.connect()
 	case v == nil || now < v.served+l.silence:
 	case v.leaving, l.disrupted && (!v.ready || v.unanswered > 0 || c.purpose == sim.Receiving):
@@ -124,6 +124,7 @@ func (c *client) connect() {
 	v := &visit{node: c.node, served: l.loop.Now()}
 	dialer := func(format codec.Format) sim.Dialer {
 		return func(h netem.Handler) netem.Port {
+			l.nextDial = max(l.nextDial, l.loop.Now()) + t.Pacer.Interval()
 			conn := l.network.Dial(t.Endpoint, format)
 			conn.Impair(l.Link, l.rand.Uint64())
 			conn.Handle(h)

@@ -68,6 +68,8 @@ type campaign struct {
 	unsupported error
 	// progress is when a message last came for the first time.
 	progress time.Duration
+	// nextDial is when the profile's limit allows another connection.
+	nextDial time.Duration
 }
 
 // The defaults of the profile's durability section. Brokers commonly keep 1,000 messages for a client.

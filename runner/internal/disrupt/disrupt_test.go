@@ -28,6 +28,7 @@ type trial struct {
 	url     string
 	nodes   int
 	claim   string
+	more    string // of the profile
 	kinds   []shell.Disruption
 	defects []string
 	// forgets is a disruption after which the server starts empty.
@@ -38,6 +39,7 @@ type trial struct {
 	hook func(mending bool) (bool, error)
 	// deliver may change what a server sends.
 	deliver func(clock netem.Clock, packet []byte, send func([]byte))
+	link    netem.Link
 	ctx     context.Context
 
 	loop    *netem.Loop
@@ -132,7 +134,7 @@ func (n *listener) Mend(context.Context) error {
 func (x *trial) run(t *testing.T) *reports.Report {
 	t.Helper()
 	x.nodes = max(x.nodes, 1)
-	text := "durability: {" + x.claim + "}\nnodes:\n"
+	text := "durability: {" + x.claim + "}\n" + x.more + "\nnodes:\n"
 	for i := range x.nodes {
 		text += fmt.Sprintf("  - url: %q\n", strings.Replace(x.url, "HOST", fmt.Sprint("127.0.0.1:", 1000+i), 1))
 	}
@@ -157,7 +159,7 @@ func (x *trial) run(t *testing.T) *reports.Report {
 	}
 	report := new(reports.Report)
 	c := &campaign{
-		Options: search.Options{Seed: 7, Cases: len(x.kinds) * x.nodes}, ctx: x.ctx, loop: x.loop, network: x.network,
+		Options: search.Options{Seed: 7, Link: x.link, Cases: len(x.kinds) * x.nodes}, ctx: x.ctx, loop: x.loop, network: x.network,
 		report: report, targets: targets, kinds: x.kinds,
 	}
 	for _, part := range x.target.Servers() {
@@ -348,6 +350,8 @@ func TestNoVerdict(t *testing.T) {
 		"node 1: exit status 1":             {url: mqtt5, hook: failing(true)},
 		"seems to do nothing":               {url: mqtt5, nodes: 2, hook: func(bool) (bool, error) { return false, nil }},
 		"messages were not acknowledged":    {url: mqtt5, defects: []string{"no-puback"}},
+		"in fixtures.stomp_queue":           {url: stomp12, more: "fixtures: {stomp_queue: /queue/orders}"},
+		"in fixtures.amqp10_address":        {url: amqp10, more: "fixtures: {amqp10_address: orders}"},
 		"no queue arguments":                {url: mqtt5, claim: ", queue_arguments: {x-queue-type: quorum}"},
 		"no way to deliver exactly once":    {url: "stomp://HOST", claim: ", exactly_once: true"},
 	} {
@@ -394,6 +398,20 @@ func TestNothingIsLeftHoweverItEnds(t *testing.T) {
 				t.Errorf("%s, interrupted: %v: %d sessions or queues are left", url, interrupted, left)
 			}
 		}
+	}
+}
+
+func TestABadLinkBreaksNoClaim(t *testing.T) {
+	for _, url := range everyProtocol {
+		t.Run(url, func(t *testing.T) {
+			t.Parallel()
+			link, err := netem.ParseLink("lossy,delay=100ms")
+			if err != nil {
+				t.Fatal(err)
+			}
+			x := &trial{url: url, nodes: 2, claim: claimAll, more: "limits: {connect_rate: 10}", kinds: []shell.Disruption{shell.Kill, shell.Pause}, link: link}
+			want(t, x.run(t), reports.ExitPassed)
+		})
 	}
 }
 
