@@ -68,3 +68,13 @@ func TestWriteKnownLeavesOtherFilesAlone(t *testing.T) {
 		t.Errorf("it now holds %q", got)
 	}
 }
+
+func TestAVersionThatIsGoneFailsTheGate(t *testing.T) {
+	t.Parallel()
+	both, old := serve(t, "mqtt://127.0.0.1:0"), serve(t, "mqtt://127.0.0.1:0?version=3.1.1")
+	old, _, _ = strings.Cut(old, "?")
+	known := filepath.Join(t.TempDir(), "known.txt")
+	judge(t, "run", both, "--only", "*/connect/accepted", "--write-known", known).want(0)
+	judge(t, "run", old, "--only", "*/connect/accepted", "--known", known).want(1, "No longer judged", "mqtt5/connect/accepted: ")
+	judge(t, "run", old, "--only", "mqtt311/connect/accepted", "--known", known).want(0)
+}
