@@ -55,6 +55,8 @@ type Info struct {
 	SplitIn, MergedIn bool
 	// SplitOver is how long the reads of a split packet took, from the first to the last.
 	SplitOver time.Duration
+	// Unfinished says that the bytes which have arrived end inside a packet.
+	Unfinished bool
 }
 
 // pipe is what carries a connection's bytes: a socket, or memory.
@@ -342,7 +344,8 @@ func (c *Conn) frame(data []byte) {
 		c.admit(packet)
 		c.info.SplitIn, c.info.MergedIn = false, true
 	})
-	if !c.info.SplitIn && len(c.framer.Held()) > 0 {
+	c.info.Unfinished = len(c.framer.Held()) > 0
+	if !c.info.SplitIn && c.info.Unfinished {
 		c.heldSince = c.loop.Now()
 	}
 	if err := c.framer.Err(); errors.Is(err, codec.ErrLimit) {

@@ -91,6 +91,9 @@ func (r *Report) Conclude() {
 	}
 }
 
+// NoAdapter is the message of a spec that is skipped for want of an adapter. An adapter is optional, so the result can still be conformant.
+const NoAdapter = "only the client's application can tell: give --adapter"
+
 func (r *Report) missing() []string {
 	var missing []string
 	add := func(when bool, what string) {
@@ -109,7 +112,7 @@ func (r *Report) missing() []string {
 	count := map[string]int{}
 	for _, s := range r.Specs {
 		s = s.Own()
-		if s.Level != Must || s.Verdict.Judged() || s.Verdict == NA {
+		if s.Level != Must || s.Verdict.Judged() || s.Verdict == NA || s.Verdict == Skip && s.Message == NoAdapter {
 			continue
 		}
 		reason := s.Message

@@ -23,6 +23,7 @@ type runArgs struct {
 	urls         []string
 	reference    bool
 	listen, exec string
+	adapter      string
 	defects      []string
 	profile      *specs.Profile
 }
@@ -36,6 +37,7 @@ func runCommand() *cobra.Command {
   mqdrill run 'mqtt://127.0.0.1?version=3.1.1' --net lossy --only '*/qos2/*'
   mqdrill run -p broker.yaml --known known.txt
   mqdrill run --listen mqtt://127.0.0.1 --exec 'mosquitto_pub -h {host} -p {port} -t t -m hi -q 2'
+  mqdrill run --listen mqtt://127.0.0.1 --adapter 'python3 paho_mqtt.py'
   mqdrill run --reference`,
 	}
 	var a runArgs
@@ -45,6 +47,7 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&a.defects, "defect", nil, "with --reference, give the peers the defect or variant `NAME`")
 	flags.StringVar(&a.listen, "listen", "", "certify a client that connects to this `URL`")
 	flags.StringVar(&a.exec, "exec", "", "with --listen, start `CMD` for each spec; {url} {host} {port} are filled in")
+	flags.StringVar(&a.adapter, "adapter", "", "with --listen, drive the client through `CMD`, which reports what its application saw")
 	flags.StringArrayVar(&o.Only, "only", nil, "run only the specs whose id, requirement or test case matches `GLOB`")
 	flags.StringArrayVar(&o.Skip, "skip", nil, "leave out the specs that match `GLOB`")
 	flags.BoolVar(&o.AllCaptures, "captures", false, "write a capture of every spec, not only of those that went wrong")
@@ -97,6 +100,8 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		return errors.New("give one of: URLs, --listen, --reference")
 	case a.exec != "" && a.listen == "":
 		return errors.New("--exec goes with --listen")
+	case a.adapter != "" && (a.listen == "" || a.exec != ""):
+		return errors.New("--adapter goes with --listen, in the place of --exec")
 	case len(a.defects) > 0 && !a.reference:
 		return errors.New("--defect goes with --reference")
 	case a.reference:
@@ -120,8 +125,11 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		}
 		for _, t := range targets {
 			if a.listen != "" {
-				t.Side, t.Exec = codec.Client, a.exec
-				t.Secrets = append(t.Secrets, shell.Secrets(a.exec)...)
+				t.Side, t.Exec, t.Adapter = codec.Client, a.exec, a.adapter
+				t.Secrets = slices.Concat(t.Secrets, shell.Secrets(a.exec), shell.Secrets(a.adapter))
+			}
+			if a.adapter != "" && (len(t.Suite.Actions) == 0 || t.Suite.Actions[0].Commands == nil) {
+				return fmt.Errorf("the specs of %s have no commands for an adapter; use --exec", t.Suite.Standard)
 			}
 			if !slices.ContainsFunc(o.Targets, func(u *specs.Target) bool { return u.URL == t.URL && u.Suite == t.Suite }) {
 				o.Targets = append(o.Targets, t)
@@ -141,6 +149,7 @@ func (a *runArgs) rerun(cmd *cobra.Command, s reports.Spec, r *reports.Report, t
 		line.add("--listen")
 		line.addURL(targets[i])
 		line.addCommand("--exec", a.exec)
+		line.addCommand("--adapter", a.adapter)
 	} else if targets[i].Ends == nil && targets[i].Nodes == nil { // or else the profile alone names it
 		line.addURL(targets[i])
 	}

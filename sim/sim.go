@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // Env is a peer's surroundings.
@@ -101,6 +102,8 @@ type Reference struct {
 	// StartClient starts a client that carries out one of its suite's actions, as
 	// a device under test would, and goes on for as long as the loop runs.
 	StartClient func(env *Env, dial Dialer, action string)
+	// StartAdapter, if set, starts the client behind an adapter, which reports to tell. It returns what takes the commands.
+	StartAdapter func(env *Env, dial Dialer, tell func(adapter.Event)) func(adapter.Command)
 	// NewDevice starts a client for fleets and benchmarks.
 	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
 	Device    DeviceTraits

@@ -3,6 +3,7 @@ package specs
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs/profiles"
@@ -40,6 +42,7 @@ type device struct {
 	crash string
 	// startUp is how long a command took to connect, if that was longer than a spec waits.
 	startUp time.Duration
+	app     application
 }
 
 // arrival holds a connection's packets until a spec takes it.
@@ -108,7 +111,9 @@ func (s *Session) Output() string {
 // Idle skips a client spec because the device never did something. what completes "the device never ...".
 func (s *Session) Idle(what string, args ...any) {
 	remedy := "make it do so during the spec"
-	if !s.Target.Physical() {
+	if s.device.app.send != nil {
+		remedy = "its adapter was asked to " + s.Target.Suite.action(s.job.Spec.Action).Help
+	} else if !s.Target.Physical() {
 		remedy = "set actions." + s.job.Spec.Action + " in a profile to a command that does"
 	}
 	s.Skip("the device never %s: %s", fmt.Sprintf(what, args...), remedy)
@@ -172,15 +177,30 @@ func (d *device) take(label string, handler func(*netem.Conn) netem.Handler) *ne
 	return a.conn
 }
 
+// Lacks says why a client spec can only be skipped, whatever the device does. It returns "" if the spec can run.
+func (t *Target) Lacks(spec *Spec) string {
+	if spec.Side != codec.Client || t.Reference && t.Adapter == "" {
+		return ""
+	}
+	if spec.Abilities != nil && t.Adapter == "" {
+		return reports.NoAdapter
+	}
+	action := t.Suite.action(spec.Action)
+	if t.Physical() || t.Exec != "" || t.Profile.Actions[action.Name].Text != "" || t.Adapter != "" && action.Commands != nil {
+		return ""
+	}
+	return fmt.Sprintf("set actions.%s in a profile: a command that makes the client %s", action.Name, action.Help)
+}
+
 func (s *Session) startDevice() {
 	t, dev, action := s.Target, &s.device, s.Target.Suite.action(s.job.Spec.Action)
 	dev.started = true
+	if why := t.Lacks(s.job.Spec); why != "" {
+		s.Skip("%s", why)
+	}
 	command := cmp.Or(t.Profile.Actions[action.Name].Text, t.Exec)
 	e := t.Endpoint
 	if !t.Reference && !t.Physical() {
-		if command == "" {
-			s.Skip("set actions.%s in a profile: a command that makes the client %s", action.Name, action.Help)
-		}
 		e.Address = net.JoinHostPort(t.Host, "0") // a port of its own, so that specs run side by side
 	}
 	l := s.listen(e, func(c *netem.Conn) {
@@ -200,6 +220,8 @@ func (s *Session) startDevice() {
 		}
 	})
 	switch {
+	case t.adapted(s.job.Spec):
+		dev.launch = func() { s.startAdapter(action, s.placeholders(l.Addr())) }
 	case t.Reference:
 		dev.launch = func() { s.reference.startClient(s, action.Name) }
 	case command != "":
@@ -215,7 +237,7 @@ func (s *Session) startDevice() {
 			s.job.Announce(fmt.Sprintf("%s: waiting up to %v on %s for the device to %s", s.job.Spec.ID, s.Initiative(), l.Addr(), action.Help))
 		}
 		if reset := t.Profile.Hooks.Reset; reset.Text != "" {
-			s.resetDevice(reset)
+			s.resetDevice(reset, s.placeholders(l.Addr()))
 		}
 		return
 	}
@@ -244,10 +266,10 @@ const bootOverlap = time.Second
 
 // resetDevice runs the hook, and drops the connections that the device made before it took effect:
 // those that have ended, and those that came so early that a power cut may have left them half-open.
-func (s *Session) resetDevice(hook profiles.Command) {
+func (s *Session) resetDevice(hook profiles.Command, vars map[string]string) {
 	dev := &s.device
 	dev.resetting = true
-	s.aside("the reset hook", hook.Run)
+	s.aside("the reset hook", func(ctx context.Context) error { return shell.RunWith(ctx, hook.Text, vars) })
 	dev.resetting = false
 	earliest := s.Now() - bootOverlap
 	if len(dev.waiting) > 0 {
@@ -316,7 +338,7 @@ func (s *Session) noteCrash() {
 
 // startedProperly does not let a spec be skipped for what a command never did, if it never got as far as talking to us.
 func (s *Session) startedProperly(end ending) ending {
-	if end.verdict != reports.Skip {
+	if end.verdict != reports.Skip || s.device.app.send != nil && len(s.device.app.calls) == 0 {
 		return end
 	}
 	unsure := ending{verdict: reports.Inconclusive}

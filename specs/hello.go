@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
@@ -17,6 +18,10 @@ func helloSpec(t *Target) *Spec {
 	spec := &Spec{Suite: t.Suite, ID: t.Suite.Name + "/hello", Side: t.Side, Body: t.Suite.Hello}
 	if t.Side == codec.Client {
 		spec.Body, spec.Action = greetDevice, t.Suite.Actions[0].Name
+		if t.Adapter != "" {
+			spec.Abilities = []string{adapter.Connect}
+			return spec
+		}
 		for _, a := range t.Suite.Actions {
 			if t.Exec == "" && t.Profile.Actions[a.Name].Text != "" {
 				spec.Action = a.Name

@@ -93,6 +93,7 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		s.checkFaults()
 	})
 	s.settle(end)
+	s.judgeAdapter()
 	if s.device.crash != "" && j.Spec.Cited != nil { // a hello leaves that to the specs
 		s.out.Crash("a client that stays alive, or exits by itself", s.device.crash)
 	}

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
@@ -74,6 +76,16 @@ func (r *referencePeer) startServer(s *Session) {
 func (r *referencePeer) startClient(s *Session, action string) {
 	r.peers(s).StartClient(r.env(s), r.dialer(s, s.Target.Endpoint, s.Target.Scheme), action)
 	r.starts++
+}
+
+func (r *referencePeer) startAdapter(s *Session) func(adapter.Command) {
+	start := r.peers(s).StartAdapter
+	if start == nil {
+		s.Skip("%s", reports.NoAdapter)
+	}
+	env := r.env(s)
+	r.starts++
+	return start(env, r.dialer(s, s.Target.Endpoint, s.Target.Scheme), s.hear)
 }
 
 func (r *referencePeer) restart(s *Session) {

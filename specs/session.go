@@ -131,7 +131,10 @@ func (s *Session) Await(done func() bool) bool { return s.Wait(s.Patience(), don
 // run does not ask done while the last packets of a client that has exited may be on their way.
 func (s *Session) run(deadline time.Duration, done func() bool) bool {
 	dev := &s.device
-	ok := s.loop.Run(deadline, func() bool { return done != nil && !dev.draining && done() })
+	ok := s.loop.Run(deadline, func() bool { return done != nil && (dev.app.fault != "" || !dev.draining && done()) })
+	if dev.app.fault != "" && !s.settled {
+		s.Inconclusive("%s", dev.app.fault)
+	}
 	if done != nil && dev.draining {
 		ok = s.loop.Run(netem.Forever, func() bool { return !dev.draining }) && done()
 	}

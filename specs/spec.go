@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // Spec provokes one situation and judges what the target does in it.
@@ -38,6 +39,7 @@ type Traits struct {
 	Params    map[string]string
 	Schemes   []string
 	Action    string
+	Abilities []string
 	Variants  []string
 	Clean     bool
 	Tolerates bool
@@ -96,6 +98,13 @@ func (t Traits) Over(schemes ...string) Traits { t.Schemes = schemes; return t }
 
 // Does names the suite's action that a client spec needs of the device.
 func (t Traits) Does(action string) Traits { t.Action = action; return t }
+
+// Adapted marks a client spec that judges the application's side, and names what its adapter must list besides the
+// commands of the action. Without an adapter the spec is skipped, which leaves the result as it is.
+func (t Traits) Adapted(abilities ...string) Traits {
+	t.Abilities = append([]string{adapter.Connect}, abilities...)
+	return t
+}
 
 // Against names the variants that the reference needs for the spec to apply, such as a disclaimed feature.
 func (t Traits) Against(variants ...string) Traits { t.Variants = variants; return t }

@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -104,6 +105,8 @@ type Scheme struct {
 type Action struct {
 	Name string // the key under `actions` in a profile
 	Help string // it completes "waiting for the device to ..."
+	// Commands make an adapter do it. The first is a connect, whose address and login are filled in.
+	Commands []adapter.Command
 }
 
 var table, spans []*Suite

@@ -58,6 +58,8 @@ type Target struct {
 	Reference bool
 	// Exec starts a client for each spec that the profile has no action for.
 	Exec string
+	// Adapter is like Exec, but starts a program that takes commands and reports what its application saw.
+	Adapter string
 	// Pacer spaces out our connections. The targets of one URL share it.
 	Pacer *Pacer
 
@@ -302,7 +304,7 @@ func (t *Target) Loopback() bool {
 
 // Physical reports whether the target is a client that we do not start ourselves.
 func (t *Target) Physical() bool {
-	return t.Side == codec.Client && !t.Reference && t.Exec == "" && len(t.Profile.Actions) == 0
+	return t.Side == codec.Client && !t.Reference && t.Exec == "" && t.Adapter == "" && len(t.Profile.Actions) == 0
 }
 
 // Env returns the surroundings of a reference peer that talks to the target or stands in for it.

@@ -15,6 +15,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
+	StartAdapter: startAdapter,
 	NewDevice:    NewDevice,
 	NewQueue:     newLasting,
 	SoleReceiver: true,

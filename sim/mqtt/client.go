@@ -43,6 +43,9 @@ type ClientParts struct {
 	// Resume resends what is in flight, and Forget discards the session when the server has none.
 	Resume, Forget func(*Client)
 	NextID         func(*Client) uint16
+	// HandOver gives a message to the application, and Submit is the call by which an adapter publishes.
+	HandOver func(*Client, *mqtt.Publish)
+	Submit   func(c *Client, p *mqtt.Publish, done func(error))
 }
 
 // onClientReceive is [OnReceive] for the client.
@@ -94,6 +97,7 @@ func NewClient(env *sim.Env, dial sim.Dialer, config ClientConfig) *Client {
 	c := &Client{Env: env, ClientConfig: config, ClientParts: ClientParts{
 		Decode: (*Client).decode, Handle: (*Client).handle, Write: (*Client).write, Refuse: (*Client).refuse,
 		Resume: func(c *Client) { c.resume(c) }, Forget: (*Client).forget, NextID: (*Client).freeID,
+		HandOver: (*Client).handOver, Submit: (*Client).Publish,
 	}}
 	if c.Version == 0 {
 		c.Version = preferredVersion(env)

@@ -83,7 +83,13 @@ func (c *Client) handlePublish(p *mqtt.Publish) {
 	}
 	repeated := c.repeated(p)
 	c.answer(p, mqtt.Success, c)
-	if !repeated && c.OnMessage != nil {
+	if !repeated {
+		c.HandOver(c, p)
+	}
+}
+
+func (c *Client) handOver(p *mqtt.Publish) {
+	if c.OnMessage != nil {
 		c.OnMessage(p)
 	}
 }

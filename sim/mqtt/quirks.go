@@ -20,7 +20,7 @@ var (
 		propertyDefects, optionDefects, sharingDefects, formDefects, refusalDefects, authenticationDefects, expiryDefects, limitDefects,
 		combinationDefects,
 	)
-	clientQuirks = sim.NewQuirks(clientVariants, clientConnectionDefects, clientHandshakeDefects, clientDefects5)
+	clientQuirks = sim.NewQuirks(clientVariants, clientConnectionDefects, clientHandshakeDefects, clientDefects5, applicationVariants, applicationDefects)
 )
 
 // cites reports whether a decoding error names one of the rules, which are written as a defect's are.

@@ -128,6 +128,20 @@ func clientConnectionDefects(q *sim.Quirks[ClientParts]) {
 	const framing = "MQTT-6.0.0-2 mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1"
 	q.Defect("needs-whole-packets", "loses its place when a packet comes in several reads", framing, shimmed(needsWholePackets))
 	q.Defect("one-packet-per-read", "reads only the first of the packets that come together", framing, shimmed(onePacketPerRead))
+	q.Defect("keeps-half-a-packet", "takes the start of a new connection for the rest of a packet that a cut has left unfinished", framing, func(p *ClientParts) {
+		var outOfStep bool
+		p.Wrap(func(s *sim.Shim) {
+			screen(s, func() bool { return !outOfStep })
+			s.OnClosed = func(why error) {
+				outOfStep = s.Port.Info().Unfinished
+				s.Peer.Closed(why)
+			}
+		})
+	})
+	q.Defect("never-misses-pingresp", "stays on a connection whose PINGREQs go unanswered", "MQTT-pingresp-1", clientSends(func(c *Client, _ *mqtt.Pingreq) bool {
+		c.pinged = false
+		return true
+	}))
 	q.Defect("accepts-text-frames", "takes packets in WebSocket text frames", "MQTT-6.0.0-1", shimmed(acceptsText))
 	q.Defect("sends-text-frames", "sends packets in WebSocket text frames", "MQTT-6.0.0-1", shimmed(func(s *sim.Shim) { s.Port.Info().TextOut = true }))
 	q.Defect("old-subprotocol", `offers only the WebSocket subprotocol "mqttv3.1"`, "MQTT-6.0.0-3", shimmed(func(s *sim.Shim) { s.Port.Info().Offered = []string{"mqttv3.1"} }))

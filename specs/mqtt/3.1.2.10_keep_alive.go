@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -52,6 +54,21 @@ var _ = describe("3.1.2.10 Keep Alive", func() {
 		cites("mqtt311:MQTT-3.1.2-23 mqtt5:MQTT-3.1.2-20").Does(actConnect).Takes(time.Minute).CleanLink(), func(s *Session) {
 			s.device().expectKeptAlive()
 		})
+
+	clientSpec("client/keepalive/unanswered", "closes when its PINGREQ is never answered",
+		cites("MQTT-pingresp-1").Does(actConnect).Takes(time.Minute).CleanLink(), func(s *Session) {
+			d := s.device(withFault(netem.Drop(netem.From(codec.Server, "PINGRESP").Every())))
+			period := d.watchableKeepAlive()
+			_, pinged := d.Within(2*period+s.Slack(), is(mqtt.PINGREQ))
+			if !pinged {
+				s.Idle("sent PINGREQ")
+			}
+			// The standard says only "a reasonable amount of time". Most clients wait for one more Keep Alive.
+			asked, reasonable := s.Now(), 2*period+s.Patience()
+			s.Wait(reasonable, d.Ended)
+			s.Require(d.Ended(), "a close within a reasonable time", "the connection was still open after %v, with a Keep Alive of %v", reasonable, period)
+			s.Note("it closed %v after its PINGREQ", (d.EndedAt - asked).Round(100*time.Millisecond))
+		})
 })
 
 // longestSilence is how long the broker may let the client be silent: one and a half times the Keep Alive, and the grace of one that sweeps now and then.
@@ -77,8 +94,8 @@ func (p *Peer) expectDropped(since time.Duration) {
 	s.Note("it had closed %v into the silence, with a Keep Alive of %v", silence, p.keepAlive())
 }
 
-// expectKeptAlive watches the device until it sends PINGREQ, or has talked through two periods of its Keep Alive.
-func (p *Peer) expectKeptAlive() {
+// watchableKeepAlive returns the device's Keep Alive, and ends the spec if that is too long to wait for.
+func (p *Peer) watchableKeepAlive() time.Duration {
 	s, period := p.s, p.keepAlive()
 	if period == 0 {
 		s.NA("the device has no Keep Alive")
@@ -86,6 +103,12 @@ func (p *Peer) expectKeptAlive() {
 	if period > s.Values.Duration(specs.DeviceWait) {
 		s.Skip("the device's Keep Alive is %v: shorten it, or raise timing.device_wait in a profile", period)
 	}
+	return period
+}
+
+// expectKeptAlive watches the device until it sends PINGREQ, or has talked through two periods of its Keep Alive.
+func (p *Peer) expectKeptAlive() {
+	s, period := p.s, p.watchableKeepAlive()
 	// Keep Alive is counted in whole seconds, and many clients read their clocks no finer.
 	limit := period + min(time.Second, period/2)
 	for began, last := s.Now(), s.Now(); last-began < 2*period; last = p.TakenAt {

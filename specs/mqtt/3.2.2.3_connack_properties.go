@@ -100,12 +100,12 @@ var _ = describe("3.2.2.3 CONNACK properties", func() {
 
 	clientSpec("client/limits/maximum-qos", "publishes no higher than the Maximum QoS", cites("MQTT-3.2.2-11").In("5").Does(actQoS1), func(s *Session) {
 		d := s.accept(withholding, stating(mqtt.MaximumQoS, 0)).admitLate()
-		d.witnessOrSkip("MQTT-3.2.2-11", "published to a server that has only QoS 0")
+		d.witnessOrRefusal("MQTT-3.2.2-11", "published to a server that has only QoS 0")
 	})
 
 	clientSpec("client/limits/retain-unavailable", "does not set RETAIN where it is not available", cites("MQTT-3.2.2-14").In("5").Does(actRetain), func(s *Session) {
 		d := s.accept(withholding, stating(mqtt.RetainAvailable, 0)).admitLate()
-		d.witnessOrSkip("MQTT-3.2.2-14", "published to a server that does not retain")
+		d.witnessOrRefusal("MQTT-3.2.2-14", "published to a server that does not retain")
 	})
 
 	clientSpec("client/limits/packet-size", "does not resend a message that is one byte over a new Maximum Packet Size",

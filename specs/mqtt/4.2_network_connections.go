@@ -95,6 +95,19 @@ func deviceReadsAStream(prefix string, traits specs.Traits) {
 		d.expectAnswer(mqtt.PUBACK, m.ID)
 	})
 
+	clientSpec(prefix+"/cut-inside-publish", "reads a new connection from its first byte, after a cut inside a PUBLISH", traits, func(s *Session) {
+		old := s.subscribedDevice()
+		packet := s.V.Encode(old.command(mqtt.QoS0))
+		old.send(mqtt.Raw(packet[:len(packet)/2]))
+		s.settle()
+		old.Cut()
+		d := old.acceptAgain().admit()
+		if !d.connack.SessionPresent {
+			d.Within(s.Quiet(), is(mqtt.SUBSCRIBE)) // one that has misread the CONNACK may never send it
+		}
+		d.expectServing("an answer to a message on the new connection")
+	})
+
 	clientSpec(prefix+"/merged", "reads several packets that come in one piece", traits, func(s *Session) {
 		d := s.subscribedDevice()
 		last := d.command(mqtt.QoS1)

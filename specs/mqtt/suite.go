@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
@@ -92,12 +93,12 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 			rootWildcard, devicePayload, resendWatch, specs.KeepAliveGrace,
 		},
 		Actions: []specs.Action{
-			{Name: actConnect, Help: "connect, and stay connected"},
-			{Name: actSubscribe, Help: "subscribe at QoS 2, and stay connected"},
-			{Name: actQoS0, Help: "publish at QoS 0"},
-			{Name: actQoS1, Help: "publish several messages at QoS 1"},
-			{Name: actQoS2, Help: "publish several messages at QoS 2"},
-			{Name: actLeave, Help: "connect, and then disconnect"},
+			{Name: actConnect, Help: "connect, and stay connected", Commands: connectThen(true)},
+			{Name: actSubscribe, Help: "subscribe at QoS 2, and stay connected", Commands: connectThen(false, subscribeCall(commandFilter))},
+			{Name: actQoS0, Help: "publish at QoS 0", Commands: connectThen(true, publishCalls(mqtt.QoS0, false)...)},
+			{Name: actQoS1, Help: "publish several messages at QoS 1", Commands: connectThen(false, publishCalls(mqtt.QoS1, false)...)},
+			{Name: actQoS2, Help: "publish several messages at QoS 2", Commands: connectThen(false, publishCalls(mqtt.QoS2, false)...)},
+			{Name: actLeave, Help: "connect, and then disconnect", Commands: connectThen(true, adapter.Command{Do: adapter.Disconnect})},
 		},
 		Hello:     func(s *specs.Session) { NewSession(s, v).hello() },
 		Probe:     func(s *specs.Session) { ownSession(s).probe() },
@@ -111,7 +112,7 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 		suite.ReferenceProfile += "  auth_method: SCRAM-SHA-256\n"
 		suite.Settings = append(suite.Settings, featureShared, featureSubscriptionIDs, featureAliases, featureEnhancedAuth, authMethod)
 		suite.Actions = append(suite.Actions,
-			specs.Action{Name: actRetain, Help: "publish a retained message"},
+			specs.Action{Name: actRetain, Help: "publish a retained message", Commands: connectThen(true, publishCalls(mqtt.QoS0, true)...)},
 			specs.Action{Name: actAuthenticate, Help: "connect with an Authentication Method"})
 		suite.Watched = append(suite.Watched, watched5...)
 	}

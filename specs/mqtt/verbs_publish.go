@@ -134,6 +134,7 @@ func answerTo(qos mqtt.QoS) mqtt.Type {
 func (p *Peer) finishPublish() {
 	wrong, ok := p.tryHandshakes()
 	if !ok {
+		p.skipIfLeft()
 		p.s.Assume(false, "the "+p.label+"'s message to be acknowledged", "%s", p.Seen(wrong, wrong != nil))
 	}
 }

@@ -16,7 +16,10 @@ import (
 const HookTimeout = 2 * time.Minute
 
 // Run runs a hook to its end. What it leaves in the background, such as a restarted broker, lives on.
-func Run(ctx context.Context, line string) error {
+func Run(ctx context.Context, line string) error { return RunWith(ctx, line, nil) }
+
+// RunWith is [Run] with vars in the environment, as for [Start].
+func RunWith(ctx context.Context, line string, vars map[string]string) error {
 	ctx, cancel := context.WithTimeout(ctx, HookTimeout)
 	defer cancel()
 	// A pipe would break under a daemon that inherits it.
@@ -27,7 +30,7 @@ func Run(ctx context.Context, line string) error {
 	defer os.Remove(log.Name())
 	defer log.Close()
 	cmd := Command(ctx, line)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment(vars), log, log
 	if err := cmd.Run(); err != nil {
 		var out Tail
 		size, _ := log.Seek(0, io.SeekEnd)
@@ -40,6 +43,8 @@ func Run(ctx context.Context, line string) error {
 // Process is a client or a server that we started, with its children.
 type Process struct {
 	Output Tail
+	// Input is its standard input. That stays open, as many programs quit at its end.
+	Input io.Writer
 	// Ended is closed when the shell has ended.
 	Ended chan struct{}
 
@@ -50,14 +55,35 @@ type Process struct {
 
 // Start starts a line whose placeholders, such as {url}, are filled in from vars. Their values hold nothing
 // that a shell would act on. They are in the environment too, as MQDRILL_URL and so on.
-func Start(line string, vars map[string]string) (*Process, error) { return start(line, vars, nil) }
+func Start(line string, vars map[string]string) (*Process, error) { return start(line, vars, nil, nil) }
 
-// start with a log starts a server, which lives for as long as a child that its shell has left in the background.
-func start(line string, vars map[string]string, log *log) (*Process, error) {
+// StartPiped is [Start] for a program whose standard output the caller reads and closes. Output then holds only its standard error.
+func StartPiped(line string, vars map[string]string) (*Process, io.ReadCloser, error) {
+	printed, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer stdout.Close()
+	p, err := start(line, vars, nil, stdout)
+	if err != nil {
+		return nil, nil, errors.Join(err, printed.Close())
+	}
+	return p, printed, nil
+}
+
+// environment returns ours with vars added, as MQDRILL_URL and so on.
+func environment(vars map[string]string) []string {
 	env := os.Environ()
 	for name, value := range vars {
-		line = strings.ReplaceAll(line, "{"+name+"}", value)
 		env = append(env, "MQDRILL_"+strings.ToUpper(name)+"="+value)
+	}
+	return env
+}
+
+// start with a log starts a server, which lives for as long as a child that its shell has left in the background.
+func start(line string, vars map[string]string, log *log, stdout *os.File) (*Process, error) {
+	for name, value := range vars {
+		line = strings.ReplaceAll(line, "{"+name+"}", value)
 	}
 	printed, output, err := os.Pipe()
 	if err != nil {
@@ -65,9 +91,11 @@ func start(line string, vars map[string]string, log *log) (*Process, error) {
 	}
 	defer output.Close()
 	p := &Process{cmd: Command(context.Background(), line), Ended: make(chan struct{}), drained: make(chan struct{}), killed: make(chan struct{}, 1)}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, output, output
-	// Standard input stays open, as many programs quit at its end.
-	_, err = p.cmd.StdinPipe()
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environment(vars), output, output
+	if stdout != nil {
+		p.cmd.Stdout = stdout
+	}
+	p.Input, err = p.cmd.StdinPipe()
 	if err = errors.Join(err, p.cmd.Start()); err != nil {
 		return nil, errors.Join(err, printed.Close())
 	}

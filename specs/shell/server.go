@@ -51,7 +51,7 @@ func (s *Server) Start() error {
 	if s.Line == "" {
 		return nil
 	}
-	p, err := start(s.Line, nil, &s.log)
+	p, err := start(s.Line, nil, &s.log, nil)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -133,6 +134,9 @@ func stopping(sound *sim.Reference, packets int, closes bool) *sim.Reference {
 		NewServer: func(env *sim.Env) sim.Server { return wrappedServer{env, wraps, sound.NewServer(env)} },
 		StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
 			sound.StartClient(env, wraps.Dialer(env, dial), action)
+		},
+		StartAdapter: func(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(adapter.Command) {
+			return sound.StartAdapter(env, wraps.Dialer(env, dial), tell)
 		},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -193,6 +194,11 @@ func (p *proof) idle(t *testing.T) {
 			j.Peers = &sim.Reference{
 				NewServer:   func(*sim.Env) sim.Server { return peer },
 				StartClient: func(_ *sim.Env, dial sim.Dialer, _ string) { peer.Accept(dial(peer)) },
+				StartAdapter: func(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(adapter.Command) {
+					_ = p.suite.Reference.StartAdapter(env, dial, tell) // for its hello
+					peer.Accept(dial(peer))
+					return func(adapter.Command) {}
+				},
 			}
 			if o := p.assertions.run(j); o.Verdict == reports.Pass || o.Verdict == reports.Error {
 				t.Errorf("against a peer that says nothing (and closes: %t): %s", peer.closes, Explain(o))
