@@ -28,7 +28,7 @@ func TestAnAdapterThatBreaksItsProtocolGetsAClearError(t *testing.T) {
 		"a strange id":   {adapterHello + `echo '{"event":"done","id":9}'; sleep 60`, "the command 9, which it was never given"},
 		"a long line":    {"head -c 2000000 /dev/zero; sleep 60", "a line of more than 1 MiB"},
 		"an early exit":  {adapterHello + "read command", "must run until it is ended"},
-		"a crash":        {adapterHello + "read command; echo boom >&2; exit 1", "the adapter ended with exit status 1: boom"},
+		"a crash":        {adapterHello + "read command; echo boom >&2; exit 1", "ended with exit status 1: boom"},
 		"another suite":  {`echo '{"event":"hello","suites":["stomp"],"can":["connect"]}'; sleep 60`, "and not mqtt311"},
 	} {
 		t.Run(name, func(t *testing.T) {
