@@ -79,10 +79,13 @@ type Conn struct {
 	info    Info
 	pipe    pipe
 	handler Handler
-	framer  codec.Framer // with no format, bytes are handed over as they come
+	framer  codec.Framer               // with no format, bytes are handed over as they come
+	types   func(packet []byte) string // if set, it names packets in place of a format
 	tap     *Tap
 	faults  []*Fault
 	out, in lane
+
+	handshake *Handshake // of a DTLS connection that we dialled
 
 	feeds        Port
 	outgoingOnly bool
@@ -220,10 +223,17 @@ func (c *Conn) cut() {
 func (c *Conn) Partition() {
 	c.note(c.side, "partition")
 	c.out.stalled, c.in.stalled = true, true
+	if h := c.handshake; h != nil && !h.over {
+		h.impaired = true
+		h.path.Partition()
+	}
 }
 
 // Heal ends a partition or a stall.
 func (c *Conn) Heal() {
+	if c.handshake != nil {
+		c.handshake.path.Heal()
+	}
 	if c.out.stalled || c.in.stalled {
 		c.note(c.side, "link restored")
 		c.out.resume()

@@ -25,15 +25,17 @@ func dialDatagrams(ctx context.Context, e Endpoint) (*wire, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !e.Secure {
-		return plainWire(raw, raw), nil
-	}
-	conn, err := dialDTLS(ctx, e, raw)
+	return plainWire(raw, raw), nil
+}
+
+func bindUDP(e Endpoint) (*net.UDPConn, error) {
+	bound, err := net.ListenPacket("udp", e.Address)
 	if err != nil {
-		_ = raw.Close()
-		return nil, fmt.Errorf("DTLS handshake: %w", err)
+		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
 	}
-	return plainWire(raw, conn), nil
+	socket := bound.(*net.UDPConn)
+	_ = socket.SetReadBuffer(socketBuffer) // the system may grant less
+	return socket, nil
 }
 
 // udpListener makes a connection of each address that sends to it.
@@ -46,12 +48,11 @@ func (l *udpListener) Addr() netip.AddrPort { return addrOf(l.socket.LocalAddr()
 func (l *udpListener) Close()               { _ = l.socket.Close() }
 
 func (s Sockets) listenUDP(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
-	socket, err := net.ListenPacket("udp", e.Address)
+	socket, err := bindUDP(e)
 	if err != nil {
-		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
+		return nil, err
 	}
-	l := &udpListener{socket: socket.(*net.UDPConn), peers: map[netip.AddrPort]*udpPeer{}}
-	_ = l.socket.SetReadBuffer(socketBuffer) // the system may grant less
+	l := &udpListener{socket: socket, peers: map[netip.AddrPort]*udpPeer{}}
 	arrive := func(from netip.AddrPort, data []byte) {
 		p := l.peers[from]
 		if p == nil {

@@ -1,14 +1,17 @@
 package netem
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
+	"syscall"
 
 	"github.com/pion/dtls/v3"
-	dtlsnet "github.com/pion/dtls/v3/pkg/net"
 )
+
+// maxRecord is the longest datagram that pion/dtls reads.
+const maxRecord = 8 << 10
 
 // The CCM_8 suites are the ones that RFC 7252 9.1.3 makes mandatory.
 var (
@@ -23,7 +26,44 @@ var (
 	}
 )
 
-func dialDTLS(ctx context.Context, e Endpoint, raw net.Conn) (net.Conn, error) {
+// dial opens the association's socket, and shakes hands over it.
+func (a *association) dial(e Endpoint) (*wire, error) {
+	raw, err := net.DialTimeout("udp", e.Address, handshakeTimeout)
+	if err != nil {
+		return nil, err
+	}
+	a.local, a.remote = raw.LocalAddr(), raw.RemoteAddr()
+	a.release = func() { _ = raw.Close() }
+	a.transmit = func(datagram []byte) {
+		if _, err := raw.Write(datagram); errors.Is(err, syscall.ECONNREFUSED) {
+			a.fail(err)
+		}
+	}
+	conn, err := dtls.ClientWithOptions(a, a.remote, clientOptions(e)...)
+	if err == nil {
+		go a.readAll(raw)
+		err = a.shakeHands(conn)
+	}
+	if err != nil {
+		a.release()
+		return nil, fmt.Errorf("DTLS handshake: %w", err)
+	}
+	return plainWire(conn, conn), nil
+}
+
+func (a *association) readAll(raw net.Conn) {
+	buf := make([]byte, maxRecord)
+	for {
+		n, err := raw.Read(buf)
+		if err != nil {
+			a.fail(err)
+			return
+		}
+		a.arrive(buf[:n])
+	}
+}
+
+func clientOptions(e Endpoint) []dtls.ClientOption {
 	var options []dtls.ClientOption
 	if e.PSK != nil {
 		options = append(options, dtls.WithCipherSuites(pskSuites...), dtls.WithPSKIdentityHint([]byte(e.PSKIdentity)),
@@ -39,18 +79,10 @@ func dialDTLS(ctx context.Context, e Endpoint, raw net.Conn) (net.Conn, error) {
 	if e.CipherSuite != 0 {
 		options = append(options, dtls.WithCipherSuites(dtls.CipherSuiteID(e.CipherSuite)))
 	}
-	conn, err := dtls.ClientWithOptions(dtlsnet.PacketConnFromConn(raw), raw.RemoteAddr(), options...)
-	if err != nil {
-		return nil, err
-	}
-	return conn, conn.HandshakeContext(ctx)
+	return options
 }
 
-func listenDTLS(e Endpoint) (net.Listener, error) {
-	addr, err := net.ResolveUDPAddr("udp", e.Address)
-	if err != nil {
-		return nil, err
-	}
+func serverOptions(e Endpoint) []dtls.ServerOption {
 	var options []dtls.ServerOption
 	var suites []dtls.CipherSuiteID
 	if e.PSK != nil {
@@ -69,5 +101,5 @@ func listenDTLS(e Endpoint) (net.Listener, error) {
 			options = append(options, dtls.WithClientAuth(dtls.RequireAndVerifyClientCert), dtls.WithClientCAs(e.TLS.ClientCAs))
 		}
 	}
-	return dtls.ListenWithOptions("udp", addr, append(options, dtls.WithCipherSuites(suites...))...)
+	return append(options, dtls.WithCipherSuites(suites...))
 }

@@ -113,11 +113,21 @@ func (f *Fault) String() string {
 // strikes counts a packet against the aim, and reports whether the fault is due.
 func (f *Fault) strikes(from codec.Side, kind string, packet []byte) bool {
 	a := &f.aim
-	if !a.from[from] || a.kind != "" && !strings.EqualFold(a.kind, kind) || a.match != nil && !a.match(packet) {
+	if !a.from[from] || !a.names(kind) || a.match != nil && !a.match(packet) {
 		return false
 	}
 	f.matches++
 	return f.matches > a.skip && f.hits != a.times
+}
+
+// names reports whether the aim is at a packet's type, or at one of them.
+func (a *Aim) names(types string) bool {
+	for kind := range strings.SplitSeq(types, typeSeparator) {
+		if a.kind == "" || strings.EqualFold(a.kind, kind) {
+			return true
+		}
+	}
+	return false
 }
 
 // ParseFault reads ACTION:[SIDE/]TYPE[:WHICH], such as "drop:ACK:2",

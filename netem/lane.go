@@ -168,6 +168,9 @@ func (f fate) describe(c *Conn, from codec.Side, data []byte) string {
 }
 
 func (c *Conn) typeOf(from codec.Side, packet []byte) string {
+	if c.types != nil {
+		return c.types(packet)
+	}
 	if c.framer.Format == nil {
 		return "data"
 	}

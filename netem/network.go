@@ -34,6 +34,8 @@ type Endpoint struct {
 	PSKIdentity string
 	// CipherSuite, if set, is the only one that a DTLS client offers, by its IANA number.
 	CipherSuite uint16
+	// Handshakes, if set, is given each DTLS handshake on the loop, before its first datagram.
+	Handshakes func(*Handshake)
 }
 
 // Network makes connections on a loop.

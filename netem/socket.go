@@ -33,8 +33,14 @@ func (s Sockets) Dial(e Endpoint, format codec.Format) *Conn {
 	c := newConn(s.Loop, codec.Client, e, format)
 	c.info.Offered = e.Subprotocols
 	p := newSocket(c)
+	open := dial
+	if e.Transport == UDP && e.Secure {
+		a := newAssociation(s.Loop)
+		a.prepare(codec.Client, e)
+		open, c.handshake = a.dial, a.handshake
+	}
 	go func() {
-		w, err := dial(e)
+		w, err := open(e)
 		if err != nil {
 			s.Loop.Do(func() { c.hangUp(fmt.Errorf("%w to %s: %w", ErrUnreachable, e.Address, cause(err))) })
 			return

@@ -106,18 +106,17 @@ func (s Sockets) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Li
 	if e.Secure && (e.TLS == nil || len(e.TLS.Certificates) == 0) && (e.Transport != UDP || e.PSK == nil) {
 		return nil, errors.New("a secure listener needs tls.cert and tls.key in a profile, or tls.psk for DTLS")
 	}
-	if e.Transport == UDP && !e.Secure {
+	serve := func(w *wire) { s.accepted(e, format, w, accept) }
+	if e.Transport == UDP && e.Secure {
+		return s.listenDTLS(e, serve)
+	}
+	if e.Transport == UDP {
 		return s.listenUDP(e, format, accept)
 	}
-	listen := func() (net.Listener, error) { return net.Listen("tcp", e.Address) }
-	if e.Transport == UDP {
-		listen = func() (net.Listener, error) { return listenDTLS(e) }
-	}
-	l, err := listen()
+	l, err := net.Listen("tcp", e.Address)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
 	}
-	serve := func(w *wire) { s.accepted(e, format, w, accept) }
 	if e.Transport == WebSocket {
 		go serveWebSockets(e, l, serve)
 	} else {
@@ -140,7 +139,7 @@ func acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
 			if e.Secure && e.Transport == TCP {
 				conn = tls.Server(raw, e.TLS)
 			}
-			if err := handshake(conn); err != nil {
+			if err := completeTLS(conn); err != nil {
 				_ = raw.Close()
 				return
 			}
@@ -149,9 +148,9 @@ func acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
 	}
 }
 
-// handshake completes TLS or DTLS, if conn has either.
-func handshake(conn net.Conn) error {
-	secure, ok := conn.(interface{ HandshakeContext(context.Context) error })
+// completeTLS shakes hands, if conn has TLS.
+func completeTLS(conn net.Conn) error {
+	secure, ok := conn.(*tls.Conn)
 	if !ok {
 		return nil
 	}

@@ -56,7 +56,7 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 			if err != nil {
 				return err
 			}
-			if p.Raw && f.Type() != "" {
+			if p.Raw && f.Type() != "" && !f.AtHandshake() {
 				return fmt.Errorf("fault %q: a raw proxy knows no packet types; use *", spec)
 			}
 			p.Faults = append(p.Faults, f)

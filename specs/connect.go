@@ -61,7 +61,7 @@ func (s *Session) DialObserved(t *Target, flow int, handler func(*netem.Conn) ne
 	if wait := t.Pacer.Reserve(); wait > 0 {
 		s.Sleep(wait)
 	}
-	c := s.network.Dial(t.Endpoint, t.Scheme.Format)
+	c := s.network.Dial(s.overLink(t.Endpoint), t.Scheme.Format)
 	opening := &opening{Handler: handler(c)}
 	s.conns = append(s.conns, c)
 	c.Handle(opening)
@@ -144,6 +144,7 @@ func (s *Session) Serve(label string, accept func(*netem.Conn) netem.Handler) (u
 }
 
 func (s *Session) listen(e netem.Endpoint, accept func(*netem.Conn)) netem.Listener {
+	e = s.overLink(e)
 	l, err := s.network.Listen(e, s.Target.Scheme.Format, accept)
 	// The last spec's DTLS connections may hold the port for a moment.
 	for deadline := s.Now() + 3*time.Second; err != nil && s.job.Spec.Cited != nil && s.Now() < deadline; {

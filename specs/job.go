@@ -188,6 +188,9 @@ func (s *Session) settle(end ending) {
 		s.Note("%s", note)
 	}
 	s.out.conclude(end, s.watch.Verdicts())
+	if !s.job.Link.Clean() && s.handshakesMislead(s.out.Verdict) {
+		s.out.Disturbed, s.out.GotThrough = true, false
+	}
 }
 
 // gotThrough reports whether the spec ran out of patience, although the link had long since let through all that the target needed.

@@ -36,19 +36,20 @@ type Session struct {
 	focus   []string
 	settled bool // the verdict is in, and only the clean-up is left
 
-	conns     []*netem.Conn
-	listeners []netem.Listener
-	heard     map[*netem.Flow]bool
-	asked     map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
-	slowest   time.Duration                 // of the flows' first answers
-	foreign   func(*netem.Event) bool
-	checker   func(*netem.Event)
-	frames    int // how many events there have been
-	abridged  bool
-	deferred  []func()
-	spread    spread
-	device    device
-	reference referencePeer
+	conns      []*netem.Conn
+	handshakes []*netem.Handshake // those on a bad link
+	listeners  []netem.Listener
+	heard      map[*netem.Flow]bool
+	asked      map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
+	slowest    time.Duration                 // of the flows' first answers
+	foreign    func(*netem.Event) bool
+	checker    func(*netem.Event)
+	frames     int // how many events there have been
+	abridged   bool
+	deferred   []func()
+	spread     spread
+	device     device
+	reference  referencePeer
 }
 
 // maxLabel keeps a name within the 23 characters that every MQTT broker accepts.
@@ -108,11 +109,20 @@ func (s *Session) wait(d time.Duration, done func() bool) bool {
 	if s.run(s.Now()+d, done) {
 		return true
 	}
+	if done != nil && s.shakingHands() {
+		s.run(netem.Forever, func() bool { return done() || !s.shakingHands() })
+		if s.run(s.Now()+d, done) {
+			return true
+		}
+	}
 	const handshakeSteps = 6
 	for range handshakeSteps {
 		var horizon time.Duration
 		for _, c := range s.conns {
 			horizon = max(horizon, c.Horizon())
+		}
+		for _, h := range s.handshakes {
+			horizon = max(horizon, h.Horizon())
 		}
 		until := horizon + min(d, s.Quiet())/2
 		if horizon == 0 || until <= s.Now() {

@@ -120,7 +120,7 @@ func (s *Session) EndDialer(end *Target, label string, made func(*netem.Conn)) s
 		s.Sleep(wait)
 	}
 	return func(h netem.Handler) netem.Port {
-		c := s.adopt(s.network.Dial(end.Endpoint, end.Scheme.Format), label, h, nil)
+		c := s.adopt(s.network.Dial(s.overLink(end.Endpoint), end.Scheme.Format), label, h, nil)
 		if flow := c.Flow(); flow != nil {
 			flow.Format, flow.PlainPort = end.Scheme.Format, end.Suite.PlainPort(end.Datagram())
 		}

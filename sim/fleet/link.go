@@ -39,7 +39,9 @@ func (d *device) dial(h netem.Handler) netem.Port {
 		port.failure = f.loop.After(wait, func() { h.Closed(errOutage) })
 		return port
 	}
-	c := &connection{Conn: f.network.Dial(d.Protocol.Endpoint, d.Protocol.Format), device: d, handler: h}
+	e := d.Protocol.Endpoint
+	e.Handshakes = func(h *netem.Handshake) { h.Impair(d.link, d.rand.Uint64()) }
+	c := &connection{Conn: f.network.Dial(e, d.Protocol.Format), device: d, handler: h}
 	d.conn = c.Conn
 	d.impair()
 	c.Handle(c)

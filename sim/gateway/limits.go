@@ -101,6 +101,11 @@ func (g *Gateway) SetFaults(f Faults) {
 	}
 }
 
+func (g *Gateway) impairHandshake(h *netem.Handshake) {
+	h.Impair(g.faults.Link, g.server.rand.Uint64())
+	h.Aim(g.faults.Aimed...)
+}
+
 func (c *conn) impair() {
 	g := c.gateway
 	c.Impair(g.faults.Link, g.server.rand.Uint64())

@@ -130,7 +130,9 @@ func (l *BoundListener) bind() error {
 	if len(l.Protocols) == 1 {
 		format = l.Protocols[0].Format
 	}
-	socket, err := l.gateway.server.network.Listen(l.Endpoint, format, l.accept)
+	e := l.Endpoint
+	e.Handshakes = l.gateway.impairHandshake
+	socket, err := l.gateway.server.network.Listen(e, format, l.accept)
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmp.Or(l.URL, l.Name), err)
 	}

@@ -13,8 +13,9 @@ import (
 
 // Listen binds the address of one URL's targets. Where those are several
 // versions, a connection's first packet says which of them it fits, and gives it its format.
-func Listen(network netem.Network, targets []*specs.Target, accept func(c *netem.Conn, fits []*specs.Target) netem.Handler) (netem.Listener, error) {
+func Listen(network netem.Network, targets []*specs.Target, handshakes func(*netem.Handshake), accept func(c *netem.Conn, fits []*specs.Target) netem.Handler) (netem.Listener, error) {
 	e := sharedEndpoint(targets)
+	e.Handshakes = handshakes
 	if len(targets) == 1 {
 		return network.Listen(e, targets[0].Scheme.Format, func(c *netem.Conn) { c.Handle(accept(c, targets)) })
 	}
