@@ -25,7 +25,11 @@ func TestSTOMPRabbitMQ(t *testing.T) {
 	} {
 		t.Run(c.peer+"-"+c.scheme, func(t *testing.T) {
 			p := peer(t, c.peer)
-			r := certify(t, c.known, 190, c.scheme+"://guest:guest@"+p.Addr(c.scheme))
+			args := []string{c.scheme + "://guest:guest@" + p.Addr(c.scheme)}
+			if c.known != "stomp-rabbitmq4-tcp" {
+				args = withoutHistories(args...)
+			}
+			r := certify(t, c.known, 190, args...)
 			list := exec.Command(p.Control, "list_queues", "--silent", "name")
 			list.Env = p.Env
 			queues, err := list.CombinedOutput()

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	quirks       = sim.NewQuirks(framingDefects, headerDefects, connectionDefects, messageDefects, acknowledgementDefects, errorDefects, variants)
+	quirks       = sim.NewQuirks(framingDefects, headerDefects, connectionDefects, messageDefects, acknowledgementDefects, combinationDefects, errorDefects, variants)
 	clientQuirks = sim.NewQuirks(clientReadingDefects, clientWritingDefects, clientCommandDefects, clientVariants)
 )
 

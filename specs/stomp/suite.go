@@ -76,6 +76,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect"},
 		},
 		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
+		Histories: promises(v).Histories(),
 	}))
 }
 

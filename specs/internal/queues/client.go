@@ -1,0 +1,223 @@
+package queues
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// client is one connection of one of a history's clients.
+type client struct {
+	Options
+	p    *player
+	name string
+	conn Connection
+
+	withholding bool
+	consumers   []*Consumer
+	transaction *transaction
+	held        []*delivery // in the order in which they came
+	unproven    []*delivery // settled, with some whose proof has come
+	unconfirmed []*Message
+	arrivals    map[*queue]int
+	fetched     map[path]*Message // the order of its gets
+
+	ended bool
+	// closedAt is when we saw that its socket was closed, or never.
+	closedAt time.Duration
+}
+
+// forgottenAt returns when the broker will have noticed that the connection has ended.
+func (c *client) forgottenAt() time.Duration {
+	if c.closedAt == never && c.ended && c.conn.Socket().Finished() {
+		c.closedAt = c.p.Now()
+	}
+	return c.closedAt + c.p.Quiet()
+}
+
+// ask notes a request. It returns what to call when that is answered, which then calls effect.
+func (c *client) ask(verb, what string, effect func()) func() {
+	return c.p.ask(&request{from: c, rule: cmp.Or(c.p.Rules.Answers[verb], c.p.Rules.Answered), what: what}, effect)
+}
+
+func (c *client) newConsumer(q *queue, step history.Step) *Consumer {
+	consumer := &Consumer{
+		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"),
+		client: c, queue: q, latest: map[path]*Message{},
+	}
+	c.consumers = append(c.consumers, consumer)
+	return consumer
+}
+
+func (c *client) subscription(q *queue) *Consumer {
+	for _, consumer := range c.consumers {
+		if consumer.queue == q && !consumer.ending && !consumer.once {
+			return consumer
+		}
+	}
+	return nil
+}
+
+func (c *client) subscribe(q *queue, step history.Step) {
+	if c.subscription(q) != nil {
+		return
+	}
+	consumer := c.newConsumer(q, step)
+	c.p.subscribe(consumer)
+	c.conn.Subscribe(consumer, c.ask(subscribes, "subscription", func() { consumer.started = true }))
+}
+
+// unsubscribe is passed over while a transaction holds outcomes that would then be about nothing.
+func (c *client) unsubscribe(q *queue) {
+	consumer := c.subscription(q)
+	if consumer == nil || !c.p.Channels && c.transaction != nil && c.transaction.deliveries != nil {
+		return
+	}
+	c.p.unsubscribe(consumer)
+	c.conn.Unsubscribe(consumer, c.ask(unsubscribes, "end of a subscription", func() { consumer.over = true }))
+}
+
+func (c *client) get(q *queue, step history.Step) {
+	consumer := c.newConsumer(q, step)
+	consumer.once, consumer.latest = true, c.fetched
+	c.conn.(Router).Get(consumer, c.ask(gets, "get", c.p.get(consumer)))
+}
+
+// recover is passed over while a delivery could cross it, as nothing would tell whether that one is recovered too.
+func (c *client) recover() {
+	if c.transaction != nil || slices.ContainsFunc(c.consumers, func(consumer *Consumer) bool { return !consumer.over }) {
+		return
+	}
+	for _, d := range slices.Clone(c.held) {
+		c.p.release(d, c.p.Rules.Recovered, "recovered it")
+	}
+	c.conn.(Router).Recover(c.ask(recovers, "recover", func() {}))
+}
+
+func (c *client) publish(step history.Step) {
+	const batch = 100
+	for i := range step.Int("count", 1) {
+		if i > 0 && i%batch == 0 {
+			c.p.settle()
+		}
+		m := c.newMessage(step)
+		c.p.publish(m)
+		if m.within != nil {
+			c.conn.Publish(m, nil)
+			continue
+		}
+		answered := c.ask(pick(c.Confirms, "confirms", publishes), "message "+m.name, func() {})
+		c.conn.Publish(m, func(proof Proof) {
+			if !c.ended {
+				c.p.prove(m, proof)
+			}
+			if proof == Refused {
+				c.p.refused = m
+			}
+			answered()
+		})
+	}
+}
+
+func (c *client) newMessage(step history.Step) *Message {
+	m := &Message{
+		Exchange: step.Text("exchange"), Key: queueOf(step), Durable: step.Has("durable"), Presettled: step.Has("presettled"), TTL: step.Int("ttl", 0),
+		from: c, serial: len(c.p.messages) + 1,
+	}
+	m.name = "m" + strconv.Itoa(m.serial)
+	if m.Exchange != "" {
+		m.Key = keyOf(step)
+	}
+	if step.Has("header") {
+		m.Header = "of-" + m.name
+	}
+	body := bytes.NewBufferString(m.name + " " + c.p.Name(""))
+	for length := step.Int("length", 0); body.Len() < length; {
+		fmt.Fprintf(body, " %d", body.Len()) // which shows a part that is lost or moved
+		body.Truncate(min(body.Len(), length))
+	}
+	m.Body = body.Bytes()
+	return m
+}
+
+func queueOf(step history.Step) string { return cmp.Or(step.Text("queue"), "a") }
+func keyOf(step history.Step) string   { return cmp.Or(step.Text("key"), "k") }
+
+// settleSome settles the oldest deliveries that the client holds, or the newest.
+func (c *client) settleSome(o Outcome, count int, newest bool) {
+	chosen := slices.DeleteFunc(slices.Clone(c.held), func(d *delivery) bool { return d.settled })
+	count = min(count, len(chosen))
+	if newest {
+		chosen = chosen[len(chosen)-count:]
+	}
+	chosen = chosen[:count]
+	for _, d := range chosen {
+		if !d.consumer.covers(o) {
+			c.settle(d, o)
+		}
+	}
+	for _, d := range slices.Backward(chosen) {
+		if !d.settled {
+			c.settle(d, o)
+		}
+	}
+}
+
+func (c *client) settle(d *delivery, o Outcome) {
+	covered := c.p.ledger.settle(d, o)
+	var done func()
+	if c.transaction == nil && !c.p.SilentSettlement {
+		done = c.ask(acknowledges, "acknowledgement of "+d.entry.name, func() { c.p.proveSettled(covered) })
+	}
+	d.settle(o, d.consumer.covers(o), done)
+}
+
+// begin is passed over in confirm mode, which rules transactions out.
+func (c *client) begin() {
+	if c.transaction == nil && !c.Confirms {
+		c.conn.Begin()
+		c.transaction = &transaction{}
+	}
+}
+
+func (c *client) discharge(commit bool) {
+	t := c.transaction
+	if t == nil {
+		return
+	}
+	c.transaction = nil
+	if c.p.Channels {
+		c.transaction = &transaction{}
+	}
+	if commit {
+		c.conn.Discharge(true, c.ask(commits, "commit", c.p.commit(t)))
+	} else {
+		c.p.rollBack(t)
+		c.conn.Discharge(false, c.ask(aborts, "rollback", func() {}))
+	}
+}
+
+func (c *client) disconnect() {
+	c.p.leave(c, true)
+	c.p.leaving++
+	c.conn.Disconnect(func() {
+		c.p.leaving--
+		for _, consumer := range c.consumers {
+			consumer.over = consumer.over || c.p.Stores
+		}
+	})
+}
+
+func (c *client) breakOff(reset bool) {
+	c.p.leave(c, false)
+	if reset {
+		c.conn.Socket().Reset()
+	} else {
+		c.conn.Socket().Cut()
+	}
+}

@@ -1,0 +1,129 @@
+package queues
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// draw returns a random walk, which may start with a plot.
+func (p *Protocol) draw(r *rand.Rand, t *specs.Target) history.History {
+	w := &walk{
+		r: r, online: map[string]bool{}, open: map[string]bool{}, hurried: r.IntN(3) == 0, routes: p.has(binds) && r.IntN(2) == 0, timed: p.has("ttl") && r.IntN(12) == 0,
+		names: []string{"ann", "bob", "cat", "dan"}[:2+r.IntN(3)], queues: []string{"", "", "queue=b"}[:2+r.IntN(2)],
+	}
+	if r.IntN(4) == 0 {
+		plot := history.Pick(r, p.plots()...)
+		// Few histories may wait for a timer, as they take a hundred times as long.
+		if h := p.history(plot, history.Choose(r, plot.dimensions)); h.Waiting() == 0 || r.IntN(4) == 0 {
+			w.History, w.names = h, h.Clients()
+		}
+	} else if p.has(declares) && r.IntN(3) == 0 {
+		w.Add("ann", connects)
+		w.Add("ann", declares, pick(w.timed, w.sometimes(2, "ttl=1"), ""), w.sometimes(3, "limit="+history.Pick(r, "1", "3")), history.Pick(r, "", "dead-letters", "dead-letters"))
+		w.deadLetters = true
+	}
+	for length := len(w.History)/2 + 24 + r.IntN(12); len(w.History) < length; {
+		w.step()
+	}
+	return without(w.History, func(word string) bool {
+		feature := p.Features[word]
+		return p.lacks(word) || feature != nil && (!p.extends(t) || t.Facts[feature.Key] == "false" || t.Values[feature.Key] == "false")
+	})
+}
+
+// walk uses few names and queues, so that its steps often meet.
+type walk struct {
+	history.History
+	r                          *rand.Rand
+	hurried                    bool // many of its steps overlap
+	routes, deadLetters, timed bool
+	names, queues              []string
+	online, open               map[string]bool // who is connected, and who has begun a transaction
+}
+
+func (w *walk) sometimes(times int, option string) string {
+	return history.Sometimes(w.r, times, option)
+}
+
+func (w *walk) step() {
+	r := w.r
+	name, queue := history.Pick(r, w.names...), history.Pick(r, w.queues...)
+	source := pick(w.deadLetters && r.IntN(4) == 0, "queue=a"+deadSuffix, queue)
+	some := w.sometimes(2, "count="+history.Pick(r, "1", "2", "3")) + " " + w.sometimes(3, "newest")
+	add := func(verb string, options ...string) {
+		w.Add(name, verb, append(options, pick(w.hurried, w.sometimes(2, history.Meanwhile), ""))...)
+	}
+	switch n := r.IntN(100); {
+	case !w.online[name]:
+		w.online[name] = true
+		add(connects, w.sometimes(2, "prefetch="+history.Pick(r, "1", "2", "3")), w.sometimes(3, "confirms"))
+		if r.IntN(2) == 0 {
+			add(withholds)
+		}
+	case w.routes && r.IntN(6) == 0:
+		w.bind(name, queue)
+	case w.timed && r.IntN(20) == 0:
+		w.Add(name, history.Waits, "seconds=3")
+	case w.open[name] && r.IntN(5) == 0:
+		w.open[name] = false
+		add(history.Pick(r, commits, commits, aborts))
+	case n < 18:
+		add(subscribes, source, history.Pick(r, "", "", "auto", "cumulative", "cumulative"))
+	case n < 23:
+		add(unsubscribes, source)
+	case n < 50:
+		add(publishes, w.publishOptions(queue)...)
+	case n < 53:
+		add(withholds)
+	case n < 62:
+		add(acknowledges, some)
+	case n < 70:
+		add(rejects, some, w.sometimes(2, "discard"))
+	case n < 81:
+		w.open[name] = true
+		add(begins)
+	case n < 84:
+		add(commits)
+	case n < 89:
+		add(gets, source, w.sometimes(4, "auto"))
+	case n < 91:
+		add(recovers)
+	case n < 93:
+		add(purges, queue)
+	default:
+		w.online[name] = false
+		add(history.Pick(r, disconnects, disconnects, isCut, isReset))
+	}
+}
+
+// bind adds a binding, or removes one that an earlier step made.
+func (w *walk) bind(name, queue string) {
+	made := slices.DeleteFunc(slices.Clone(w.History), func(s history.Step) bool { return s.Verb != binds })
+	if len(made) > 0 && w.r.IntN(3) == 0 {
+		w.History = append(w.History, history.Step{Client: name, Verb: unbinds, Options: slices.Clone(history.Pick(w.r, made...).Options)})
+		return
+	}
+	exchange, key := w.exchange(), history.Pick(w.r, "x", "x.y")
+	if exchange == "exchange=topic" {
+		key = history.Pick(w.r, "x", "x.y", "*", "#", "x.*", "x.#", "#.y", "*.*", "x.#.y", "#.#")
+	}
+	w.Add(name, binds, queue, exchange, "key="+key)
+}
+
+func (w *walk) exchange() string {
+	return "exchange=" + history.Pick(w.r, "direct", "fanout", "topic", "topic")
+}
+
+func (w *walk) publishOptions(queue string) []string {
+	r := w.r
+	if w.routes && r.IntN(3) > 0 {
+		queue = w.exchange() + " key=" + history.Pick(r, "x", "x", "x.y", "x.y", "y", "x.z.y")
+	}
+	return []string{
+		queue, w.sometimes(2, "count="+history.Pick(r, "2", "3", "5")), w.sometimes(4, "header"), w.sometimes(4, "durable"), w.sometimes(8, "presettled"),
+		w.sometimes(15, "length="+history.Pick(r, "255", "256", "3000", "9000")), pick(w.timed, w.sometimes(3, "ttl="+history.Pick(r, "1", "600")), ""),
+	}
+}

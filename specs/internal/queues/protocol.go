@@ -1,0 +1,167 @@
+// Package queues has the histories of the protocols whose brokers keep queues: their words, their player, the fixed
+// set, the generator, and the checker that accounts for each message. A suite adds what its standard promises, and a
+// [Broker] that turns steps into packets.
+//
+// The checker shares no logic with a broker. What we send makes an outcome possible, and only its answer makes it certain.
+package queues
+
+import (
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// Protocol is what one standard has and promises.
+type Protocol struct {
+	// Words are the verbs and options that it has beyond those of every protocol, with spaces between them.
+	Words string
+	// Features are the features that some of those words need.
+	Features map[string]*specs.Setting
+	// Dialect, if set, is the only dialect that has those features.
+	Dialect string
+	Rules   Rules
+
+	// Stores is set if a queue has to keep a message while it has no consumer.
+	Stores bool
+	// Channels is set if deliveries and transactions belong to a channel. A delivery then outlasts its consumer and a
+	// rollback, a cumulative acknowledgement covers every consumer, and each transaction is followed by another.
+	Channels bool
+	// SilentSettlement is set if nothing answers an acknowledgement, so that an orderly close is its only proof.
+	// Acknowledgements then stay outside transactions.
+	SilentSettlement bool
+	// RetriesDiscarded is set if a message that was rejected for good may come again with the mark of a failed delivery.
+	RetriesDiscarded bool
+
+	// Open starts a history. It sees to it that whatever the history makes is removed.
+	Open func(*specs.Session) Broker
+}
+
+// Rules are requirement ids. Where one is "", the standard allows either outcome.
+type Rules struct {
+	// A message must come:
+	Delivered string // when it was published to a queue
+	Committed string // when its transaction was committed
+	Atomic    string // when another of its transaction has come
+	Requeued  string // when its consumer went without settling it
+	Rejected  string // when its consumer gave it back
+	Recovered string // when its consumer asked for it again
+	Fetched   string // when a get asks for it
+
+	// A message must not come:
+	Held         string // while a consumer holds it
+	RejectsOne   string // while a consumer holds it that has rejected another
+	RolledBack   string // while a consumer holds it whose acknowledgement was rolled back
+	Acknowledged string // after its acknowledgement
+	Cumulative   string // after the cumulative acknowledgement of a later one
+	Automatic    string // after a delivery that needed no acknowledgement
+	Discarded    string // after a rejection for good
+	Uncommitted  string // before its transaction is committed
+	Aborted      string // after its transaction was rolled back
+	Abandoned    string // after its transaction's connection ended
+	Unsubscribed string // to a consumer that has ended
+	Prefetch     string // to a consumer whose window is full
+	Purged       string
+	Expired      string
+	Overflowed   string // after a length limit pushed it out
+	Unbound      string // through a binding that was removed
+	Stray        string // from a queue to which it was not sent
+
+	// Routed has the rule of each type of exchange, and DeadLetter that of a dead-letter queue. They hold both ways.
+	Routed     map[string]string
+	DeadLetter string
+
+	// A message must come as it was sent:
+	Body, Header, Route, Order string
+	NotFirst                   string // one that has been delivered does not claim to be new
+	NotAgain                   string // one that has not does not claim that a delivery has failed
+	NotCounted                 string // nor does one that was only given back
+
+	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, and for "confirms".
+	Answered string
+	Answers  map[string]string
+}
+
+// Broker is the target, as one history sees it. Its methods wait for their answers.
+type Broker interface {
+	// Declare makes a queue, and its dead-letter queue if it has one.
+	Declare(Declaration)
+	Connect(client string, options Options) Connection
+}
+
+// Declaration describes a queue.
+type Declaration struct {
+	Name string
+	// TTL is in seconds, and Limit in messages. 0 is none.
+	TTL, Limit  int
+	DeadLetters string
+}
+
+// Options are those of a connection.
+type Options struct {
+	Prefetch int
+	Confirms bool
+}
+
+// Connection is a client's connection. A method that takes done does not wait: it calls done when the answer comes.
+// Within a transaction, Publish and [Arrival.Settle] are given a nil done.
+type Connection interface {
+	Subscribe(c *Consumer, done func())
+	Unsubscribe(c *Consumer, done func())
+	Publish(m *Message, done func(Proof))
+	Begin()
+	Discharge(commit bool, done func())
+	Disconnect(done func())
+	Socket() *netem.Conn
+	// Trouble words how the broker has refused or dropped the connection, or is "".
+	Trouble() string
+}
+
+// Router is a [Connection] of a protocol that has the verbs binds, purges, gets and recovers.
+type Router interface {
+	Bind(b Binding, bound bool, done func())
+	Purge(queue string, done func())
+	// Get calls done after it has given the consumer any message.
+	Get(c *Consumer, done func())
+	Recover(done func())
+}
+
+// Binding joins a queue to the history's exchange of one type.
+type Binding struct{ Queue, Exchange, Key string }
+
+// Proof is what the answer to a publication shows.
+type Proof int
+
+// The proofs.
+const (
+	Unproven  Proof = iota // the broker need not keep it
+	Refused                // the broker has turned it down
+	Read                   // the broker has answered a later request
+	Confirmed              // the broker has taken it on
+)
+
+// Outcome is what a consumer decides about a delivery.
+type Outcome int
+
+// The outcomes.
+const (
+	Accept Outcome = iota
+	Requeue
+	Discard
+)
+
+// Arrival is a message as it reaches a consumer.
+type Arrival struct {
+	Body          []byte
+	Header        string
+	Exchange, Key string
+	// First is its claim that nobody has had it, and Again that a delivery of it has failed. It may claim neither.
+	First, Again bool
+	// Settle is nil if it needs no acknowledgement. It must not wait.
+	Settle func(o Outcome, cumulative bool, done func())
+}
+
+// Histories returns what `explore` and `replay` need.
+func (p *Protocol) Histories() *specs.Histories {
+	play := func(s *specs.Session, h history.History) { newPlayer(s, p).play(h) }
+	return &specs.Histories{Vocabulary: p.vocabulary(), Cites: p.Rules.Delivered, Draw: p.draw, Play: play}
+}

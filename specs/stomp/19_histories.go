@@ -1,0 +1,191 @@
+package stomp
+
+import (
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
+)
+
+// Most bugs need two features at once, or a third step. These specs cross each path of a message with everything else.
+var _ = describe("Histories", func() {
+	dsl.Histories(promises(stomp.Version(dsl.Suite().Version)).Fixed())
+})
+
+// promises returns what a version says of messages. It promises no order and no storage, and redelivery is owed only if the profile claims it.
+func promises(v stomp.Version) *queues.Protocol {
+	p := &queues.Protocol{
+		Rules: queues.Rules{
+			Delivered: "STOMP-subscribe-2", Stray: "STOMP-subscribe-2", Unsubscribed: "STOMP-unsubscribe-3",
+			Committed: "STOMP-commit-3", Atomic: "STOMP-begin-2", Uncommitted: "STOMP-begin-2", Aborted: "STOMP-abort-3",
+			Acknowledged: "STOMP-ack-3", Requeued: "STOMP-ack-3", Automatic: "STOMP-subscribe-ack-2", Body: "STOMP-message-7", Answered: "STOMP-header-receipt-1",
+		},
+		Open: func(s *specs.Session) queues.Broker { return &historyBroker{newSession(s), map[string]queue{}} },
+	}
+	// 1.0 does not say whether an ACK covers earlier messages, so its clients acknowledge each one, in order.
+	if v != stomp.V10 {
+		p.Words = "rejects cumulative newest"
+		r := &p.Rules
+		r.Cumulative, r.RejectsOne, r.Abandoned, r.Header = "STOMP-subscribe-ack-4", "STOMP-nack-3", "STOMP-begin-4", "STOMP-send-2"
+	}
+	return p
+}
+
+// historyBroker is the broker as one history sees it.
+type historyBroker struct {
+	s      *session
+	queues map[string]queue
+}
+
+// Declare keeps a queue of RabbitMQ's from going with its last subscriber, by one more whose window is full.
+func (b *historyBroker) Declare(d queues.Declaration) {
+	q := b.s.queue()
+	if slices.Contains(q.headers, "auto-delete") {
+		keeper := b.s.login("keeper of " + d.Name)
+		keeper.prepare(q.subscribeFrame("0", stomp.HeaderAck, stomp.AckClient, "prefetch-count", "1"))
+		route{q, keeper, keeper}.deliver("kept")
+	}
+	b.queues[d.Name] = q
+}
+
+func (b *historyBroker) Connect(name string, _ queues.Options) queues.Connection {
+	c := &historyClient{historyBroker: b, peer: b.s.login(name), receipts: map[string]func(){}}
+	c.peer.Intercept = c.receive
+	return c
+}
+
+// historyClient takes a history's steps on one connection.
+type historyClient struct {
+	*historyBroker
+	peer        *peer
+	consumers   []*queues.Consumer
+	receipts    map[string]func()
+	transaction string
+}
+
+const historyHeader = "drill"
+
+// send sends a frame. If done is set, it asks for a receipt.
+func (c *historyClient) send(f stomp.Frame, done func()) {
+	if done == nil {
+		c.peer.send(f)
+	} else {
+		c.receipts[c.peer.sendForReceipt(f)] = done
+	}
+}
+
+// sendAndProve is send for a frame that must have had its effect. In 1.0, its own RECEIPT says only that it came.
+func (c *historyClient) sendAndProve(f stomp.Frame, done func()) {
+	if done == nil || c.s.version != stomp.V10 {
+		c.send(f, done)
+		return
+	}
+	id := c.s.newID("t")
+	c.peer.send(f, begin(id))
+	c.send(abort(id), done)
+}
+
+func (c *historyClient) within(f stomp.Frame) stomp.Frame {
+	if c.transaction != "" {
+		return f.With(stomp.HeaderTransaction, c.transaction)
+	}
+	return f
+}
+
+func (c *historyClient) receive(f stomp.Frame) bool {
+	if done := c.receipts[f.Get(stomp.HeaderReceiptID)]; f.Command == stomp.Receipt && done != nil {
+		delete(c.receipts, f.Get(stomp.HeaderReceiptID))
+		done()
+	}
+	if f.Command == stomp.Message {
+		c.deliver(f)
+	}
+	return f.Command != stomp.Error
+}
+
+// deliver gives a MESSAGE to its subscription. The monitor reports one that has none.
+func (c *historyClient) deliver(f stomp.Frame) {
+	id, named := f.Lookup(stomp.HeaderSubscription)
+	for _, consumer := range slices.Backward(c.consumers) {
+		if named && consumer.ID != id || !named && c.queues[consumer.Queue].name != f.Get(stomp.HeaderDestination) {
+			continue
+		}
+		a := queues.Arrival{Body: f.Body, Header: f.Get(historyHeader)}
+		if !consumer.Auto {
+			a.Settle = func(o queues.Outcome, _ bool, done func()) {
+				command := stomp.Ack
+				if o != queues.Accept {
+					command = stomp.Nack
+				}
+				c.sendAndProve(c.within(c.s.version.Acknowledge(command, f)), done)
+			}
+		}
+		consumer.Receive(a)
+		return
+	}
+}
+
+func (c *historyClient) Subscribe(consumer *queues.Consumer, done func()) {
+	mode := stomp.AckIndividual
+	if consumer.Auto {
+		mode = stomp.AckAuto
+	} else if consumer.Cumulative || c.s.version == stomp.V10 {
+		mode = stomp.AckClient
+	}
+	consumer.Forfeits = !c.s.Values.On(redelivery)
+	c.consumers = append(c.consumers, consumer)
+	c.sendAndProve(c.queues[consumer.Queue].subscribeFrame(consumer.ID, stomp.HeaderAck, mode), done)
+}
+
+func (c *historyClient) Unsubscribe(consumer *queues.Consumer, done func()) {
+	c.sendAndProve(stomp.New(stomp.Unsubscribe, stomp.HeaderID, consumer.ID), done)
+}
+
+func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
+	f := c.within(c.queues[m.Key].sendFrame(string(m.Body)))
+	if m.Header != "" {
+		f = f.With(historyHeader, m.Header)
+	}
+	if done == nil {
+		c.send(f, nil)
+	} else if c.s.version == stomp.V10 {
+		c.send(f, func() { done(queues.Read) })
+	} else {
+		c.send(f, func() { done(queues.Confirmed) })
+	}
+}
+
+func (c *historyClient) Begin() {
+	c.transaction = c.s.newID("t")
+	c.send(begin(c.transaction), nil)
+}
+
+func (c *historyClient) Discharge(commits bool, done func()) {
+	f := abort(c.transaction)
+	if commits {
+		f = commit(c.transaction)
+	}
+	c.transaction = ""
+	c.sendAndProve(f, done)
+}
+
+func (c *historyClient) Disconnect(done func()) {
+	c.send(stomp.New(stomp.Disconnect), func() {
+		c.peer.Close()
+		done()
+	})
+}
+
+func (c *historyClient) Socket() *netem.Conn { return c.peer.Conn }
+
+func (c *historyClient) Trouble() string {
+	if len(c.peer.Waiting) > 0 {
+		return c.peer.seen(c.peer.Waiting[0].Packet)
+	}
+	if c.peer.Ended() {
+		return c.peer.Silence()
+	}
+	return ""
+}
