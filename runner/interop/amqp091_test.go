@@ -53,7 +53,11 @@ func TestAMQP091RabbitMQ(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p := peer(t, c.peer)
-			amqp091Tidy(t, p, certify(t, "amqp091-"+c.name, c.minPass, "amqp://guest:guest@"+p.Addr("amqp")+c.query))
+			args := []string{"amqp://guest:guest@" + p.Addr("amqp") + c.query}
+			if c.name != "rabbitmq4" {
+				args = withoutHistories(args...)
+			}
+			amqp091Tidy(t, p, certify(t, "amqp091-"+c.name, c.minPass, args...))
 		})
 	}
 }
@@ -61,7 +65,7 @@ func TestAMQP091RabbitMQ(t *testing.T) {
 func TestAMQP091RabbitMQOverTLS(t *testing.T) {
 	p := peer(t, "rabbitmq4")
 	profile := writeFile(t, "profile.yaml", "tls: {ca: %s}\n", p.Path("ca.crt"))
-	certify(t, "amqp091-rabbitmq4", 241, "-p", profile, "amqps://guest:guest@"+p.Addr("amqps")+amqp091Only)
+	certify(t, "amqp091-rabbitmq4", 241, withoutHistories("-p", profile, "amqps://guest:guest@"+p.Addr("amqps")+amqp091Only)...)
 }
 
 // The specs that a URL alone cannot run: virtual hosts, and a restart.

@@ -166,8 +166,28 @@ func (q *queue) drain() []*entry {
 	return all
 }
 
+// The argument that limits a queue's length, and the reason of the dead letters that it makes.
+const (
+	maxLength  = "x-max-length"
+	overLength = "maxlen"
+)
+
+// trim drops the oldest ready messages of a queue that is over its length limit.
+func (q *queue) trim() {
+	b := q.host.broker
+	for !b.Format.Strict {
+		limit, ok := wire.Integer(q.Arguments.Get(maxLength))
+		if !ok || int64(q.count()) <= max(limit, 0) {
+			return
+		}
+		q.unpark()
+		b.parts.discard(q.take(q.ready[0]), overLength)
+	}
+}
+
 // dispatch delivers as much as the consumers have room for.
 func (q *queue) dispatch() {
+	defer q.trim()
 	parts := &q.host.broker.parts
 	for len(q.consumers) > 0 {
 		e := q.next(func(e *entry) bool {
@@ -222,8 +242,8 @@ func discard(e *entry, why string) {
 		return same
 	})
 	rejected := func(v wire.Value) bool { t, _ := v.(wire.Table); return t.Get("reason") == wire.LongString("rejected") }
-	if count > 1 && why == "expired" && !slices.ContainsFunc(deaths, rejected) {
-		return // a cycle of expiries, with no client in it, would never end
+	if count > 1 && why != "rejected" && !slices.ContainsFunc(deaths, rejected) {
+		return // a cycle with no client in it would never end
 	}
 	m := *e.heldMessage
 	m.Exchange, m.Properties.Expiration = x.Exchange, ""

@@ -11,7 +11,7 @@ import (
 
 var (
 	brokerQuirks = sim.NewQuirks(negotiationDefects, channelDefects, framingDefects, exchangeDefects, queueDefects,
-		redeclarationDefects, messageDefects, acknowledgementDefects, extensionDefects, brokerVariants)
+		redeclarationDefects, messageDefects, acknowledgementDefects, extensionDefects, combinationDefects, brokerVariants)
 	clientQuirks = sim.NewQuirks(clientDefects, clientVariants)
 )
 

@@ -33,6 +33,7 @@ var (
 	exchangeBindings = specs.Feature("exchange_bindings", "bindings from one exchange to another")
 	deadLettering    = specs.Feature("dead_lettering", "the queue argument x-dead-letter-exchange")
 	messageTTL       = specs.Feature("message_ttl", "the queue argument x-message-ttl and the expiration property")
+	lengthLimit      = specs.Feature("length_limit", "the queue argument x-max-length")
 	priorityQueues   = specs.Feature("priority_queues", "the queue argument x-max-priority")
 
 	secondHost = specs.Fixture("second_vhost", "", "another virtual host that our user may use")
@@ -52,10 +53,10 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: peers.Reference,
 	ReferenceProfile: `
 credentials: {username: drill, password: reference-secret}
-features: {authentication: true, dead_lettering: true, message_ttl: true, priority_queues: true}
+features: {authentication: true, dead_lettering: true, message_ttl: true, length_limit: true, priority_queues: true}
 fixtures: {second_vhost: second, denied_vhost: denied}`,
 	Settings: []*specs.Setting{
-		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, priorityQueues, secondHost, deniedHost,
+		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, lengthLimit, priorityQueues, secondHost, deniedHost,
 		deviceExchange, specs.KeepAliveGrace,
 	},
 	Actions: []specs.Action{
@@ -63,7 +64,7 @@ fixtures: {second_vhost: second, denied_vhost: denied}`,
 		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected"},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
-	Monitor: newMonitor, Watched: watched,
+	Monitor: newMonitor, Watched: watched, Histories: promises.Histories(),
 })
 
 var (
@@ -117,6 +118,7 @@ func (s *session) probe() {
 	s.hello()
 	if !s.format.Strict {
 		s.Has(messageTTL, s.channel().expires())
+		s.Has(lengthLimit, s.channel().limitsLength())
 		s.Has(deadLettering, len(s.channel().deadLetters()) > 0)
 		s.Has(priorityQueues, s.channel().prioritises(maxPriority))
 	}
