@@ -15,7 +15,11 @@ func TestAMQP10RabbitMQ(t *testing.T) {
 	}{{"rabbitmq3", "", 109}, {"rabbitmq4", "guest:guest@", 137}} {
 		t.Run(c.name, func(t *testing.T) {
 			p := peer(t, c.name)
-			r := certify(t, "amqp10-"+c.name, c.minPass, "amqp://"+c.user+p.Addr("amqp")+amqp10Only)
+			args := []string{"amqp://" + c.user + p.Addr("amqp") + amqp10Only}
+			if c.name == "rabbitmq3" {
+				args = withoutHistories(args...)
+			}
+			r := certify(t, "amqp10-"+c.name, c.minPass, args...)
 
 			// Other tests use the same broker, so only this run's prefix counts.
 			var prefix string
@@ -42,7 +46,7 @@ func TestAMQP10RabbitMQKeepsDurableMessages(t *testing.T) {
 
 func TestAMQP10Proton(t *testing.T) {
 	t.Parallel()
-	certify(t, "amqp10-proton", 108, peer(t, "proton").URL("amqp")+amqp10Only)
+	certify(t, "amqp10-proton", 108, withoutHistories(peer(t, "proton").URL("amqp")+amqp10Only)...)
 }
 
 func TestAMQP10Serve(t *testing.T) {

@@ -13,7 +13,8 @@ var (
 func register(q registry) {
 	for _, group := range []func(registry){
 		headerDefects, openingDefects, idleDefects, sessionDefects, writingDefects, terminusDefects, readingDefects,
-		attachDefects, creditDefects, transferDefects, resumeDefects, messageDefects, messageHeaderDefects, nodeDefects, transactionDefects, variants,
+		attachDefects, creditDefects, transferDefects, resumeDefects, messageDefects, messageHeaderDefects, nodeDefects, transactionDefects,
+		combinationDefects, variants,
 	} {
 		group(q)
 	}

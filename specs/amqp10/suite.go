@@ -56,7 +56,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: transaction, Help: "publish a message in a transaction"},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
-	Monitor: newMonitor, Watched: watched(),
+	Monitor: newMonitor, Watched: watched(), Histories: promises.Histories(),
 })
 
 var (

@@ -33,7 +33,9 @@ func (s *session) cleanUp() {
 		s.deleteQueues()
 	case s.sent:
 		last.listen(s.Quiet())
-		s.empty(s.queue())
+		for _, address := range s.addresses {
+			s.empty(address)
+		}
 	}
 }
 

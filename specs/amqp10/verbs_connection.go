@@ -40,6 +40,7 @@ type departures struct {
 	// holdsBack keeps packets from the reference peer until release, as if they were still on their way.
 	holdsBack  func(wire.Packet) bool
 	numberFrom uint32
+	label      string
 	faults     []*netem.Fault
 }
 
@@ -56,6 +57,7 @@ func holdingBack(match func(wire.Packet) bool) option {
 	return func(d *departures) { d.holdsBack = match }
 }
 func numberingFrom(first uint32) option   { return func(d *departures) { d.numberFrom = first } }
+func labelled(label string) option        { return func(d *departures) { d.label = label } }
 func under(faults ...*netem.Fault) option { return func(d *departures) { d.faults = faults } }
 
 func idleTimeOut(d time.Duration) option {
@@ -89,7 +91,7 @@ func (s *session) dial(options ...option) *peer {
 		p.hand(packet)
 		return false
 	}
-	label := fmt.Sprint("connection ", len(s.peers)+1)
+	label := cmp.Or(p.label, fmt.Sprint("connection ", len(s.peers)+1))
 	if !s.ofClient() {
 		p.Dial(label, p.faults...)
 	} else if !p.Accept(label, s.Initiative(), p.faults...) {

@@ -1,0 +1,69 @@
+package queues_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/amqp091"
+	"github.com/mqdrill/mqdrill/specs/amqp10"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+	"github.com/mqdrill/mqdrill/specs/stomp"
+)
+
+// job plays steps, as a user would write them, against the reference.
+func job(t *testing.T, suite *specs.Suite, steps []string) specs.Job {
+	t.Helper()
+	h, err := suite.Histories.Vocabulary.Parse(steps)
+	if err != nil {
+		t.Fatal(err)
+	}
+	spec := &specs.Spec{Suite: suite, ID: suite.Name, Side: codec.Server, Body: func(s *specs.Session) { suite.Histories.Play(s, h) }}
+	return specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1}
+}
+
+func TestRandomHistoriesPassTheReference(t *testing.T) {
+	t.Parallel()
+	lossy, _ := netem.ParseLink("lossy")
+	for _, suite := range []*specs.Suite{stomp.Suite10, stomp.Suite12, amqp091.Suite, amqp10.Suite} {
+		target := job(t, suite, []string{"ann connects"}).Target
+		for seed := range uint64(60) {
+			steps := suite.Histories.Draw(rand.New(rand.NewPCG(1, seed)), target).Lines()
+			j := job(t, suite, steps)
+			if seed%2 == 0 {
+				j.Link = lossy
+			}
+			if o := j.Run(t.Context()); o.Verdict != reports.Pass || len(o.Failures) > 0 || o.CleanUpErr != nil {
+				t.Errorf("%s\n%s", spectest.Explain(o), strings.Join(steps, "\n"))
+			}
+		}
+	}
+}
+
+func TestAVerdictHasItsRequirementAndImpact(t *testing.T) {
+	t.Parallel()
+	const holds = "ann connects, ann withholds, ann subscribes, ann publishes count=2, "
+	for _, c := range []struct {
+		suite               *specs.Suite
+		defect, steps, rule string
+		impact              reports.Impact
+	}{
+		{amqp091.Suite, "cancel-forgets-deliveries", holds + "ann unsubscribes, ann is-cut", "AMQP091-4.5-1", reports.Loss},
+		{amqp091.Suite, "commit-forgets-acks", holds + "ann begins, ann publishes, ann acknowledges, ann commits", "basic.10", reports.Corruption},
+		{amqp091.Suite, "never-expires", "ann connects, ann publishes ttl=1, ann waits seconds=3", "extension.ttl", reports.Leak},
+		{amqp10.Suite, "accepts-earlier-too", holds + "ann acknowledges newest, ann disconnects", "AMQP10-3.3-2", reports.Loss},
+		{stomp.Suite12, "abort-keeps-buffer", holds + "ann begins, ann publishes, ann aborts, ann begins, ann commits", "STOMP-abort-3", reports.Leak},
+	} {
+		j := job(t, c.suite, strings.Split(c.steps, ", "))
+		j.Quirks = []string{c.defect}
+		o := j.Run(t.Context())
+		if !slices.ContainsFunc(o.Failures, func(f reports.Failure) bool { return f.Requirement == c.rule && f.Impact == c.impact }) {
+			t.Errorf("under %s, want %s as %s; got %s", c.defect, c.rule, c.impact, spectest.Explain(o))
+		}
+	}
+}
