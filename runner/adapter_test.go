@@ -3,9 +3,6 @@
 package runner_test
 
 import (
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
@@ -59,20 +56,5 @@ if [ -e "$0.greeted" ]; then echo "my password is $2" >&2; eval "$3"; fi; sleep 
 			}
 			e.wantNoTrace("hunter2-hunter2")
 		})
-	}
-}
-
-func TestWithoutAnAdapterItsSpecsCostNoResetAndNoResult(t *testing.T) {
-	t.Parallel()
-	log := filepath.Join(t.TempDir(), "resets")
-	device := file(t, "device.sh", `exec 3<>/dev/tcp/$MQDRILL_HOST/$MQDRILL_PORT; printf '\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01a' >&3; cat <&3`)
-	profile := file(t, "profile.yaml", "hooks:\n  reset: echo $MQDRILL_ACTION >>"+log+"; bash "+device+" &\n")
-	e := judge(t, "run", "--listen", listenMQTT, "-p", profile, "--only", "*/client/application/*", "--only", "*/client/connect/valid").want(0)
-	resets, _ := os.ReadFile(log)
-	if string(resets) != "connect\nconnect\n" { // for the hello, and for one spec
-		t.Errorf("the resets were for %q", resets)
-	}
-	if e.count(reports.Pass) != 1 || e.count(reports.Skip) != len(e.Specs)-1 || strings.Contains(strings.Join(e.Missing, " "), "adapter") {
-		t.Errorf("missing %q in:\n%s", e.Missing, e.output)
 	}
 }

@@ -80,10 +80,20 @@ func (g *gate) begin(profile *specs.Profile) (*reports.Report, error) {
 	if err := g.prepare(); err != nil {
 		return nil, err
 	}
+	return g.newReport(profile), nil
+}
+
+func (g *gate) newReport(profile *specs.Profile) *reports.Report {
 	return &reports.Report{
 		Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
 		Product: reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
-	}, nil
+	}
+}
+
+// saveSoFar writes report.json alone, for a run that may not reach its end.
+func (g *gate) saveSoFar(r *reports.Report) error {
+	r.Conclude()
+	return reports.WriteFile(filepath.Join(g.out, reports.JSONFile), r.WriteJSON)
 }
 
 func writable(dir string, create bool) (err error) {

@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 
@@ -51,6 +52,8 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&o.Only, "only", nil, "run only the specs whose id, requirement or test case matches `GLOB`")
 	flags.StringArrayVar(&o.Skip, "skip", nil, "leave out the specs that match `GLOB`")
 	flags.BoolVar(&o.AllCaptures, "captures", false, "write a capture of every spec, not only of those that went wrong")
+	plan := flags.Bool("plan", false, "print what would run, what it needs and how long it takes, and stop")
+	resume := flags.Bool("resume", false, "go on from the report in --out")
 	gate, loadProfile, link, seed := gateFlags(cmd), startFlag(cmd), netFlag(cmd), seedFlag(cmd)
 	wait, shard, limit := waitFlag(cmd), shardFlag(cmd), timeoutFlag(cmd)
 	parallel := parallelFlag(cmd, "how many specs run at once; by default, what suits the target")
@@ -66,16 +69,27 @@ func runCommand() *cobra.Command {
 		if err := a.resolve(&o); err != nil {
 			return err
 		}
-		report, err := gate.begin(a.profile)
-		if err != nil {
-			return err
+		if *resume {
+			if o.Earlier, err = reports.Load(filepath.Join(gate.out, reports.JSONFile)); err != nil {
+				return fmt.Errorf("--resume needs an earlier run's report in --out: %w", err)
+			}
 		}
+		report := gate.newReport(a.profile)
 		report.Seed, report.Net = *seed, link.Spec
 		progress := &progress{out: cmd.OutOrStdout(), form: gate.terminal()}
 		o.Seed, o.Link, o.Wait, o.Shard, o.Parallel, o.Captures, o.Progress = *seed, link.Link, *wait, *shard, *parallel, gate.out, progress
 
 		ctx, cancel := limit()
 		defer cancel()
+		if *plan {
+			return certify.Preview(ctx, o, report, cmd.OutOrStdout())
+		}
+		if err := gate.prepare(); err != nil {
+			return err
+		}
+		if a.listen != "" {
+			o.Save = gate.saveSoFar
+		}
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), runMemory)))
 		err = certify.Run(ctx, o, report)
 		progress.stop()

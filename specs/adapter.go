@@ -149,7 +149,7 @@ func (d *device) lastWords() string {
 		return "it is silent"
 	}
 	if status := d.process.Status(); status != "" {
-		return strings.TrimSuffix("it ended with "+status+": "+d.process.Output.String(), ": ")
+		return strings.TrimSuffix("it ended with "+status+": "+d.process.Output.Exception(), ": ")
 	}
 	return "it is still running; does it flush its standard output after each line?"
 }
@@ -163,7 +163,7 @@ func (s *Session) judgeAdapter() {
 		s.out.Trouble = None
 	case app.hello == nil || dev.process == nil || dev.process.Status() == "":
 	case dev.process.Failed():
-		dev.crash = "the adapter ended with " + dev.process.Status() + ": " + dev.process.Output.String()
+		dev.crash = "the adapter ended with " + dev.process.Status() + ": " + dev.process.Output.Exception()
 	default:
 		s.out.Doubt("the adapter exited in the middle of the spec; it must run until it is ended")
 	}

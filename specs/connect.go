@@ -160,6 +160,7 @@ func (s *Session) listen(e netem.Endpoint, accept func(*netem.Conn)) netem.Liste
 
 // CanRestart skips the spec unless the target can be restarted. Call it before setting anything up.
 func (s *Session) CanRestart() {
+	s.out.course.needs = append(s.out.course.needs, "hooks.restart or --start")
 	if !s.job.Spec.Exclusive {
 		panic("specs: a spec that restarts the target must be Alone")
 	}

@@ -177,8 +177,8 @@ func (d *device) take(label string, handler func(*netem.Conn) netem.Handler) *ne
 	return a.conn
 }
 
-// Lacks says why a client spec can only be skipped, whatever the device does. It returns "" if the spec can run.
-func (t *Target) Lacks(spec *Spec) string {
+// lacks says why a client spec can only be skipped, whatever the device does. It returns "" if the spec can run.
+func (t *Target) lacks(spec *Spec) string {
 	if spec.Side != codec.Client || t.Reference && t.Adapter == "" {
 		return ""
 	}
@@ -195,7 +195,7 @@ func (t *Target) Lacks(spec *Spec) string {
 func (s *Session) startDevice() {
 	t, dev, action := s.Target, &s.device, s.Target.Suite.action(s.job.Spec.Action)
 	dev.started = true
-	if why := t.Lacks(s.job.Spec); why != "" {
+	if why := t.lacks(s.job.Spec); why != "" {
 		s.Skip("%s", why)
 	}
 	command := cmp.Or(t.Profile.Actions[action.Name].Text, t.Exec)
@@ -322,7 +322,7 @@ func (d *device) describe() string {
 	if d.process == nil || !d.process.Failed() {
 		return ""
 	}
-	return fmt.Sprintf("the client ended with %s: %s", d.process.Status(), d.process.Output.String())
+	return fmt.Sprintf("the client ended with %s: %s", d.process.Status(), d.process.Output.Exception())
 }
 
 // noteCrash looks at how a command ended. A client that dies closes its connections a moment before we are told of its death.

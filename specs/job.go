@@ -89,6 +89,10 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		if j.Target.Reference && j.Target.Side == codec.Server {
 			s.reference.startServer(s)
 		}
+		if j.Target.Physical() && j.Waits != nil {
+			learn := s.spareDevice()
+			defer learn()
+		}
 		j.Spec.Body(s)
 		s.checkFaults()
 	})

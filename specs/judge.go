@@ -67,8 +67,10 @@ func (s *Session) end(v reports.Verdict, t Trouble, format string, args []any) {
 // Need returns a fixture, or skips the spec if the profile does not give or permit it.
 func (s *Session) Need(fixture *Setting) string {
 	value := s.Values.Text(fixture)
+	s.out.course.needs = append(s.out.course.needs, fmt.Sprint(fixture.Section, ".", fixture.Key))
 	if value == "" || value == "false" && fixture.Parse != nil {
-		s.Skip("set %s.%s in a profile: %s", fixture.Section, fixture.Key, fixture.Help)
+		s.out.course.declined = true
+		s.Skip("%s", lacking(fixture))
 	}
 	return value
 }
@@ -77,6 +79,7 @@ func (s *Session) Need(fixture *Setting) string {
 func (s *Session) Uses(feature *Setting) {
 	s.out.uses = append(s.out.uses, feature)
 	if s.Values.Text(feature) == "false" {
+		s.out.course.declined = true
 		s.NA("the profile disclaims %s", feature.Key)
 	}
 	if s.Fact(feature.Key) == "false" {

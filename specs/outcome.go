@@ -47,6 +47,7 @@ type Outcome struct {
 	// CleanUpErr says why the clean-up failed.
 	CleanUpErr error
 
+	course course
 	breaks map[int][]string
 	uses   []*Setting // the features that the spec needs
 }

@@ -15,6 +15,8 @@ import (
 type Waits struct {
 	mu    sync.Mutex
 	steps map[waitingStep]*waitRecord
+
+	habits habits
 }
 
 // waitingStep is a line that waits, and what we had last sent when it began to.

@@ -146,7 +146,7 @@ var _ = describe("4.3 What the application is told", func() {
 		qos := mqtt.QoS(qos)
 		prefix, answer := "client/application/qos"+itoa(qos), answerTo(qos)
 		publisher := func(id string) specs.Traits {
-			return cites(id).Does(actConnect).Adapted(adapter.Publish, adapter.Confirm)
+			return cites(id).Does(actSubscribe).Adapted(adapter.Publish, adapter.Confirm)
 		}
 
 		clientSpec(prefix+"/unacknowledged", "reports no success before the "+answer.String()+", nor when the connection ends without one", publisher(keeps), func(s *Session) {

@@ -2,6 +2,7 @@
 package shell
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -33,6 +34,17 @@ func (t *Tail) String() string {
 	const most = 400
 	text := t.all()
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text[max(len(text)-most, 0):], "")), " ")
+}
+
+// exception is how Python, Node and Java name the error that ends a program, amid its long trace.
+var exception = regexp.MustCompile(`(?m)^(Exception in thread |[\w.]*(Error|Exception)\b).*`)
+
+// Exception returns the last line that names an exception, or else [Tail.String].
+func (t *Tail) Exception() string {
+	if lines := exception.FindAllString(t.all(), -1); lines != nil {
+		return fmt.Sprintf("%.400s", strings.ToValidUTF8(lines[len(lines)-1], ""))
+	}
+	return t.String()
 }
 
 // fatalLine is how runtimes begin a report of a fault, which a long trace may follow.

@@ -11,7 +11,7 @@ function received (topic, payload, { properties: p = {} }) {
 
 const commands = {
   connect (c, answer) {
-    const five = { protocolVersion: 5, properties: { sessionExpiryInterval: c.clean ? 0 : 300, topicAliasMaximum: 4 } }
+    const five = { protocolVersion: 5, topicAliasMaximum: 4, properties: { sessionExpiryInterval: c.clean ? 0 : 300, topicAliasMaximum: 4 } }
     const login = { clientId: c.client_id, username: c.username, password: c.password }
     client = mqtt.connect(c.url.replace('mqtt+', ''), { ...login, clean: c.clean, keepalive: c.keep_alive, ...(c.suite === 'mqtt5' && five) })
     client.on('connect', () => answer()).on('error', answer).on('message', received)

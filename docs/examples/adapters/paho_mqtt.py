@@ -1,6 +1,7 @@
 """An adapter for Eclipse Paho: mqdrill run --listen mqtt://127.0.0.1 --adapter 'python3 paho_mqtt.py'"""
 import base64, json, os, queue, sys, threading
 import paho.mqtt.client as mqtt
+from paho.mqtt.packettypes import PacketTypes
 
 work, calls = queue.Queue(), {}  # The main thread does all the work, so no answer overtakes its call.
 threading.excepthook = lambda e: (sys.excepthook(*e[:3]), os._exit(1))  # Paho's thread has died: that is a crash.
@@ -22,10 +23,11 @@ def connect(c):
     options = {}
     if c["suite"] == "mqtt5":
         client = mqtt.Client(client_id=c["client_id"], protocol=mqtt.MQTTv5)
-        options = {"clean_start": c["clean"], "properties": mqtt.Properties(mqtt.PacketTypes.CONNECT)}
+        options = {"clean_start": c["clean"], "properties": mqtt.Properties(PacketTypes.CONNECT)}
         options["properties"].SessionExpiryInterval = 0 if c["clean"] else 300
     else:
         client = mqtt.Client(client_id=c["client_id"], clean_session=c["clean"])
+    client.username_pw_set(c.get("username"), c.get("password"))
     client.on_connect = lambda _, __, flags, code, *rest: work.put(lambda: answer(c["id"], None if code == 0 else code))
     client.on_subscribe = lambda _, __, mid, codes, *rest: settle(mid, refusal(codes[0]))
     client.on_publish = lambda _, __, mid: settle(mid)

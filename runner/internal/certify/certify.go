@@ -24,6 +24,10 @@ type run struct {
 	prefix string
 	began  time.Time
 	tasks  []*task
+
+	// planned are all the tasks, and resumed those of them that have their result from an earlier run.
+	planned, resumed []*task
+	nextSave         time.Time
 }
 
 // Run runs the specs and fills in the report, which is complete as far as the
@@ -37,12 +41,20 @@ func Run(ctx context.Context, o Options, report *reports.Report) error {
 	if r.tasks, report.Filtered, err = o.plan(); err != nil {
 		return err
 	}
+	if err := r.resume(); err != nil {
+		return err
+	}
 	launch.With(ctx, r.needed(), r.Wait, report, func() { r.certify(ctx) })
+	if r.planned == nil && r.Earlier != nil { // the target never came up
+		r.sumUp(report, r.resumed)
+	}
 	return nil
 }
 
 func (r *run) certify(ctx context.Context) {
+	r.planned = slices.Clone(r.tasks)
 	r.greet(ctx)
+	r.setAside()
 	r.timeRoutes(ctx, r.needed())
 	if r.Shard.Count > 1 {
 		r.report.Shard = r.Shard
@@ -177,6 +189,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	if first {
 		r.Progress.Done(result)
 	}
+	r.save()
 }
 
 // CaptureFolder is where captures go, within the report's folder.
@@ -197,12 +210,7 @@ func (r *run) capture(t *task, o *specs.Outcome) string {
 
 // gather puts the results in the plan's order, and sums them up by requirement.
 func (r *run) gather() {
-	verdicts := map[string]map[string]reports.Verdict{}
-	for _, target := range r.report.Targets {
-		if target.Unspoken == "" {
-			verdicts[target.Suite] = map[string]reports.Verdict{}
-		}
-	}
+	r.Save = nil
 	for _, t := range r.tasks {
 		if t.result == nil {
 			o := &specs.Outcome{Spec: t.spec, Target: t.target, Verdict: reports.Skip, Message: "not run: the run ended early", Judged: map[string]reports.Verdict{}}
@@ -212,18 +220,42 @@ func (r *run) gather() {
 			r.Progress = silent{}
 			r.commit(t, o)
 		}
-		r.report.Specs = append(r.report.Specs, *t.result)
+	}
+	r.sumUp(r.report, r.reported())
+}
+
+// sumUp gives a report the results of some tasks, and the verdict of each requirement.
+func (r *run) sumUp(report *reports.Report, tasks []*task) {
+	verdicts := map[string]map[string]reports.Verdict{}
+	for _, target := range report.Targets {
+		if target.Unspoken == "" {
+			verdicts[target.Suite] = map[string]reports.Verdict{}
+		}
+	}
+	for _, t := range r.resumed {
+		verdicts[t.spec.Suite.Name] = map[string]reports.Verdict{}
+	}
+	if r.Earlier != nil {
+		for _, q := range r.Earlier.Requirements {
+			if q.Verdict.Judged() && verdicts[q.Suite] != nil {
+				verdicts[q.Suite][q.ID] = q.Verdict
+			}
+		}
+	}
+	report.Unmet = slices.Clone(report.Unmet)
+	for _, t := range tasks {
+		report.Specs = append(report.Specs, *t.result)
 		for id, v := range t.judged {
 			verdicts[t.spec.Suite.Name][id] = verdicts[t.spec.Suite.Name][id].Combine(v)
 		}
-		r.report.Unmet = append(r.report.Unmet, t.unmet...)
+		report.Unmet = append(report.Unmet, t.unmet...)
 	}
-	slices.Sort(r.report.Unmet)
-	r.report.Unmet = slices.Compact(r.report.Unmet)
+	slices.Sort(report.Unmet)
+	report.Unmet = slices.Compact(report.Unmet)
 	for _, suite := range specs.AllSuites() {
 		if v, ran := verdicts[suite.Name]; ran {
-			r.report.Requirements = append(r.report.Requirements, suite.Requirements(v)...)
+			report.Requirements = append(report.Requirements, suite.Requirements(v)...)
 		}
 	}
-	r.report.Stats.Cases = len(r.report.Specs)
+	report.Stats.Cases = len(report.Specs)
 }

@@ -40,6 +40,10 @@ type Options struct {
 	Captures string
 	// AllCaptures writes those of the others too.
 	AllCaptures bool
+	// Earlier, if set, is the report that the run goes on from.
+	Earlier *reports.Report
+	// Save, if set, is given the results as they come.
+	Save func(*reports.Report) error
 	// Progress, if set, is told how the run goes.
 	Progress Progress
 }
