@@ -25,7 +25,7 @@ func (p *reportPage) disrupted() *simulationPage {
 		}
 	}
 	page := &simulationPage{Tables: p.Tables(), Tiles: []tile{
-		{"Disruptions", words.Thousands(int64(p.Stats.Cases)), "of " + words.Count(d.Nodes, "node"), claim},
+		{"Disruptions", words.Thousands(int64(p.Stats.Cases)), "on " + words.Count(d.Nodes, "node"), claim},
 		{"Lost", words.Thousands(total.Lost), "of " + words.Thousands(total.Acknowledged) + " acknowledged", fmt.Sprintf("%s duplicated, %s out of order, %s of unknown outcome",
 			words.Thousands(total.Duplicated), words.Thousands(total.Reordered), words.Thousands(total.Unknown))},
 	}}

@@ -30,7 +30,7 @@ func (r *Report) claimHeadline() string {
 func (r *Report) disrupted() string {
 	d := r.Durability
 	total := d.Total()
-	return fmt.Sprintf("%s of %s in %s: %s of %s acknowledged messages lost", words.Count(r.Stats.Cases, "disruption"),
+	return fmt.Sprintf("%s on %s in %s: %s of %s acknowledged messages lost", words.Count(r.Stats.Cases, "disruption"),
 		words.Count(d.Nodes, "node"), words.Duration(r.DurationMS), words.Thousands(total.Lost), words.Thousands(total.Acknowledged))
 }
 
