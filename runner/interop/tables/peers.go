@@ -38,6 +38,8 @@ var peerNames = []struct{ part, name string }{
 	{"sparkplug-npm-client", "sparkplug-client 3.2.4"},
 	{"sparkplug-npm-host", "Our host script on sparkplug-payload"},
 	{"stomp-python", "stomp.py 8.0.0"},
+	{"mqtt-paho-python", "Paho Python 1.6.1"},
+	{"mqtt-js", "MQTT.js 4.3.8"},
 }
 
 // setUps puts the last word of a list's name into words, where it tells two runs of one peer apart.
