@@ -49,6 +49,7 @@ var setUps = map[string]string{
 	"proxy":        ", as a proxy",
 	"certificates": ", certificates only",
 	"newest":       ", newest protocols",
+	"adapter":      ", through an adapter",
 }
 
 // run is one kind of run against a peer.
