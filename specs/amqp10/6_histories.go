@@ -20,13 +20,13 @@ var _ = describe("6 Histories", func() {
 
 // promises are what the standard says of messages at a node. It promises no order. The monitor judges credit.
 var promises = &queues.Protocol{
-	Words: "rejects prefetch newest discard durable presettled ttl", Features: map[string]*specs.Setting{"begins": transactions},
+	Words: "rejects prefetch newest discard failed binary durable presettled ttl", Features: map[string]*specs.Setting{"begins": transactions},
 	Stores: true, SilentSettlement: true, RetriesDiscarded: true,
 	Rules: queues.Rules{
 		Delivered: "AMQP10-3.3-3", Stray: "AMQP10-3.3-3", Held: "AMQP10-3.3-1", RejectsOne: "AMQP10-3.3-1", Requeued: "AMQP10-3.3-2",
 		Acknowledged: "AMQP10-3.5.2-1", Rejected: "AMQP10-3.4.4-1", Discarded: "AMQP10-3.4.3-1",
 		Committed: posted, Atomic: posted, Uncommitted: posted, Aborted: posted, Abandoned: posted,
-		Expired: "AMQP10-3.2.1-7", Body: "AMQP10-3.2-1", Header: "AMQP10-3.2-1", NotFirst: "AMQP10-3.2.1-9", NotAgain: "AMQP10-3.2.1-10", NotCounted: "AMQP10-3.4.4-2",
+		Expired: "AMQP10-3.2.1-7", Body: "AMQP10-3.2-1", Header: "AMQP10-3.2-1", NotFirst: "AMQP10-3.2.1-9", NotAgain: "AMQP10-3.2.1-10", NotCounted: "AMQP10-3.4.4-2", Counted: "AMQP10-3.4.5-1",
 		Answered: "AMQP10-3.3-3", Answers: map[string]string{"subscribes": "AMQP10-2.6.3-1", "unsubscribes": "AMQP10-2.6.6-1", "commits": posted, "aborts": "AMQP10-4.3-3"},
 	},
 	Open: func(s *specs.Session) queues.Broker { return &historyBroker{newSession(s), map[string]string{}} },
@@ -116,7 +116,9 @@ func (c *historyClient) deliver(r *historyReceiver, d *delivery) {
 	if !d.Settled() {
 		r.unsettled++
 		a.Settle = func(o queues.Outcome, _ bool, _ func()) {
-			outcome := map[queues.Outcome]wire.State{queues.Accept: &wire.Accepted{}, queues.Requeue: &wire.Released{}, queues.Discard: &wire.Rejected{}}[o]
+			outcome := map[queues.Outcome]wire.State{
+				queues.Accept: &wire.Accepted{}, queues.Requeue: &wire.Released{}, queues.Fail: &wire.Modified{DeliveryFailed: true}, queues.Discard: &wire.Rejected{},
+			}[o]
 			if o != queues.Accept && !slices.Contains(r.source().Outcomes, outcome.Descriptor().Symbol()) {
 				c.s.NA("the source does not offer the outcome %s", showState(outcome))
 			}

@@ -137,6 +137,9 @@ func (c *client) newMessage(step history.Step) *Message {
 		m.Header = "of-" + m.name
 	}
 	body := bytes.NewBufferString(m.name + " " + c.p.Name(""))
+	if step.Has("binary") {
+		body.WriteString(" \x00\xff\xce\r\n")
+	}
 	for length := step.Int("length", 0); body.Len() < length; {
 		fmt.Fprintf(body, " %d", body.Len()) // which shows a part that is lost or moved
 		body.Truncate(min(body.Len(), length))

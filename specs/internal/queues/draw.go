@@ -81,7 +81,7 @@ func (w *walk) step() {
 	case n < 62:
 		add(acknowledges, some)
 	case n < 70:
-		add(rejects, some, w.sometimes(2, "discard"))
+		add(rejects, some, history.Pick(r, "", "failed", "discard", "discard"))
 	case n < 81:
 		w.open[name] = true
 		add(begins)
@@ -124,6 +124,6 @@ func (w *walk) publishOptions(queue string) []string {
 	}
 	return []string{
 		queue, w.sometimes(2, "count="+history.Pick(r, "2", "3", "5")), w.sometimes(4, "header"), w.sometimes(4, "durable"), w.sometimes(8, "presettled"),
-		w.sometimes(15, "length="+history.Pick(r, "255", "256", "3000", "9000")), pick(w.timed, w.sometimes(3, "ttl="+history.Pick(r, "1", "600")), ""),
+		w.sometimes(15, "length="+history.Pick(r, "255", "256", "3000", "9000", "140000")), w.sometimes(8, "binary"), pick(w.timed, w.sometimes(3, "ttl="+history.Pick(r, "1", "600")), ""),
 	}
 }

@@ -71,6 +71,7 @@ type entry struct {
 	acquirer   *Consumer // the first that got it
 	// failed is set if a delivery of it may have failed, even one that we never saw.
 	failed     bool
+	counted    bool // the broker has had to count a failed delivery
 	overflowed bool // a length limit may have pushed it out
 	rejecters  []*client
 	// died is the rule by which it has surely died. It stays ready all the same, as a broker may notice only when it is next.

@@ -197,6 +197,9 @@ func (l *ledger) checkUnchanged(e *entry, c *Consumer, a Arrival) {
 	if a.Again && !e.failed {
 		l.fail(pick(e.deliveries == 0, l.Rules.NotAgain, l.Rules.NotCounted), "", e.name+" with no mark of a failed delivery, as it has had none", "%s got it with one", who)
 	}
+	if !a.Again && e.counted {
+		l.fail(l.Rules.Counted, "", e.name+" with the mark of a failed delivery, as it was given back so", "%s got it with none", who)
+	}
 	if c.queue.source != nil {
 		return // a dead letter has come by a way of its own
 	}
@@ -274,8 +277,8 @@ func (l *ledger) conclude(d *delivery) {
 		return
 	}
 	switch {
-	case d.outcome == Requeue:
-		e.failed = e.failed || l.Channels
+	case d.outcome == Requeue, d.outcome == Fail:
+		e.failed, e.counted = e.failed || l.Channels || d.outcome == Fail, d.outcome == Fail
 		e.rejecters, e.queue.rejected = append(e.rejecters, owner), true
 		l.enqueue(e, l.Rules.Rejected, owner.name+" gave it back")
 	case d.outcome == Discard:
@@ -349,7 +352,7 @@ func (l *ledger) leave(c *client, orderly bool) {
 	}
 	for _, d := range c.unproven {
 		e := d.entry
-		e.failed = e.failed || !d.proven
+		e.failed, e.counted = e.failed || !d.proven, e.counted && d.proven
 		e.doubtful = e.doubtful || !d.proven && d.consumer.Forfeits
 		if !d.proven && e.holder == d {
 			l.enqueue(e, "", "")

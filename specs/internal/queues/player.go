@@ -91,7 +91,7 @@ func (p *player) take(step history.Step) {
 		c.settleSome(Accept, step.Int("count", pick(step.Has("newest"), 1, math.MaxInt)), step.Has("newest"))
 	case rejects:
 		if !p.Channels || c.transaction == nil { // the standard does not say whether a transaction covers it
-			c.settleSome(pick(step.Has("discard"), Discard, Requeue), step.Int("count", 1), step.Has("newest"))
+			c.settleSome(pick(step.Has("discard"), Discard, pick(step.Has("failed"), Fail, Requeue)), step.Int("count", 1), step.Has("newest"))
 		}
 	case recovers:
 		c.recover()
@@ -107,7 +107,9 @@ func (p *player) take(step history.Step) {
 		p.takeOnQueue(c, step)
 	}
 	if stepwise && c != nil && c.ended {
-		p.Wait(p.Quiet(), func() bool { return p.leaving == 0 && (c.forgottenAt() < never || step.Verb == disconnects && p.Stores) })
+		p.Wait(p.Quiet(), func() bool {
+			return p.leaving == 0 && (c.forgottenAt() < never || step.Verb == disconnects && p.Stores)
+		})
 	}
 	if stepwise && step.Verb == rejects && p.Rules.Rejected == "" {
 		p.Wait(p.Quiet()/4, func() bool { return !slices.ContainsFunc(p.queues, (*queue).hasRejected) }) // it may come straight back

@@ -75,6 +75,7 @@ type Rules struct {
 	NotFirst                   string // one that has been delivered does not claim to be new
 	NotAgain                   string // one that has not does not claim that a delivery has failed
 	NotCounted                 string // nor does one that was only given back
+	Counted                    string // one that was given back as failed says so
 
 	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, and for "confirms".
 	Answered string
@@ -146,6 +147,7 @@ type Outcome int
 const (
 	Accept Outcome = iota
 	Requeue
+	Fail // Requeue, to be counted as a failed delivery
 	Discard
 )
 

@@ -59,10 +59,10 @@ var everyWord = func() history.Vocabulary {
 		gets:         {"queue": source, "auto": flag},
 		publishes: {
 			"queue": queue, "exchange": exchange, "key": words(`[a-z]+`, "small words"), "count": count,
-			"length": history.Between(1, 8<<20), "header": flag, "durable": flag, "presettled": flag, "ttl": ttl,
+			"length": history.Between(1, 8<<20), "header": flag, "binary": flag, "durable": flag, "presettled": flag, "ttl": ttl,
 		},
 		acknowledges: {"count": count, "newest": flag},
-		rejects:      {"count": count, "newest": flag, "discard": flag},
+		rejects:      {"count": count, "newest": flag, "discard": flag, "failed": flag},
 		withholds:    {}, recovers: {}, begins: {}, commits: {}, aborts: {}, disconnects: {}, isCut: {}, isReset: {},
 	}
 }()
