@@ -88,7 +88,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # These own the wall clock.
-      - path: (^|/)(netem/|runner/|specs/[a-z_]+\.go$)
+      - path: (^|/)(netem/|runner/|specs/shell/|specs/[a-z_]+\.go$)
         linters: [forbidigo]
 
 formatters:

@@ -13,7 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/runner"
 )
 
-const smallCapture = "internal/audit/testdata/mosquitto.pcap"
+const smallCapture = "audit/testdata/mosquitto.pcap"
 
 // into runs a command with this --out.
 func into(t *testing.T, dir string, args ...string) ending {

@@ -89,7 +89,7 @@ func TestEveryCommandStartsItsServer(t *testing.T) {
 		{"fuzz", url, "--cases", "5", "--seed", "1"},
 		{"explore", url, "--cases", "3", "--seed", "1", "-p", brisk(t)},
 		{"bench", url, "--qos", "1", "--time", "50ms", "--rate", "100"},
-		{"replay", "internal/audit/testdata/mosquitto.pcap", "mqtt://127.0.0.1:{port}", "--flow", "1"},
+		{"replay", "audit/testdata/mosquitto.pcap", "mqtt://127.0.0.1:{port}", "--flow", "1"},
 	} {
 		t.Run(args[0], func(t *testing.T) {
 			t.Parallel()
@@ -131,8 +131,10 @@ func TestAStartedServerEndsWhenWeAreKilled(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer cmd.Wait()
-	defer cmd.Process.Kill()
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill() // the test kills it too, unless it fails first
+		_ = cmd.Wait()
+	})
 	eventually(t, "the server had started", func() bool { _, err := os.Stat(up); return err == nil })
 	if err := cmd.Process.Kill(); err != nil {
 		t.Fatal(err)

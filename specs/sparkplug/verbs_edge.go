@@ -56,9 +56,10 @@ func (n *node) firstDevice() *message {
 func (p *peer) livingDevices() []string {
 	alive := map[string]bool{}
 	for _, m := range p.published {
-		if m.Type == sp.DBIRTH {
+		switch m.Type {
+		case sp.DBIRTH:
 			alive[m.Device] = true
-		} else if m.Type == sp.DDEATH {
+		case sp.DDEATH:
 			delete(alive, m.Device)
 		}
 	}

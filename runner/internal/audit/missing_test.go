@@ -64,7 +64,7 @@ func eachFile(t *testing.T, dir string) {
 
 func TestAMissingFrameBlamesNobody(t *testing.T) {
 	t.Parallel()
-	eachFile(t, "testdata")
+	eachFile(t, samples)
 }
 
 func TestAMissingFrameBlamesNobodyInOthersCaptures(t *testing.T) {

@@ -16,10 +16,13 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// replay plays a capture from testdata against the reference servers, and returns the report and the live traffic.
+// samples holds the captures that the manual shows.
+const samples = "../../audit/testdata"
+
+// replay plays one of the samples against the reference servers, and returns the report and the live traffic.
 func replay(t *testing.T, file string, p audit.Replay, suites ...string) (*reports.Report, []byte) {
 	t.Helper()
-	recorded, err := os.ReadFile("testdata/" + file)
+	recorded, err := os.ReadFile(filepath.Join(samples, file))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,7 +149,7 @@ func TestReplayKeepsThePace(t *testing.T) {
 
 // FuzzCheck damages real captures. Neither the reader nor a monitor may panic.
 func FuzzCheck(f *testing.F) {
-	files, err := filepath.Glob("testdata/*.pcap")
+	files, err := filepath.Glob(filepath.Join(samples, "*.pcap"))
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -34,9 +34,10 @@ func (l *lookout) start(ctx context.Context) {
 	l.watch.Stop()
 	l.outage.Store(nil)
 	l.watch.Start(ctx, func(o *health.Outage) {
-		if o.Sign == health.Exited {
+		switch o.Sign {
+		case health.Exited:
 			l.outage.Store(o)
-		} else if o.Sign == health.Dropped || o.Sign == health.Deaf { // a hello of our own shows the rest
+		case health.Dropped, health.Deaf: // a hello of our own shows the rest
 			l.outage.CompareAndSwap(nil, o)
 		}
 	})

@@ -176,7 +176,7 @@ func await(ctx context.Context, versions []*specs.Target, wait time.Duration) er
 			last = hello.Err()
 		}
 	}
-	return fmt.Errorf("the server did not come up in %v: %v; it last printed: %s", wait, last, versions[0].Server.Process().Output.LastWords())
+	return fmt.Errorf("the server did not come up in %v: %w; it last printed: %s", wait, last, versions[0].Server.Process().Output.LastWords())
 }
 
 // reportDeath adds a finding if the server has ended by itself, and the report does not say so yet.
