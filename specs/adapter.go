@@ -52,6 +52,21 @@ func (s *Session) Calls(do string) []*Call {
 // Messages returns what the client has handed to its application so far.
 func (s *Session) Messages() []adapter.Message { return s.device.app.messages }
 
+// HandedOver waits until the application has n different payloads, and a moment longer for any copies. It returns them all.
+func (s *Session) HandedOver(n int) (payloads []string) {
+	different := map[string]bool{}
+	collect := func() bool {
+		for _, m := range s.Messages()[len(payloads):] {
+			payloads, different[string(m.Payload)] = append(payloads, string(m.Payload)), true
+		}
+		return len(different) >= n || s.Exited()
+	}
+	s.Await(collect)
+	s.Sleep(s.Quiet() / 2)
+	collect()
+	return payloads
+}
+
 // sendCalls holds back what follows a reset or a connect until that is done.
 func (s *Session) sendCalls() {
 	app := &s.device.app

@@ -34,6 +34,9 @@ const (
 	Received = "message"
 )
 
+// ContentType is the property that says what a payload is. An adapter gives a library a text/ type as a string.
+const ContentType = "content_type"
+
 // Command is a call for the adapter to make.
 type Command struct {
 	ID int    `json:"id"`

@@ -51,7 +51,7 @@ func Reported(p *mqtt.Publish) adapter.Message {
 	for _, property := range p.Props.Clone() {
 		switch property.ID {
 		case mqtt.ContentType:
-			m.Properties["content_type"] = property.Text
+			m.Properties[adapter.ContentType] = property.Text
 		case mqtt.ResponseTopic:
 			m.Properties["response_topic"] = property.Text
 		case mqtt.CorrelationData:

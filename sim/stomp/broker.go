@@ -22,6 +22,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
+	StartAdapter: startAdapter,
 	NewDevice:    newDevice,
 	NewQueue:     newLasting,
 	Device:       deviceTraits,

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -46,6 +47,11 @@ func rename(from, to stomp.Command) rewrite {
 	})
 }
 
+func beforeNUL(body []byte) []byte {
+	before, _, _ := bytes.Cut(body, []byte{0})
+	return before
+}
+
 func clientVariants(q *sim.Quirks[clientParts]) {
 	v := q.Variant
 	v("answers-late", "sends everything after a delay", clientWraps(sim.Late(150*time.Millisecond)))
@@ -84,6 +90,7 @@ func clientReadingDefects(q *sim.Quirks[clientParts]) {
 	d("ascii-headers", "replaces the characters of a header that are not ASCII", since11("STOMP-content-type-6"), clientReads(eachValue(ascii)))
 	d("unescapes-connected", "reads escapes in CONNECTED", since11("STOMP-value-encoding-6"), clientDecodes(unescapeOpening))
 	d("stops-at-nul", "ends a body at its first NUL in spite of content-length", "STOMP-content-length-1", clientWraps(stopsAtNUL))
+	d("hands-over-c-strings", "reads a body whole, and gives its application only what comes before the first NUL", "STOMP-content-length-1", clientReads(eachBody(beforeNUL)))
 	d("reads-bodies-as-text", "fails on a body that is not UTF-8", since11("STOMP-content-type-3"),
 		clientDecodes(refuseIf(func(f stomp.Frame) bool { return !utf8.Valid(f.Body) })))
 	d("last-header-wins", "takes the last of a header's entries", since11("STOMP-repeated-header-entries-1"), clientReads(lastEntryWins))
@@ -107,7 +114,8 @@ func clientWritingDefects(q *sim.Quirks[clientParts]) {
 	}))
 	d("latin-1-headers", "writes headers in ISO 8859-1", since11("STOMP-value-encoding-5"), clientWrites(eachValue(latin1)))
 	d("counts-characters", "gives content-length in characters", "STOMP-content-length-2", clientWrites(countsCharacters))
-	d("omits-content-length", "gives no SEND a content-length", "STOMP-content-length-3", clientWrites(omit(stomp.Send, stomp.HeaderContentLength)))
+	d("sends-c-strings", "measures and sends its application's body only up to the first NUL", "STOMP-content-length-2", clientWrites(eachBody(beforeNUL)))
+	d("omits-content-length", "gives no SEND a content-length", "STOMP-content-length-3 STOMP-content-length-4", clientWrites(omit(stomp.Send, stomp.HeaderContentLength)))
 	d("omits-content-type", "gives no SEND a content-type", since11("STOMP-content-type-1"), clientWrites(omit(stomp.Send, stomp.HeaderContentType)))
 	d("no-mime-type", "calls every body just text", since11("STOMP-content-type-2"), clientWrites(replace(stomp.Send, stomp.HeaderContentType, "text")))
 	d("latin-1-bodies", "sends text in ISO 8859-1 without saying so", since11("STOMP-content-type-4 STOMP-content-type-7"),

@@ -79,7 +79,7 @@ var _ = describe("4.5 What the application receives", func() {
 		clientSpec(prefix+"/order", "hands the messages of one topic over in the order in which they came", subscriber(handsOverInOrder), func(s *Session) {
 			d := s.subscribedApplication(qos)
 			payloads := d.publishBurst(qos)
-			got := s.handedOver(burst)
+			got := s.HandedOver(burst)
 			s.Assume(len(got) >= burst, "the application to get every message", "it got %d of %d", len(got), burst)
 			s.Expect(got).To(specs.HavePayloads(payloads...).AtLeastOnce())
 		})
@@ -164,6 +164,7 @@ var _ = describe("4.3 What the application is told", func() {
 			d := s.device(withholding)
 			call := s.Call(publishCall(readingsTopic, qos, "refused"))
 			m := d.publishOrSkip(qos)
+			acknowledging(d) // a client that goes on regardless is not kept waiting
 			d.send(&mqtt.Ack{Kind: answer, ID: m.ID, Code: mqtt.NotAuthorized})
 			s.expectRefusalPassedOn(call)
 		})

@@ -53,24 +53,9 @@ func (s *Session) getSuccess(call *specs.Call) {
 	s.Assume(call.Done, "the application to be told that its "+call.Do+" has succeeded", "it was not")
 }
 
-// handedOver waits until the application has n different payloads, and a moment longer for any copies.
-func (s *Session) handedOver(n int) (payloads []string) {
-	different := map[string]bool{}
-	collect := func() bool {
-		for _, m := range s.Messages()[len(payloads):] {
-			payloads, different[string(m.Payload)] = append(payloads, string(m.Payload)), true
-		}
-		return len(different) >= n || s.Exited()
-	}
-	s.Await(collect)
-	s.Sleep(s.Quiet() / 2)
-	collect()
-	return payloads
-}
-
 // expectHandedOver requires that the application gets each payload, which the device has acknowledged. At QoS 2 it may get no second copy.
 func (s *Session) expectHandedOver(qos mqtt.QoS, payloads ...string) {
-	got, each := s.handedOver(len(payloads)), specs.HavePayloads(payloads...).InAnyOrder()
+	got, each := s.HandedOver(len(payloads)), specs.HavePayloads(payloads...).InAnyOrder()
 	s.Expect(got).To(each.AtLeastOnce(), "the application to get what the client has acknowledged")
 	if qos == mqtt.QoS2 {
 		s.Judging(deliversQoS2Once)

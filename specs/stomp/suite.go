@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/replays"
@@ -67,13 +68,13 @@ func register(v stomp.Version, text string) *specs.Suite {
 		Reference: peers.Reference, ReferenceProfile: "credentials: {username: user, password: reference-secret}",
 		Settings: []*specs.Setting{queueTemplate, queueHeaders, scratch, topicPrefix, heartBeats, redelivery},
 		Actions: []specs.Action{
-			{Name: peers.ActionConnect, Help: "connect, and stay connected"},
-			{Name: peers.ActionPublish, Help: "send a message"},
-			{Name: peers.ActionAcknowledge, Help: "subscribe in a client ack mode, and ACK each message"},
+			{Name: peers.ActionConnect, Help: "connect, and stay connected", Commands: connectThen()},
+			{Name: peers.ActionPublish, Help: "send a message", Commands: connectThen(sendCall("text/plain", wideText), sendCall("application/octet-stream", bodyWithNUL))},
+			{Name: peers.ActionAcknowledge, Help: "subscribe in a client ack mode, and ACK each message", Commands: connectThen(adapter.Command{Do: adapter.Subscribe, Message: &adapter.Message{Topic: adapterQueue, QoS: 1}})},
 			{Name: peers.ActionReject, Help: "subscribe in a client ack mode, and NACK each message"},
 			{Name: peers.ActionUnsubscribe, Help: "subscribe, and then unsubscribe"},
 			{Name: peers.ActionTransact, Help: "commit one transaction and abort another"},
-			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect"},
+			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect", Commands: connectThen(adapter.Command{Do: adapter.Disconnect})},
 		},
 		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
 		Histories: promises(v).Histories(),
