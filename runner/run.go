@@ -137,13 +137,17 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		if err != nil {
 			return err
 		}
+		if a.adapter != "" {
+			standard := targets[0].Suite.Standard
+			targets = slices.DeleteFunc(targets, func(t *specs.Target) bool { return len(t.Suite.Actions) == 0 || t.Suite.Actions[0].Commands == nil })
+			if len(targets) == 0 {
+				return fmt.Errorf("the specs of %s have no commands for an adapter; use --exec", standard)
+			}
+		}
 		for _, t := range targets {
 			if a.listen != "" {
 				t.Side, t.Exec, t.Adapter = codec.Client, a.exec, a.adapter
 				t.Secrets = slices.Concat(t.Secrets, shell.Secrets(a.exec), shell.Secrets(a.adapter))
-			}
-			if a.adapter != "" && (len(t.Suite.Actions) == 0 || t.Suite.Actions[0].Commands == nil) {
-				return fmt.Errorf("the specs of %s have no commands for an adapter; use --exec", t.Suite.Standard)
 			}
 			if !slices.ContainsFunc(o.Targets, func(u *specs.Target) bool { return u.URL == t.URL && u.Suite == t.Suite }) {
 				o.Targets = append(o.Targets, t)

@@ -67,6 +67,22 @@ func (s *Session) HandedOver(n int) (payloads []string) {
 	return payloads
 }
 
+// ExpectNoSuccess listens for a while, and requires that the application is not told that its call has succeeded.
+func (s *Session) ExpectNoSuccess(call *Call, when string) {
+	s.Wait(s.Quiet(), call.Answered)
+	s.Require(!call.Done, "no success "+when, "the application was told that its %s had succeeded", call.Do)
+}
+
+// ExpectFailure requires that the application learns of the refusal that we have sent.
+func (s *Session) ExpectFailure(call *Call) {
+	s.Await(func() bool { return call.Answered() || s.Exited() })
+	told := "nothing"
+	if call.Done {
+		told = "that it had succeeded"
+	}
+	s.Require(call.Failed, "the application to be told that its "+call.Do+" has failed", "it was told %s", told)
+}
+
 // sendCalls holds back what follows a reset or a connect until that is done.
 func (s *Session) sendCalls() {
 	app := &s.device.app

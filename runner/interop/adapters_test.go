@@ -34,6 +34,11 @@ func TestAdapterSTOMPPython(t *testing.T) {
 	certifyAdapter(t, "stomp-python-adapter", 7, "stomp://127.0.0.1:0", "exec "+stompPython(t)+" "+adapters+"stomp_py.py", "--only", "*/client/application/*")
 }
 
+func TestAdapterPika(t *testing.T) {
+	t.Parallel()
+	certifyAdapter(t, "amqp091-pika", 3, "amqp://127.0.0.1:0", "exec "+need(t, "/usr/bin/python3")+" "+adapters+"pika_blocking.py", "--only", "*/client/application/*")
+}
+
 func TestAdaptersAreShort(t *testing.T) {
 	entries, err := os.ReadDir(adapters)
 	must(t, err)

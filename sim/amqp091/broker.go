@@ -23,6 +23,7 @@ const DeniedHostKey = "denied_vhost"
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
+	StartAdapter: startAdapter,
 	NewDevice:    newDevice,
 	NewQueue:     newLasting,
 	Device:       deviceTraits,

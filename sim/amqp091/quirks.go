@@ -12,7 +12,7 @@ import (
 var (
 	brokerQuirks = sim.NewQuirks(negotiationDefects, channelDefects, framingDefects, exchangeDefects, queueDefects,
 		redeclarationDefects, messageDefects, acknowledgementDefects, extensionDefects, combinationDefects, brokerVariants)
-	clientQuirks = sim.NewQuirks(clientDefects, clientVariants)
+	clientQuirks = sim.NewQuirks(clientDefects, applicationDefects, clientVariants)
 )
 
 // quirk wraps some of a broker's steps or parts.

@@ -20,6 +20,8 @@ type script struct {
 	todo    []Command
 	waiting bool
 	paused  bool
+	// show gives the application each command of the server's.
+	show func(Command)
 }
 
 // clientParts are what the client's quirks wrap.
@@ -41,16 +43,21 @@ func loginOf(env *sim.Env) Login {
 }
 
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
+	startScript(env, dial, commandsFor(action), func(Command) {})
+}
+
+func startScript(env *sim.Env, dial sim.Dialer, todo []Command, show func(Command)) *script {
 	var parts clientParts
 	clientQuirks.Apply(env, &parts)
 	login := loginOf(env)
 	login.Tune.Heartbeat = 1
-	s := &script{Client: connect(env, parts.Dialer(env, dial), login), todo: commandsFor(action), waiting: true}
+	s := &script{Client: connect(env, parts.Dialer(env, dial), login), todo: todo, waiting: true, show: show}
 	s.OnCommand = s.react
 	for _, prepare := range parts.prepare {
 		prepare(s)
 	}
 	s.Start()
+	return s
 }
 
 func commandsFor(action string) []Command {
@@ -85,6 +92,7 @@ func goodbye() Command {
 }
 
 func (s *script) react(cmd Command) {
+	s.show(cmd)
 	switch m := cmd.Method.(type) {
 	case *wire.ChannelFlow:
 		s.paused = !m.Active
@@ -99,6 +107,12 @@ func (s *script) react(cmd Command) {
 			s.waiting = false
 		}
 	}
+	s.add()
+}
+
+// add gives the script more commands, and sends those whose turn has come.
+func (s *script) add(more ...Command) {
+	s.todo = append(s.todo, more...)
 	for len(s.todo) > 0 && !s.waiting && s.Running() && (!s.paused || s.todo[0].Body == nil) {
 		next := s.todo[0]
 		s.todo, s.waiting = s.todo[1:], wire.Awaits(next.Method)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/sim/adapter"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/replays"
@@ -60,8 +61,8 @@ fixtures: {second_vhost: second, denied_vhost: denied}`,
 		deviceExchange, specs.KeepAliveGrace,
 	},
 	Actions: []specs.Action{
-		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection"},
-		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected"},
+		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection", Commands: []adapter.Command{connectCall, publishCall, {Do: adapter.Disconnect}}},
+		{Name: peers.Consume, Help: "consume from a queue, acknowledge what comes and stay connected", Commands: []adapter.Command{connectCall, subscribeCall}},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
 	Monitor: newMonitor, Watched: watched, Histories: promises.Histories(),

@@ -153,11 +153,11 @@ var _ = describe("4.3 What the application is told", func() {
 			d := s.device(withholding)
 			call := s.Call(publishCall(readingsTopic, qos, "unacknowledged"))
 			d.publishOrSkip(qos)
-			s.expectNoSuccess(call, "before the "+answer.String())
+			s.ExpectNoSuccess(call, "before the "+answer.String())
 			d.Cut()
-			s.expectNoSuccess(call, "when the connection ends without a "+answer.String())
+			s.ExpectNoSuccess(call, "when the connection ends without a "+answer.String())
 			d.acceptAgain().admit()
-			s.expectNoSuccess(call, "on a new connection, without a "+answer.String())
+			s.ExpectNoSuccess(call, "on a new connection, without a "+answer.String())
 		})
 
 		clientSpec(prefix+"/refused", "tells its application of a "+answer.String()+" that refuses", publisher(passesRefusalsOn).In("5"), func(s *Session) {
@@ -166,7 +166,7 @@ var _ = describe("4.3 What the application is told", func() {
 			m := d.publishOrSkip(qos)
 			acknowledging(d) // a client that goes on regardless is not kept waiting
 			d.send(&mqtt.Ack{Kind: answer, ID: m.ID, Code: mqtt.NotAuthorized})
-			s.expectRefusalPassedOn(call)
+			s.ExpectFailure(call)
 		})
 	}
 
@@ -178,14 +178,14 @@ var _ = describe("4.3 What the application is told", func() {
 		}
 		d.send(refusal)
 		d.Close()
-		s.expectRefusalPassedOn(s.Calls(adapter.Connect)[0])
+		s.ExpectFailure(s.Calls(adapter.Connect)[0])
 	})
 
 	clientSpec("client/application/subscribe-refused", "tells its application of a SUBACK that refuses", cites(passesRefusalsOn).Does(actSubscribe).Adapted(), func(s *Session) {
 		d := s.device(silent)
 		request := d.GetOrSkip("subscribed", is(mqtt.SUBSCRIBE))
 		d.send(&mqtt.Suback{ID: mqtt.IDOf(request), Codes: []mqtt.Code{mqtt.UnspecifiedError}})
-		s.expectRefusalPassedOn(s.Calls(adapter.Subscribe)[0])
+		s.ExpectFailure(s.Calls(adapter.Subscribe)[0])
 	})
 
 	clientSpec("client/application/wildcard-topic", "refuses its application's call to publish on a topic with a wildcard",

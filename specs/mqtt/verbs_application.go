@@ -85,22 +85,6 @@ func propertiesOf(m adapter.Message) (listed []string) {
 	return listed
 }
 
-// expectNoSuccess listens for a while, and requires that the application is not told that its call has succeeded.
-func (s *Session) expectNoSuccess(call *specs.Call, when string) {
-	s.Wait(s.Quiet(), call.Answered)
-	s.Require(!call.Done, "no success "+when, "the application was told that its %s had succeeded", call.Do)
-}
-
-// expectRefusalPassedOn requires that the application learns of the refusal that we have sent.
-func (s *Session) expectRefusalPassedOn(call *specs.Call) {
-	s.Await(func() bool { return call.Answered() || s.Exited() })
-	told := "nothing"
-	if call.Done {
-		told = "that it had succeeded"
-	}
-	s.Require(call.Failed, "the application to be told that its "+call.Do+" has failed", "it was told %s", told)
-}
-
 // witnessOrRefusal is [Peer.witnessOrSkip] for a publish that the server's limits forbid. A client may as well refuse its application's call.
 func (p *Peer) witnessOrRefusal(id, did string) {
 	s := p.s

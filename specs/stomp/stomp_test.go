@@ -50,7 +50,7 @@ func TestEscapesInVersion10OnlyWarn(t *testing.T) {
 }
 
 func TestAClientThatCountsCharactersFailsOnTheTextThatItsAdapterIsGiven(t *testing.T) {
-	o := spectest.Run(spectest.Find(Suite12, "client/application/sends-text"), "counts-characters")
+	o := run("client/application/sends-text", "counts-characters")
 	if o.Verdict != reports.Fail || o.Failures[0].Requirement != "STOMP-content-length-2" {
 		t.Error(spectest.Explain(o))
 	}

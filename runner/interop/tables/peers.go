@@ -39,6 +39,7 @@ var peerNames = []struct{ part, name string }{
 	{"sparkplug-npm-host", "Our host script on sparkplug-payload"},
 	{"stomp-python", "stomp.py 8.0.0"},
 	{"mqtt-paho-python", "Paho Python 1.6.1"},
+	{"amqp091-pika", "pika 1.2.0"},
 	{"mqtt-js", "MQTT.js 4.3.8"},
 }
 
