@@ -61,6 +61,8 @@ func applicationDefects(q *sim.Quirks[ClientParts]) {
 		ownsQoS1 = "mqtt311:MQTT-4.3.2-2 mqtt5:MQTT-4.3.2-4"
 		ownsQoS2 = "mqtt311:MQTT-4.3.3-2 mqtt5:MQTT-4.3.3-8"
 		once     = "mqtt311:MQTT-4.3.3-2 mqtt5:MQTT-4.3.3-10"
+
+		unacknowledged = "mqtt311:MQTT-4.3.2-1 mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.2-3 mqtt5:MQTT-4.3.3-3"
 	)
 	q.Defect("hands-over-each-copy", "gives its application every copy of a QoS 2 message", once, clientReceives(func(c *Client, m *mqtt.Publish) bool {
 		if c.repeated(m) {
@@ -128,10 +130,15 @@ func applicationDefects(q *sim.Quirks[ClientParts]) {
 		m.Props = kept
 		return true
 	}))
-	q.Defect("succeeds-on-sending", "tells its application of success as soon as a message is sent", "mqtt311:MQTT-4.3.2-1 mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.2-3 mqtt5:MQTT-4.3.3-3",
+	q.Defect("succeeds-on-sending", "tells its application of success as soon as a message is sent", unacknowledged,
 		submits(func(c *Client, m *mqtt.Publish, done func(error)) {
 			c.Publish(m, nil)
 			done(nil)
+		}))
+	q.Defect("succeeds-at-close", "ends its application's wait for an acknowledgement with success when the connection ends", unacknowledged,
+		submits(func(c *Client, m *mqtt.Publish, done func(error)) {
+			c.OnDown = func(error) { done(nil) }
+			c.Publish(m, done)
 		}))
 	q.Defect("hides-refusals", "tells its application of success whatever the code in an answer", "MQTT-application-2", func(p *ClientParts) {
 		p.Submit = func(c *Client, m *mqtt.Publish, done func(error)) { c.Publish(m, func(error) { done(nil) }) }
