@@ -1,6 +1,7 @@
 package netem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 )
 
-// longestHandshake bounds a DTLS handshake, whatever our link does to it.
-const longestHandshake = 2 * time.Minute
+// LongestHandshake bounds a DTLS handshake, whatever our link does to it.
+const LongestHandshake = 2 * time.Minute
 
 // Handshake is the path of one DTLS handshake's datagrams. It has a link and faults of its own,
 // as the [Conn] above it has for the plain packets, so that each datagram crosses a link once.
@@ -32,7 +33,7 @@ type Handshake struct {
 	began      time.Duration
 	meddledAt  time.Duration // when the link or a fault last did more than delay a datagram
 	roundTrip  time.Duration // of the link
-	held       time.Duration // by faults
+	allowed    time.Duration // on a clean link, with what faults hold back
 	impaired   bool
 	over, done bool
 }
@@ -56,7 +57,7 @@ func (h *Handshake) Aim(faults ...*Fault) {
 	for _, f := range faults {
 		if f.AtHandshake() {
 			h.path.Aim(f)
-			h.impaired, h.held = true, h.held+f.delay
+			h.impaired, h.allowed = true, h.allowed+f.delay
 		}
 	}
 }
@@ -86,7 +87,7 @@ func (h *Handshake) observe(e *Event) {
 // deadline allows for our link. The timers of DTLS double, so a datagram that is lost after some time is resent after as much again.
 func (h *Handshake) deadline() time.Duration {
 	const roundTrips = 4
-	return h.began + handshakeTimeout + roundTrips*h.roundTrip + h.held + 2*max(h.meddledAt-h.began, 0)
+	return h.began + h.allowed + roundTrips*h.roundTrip + 2*max(h.meddledAt-h.began, 0)
 }
 
 // AtHandshake reports whether the fault is aimed at a message of the DTLS handshake.
@@ -160,7 +161,7 @@ func newAssociation(loop *Loop) *association {
 func (a *association) prepare(side codec.Side, e Endpoint) {
 	path := newConn(a.loop, side, e, nil)
 	path.pipe, path.handler, path.opened, path.types = handshakeEnds{a}, handshakeEnds{a}, true, handshakeTypes
-	a.handshake = &Handshake{path: path, began: a.loop.Now()}
+	a.handshake = &Handshake{path: path, began: a.loop.Now(), allowed: cmp.Or(e.HandshakeTime, handshakeTimeout)}
 	path.Record(0, "", a.handshake.observe)
 	if e.Handshakes != nil {
 		e.Handshakes(a.handshake)
@@ -226,7 +227,7 @@ func (*association) SetWriteDeadline(time.Time) error { return nil }
 
 // shakeHands completes the handshake of conn, which runs over the association, or closes it.
 func (a *association) shakeHands(conn *dtls.Conn) error {
-	ctx, cancel := context.WithTimeout(context.Background(), longestHandshake)
+	ctx, cancel := context.WithTimeout(context.Background(), LongestHandshake)
 	defer cancel()
 	h := a.handshake
 	var timer *Timer

@@ -3,6 +3,7 @@ package netem
 import (
 	"crypto/tls"
 	"net/netip"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 )
@@ -34,6 +35,8 @@ type Endpoint struct {
 	PSKIdentity string
 	// CipherSuite, if set, is the only one that a DTLS client offers, by its IANA number.
 	CipherSuite uint16
+	// HandshakeTime, if set, is how long a DTLS handshake may take on a clean link, up to [LongestHandshake].
+	HandshakeTime time.Duration
 	// Handshakes, if set, is given each DTLS handshake on the loop, before its first datagram.
 	Handshakes func(*Handshake)
 }

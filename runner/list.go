@@ -96,7 +96,7 @@ func (r specRow) columns() []string {
 }
 
 func listSpecs(suite *specs.Suite) (rows []specRow) {
-	for _, s := range suite.Specs() {
+	for _, s := range suite.AllSpecs() {
 		rows = append(rows, specRow{s.ID, suite.Name, s.Side.String(), s.Section, s.Title, s.Level(), s.Requirements(), s.Cases, s.Action, s.Params})
 	}
 	return rows
@@ -132,7 +132,7 @@ func (r requirementRow) columns() []string {
 
 func listRequirements(suite *specs.Suite) (rows []requirementRow) {
 	citing := map[string][]string{}
-	for _, s := range suite.Specs() {
+	for _, s := range suite.AllSpecs() {
 		for _, id := range s.Requirements() {
 			citing[id] = append(citing[id], s.ID)
 		}
@@ -169,7 +169,7 @@ func listSuite(suite *specs.Suite) []suiteRow {
 	for _, s := range suite.Schemes {
 		row.Schemes = append(row.Schemes, s.Name)
 	}
-	for _, s := range suite.Specs() {
+	for _, s := range suite.AllSpecs() {
 		if s.Side == codec.Server {
 			row.ServerSpecs++
 		} else {

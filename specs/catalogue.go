@@ -3,6 +3,7 @@ package specs
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,15 @@ func MustParseCatalogue(text string) *Catalogue {
 		})
 	}
 	return c
+}
+
+// With returns a catalogue of these entries, and then of another's.
+func (c *Catalogue) With(more *Catalogue) *Catalogue {
+	both := &Catalogue{Entries: slices.Concat(c.Entries, more.Entries), index: maps.Clone(c.index)}
+	for id, i := range more.index {
+		both.index[id] = len(c.Entries) + i
+	}
+	return both
 }
 
 // Lookup returns the entry with this id.

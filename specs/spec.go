@@ -42,6 +42,7 @@ type Traits struct {
 	Abilities []string
 	Variants  []string
 	Clean     bool
+	Secure    bool
 	Tolerates bool
 	Generated bool // it is one of many that a table gives, so that a sample of them stands for all
 	Loads     bool
@@ -95,6 +96,9 @@ func (t Traits) When(param, value string) Traits {
 
 // Over limits a spec to some schemes; over the others it is na. The reference is reached by the first.
 func (t Traits) Over(schemes ...string) Traits { t.Schemes = schemes; return t }
+
+// OverSecure marks a spec of TLS or DTLS itself. The reference has neither, so it is run only against a real target with one of these schemes.
+func (t Traits) OverSecure(schemes ...string) Traits { t.Secure = true; return t.Over(schemes...) }
 
 // Does names the suite's action that a client spec needs of the device.
 func (t Traits) Does(action string) Traits { t.Action = action; return t }

@@ -166,8 +166,13 @@ func (s *Suite) Scheme(name string) (Scheme, bool) {
 	return s.Schemes[i], true
 }
 
-// Specs returns the suite's specs, in the order of the standard's sections. Those of a [Span] are its reference's.
+// Specs is [Suite.AllSpecs] without those of TLS and DTLS, which the reference cannot run.
 func (s *Suite) Specs() []*Spec {
+	return slices.DeleteFunc(s.AllSpecs(), func(spec *Spec) bool { return spec.Secure })
+}
+
+// AllSpecs returns the suite's specs, in the order of the standard's sections. Those of a [Span] are its reference's.
+func (s *Suite) AllSpecs() []*Spec {
 	if s.Span != nil {
 		return s.Span.reference(s).Specs()
 	}

@@ -267,11 +267,14 @@ func (t *Target) Specs() []*Spec {
 	if t.Suite.Span != nil {
 		return slices.Clone(t.planned)
 	}
-	return slices.DeleteFunc(t.Suite.Specs(), func(s *Spec) bool { return !t.Selects(s) })
+	return slices.DeleteFunc(t.Suite.AllSpecs(), func(s *Spec) bool { return !t.Selects(s) })
 }
 
 // Selects reports whether a spec is meant for the target's side, dialect and role.
 func (t *Target) Selects(spec *Spec) bool {
+	if spec.Secure && (t.Reference || !slices.Contains(spec.Schemes, t.Scheme.Name)) {
+		return false
+	}
 	for param, value := range spec.Params {
 		if t.Params[param] != value {
 			return false

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/sim/adapter"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
 	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -117,7 +118,7 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 		suite.Watched = append(suite.Watched, watched5...)
 	}
 	suite.Watched = slices.Compact(slices.Sorted(slices.Values(suite.Watched)))
-	return dsl.AddTo(specs.Register(suite))
+	return dsl.AddTo(secure.AddCertificateSpecs(specs.Register(suite)))
 }
 
 func suiteName(v mqtt.Version) string {

@@ -91,3 +91,11 @@ func readPEM(name, value, dir string) ([]byte, error) {
 	}
 	return []byte(text), nil
 }
+
+// Resolve returns a path as a profile means it: one that is relative starts at the profile's folder.
+func (p *Profile) Resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(p.Path), path)
+}

@@ -20,7 +20,8 @@ func TestProof(t *testing.T) {
 			hidden++
 		}
 	}
-	if all := len(Suite.Catalogue.Entries); all != 299 || judged+hidden != all || judged < 240 {
+	const ofTLS = 4 // they have a proof of their own
+	if all := len(Suite.Catalogue.Entries) - ofTLS; all != 299 || judged+hidden != all || judged < 240 {
 		t.Errorf("of %d requirements, %d are judged and %d unobservable", all, judged, hidden)
 	}
 }

@@ -85,7 +85,7 @@ type proof struct {
 
 func (p *proof) declared(t *testing.T) {
 	seen := map[string]bool{}
-	for _, spec := range p.suite.Specs() {
+	for _, spec := range p.suite.AllSpecs() {
 		if err := spec.Validate(); err != nil {
 			t.Error(err)
 		}

@@ -82,7 +82,7 @@ func (m *meeting) findLeftOut() {
 		if !m.partial && !slices.Contains(m.absent, suite) {
 			continue
 		}
-		for _, spec := range suite.Specs() {
+		for _, spec := range suite.AllSpecs() {
 			if runs[spec.ID] < max(targets[suite.Name], 1) && (side == bothSides || side == spec.Side.String()) {
 				m.leftOut[spec.ID] = spec
 			}

@@ -155,7 +155,7 @@ func (m *meeting) lapse(id string, times int, standings map[string]standing) str
 // retired reports whether this mqdrill lacks a spec. Those of a span come from the profile, which is the user's doing.
 func retired(id string) bool {
 	suite, err := specs.LookupAny(suiteOf(id))
-	return err != nil || suite.Span == nil && !slices.ContainsFunc(suite.Specs(), func(s *specs.Spec) bool { return s.ID == id })
+	return err != nil || suite.Span == nil && !slices.ContainsFunc(suite.AllSpecs(), func(s *specs.Spec) bool { return s.ID == id })
 }
 
 // unjudged words what the records hold and this run did not judge, a line for each suite and reason.

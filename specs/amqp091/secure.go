@@ -1,0 +1,5 @@
+package amqp091
+
+import "github.com/mqdrill/mqdrill/specs/internal/secure"
+
+var _ = secure.AddCertificateSpecs(Suite)

@@ -1,0 +1,5 @@
+package jt808
+
+import "github.com/mqdrill/mqdrill/specs/internal/secure"
+
+var _ = secure.AddCertificateSpecs(Suite)
