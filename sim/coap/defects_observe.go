@@ -34,7 +34,7 @@ func reinstate(w *wire, token []byte) {
 
 // serverObserveDefects are those of Observe at the server (RFC 7641, 4).
 func serverObserveDefects(of sides) {
-	of.server.defect("never-notifies", "accepts a registration and sends nothing more", "RFC7641-4.1-1 RFC7641-4.3.1-1", out(when(isNotification, swallow)))
+	of.server.defect("never-notifies", "accepts a registration and sends nothing more", "RFC7641-4.1-1 RFC7641-4.3.1-1 RFC7641-4.5-1", out(when(isNotification, swallow)))
 	of.server.defect("notifies-once", "sends only the first notification", "RFC7641-4.1-1", out(when(isNotification, func(w *wire, m *coap.Message) {
 		w.count++
 		if w.count > 1 {

@@ -36,12 +36,16 @@ type monitor struct {
 	w          *specs.Watch
 	parameters coap.Parameters
 	longTokens bool
+
+	// These span flows: the latest deletion of each resource, and the latest frame that may have created it.
+	deletions recent[place, *deletion]
+	created   recent[place, int]
 }
 
 // newMonitor returns CoAP's monitor. A suite that rides on CoAP gives it a watch
 // whose catalogue holds CoAP's entries. Settings that the watch lacks have their defaults.
 func newMonitor(w *specs.Watch) specs.Monitor {
-	return &monitor{w, peers.ParametersOf(w.Values), w.Values[longTokens.Key] == "true"}
+	return &monitor{w: w, parameters: peers.ParametersOf(w.Values), longTokens: w.Values[longTokens.Key] == "true"}
 }
 
 // flow is the state of one conversation, with the event in hand.

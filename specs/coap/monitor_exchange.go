@@ -10,6 +10,7 @@ import (
 // request is what a response is judged against. It has no payload.
 type request struct {
 	coap.Message
+	frame    int
 	size     int // of its payload
 	sound    bool
 	answered bool
@@ -23,11 +24,13 @@ type request struct {
 // remember keeps the request in hand under its token.
 func (f *flow) remember(sound bool) *request {
 	m := f.m
-	r := &request{size: len(m.Payload), sound: sound, maxMessage: f.from.maxMessage}
+	r := &request{frame: f.e.Frame, size: len(m.Payload), sound: sound, maxMessage: f.from.maxMessage}
 	m.Payload = nil
 	r.Message = m.Clone()
 	earlier := f.from.requests.get(string(m.Token))
 	r.muddled = earlier != nil && (!earlier.answered || earlier.muddled && earlier.Type == coap.NON) || f.observed(f.from) != nil
+	// An observation goes on after a renewal, though a notification that crossed it has made us lose track.
+	r.muddled = r.muddled || earlier != nil && earlier.muddled && earlier.Options.Is(coap.Observe, coap.Register)
 	f.from.requests.put(string(m.Token), r)
 	return r
 }
@@ -40,6 +43,7 @@ func (f *flow) request(sound bool) *request {
 	if r.Options.Has(coap.Size2) {
 		f.pass(coap.RuleSizeRequest)
 	}
+	f.mayCreate(r, f.e.From.Other())
 	f.observeRequest(r)
 	f.blockRequest(r)
 	return r
@@ -61,6 +65,7 @@ func (f *flow) response(r *request, piggybacked bool) {
 	if !own || r.forbiddenBy != "" {
 		return
 	}
+	f.followDeletions(r)
 	f.pass("RFC7252-5.3.1-1")
 	if r.Type == coap.NON && !f.format.Stream {
 		f.pass("RFC7252-4.3-2")

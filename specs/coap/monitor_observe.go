@@ -15,6 +15,8 @@ type observation struct {
 	cancelling   bool
 	// renewed is set from a new registration until its response, which may start the numbers anew.
 	renewed bool
+	// outlived is a deletion of the resource after which a notification has come.
+	outlived *deletion
 
 	last      notification
 	confirmed time.Duration // when a notification was last Confirmable
@@ -113,6 +115,9 @@ func (f *flow) notified(o *observation) {
 		return
 	}
 	f.check("RFC7641-4.2-2", m.Code == coap.Content || m.Code == coap.Valid, "2.05 or 2.03 in a notification")
+	if f.format.Stream || m.ID != o.last.id {
+		f.outlivesDeletion(o)
+	}
 	if format := formatOf(m.Options); format != "" && o.format != "" {
 		f.check("RFC7641-4.2-5", format == o.format, "Content-Format "+o.format+", as in the first response, or 4.06")
 	}

@@ -4,6 +4,7 @@
 //
 // Each file that is named for a section holds that section's specs, of servers and of
 // clients. verbs*.go have their steps, and monitor*.go the rules that traffic alone can show.
+// histor*.go have the histories, which internal/checker judges.
 package coap
 
 import (
@@ -100,7 +101,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: peers.ObserveBriefly, Help: "observe a resource, and deregister after a few seconds"},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
-	Monitor: newMonitor, Watched: watched,
+	Monitor: newMonitor, Watched: watched, Histories: newHistories(),
 })
 
 var (

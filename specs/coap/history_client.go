@@ -1,0 +1,283 @@
+package coap
+
+import (
+	"encoding/binary"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/history"
+)
+
+// client is one endpoint of a history. It makes one request at a time, and never waits itself, so that clients can overlap.
+type client struct {
+	*peer
+	p    *player
+	name string
+
+	errands []*errand // the first is under way
+	stop    func()    // ends its resends
+	paused  []func()  // go on with transfers
+
+	observations map[string]coap.Message // the registrations, by path
+	registered   uint16
+	// Each new transfer of a resource takes the place of the one before it. These count them, by path.
+	downloads, uploads map[string]int
+
+	withholding, missing bool
+	withheld             []coap.Message
+}
+
+// errand is one request, with what to do about its response.
+type errand struct {
+	request coap.Message
+	twice   bool
+	// wanted, if set, is asked when its turn comes.
+	wanted func() bool
+	then   func(coap.Message)
+}
+
+func (p *player) newClient(name string) *client {
+	c := &client{
+		peer: p.login(name), p: p, name: name, stop: func() {},
+		observations: map[string]coap.Message{}, downloads: map[string]int{}, uploads: map[string]int{},
+	}
+	c.withhold = true // the client replies for itself
+	c.Intercept = func(m coap.Message) bool {
+		if c.missing && c.confirmable(m) {
+			c.missing = false
+		} else if !c.intercept(m) {
+			c.receive(m)
+		}
+		return true
+	}
+	return c
+}
+
+func (c *client) ask(e *errand) {
+	c.errands = append(c.errands, e)
+	if len(c.errands) == 1 {
+		c.start()
+	}
+}
+
+func (c *client) start() {
+	for len(c.errands) > 0 && c.errands[0].wanted != nil && !c.errands[0].wanted() {
+		c.errands = c.errands[1:]
+	}
+	if len(c.errands) == 0 {
+		return
+	}
+	e := c.errands[0]
+	e.request = c.stamp(e.request)
+	switch {
+	case !c.fits(e.request):
+		c.p.trouble = func() { c.s.NA("the target's Max-Message-Size, %d, is too small for this history", c.maxSize) }
+	case c.s.format.Stream:
+		c.write(e.request)
+	default:
+		schedule := sim.Doubling(c.s.parameters.ACKTimeout*5/4, c.s.parameters.MaxRetransmit)
+		resends := sim.Retransmit(c.s, schedule, func(int) { c.write(e.request) }, nil)
+		c.stop = func() { resends.Stop() }
+		if e.twice {
+			c.write(e.request)
+		}
+	}
+}
+
+func (c *client) receive(m coap.Message) {
+	if c.withholding && c.confirmable(m) {
+		c.withheld = append(c.withheld, m)
+		return
+	}
+	if len(c.errands) > 0 && c.answers(c.errands[0].request, m) {
+		c.acknowledge(m)
+		c.finish(m)
+		return
+	}
+	if len(c.errands) > 0 && c.replyTo(c.errands[0].request)(m) {
+		c.stop()
+	}
+	if !m.Code.IsResponse() || !c.s.format.Stream && m.Type.IsReply() {
+		return
+	}
+	for path, registration := range c.observations {
+		if responseTo(registration)(m) {
+			c.acknowledge(m)
+			c.notified(path, m)
+			return
+		}
+	}
+	leaving := slices.ContainsFunc(c.errands, func(e *errand) bool { return responseTo(e.request)(m) })
+	if m.Options.Has(coap.Observe) && !leaving && !c.s.format.Stream {
+		c.reset(m)
+	} else {
+		c.acknowledge(m)
+	}
+}
+
+// answers tells a request's response from a notification that crossed it.
+func (c *client) answers(request, m coap.Message) bool {
+	if !c.s.format.Stream && m.Type.IsReply() {
+		return m.ID == request.ID && !isEmptyACK(m)
+	}
+	return responseTo(request)(m) && (!request.Options.Is(coap.Observe, coap.Deregister) || !m.Options.Has(coap.Observe))
+}
+
+func (c *client) finish(m coap.Message) {
+	e := c.errands[0]
+	c.stop()
+	if !c.refused(e.request, m) && e.then != nil {
+		e.then(m)
+	}
+	c.errands = c.errands[1:]
+	c.start()
+}
+
+// refused reports whether a response leaves the history without its premise, which then ends.
+func (c *client) refused(request, m coap.Message) bool {
+	s := c.s
+	wish, _ := request.Options.Block(coap.Block2)
+	switch {
+	case request.Options.Is(coap.Observe, coap.Register) && m.Code.IsSuccess() && !m.Options.Has(coap.Observe):
+		c.p.trouble = func() { s.unsuitable(creatablePath, "what we create cannot be observed") }
+	case hasMore(coap.Block1)(request) && m.Code.IsSuccess() && m.Code != coap.Continue:
+		c.p.trouble = func() { s.NA("it acts on each block by itself") }
+	case m.Code.IsSuccess(), m.Code == coap.NotFound && request.Code != coap.PUT, m.Code.IsError() && wish.Num > 0:
+		return false
+	case m.Code == coap.RequestEntityIncomplete: // a server may drop the blocks that it has
+		return false
+	default:
+		c.p.trouble = func() {
+			s.endIfBusy(m)
+			s.skipIfForbidden(request, m)
+			if m.Code.Class() == 4 {
+				s.NA("%s's %v draws %s", c.name, request.Code, s.show(m))
+			}
+			s.Inconclusive("%s's %v draws %s", c.name, request.Code, s.show(m))
+		}
+	}
+	return true
+}
+
+// catchUp takes what the client has withheld.
+func (c *client) catchUp() {
+	withheld := c.withheld
+	c.withholding, c.withheld = false, nil
+	for _, m := range withheld {
+		c.receive(m)
+	}
+}
+
+// sizeOf returns the SZX of a step's blocks.
+func sizeOf(step history.Step) uint8 { return uint8(bits.Len(uint(step.Int("block", 1024))) - 5) }
+
+func getFor(path string, step history.Step) coap.Message {
+	if step.Has("block") {
+		return get(path, block2(0, sizeOf(step)))
+	}
+	return get(path)
+}
+
+// observe registers. If the client is observing already, it does so again with the same token and options.
+func (c *client) observe(path string, step history.Step) {
+	registration, again := c.observations[path]
+	if !again {
+		c.registered++
+		registration = getFor(path, step).With(coap.Observe.Uint(coap.Register))
+		registration.Token = binary.BigEndian.AppendUint16(slices.Clone(c.p.firstToken), c.registered)
+		c.observations[path] = registration
+	}
+	c.ask(&errand{request: registration, twice: step.Has("twice"), then: func(m coap.Message) { c.notified(path, m) }})
+}
+
+func (c *client) notified(path string, m coap.Message) {
+	if m.Code.IsSuccess() {
+		c.download(path, m, false)
+	} else if responseTo(c.observations[path])(m) {
+		delete(c.observations, path)
+	}
+}
+
+func (c *client) deregister(path string) {
+	if registration, observing := c.observations[path]; observing {
+		delete(c.observations, path)
+		c.ask(&errand{request: registration.With(coap.Observe.Uint(coap.Deregister))})
+	}
+}
+
+func (c *client) get(path string, step history.Step) {
+	c.ask(&errand{request: getFor(path, step), twice: step.Has("twice"), then: func(m coap.Message) { c.download(path, m, step.Has("pause")) }})
+}
+
+// download fetches the blocks that follow a first one, until the resource is seen to have changed.
+func (c *client) download(path string, first coap.Message, pause bool) {
+	c.downloads[path]++
+	turn := c.downloads[path]
+	var after func(last coap.Message)
+	after = func(last coap.Message) {
+		b, _ := last.Options.Block(coap.Block2)
+		end := b.Offset() + len(last.Payload)
+		if b.More && last.Code.IsSuccess() && !changed(first, last) && end < largestState && end > b.Offset() {
+			request := get(path, coap.Block2.Block(coap.BlockAt(end, plain(b.SZX))))
+			c.ask(&errand{request: request, then: after, wanted: func() bool { return c.downloads[path] == turn }})
+		}
+	}
+	c.goOn(pause, func() { after(first) })
+}
+
+func (c *client) put(path string, body []byte, step history.Step) {
+	whole := carrying(coap.PUT, path, body)
+	c.uploads[path]++
+	turn := c.uploads[path]
+	var from func(b coap.Block)
+	from = func(b coap.Block) {
+		part := whole
+		if len(body) > b.Size() || b.Num > 0 {
+			part = blockOf(whole, b)
+		}
+		wanted := func() bool { return b.Num == 0 || c.uploads[path] == turn }
+		c.ask(&errand{request: part, twice: step.Has("twice"), wanted: wanted, then: func(m coap.Message) {
+			if m.Code != coap.Continue || !hasMore(coap.Block1)(part) {
+				return
+			}
+			szx := b.SZX
+			if wish, ok := m.Options.Block(coap.Block1); ok {
+				szx = min(szx, wish.SZX)
+			}
+			c.goOn(step.Has("pause") && b.Num == 0, func() { from(coap.BlockAt(b.Offset()+b.Size(), szx)) })
+		}})
+	}
+	from(coap.Block{SZX: sizeOf(step)})
+}
+
+// goOn takes a transfer further, now or when the client continues.
+func (c *client) goOn(pause bool, next func()) {
+	if pause {
+		c.paused = append(c.paused, next)
+	} else {
+		next()
+	}
+}
+
+func (c *client) resume() {
+	paused := c.paused
+	c.paused = nil
+	for _, next := range paused {
+		next()
+	}
+}
+
+// leave drops what the client had yet to ask, and deregisters.
+func (c *client) leave() {
+	c.errands, c.missing = c.errands[:min(len(c.errands), 1)], false
+	for _, e := range c.errands {
+		e.then = nil
+	}
+	for _, path := range slices.Sorted(maps.Keys(c.observations)) {
+		c.deregister(path)
+	}
+	c.catchUp()
+}
