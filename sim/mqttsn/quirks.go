@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, gatewayVariants)
+	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, gatewayVariants)
 	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientVariants)
 )
 

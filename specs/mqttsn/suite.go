@@ -80,6 +80,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: disconnects, Help: "connect, and then disconnect"},
 	},
 	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,
+	Histories: newHistories(),
 })
 
 var (

@@ -63,6 +63,9 @@ func Run(ctx context.Context, o search.Options, targets []*specs.Target, report 
 	default:
 		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, defaultWidth)
 	}
+	if most := first.Suite.MostAtOnce; most != nil && !first.Reference {
+		c.Parallel = min(c.Parallel, most(first))
+	}
 	guard := newGuard(first, o.Wait)
 	for c.more() && ctx.Err() == nil {
 		var suspects []played

@@ -1,0 +1,46 @@
+package mqttsn
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+)
+
+func playing(h history.History) *specs.Spec {
+	return &specs.Spec{Suite: Suite, ID: "mqttsn/history", Side: codec.Server, Traits: cites(Suite.Histories.Cites), Body: func(s *specs.Session) { play(s, h) }}
+}
+
+func TestRandomHistoriesPassTheReference(t *testing.T) {
+	for seed := range uint64(150) {
+		h := draw(rand.New(rand.NewPCG(seed, 0)), specs.ReferenceTarget(playing(nil)))
+		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
+			t.Fatal(err)
+		}
+		if o := spectest.Run(playing(h)); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+			t.Errorf("%q: %s", h.Lines(), spectest.Explain(o))
+		}
+	}
+}
+
+func TestAWillMayComeWhileTheAnswerToASleepIsLost(t *testing.T) {
+	h, err := Suite.Histories.Vocabulary.Parse([]string{"ann connects", "ann subscribes", "bob connects will=a", "bob oversleeps"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	link, err := netem.ParseLink("loss=25%")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for seed := range uint64(50) {
+		spec := playing(h)
+		if o := (specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: seed, Link: link}).Run(t.Context()); len(o.Failures) > 0 {
+			t.Errorf("seed %d: %s", seed, spectest.Explain(o))
+		}
+	}
+}
