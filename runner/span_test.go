@@ -29,7 +29,7 @@ func TestAProfileRunsItsTargetsAndItsGateway(t *testing.T) {
 		says(t, code, pattern, append([]string{"run", "-p", path, "--out", t.TempDir(), "-j", "1"}, args...)...)
 	}
 	run(0, `(?is)pass +mqtt311/connack/.*pass +gateway/stomp-to-mqtt/text`, "mqtt: {}, stomp: {}", "--only", "mqtt311/connack/*", "--only", "gateway/*/text", "-v")
-	run(1, `(?s)the QoS that the profile claims.*mqdrill run -p \S+ --only gateway/stomp-to-mqtt/qos1`, "mqtt: {qos: [0, 1]}, stomp: {qos: [0, 1]}", "--only", "gateway/*/qos1")
+	run(1, `(?s)QoS 1, which the profile claims.*arrived at QoS 0.*mqdrill run -p \S+ --only gateway/stomp-to-mqtt/qos1`, "mqtt: {qos: [0, 1]}, stomp: {qos: [0, 1]}", "--only", "gateway/*/qos1")
 	run(2, `matches no spec`, "mqtt: {}, stomp: {}", urls[0], "--only", "gateway/*")
 	run(2, `broker.yaml: the gateway endpoint "amqp": give it a url`, "mqtt: {}, amqp: {}")
 	gone, err := net.Listen("tcp", "127.0.0.1:0")

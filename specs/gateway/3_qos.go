@@ -1,10 +1,6 @@
 package gateway
 
-import (
-	"fmt"
-
-	. "github.com/onsi/gomega"
-)
+import "fmt"
 
 func (p *planner) qos(from, to *endpoint) {
 	if !to.ShowsQoS || len(to.QoS) == 0 {
@@ -16,7 +12,7 @@ func (p *planner) qos(from, to *endpoint) {
 		p.add("3 QoS", from, to, fmt.Sprint("qos", mode), title, cites("GATEWAY-qos-1"), func(s *session) {
 			r := s.openRoute(from, to)
 			got := r.expectArrived(r.tryCross([]byte("on trial"), mode, s.Quiet()), "the message")
-			s.Expect(got.QoS).To(Equal(want), "the QoS that the profile claims")
+			s.Require(got.QoS == want, fmt.Sprintf("QoS %d, which the profile claims", want), "the message arrived at QoS %d", got.QoS)
 		})
 	}
 }

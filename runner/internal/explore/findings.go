@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
@@ -158,6 +159,8 @@ type inquiry struct {
 	found *findings
 	cause cause
 	first played
+	// shrinkUntil is when the smallest history so far is taken as it is. It does not bind the reference, whose findings must repeat.
+	shrinkUntil time.Time
 }
 
 const (
@@ -166,6 +169,7 @@ const (
 	mostPlays = 20
 	// candidatesAtOnce is how many smaller histories are tried side by side.
 	candidatesAtOnce = 16
+	longestShrinking = time.Minute
 )
 
 // run confirms the failure, shrinks its history, and confirms that with the whole patience.
@@ -177,6 +181,7 @@ func (q *inquiry) run(ctx context.Context, guard *guard) {
 	}
 	if len(failing) > 0 {
 		small := q.first
+		q.shrinkUntil = time.Now().Add(longestShrinking)
 		small.steps = history.Shrink(small.steps, func(candidates []history.History) int {
 			return q.firstFailing(ctx, candidates, (tried+len(failing)-1)/len(failing))
 		})
@@ -219,6 +224,9 @@ func (q *inquiry) firstFailing(ctx context.Context, candidates []history.History
 		batch = 1
 	}
 	for from := 0; from < len(candidates) && ctx.Err() == nil; from += batch {
+		if !front.target.Reference && time.Now().After(q.shrinkUntil) {
+			break
+		}
 		var all []played
 		for _, steps := range candidates[from:min(from+batch, len(candidates))] {
 			h := q.first

@@ -161,7 +161,7 @@ func accepts(ctx context.Context, t *specs.Target) bool {
 
 // await returns when a server has given a definite answer in one of its versions.
 func await(ctx context.Context, versions []*specs.Target, wait time.Duration) error {
-	var last error
+	last := errors.New("it never answered")
 	for turn := 0; ctx.Err() == nil; turn++ {
 		t := versions[turn%len(versions)]
 		hello := health.Reach(ctx, t, specs.NewPrefix(), time.Second)
