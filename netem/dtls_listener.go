@@ -125,7 +125,7 @@ func (l *dtlsListener) route(from netip.AddrPort, datagram []byte) (c *dtlsClien
 	switch {
 	case candidate != nil && candidate.random == random:
 		return candidate, false
-	case current != nil && current.random == random && !(opening && current.open): // a device without entropy starts with the same random each time
+	case current != nil && current.random == random && (!opening || !current.open): // a device without entropy starts with the same random each time
 		return current, false
 	case opening:
 		return l.admit(from, random)

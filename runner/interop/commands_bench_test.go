@@ -49,13 +49,15 @@ func timeCommand(b *testing.B, name string, args ...string) string {
 	return dir
 }
 
-// BenchmarkSuites times whole runs, and the fuzzer, against real brokers.
+// BenchmarkSuites times whole runs, and both kinds of search, against real brokers.
 func BenchmarkSuites(b *testing.B) {
 	timeCommand(b, "reference", "run", "--reference")
+	timeCommand(b, "reference/explore", "explore", "--reference", "--suite", "mqtt5", "--seed", "1", "--time", "5s")
 	mosquitto, rabbit := peer(b, "mosquitto").URL("mqtt"), peer(b, "rabbitmq4")
 	timeCommand(b, "mosquitto/mqtt311", "run", mosquitto+"?version=3.1.1")
 	timeCommand(b, "mosquitto/mqtt5", "run", mosquitto+"?version=5")
 	timeCommand(b, "mosquitto/fuzz", "fuzz", mosquitto, "--seed", "1", "--time", "5s")
+	timeCommand(b, "mosquitto/explore", "explore", mosquitto, "--seed", "1", "--time", "30s")
 	timeCommand(b, "rabbitmq4/amqp091", "run", "amqp://guest:guest@"+rabbit.Addr("amqp")+"?version=0-9-1")
 	timeCommand(b, "rabbitmq4/amqp10", "run", "amqp://guest:guest@"+rabbit.Addr("amqp")+"?version=1.0")
 	timeCommand(b, "rabbitmq4/stomp12", "run", "stomp://guest:guest@"+rabbit.Addr("stomp")+"?version=1.2")
