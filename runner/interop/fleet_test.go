@@ -58,8 +58,12 @@ func TestFleetOnRabbitMQ(t *testing.T) {
 			benchOn(t, url("amqp"), 2)
 			benchOn(t, url("amqp")+"?version=1.0", 2)
 			benchOn(t, url("stomp"), 2)
-			benchOn(t, url("mqtt"), 2, "--qos", "0,1")
-			if r := mqdrill(t, "bench", url("mqtt"), url("amqp"), "--time", "200ms", "--qos", "1", "--rate", "100", "--threshold", "delivered = 20"); r.Code != 0 {
+			mqtt := url("mqtt")
+			if name == "rabbitmq3" { // it closes on an MQTT 5 CONNECT without a word
+				mqtt += "?version=3.1.1"
+			}
+			benchOn(t, mqtt, 2, "--qos", "0,1")
+			if r := mqdrill(t, "bench", mqtt, url("amqp"), "--time", "200ms", "--qos", "1", "--rate", "100", "--threshold", "delivered = 20"); r.Code != 0 {
 				t.Error(r.Output)
 			}
 			list := exec.Command(p.Control, "list_queues", "name")
