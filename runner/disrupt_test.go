@@ -22,9 +22,10 @@ func TestAKilledServersLossesAreReportedInEveryForm(t *testing.T) {
 	profile := file(t, "p.yaml", "durability: {survives: [pause, kill], outage: 100ms}\ntiming: {quiet: 100ms, patience: 3s}\n")
 	e := judge(t, "explore", url, "--start", line, "-p", profile, "--disrupt", "kill,pause", "--cases", "2")
 	e.want(1, "claim broken", "kill node 1", "pause node 1", "--disrupt kill,pause --seed")
-	if len(e.Findings) != 1 || e.Findings[0].Kind != "lost-after-kill" || e.Stats.Cases != 2 || !gone() {
-		t.Errorf("found %+v in %d cases; the server is gone: %v", e.Findings, e.Stats.Cases, gone())
+	if len(e.Findings) != 1 || e.Findings[0].Kind != "lost-after-kill" || e.Stats.Cases != 2 {
+		t.Errorf("found %+v in %d cases", e.Findings, e.Stats.Cases)
 	}
+	eventually(t, "the server had ended", gone)
 	read := func(name string) string {
 		text, _ := os.ReadFile(filepath.Join(e.dir, name))
 		return string(text)

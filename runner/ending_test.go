@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,6 +39,7 @@ func process(t *testing.T, args ...string) *exec.Cmd {
 
 func TestEveryEndingCleansUpAndReports(t *testing.T) {
 	t.Parallel()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // under nohup, our children would ignore it too
 	for name, signals := range map[string][]syscall.Signal{
 		"SIGHUP": {syscall.SIGHUP, syscall.SIGHUP}, "timeout": {syscall.SIGTERM, syscall.SIGTERM, syscall.SIGTERM}, "Ctrl-C with tee": {syscall.SIGINT},
 	} {

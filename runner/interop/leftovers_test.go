@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,6 +50,7 @@ groups:
 // After each command, ended normally and by each signal, a peer holds nothing that it did not hold before.
 // The test is not parallel, so no other uses the shared peers meanwhile.
 func TestNothingIsLeftBehind(t *testing.T) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // under nohup, our children would ignore it too
 	rabbit := []door{mqttDoor, stompDoor, amqp091Door, amqp10Door}
 	for _, c := range []struct {
 		name, login string
@@ -79,8 +81,8 @@ func TestNothingIsLeftBehind(t *testing.T) {
 					endings = append(endings, signals[n%len(signals)])
 				}
 				url, recording := d.scheme+"://"+c.login+p.Addr(d.scheme)+d.query, hoardingRecording(t, d)
-				for _, signal := range endings {
-					all.Go(func() { everyCommand(t, d, url, recording, signal) })
+				for _, ending := range endings {
+					all.Go(func() { everyCommand(t, d, url, recording, ending) })
 				}
 			}
 			all.Wait()
@@ -100,9 +102,9 @@ func TestNothingIsLeftBehind(t *testing.T) {
 }
 
 // everyCommand runs each to its end or, with a signal, for long enough to be in the thick of it.
-func everyCommand(t *testing.T, d door, url, recording string, signal os.Signal) {
+func everyCommand(t *testing.T, d door, url, recording string, ending os.Signal) {
 	length, run, fuzz, speed := "300ms", []string{"--only", d.specs}, []string{"--cases", "200"}, "10"
-	if signal != nil {
+	if ending != nil {
 		length, run, fuzz, speed = "1m", nil, nil, "0.2"
 	}
 	profile := writeFile(t, "profile.yaml", "timing: {patience: 8s, quiet: 400ms}")
@@ -122,12 +124,12 @@ func everyCommand(t *testing.T, d door, url, recording string, signal os.Signal)
 		began := time.Now()
 		if err := cmd.Start(); err != nil {
 			t.Error(err)
-		} else if signal != nil {
-			time.AfterFunc(time.Second+rand.N(time.Second/2), func() { _ = cmd.Process.Signal(signal) })
+		} else if ending != nil {
+			time.AfterFunc(time.Second+rand.N(time.Second/2), func() { _ = cmd.Process.Signal(ending) })
 		}
 		_ = cmd.Wait() // a verdict is not the point
 		cancel()
-		t.Logf("%s %s, %v: %v after %.1f s", args[0], url, signal, cmd.ProcessState, time.Since(began).Seconds())
+		t.Logf("%s %s, %v: %v after %.1f s", args[0], url, ending, cmd.ProcessState, time.Since(began).Seconds())
 		for _, line := range regexp.MustCompile(`.*(clean-up|may be left).*`).FindAllString(output.String(), 3) {
 			t.Log(line)
 		}
