@@ -75,6 +75,12 @@ type Holder interface {
 	Held() int
 }
 
+// Dropper is a guest that drops messages when too many wait for its client.
+type Dropper interface {
+	// Dropped is how many it has dropped so far.
+	Dropped() int
+}
+
 // Member is a guest's hold on the hub.
 type Member interface {
 	Publish(Message) error

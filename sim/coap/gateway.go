@@ -29,6 +29,7 @@ type guest struct {
 	subscriptions []*subscription
 	// After a change of address it joins the hub again, and is moving until the retained messages have passed.
 	joining, moving bool
+	dropped         int
 }
 
 type subscription struct {
@@ -148,21 +149,26 @@ func (g *guest) Deliver(m sim.Message) {
 	// The hub delivers once however many filters match, and so do we: to the newest, as a client may have forgotten the others.
 	for _, s := range slices.Backward(g.subscriptions) {
 		if m.IsFor(s.filter) {
-			s.notify(n, len(m.Topic)+len(m.Payload), g.server.env.Room(maxBacklogBytes)/len(g.subscriptions))
+			g.dropped += s.notify(n, len(m.Topic)+len(m.Payload), g.server.env.Room(maxBacklogBytes)/len(g.subscriptions))
 			return
 		}
 	}
 }
 
-// notify queues a notification of some size, among others that may take up so many bytes.
-func (s *subscription) notify(n coap.Message, size, room int) {
+// notify queues a notification of some size, among others that may take up so many bytes. It returns how many of them made way for it.
+func (s *subscription) notify(n coap.Message, size, room int) (dropped int) {
 	if len(s.observer.waiting) == 0 {
 		s.largest = 1
 	}
 	s.largest = max(s.largest, size)
 	s.observer.Backlog = min(maxBacklog, 1+room/s.largest)
+	dropped = max(len(s.observer.waiting)+1-s.observer.Backlog, 0)
 	s.observer.Notify(n)
+	return dropped
 }
+
+// Dropped implements [sim.Dropper].
+func (g *guest) Dropped() int { return g.dropped }
 
 // Held implements [sim.Holder].
 func (g *guest) Held() (size int) {

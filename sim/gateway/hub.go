@@ -143,6 +143,8 @@ type guest struct {
 	sim.Guest
 	client attendant
 	behind int
+	// dropped is how many of a [sim.Dropper]'s own drops have been counted.
+	dropped int
 }
 
 // Deliver implements [sim.Guest]. As for an MQTT client, QoS 0 is dropped and any other ends the session, so that its loss shows.
@@ -166,4 +168,9 @@ func (g *guest) Deliver(m sim.Message) {
 	s.receiver = c.Client
 	g.Guest.Deliver(m)
 	s.receiver = outer
+	if d, drops := g.Guest.(sim.Dropper); drops {
+		for ; g.dropped < d.Dropped(); g.dropped++ {
+			c.Dropped()
+		}
+	}
 }
