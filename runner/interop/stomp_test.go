@@ -16,6 +16,9 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
+// A message that does not come back is lost only once our patience has run out.
+const stompPatience = "timing: {patience: 8s}\n"
+
 func TestSTOMPRabbitMQ(t *testing.T) {
 	for _, c := range []struct{ peer, scheme, known string }{
 		{"rabbitmq3", "stomp", "stomp-rabbitmq"},
@@ -25,7 +28,7 @@ func TestSTOMPRabbitMQ(t *testing.T) {
 	} {
 		t.Run(c.peer+"-"+c.scheme, func(t *testing.T) {
 			p := peer(t, c.peer)
-			args := []string{c.scheme + "://guest:guest@" + p.Addr(c.scheme)}
+			args := []string{"-p", writeFile(t, "p.yaml", stompPatience), c.scheme + "://guest:guest@" + p.Addr(c.scheme)}
 			if c.known != "stomp-rabbitmq4-tcp" {
 				args = withoutHistories(args...)
 			}
@@ -47,7 +50,7 @@ func TestSTOMPRabbitMQ(t *testing.T) {
 
 func TestSTOMPActiveMQ(t *testing.T) {
 	p := peer(t, "activemq")
-	r := certify(t, "stomp-activemq", 175, p.URL("stomp"))
+	r := certify(t, "stomp-activemq", 175, "-p", writeFile(t, "p.yaml", stompPatience), p.URL("stomp"))
 	conn, err := net.Dial("tcp", p.Addr("stomp"))
 	if err != nil {
 		t.Fatal(err)
