@@ -2,7 +2,6 @@ package specs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
@@ -221,56 +220,3 @@ func (s *Session) gotThrough() bool {
 }
 
 func datagram(c *netem.Conn) bool { return c.Info().Transport == netem.UDP }
-
-// cleanUpTime bounds the clean-up of a spec that was interrupted.
-const cleanUpTime = 8 * time.Second
-
-func (s *Session) cleanUp() {
-	if !s.Target.Reference || len(s.deferred) > 0 {
-		limit := s.Values.Duration(Patience)
-		if s.ctx.Err() != nil {
-			limit = cleanUpTime
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), limit)
-		defer cancel()
-		defer context.AfterFunc(s.ctx, func() { time.AfterFunc(cleanUpTime, cancel) })()
-		s.ctx = ctx
-		s.loop.Revive(ctx)
-	}
-	for _, c := range s.conns {
-		c.Impair(netem.Link{}, 0)
-	}
-	for len(s.deferred) > 0 {
-		f := s.deferred[len(s.deferred)-1]
-		s.deferred = s.deferred[:len(s.deferred)-1]
-		switch end := s.try(f); end.verdict {
-		case reports.Pass:
-		case reports.Error:
-			s.out.Verdict, s.out.Message = s.out.Verdict.Combine(reports.Error), end.message
-		default:
-			s.out.CleanUpErr = errors.Join(s.out.CleanUpErr, errors.New(end.message))
-		}
-	}
-	if p := s.device.process; p != nil {
-		p.Kill()
-	}
-	if s.Target.Reference {
-		return
-	}
-	// Let the last packets out, and let the target free our connections before the next spec needs them.
-	s.try(func() {
-		for _, c := range s.conns {
-			c.Handle(nil)
-			c.Close()
-		}
-		s.Wait(s.Quiet()/2, func() bool {
-			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) || c.Backlog() > 0 })
-		})
-	})
-	for _, c := range s.conns {
-		c.Discard()
-	}
-	for _, l := range s.listeners {
-		l.Close()
-	}
-}

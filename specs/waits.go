@@ -67,8 +67,9 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	case !cutShort:
 		record.inVain.Add(1)
 	case !s.settled:
+		const shown = 100 * time.Millisecond
 		s.Note("the wait was ended after %v: %s had waited %v in vain at this step, and none has got past it",
-			(s.Now() - began).Round(time.Second), reports.Count(int(record.inVain.Load()), "other spec"), patience)
+			(s.Now() - began).Round(shown), reports.Count(int(record.inVain.Load()), "other spec"), patience.Round(shown))
 	}
 	s.out.WaitedInVain = s.out.WaitedInVain || !s.settled
 	return false

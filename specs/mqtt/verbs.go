@@ -130,12 +130,6 @@ func (s *Session) cleanUp() {
 			p.Close()
 		}
 	}
-	// A CONNECT or a PUBLISH that the broker has yet to read would store again what we are about to remove.
-	if len(s.kept) > 0 || len(s.retained) > 0 {
-		s.Wait(2*s.Quiet(), func() bool {
-			return !slices.ContainsFunc(s.peers, func(p *Peer) bool { return p.Conn != nil && p.Ending() && !p.Finished() })
-		})
-	}
 	// Retained messages go last, as the end of a session may publish a retained will.
 	s.Defer(s.clearRetained)
 	var ended []string
@@ -151,6 +145,9 @@ func (s *Session) cleanUp() {
 			last.connect.Username, last.connect.Password = p.connect.Username, p.connect.Password
 			last.login().Disconnect()
 		})
+	}
+	if len(s.kept) > 0 || len(s.retained) > 0 {
+		s.Defer(s.CloseAll)
 	}
 }
 

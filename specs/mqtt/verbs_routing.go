@@ -38,7 +38,7 @@ func (s *Session) awaitsMessages() {
 	patience := s.Patience()
 	s.After(patience, func() { s.routing.overdue.Store(true) })
 	s.Defer(func() {
-		if s.Now() >= patience && !s.routing.delivered.Load() {
+		if (s.Now() >= patience || s.routing.overdue.Load()) && !s.routing.delivered.Load() {
 			s.Note("no message has reached any spec so far; if our user may not use %s, set fixtures.topic_prefix in a profile", s.Topic())
 		}
 	})

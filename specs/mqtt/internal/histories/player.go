@@ -260,6 +260,7 @@ func (p *player) cleanUp() {
 			})
 		}
 	}
+	p.Defer(p.CloseAll)
 }
 
 func (p *player) clearRetained() {

@@ -1,0 +1,90 @@
+package specs
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+// cleanUpTime bounds the clean-up of a spec that was interrupted.
+const cleanUpTime = 8 * time.Second
+
+// CloseAll ends every connection, and lets the target read all that we have sent.
+// A clean-up starts with it, as a request that the target takes late would store again what has been removed.
+func (s *Session) CloseAll() {
+	for _, c := range s.conns {
+		c.Heal()
+		c.Close()
+	}
+	open := func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) }
+	s.Wait(cleanUpTime/2, func() bool { return !slices.ContainsFunc(s.conns, open) })
+}
+
+// insist tries a step of the clean-up again while the target turns us away, as it may when all specs clean up at once.
+func (s *Session) insist(step func()) ending {
+	end := s.try(step)
+	for pause := 100 * time.Millisecond; end.trouble == Busy && pause < time.Second; pause *= 2 {
+		end = s.try(func() {
+			s.Sleep(pause)
+			step()
+		})
+	}
+	return end
+}
+
+func (s *Session) cleanUp() {
+	if !s.Target.Reference || len(s.deferred) > 0 {
+		limit := s.Values.Duration(Patience)
+		if s.ctx.Err() != nil {
+			limit = cleanUpTime
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), limit)
+		defer cancel()
+		defer context.AfterFunc(s.ctx, func() { time.AfterFunc(cleanUpTime, cancel) })()
+		s.ctx = ctx
+		s.loop.Revive(ctx)
+	}
+	for _, c := range s.conns {
+		c.Impair(netem.Link{}, 0)
+	}
+	for len(s.deferred) > 0 {
+		f := s.deferred[len(s.deferred)-1]
+		s.deferred = s.deferred[:len(s.deferred)-1]
+		switch end := s.insist(f); end.verdict {
+		case reports.Pass:
+		case reports.Error:
+			s.out.Verdict, s.out.Message = s.out.Verdict.Combine(reports.Error), end.message
+		default:
+			s.out.CleanUpErr = errors.Join(s.out.CleanUpErr, errors.New(end.message))
+		}
+	}
+	if err := s.out.CleanUpErr; err != nil {
+		s.Note("the clean-up failed, so something may be left on the target: %v", err)
+	}
+	if p := s.device.process; p != nil {
+		p.Kill()
+	}
+	if s.Target.Reference {
+		return
+	}
+	// Let the last packets out, and let the target free our connections before the next spec needs them.
+	s.try(func() {
+		for _, c := range s.conns {
+			c.Handle(nil)
+			c.Close()
+		}
+		s.Wait(s.Quiet()/2, func() bool {
+			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) || c.Backlog() > 0 })
+		})
+	})
+	for _, c := range s.conns {
+		c.Discard()
+	}
+	for _, l := range s.listeners {
+		l.Close()
+	}
+}
