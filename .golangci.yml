@@ -87,8 +87,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # These own the wall clock.
-      - path: (^|/)(netem/|runner/|specs/shell/|specs/[a-z_]+\.go$)
+      # These own the wall clock. Handshakes and certificates have no virtual time.
+      - path: (^|/)(netem/|runner/|specs/shell/|specs/internal/secure/|specs/[a-z_]+\.go$)
         linters: [forbidigo]
 
 formatters:

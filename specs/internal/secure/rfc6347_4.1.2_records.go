@@ -13,7 +13,8 @@ func describeRecords(dsl *specs.DSL[*session]) {
 		s.Assume(r.provokes(question, s.Patience()), "an answer to the record", "none")
 
 		s.Step("the same record is sent again")
-		answered := r.provokes(question, s.Quiet()) && r.provokes(question, s.Quiet())
+		answered := r.provokes(question, s.Quiet())
+		answered = answered && r.provokes(question, s.Quiet())
 		s.Require(!answered, "no answer to a replayed record", "an answer to each of two replays")
 		s.Assume(r.answered(ask), "a target that still answers", "silence")
 	})
