@@ -109,6 +109,9 @@ func (s *session) remember(host string, request wire.Payload) {
 func (s *session) cleanUp() {
 	s.hangUp()
 	made := s.made
+	if len(made) > 0 {
+		s.CloseAll()
+	}
 	slices.SortStableFunc(made, func(a, b creation) int { return strings.Compare(a.host, b.host) })
 	s.nextLogin = newSession(s.Session).nextLogin
 	var ch *channel
@@ -139,7 +142,12 @@ func (s *session) hangUp() {
 			p.client.Drop()
 		}
 	}
-	s.Wait(s.Quiet(), func() bool { return !slices.ContainsFunc(s.peers, func(p *peer) bool { return !p.Ended() }) })
+	// The Close-Ok shows that a busy broker has acted on our declarations, which it might otherwise do after their removal.
+	limit := s.Quiet()
+	if len(s.made) > 0 {
+		limit = 3 * time.Second
+	}
+	s.Wait(limit, func() bool { return !slices.ContainsFunc(s.peers, func(p *peer) bool { return !p.Ended() }) })
 }
 
 func goodbye() *wire.ConnectionClose {

@@ -57,12 +57,7 @@ func (s *session) temporaryQueue(name string) queue {
 
 // cleanUp consumes what is left in a queue. As its last consumer, it also sets off RabbitMQ's auto-delete.
 func (s *session) cleanUp(q queue) {
-	for _, c := range s.peers {
-		if c.Conn != nil {
-			c.Heal()
-			c.Close()
-		}
-	}
+	s.CloseAll()
 	c := s.login("clean-up")
 	// An ERROR here means that the queue is being deleted already.
 	answer, _ := c.request(q.subscribeFrame("0"))
