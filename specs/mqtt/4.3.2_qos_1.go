@@ -41,15 +41,7 @@ var _ = describe("4.3.2 QoS 1: at least once delivery", func() {
 		pub.expectAnswer(mqtt.PUBACK, m.ID)
 	})
 
-	spec("qos1/id-reused", "takes an identifier that it has acknowledged for a new message", cites(freesQoS1ID), func(s *Session) {
-		sub := s.Subscriber("sub", s.Topic(), qos)
-		pub := s.Client("pub")
-		pub.keepUsingID(7)
-		pub.Publish(s.Topic(), qos, "first")
-		sub.getMessage("first")
-		pub.ExpectPublish(s.Topic(), qos, "second")
-		sub.ExpectMessage("second")
-	})
+	spec("qos1/id-reused", "takes an identifier that it has acknowledged for a new message", cites(freesQoS1ID), reusesID(qos))
 
 	spec("qos1/id-reused-with-dup", "takes an identifier that it has acknowledged for a new message", cites(freesQoS1ID), func(s *Session) {
 		sub := s.Subscriber("sub", s.Topic(), qos)
@@ -110,3 +102,16 @@ var _ = describe("4.3.2 QoS 1: at least once delivery", func() {
 	}
 	deviceReceives(qos, qos1ReceiverCuts, qos1Answers, cites(acceptsQoS1))
 })
+
+// reusesID is the body of a spec that publishes two messages in turn under one identifier.
+func reusesID(qos mqtt.QoS) func(*Session) {
+	return func(s *Session) {
+		sub := s.Subscriber("sub", s.Topic(), qos)
+		pub := s.Client("pub")
+		pub.keepUsingID(7)
+		pub.Publish(s.Topic(), qos, "first")
+		sub.getMessage("first")
+		pub.ExpectPublish(s.Topic(), qos, "second")
+		sub.ExpectMessage("second")
+	}
+}

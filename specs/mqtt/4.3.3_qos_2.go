@@ -71,15 +71,7 @@ var _ = describe("4.3.3 QoS 2: exactly once delivery", func() {
 		pub.expectRefusal("a close after a PUBREL whose flags are 0000")
 	})
 
-	spec("qos2/id-reused", "takes an identifier whose handshake is complete for a new message", cites(freesQoS2ID), func(s *Session) {
-		sub := s.Subscriber("sub", s.Topic(), qos)
-		pub := s.Client("pub")
-		pub.keepUsingID(7)
-		pub.Publish(s.Topic(), qos, "first")
-		sub.getMessage("first")
-		pub.ExpectPublish(s.Topic(), qos, "second")
-		sub.ExpectMessage("second")
-	})
+	spec("qos2/id-reused", "takes an identifier whose handshake is complete for a new message", cites(freesQoS2ID), reusesID(qos))
 
 	spec("qos2/id-per-client", "keeps apart two publishers' messages that have one identifier", cites(acceptsQoS2), func(s *Session) {
 		sub := s.Subscriber("sub", s.Topic(), qos)
