@@ -4,25 +4,19 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
-func playing(h history.History) *specs.Spec {
-	return &specs.Spec{Suite: Suite, ID: "mqttsn/history", Side: codec.Server, Traits: cites(Suite.Histories.Cites), Body: func(s *specs.Session) { play(s, h) }}
-}
-
 func TestRandomHistoriesPassTheReference(t *testing.T) {
 	for seed := range uint64(150) {
-		h := draw(rand.New(rand.NewPCG(seed, 0)), specs.ReferenceTarget(playing(nil)))
+		h := draw(rand.New(rand.NewPCG(seed, 0)), specs.ReferenceTarget(spectest.Playing(Suite, nil)))
 		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
 			t.Fatal(err)
 		}
-		if o := spectest.Run(playing(h)); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		if o := spectest.Run(spectest.Playing(Suite, h)); o.Verdict != reports.Pass || o.CleanUpErr != nil {
 			t.Errorf("%q: %s", h.Lines(), spectest.Explain(o))
 		}
 	}
@@ -38,7 +32,7 @@ func TestAWillMayComeWhileTheAnswerToASleepIsLost(t *testing.T) {
 		t.Fatal(err)
 	}
 	for seed := range uint64(50) {
-		spec := playing(h)
+		spec := spectest.Playing(Suite, h)
 		if o := (specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: seed, Link: link}).Run(t.Context()); len(o.Failures) > 0 {
 			t.Errorf("seed %d: %s", seed, spectest.Explain(o))
 		}
