@@ -43,45 +43,61 @@ linters:
           files: ["${base-path}/codec/**", "!$test"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/netem
+            - pkg: github.com/mqdrill/mqdrill/internal/netem
             - pkg: github.com/mqdrill/mqdrill/sim
+            - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
+            - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
+            - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         netem:
-          files: ["${base-path}/netem/**"]
+          files: ["${base-path}/netem/**", "${base-path}/internal/netem/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/sim
+            - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
+            - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
+            - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         sim:
-          files: ["${base-path}/sim/**"]
+          files: ["${base-path}/sim/**", "${base-path}/internal/sim/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
+            - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
+            - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         vectors:
           files: ["${base-path}/vectors/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/netem
+            - pkg: github.com/mqdrill/mqdrill/internal/netem
             - pkg: github.com/mqdrill/mqdrill/sim
+            - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/reports
+            - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
+            - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         reports:
-          files: ["${base-path}/reports/**"]
+          files: ["${base-path}/reports/**", "${base-path}/internal/reports/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/codec
             - pkg: github.com/mqdrill/mqdrill/netem
+            - pkg: github.com/mqdrill/mqdrill/internal/netem
             - pkg: github.com/mqdrill/mqdrill/sim
+            - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
             - pkg: github.com/mqdrill/mqdrill/specs
+            - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         specs:
-          files: ["${base-path}/specs/**", "!$test"]
+          files: ["${base-path}/specs/**", "${base-path}/internal/specs/**", "!$test"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/runner
   exclusions:

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/netem/certs"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/netem/certs"
 )
 
 func keys(t *testing.T) (client, server *tls.Config) {

@@ -17,9 +17,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	textunicode "golang.org/x/text/encoding/unicode"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
-	"github.com/mqdrill/mqdrill/reports/reportstest"
 )
 
 const schemaPath = "../docs/report.schema.json"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mqdrill/mqdrill/reports/internal/words"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 )
 
 // Printable makes text from a target harmless: control characters, line breaks, characters that reorder

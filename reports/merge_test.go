@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/reportstest"
 )
 
 func split(n int) (shards []*reports.Report, labels []string) {

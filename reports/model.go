@@ -5,7 +5,7 @@ package reports
 import (
 	"time"
 
-	"github.com/mqdrill/mqdrill/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 )
 
 // formatVersion is the version of report.json that this package writes.

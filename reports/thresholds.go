@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mqdrill/mqdrill/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 )
 
 // measure completes the report's simulation and judges its thresholds, unless that is done. They

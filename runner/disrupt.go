@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/runner/internal/disrupt"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // disruptions is the value of --disrupt.

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // What ends a command early. SIGTERM is also the orderly end of one that has no other.

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner"
@@ -23,7 +24,6 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
-	"github.com/mqdrill/mqdrill/specs/listeners"
 )
 
 // TestMain lets more tests run at once than there are cores, as these mostly wait.

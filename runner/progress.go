@@ -10,8 +10,8 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 )
 

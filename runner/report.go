@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
-	"github.com/mqdrill/mqdrill/reports/reportstest"
 	"github.com/mqdrill/mqdrill/runner"
 )
 

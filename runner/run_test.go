@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mqdrill/mqdrill/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/netem/certs"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )

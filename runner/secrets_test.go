@@ -12,11 +12,11 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/profiles"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 func TestAKeyIsTakenAsPEMAndNeverShown(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

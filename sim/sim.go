@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // Env is a peer's surroundings.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 )
 
 // application is a client as its adapter shows it.

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/mqdrill/mqdrill/sim/adapter"
-	"github.com/mqdrill/mqdrill/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 )
 
 // The most that an adapter may print: in one line, and in one spec.

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs/profiles"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // commandWait is how long a client that we start may take to act, unless the profile says.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/sim/adapter"
-	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // helloSpec is a session that judges nothing, and shows whether the target is there.

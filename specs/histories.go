@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // Histories is what a suite needs for `explore`, and for specs that play histories.

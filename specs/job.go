@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // Job is one try of one spec against one target.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/specs/userfile"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 )
 
 // Override changes settings of one URL's targets, by key, as a profile would.

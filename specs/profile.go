@@ -1,6 +1,6 @@
 package specs
 
-import "github.com/mqdrill/mqdrill/specs/profiles"
+import "github.com/mqdrill/mqdrill/internal/specs/profiles"
 
 // Profile describes a deployment.
 type Profile = profiles.Profile

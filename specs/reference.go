@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/adapter"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // referencePeer is the built-in target of a session in virtual time.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mqdrill/mqdrill/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 // Setting is a key of a profile that a suite reads.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // Spec provokes one situation and judges what the target does in it.

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/shell"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // ReferenceURL stands for the built-in peers in reports.

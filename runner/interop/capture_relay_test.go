@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
 )
 
 // recorder stands between clients and a server, and writes what passes as a capture. Unlike tcpdump it needs no privileges.

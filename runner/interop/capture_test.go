@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 )
 

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
 )
 
 // binary is the mqdrill under test, as `make build` leaves it.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/forms"
-	"github.com/mqdrill/mqdrill/reports/reportstest"
 )
 
 // browser is one tab of a headless Chromium.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdrill/mqdrill/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/netem/certs"
 )
 
 var ports struct {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/netem/certs"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"

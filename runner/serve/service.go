@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/specs/listeners"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/listeners"
-	"github.com/mqdrill/mqdrill/specs/profiles"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // Options are what the command line adds to a configuration. The zero value will do.

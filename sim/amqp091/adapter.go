@@ -5,8 +5,8 @@ import (
 	"math"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // application is the reference client behind an adapter. It works on one channel, in confirm mode where the dialect has that.

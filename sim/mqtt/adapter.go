@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // startAdapter puts the reference client behind an adapter.

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 )
 
 // startAdapter puts the reference client behind an adapter.

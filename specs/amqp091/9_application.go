@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	"github.com/mqdrill/mqdrill/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 )

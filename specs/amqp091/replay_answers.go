@@ -6,7 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	"github.com/mqdrill/mqdrill/specs/replays"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 )
 
 // replayReader says what one server's frames mean.

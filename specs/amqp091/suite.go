@@ -8,10 +8,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	"github.com/mqdrill/mqdrill/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
 )

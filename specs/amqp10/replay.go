@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // replay is AMQP 1.0's part of `mqdrill replay`.

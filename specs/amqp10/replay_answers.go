@@ -5,7 +5,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	"github.com/mqdrill/mqdrill/specs/replays"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 )
 
 // replayReader says what one server's frames mean. It names sessions and links as the client does.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/amqp10"
 )

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // The verbs of a history.

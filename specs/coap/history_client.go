@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // client is one endpoint of a history. It makes one request at a time, and never waits itself, so that clients can overlap.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // player takes the steps of one history, on resources that it creates.

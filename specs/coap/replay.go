@@ -6,8 +6,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // newReplayer is CoAP's part of `mqdrill replay`. Message ids and tokens of the client's are kept, as each flow has a new port.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	material "github.com/mqdrill/mqdrill/vectors/coap"
 )
 

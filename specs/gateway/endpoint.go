@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // The limits of a gateway section. The specs grow with the square of the endpoints.

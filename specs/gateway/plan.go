@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // planner gathers the specs of one profile.

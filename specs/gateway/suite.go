@@ -14,9 +14,9 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 
 	// The protocols that the reference profile names.
+	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	_ "github.com/mqdrill/mqdrill/specs/amqp091"
 	_ "github.com/mqdrill/mqdrill/specs/coap"
-	"github.com/mqdrill/mqdrill/specs/listeners"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt311"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt5"
 	_ "github.com/mqdrill/mqdrill/specs/stomp"

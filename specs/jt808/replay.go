@@ -6,7 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
-	"github.com/mqdrill/mqdrill/specs/replays"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 )
 
 // newReplayer is JT/T 808's part of `mqdrill replay`. Each recorded terminal is played

@@ -9,8 +9,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // newReplayer is LwM2M's part of `mqdrill replay`. The client's own operations are sent under a name of the replay's, and

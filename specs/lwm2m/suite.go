@@ -15,12 +15,12 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 	coapsuite "github.com/mqdrill/mqdrill/specs/coap"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	material "github.com/mqdrill/mqdrill/vectors/lwm2m"
 )

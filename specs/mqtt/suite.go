@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/sim/adapter"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecmqtt "github.com/mqdrill/mqdrill/vectors/mqtt"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

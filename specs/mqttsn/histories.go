@@ -10,8 +10,8 @@ import (
 
 	topics "github.com/mqdrill/mqdrill/codec/mqtt"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/specs/mqttsn/internal/checker"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // newReplayer is MQTT-SN's part of `mqdrill replay`. Client ids and topic names move

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/vectors"
 	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 )

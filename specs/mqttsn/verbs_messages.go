@@ -7,12 +7,12 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
-	"github.com/mqdrill/mqdrill/specs/profiles"
 )
 
 // register returns the address of a topic.

@@ -9,10 +9,10 @@ import (
 	_ "embed" // the catalogue
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
 	verbs "github.com/mqdrill/mqdrill/specs/mqtt"
-	"github.com/mqdrill/mqdrill/specs/replays"
 	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 	"github.com/mqdrill/mqdrill/vectors"
 	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"

@@ -2,8 +2,8 @@ package spectest
 
 import (
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // Playing returns a spec that plays one history against a suite's server.

@@ -4,7 +4,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
-	"github.com/mqdrill/mqdrill/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 )

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )

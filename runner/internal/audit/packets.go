@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/capture"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )

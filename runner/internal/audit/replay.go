@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/capture"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/netem/capture"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 // MaxDifferences is how many differences are shown for one flow. The last counts the rest.

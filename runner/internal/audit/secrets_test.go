@@ -16,12 +16,12 @@ import (
 	"github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/replays"
 )
 
 const secret = "hunter2hunter2"

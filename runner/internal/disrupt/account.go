@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/simulation"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // timelineSteps is how many values a timeline has, unless the run is very short.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
@@ -20,7 +21,6 @@ import (
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // trial is a campaign against a reference server in virtual time. Its nodes are listeners of that one server.

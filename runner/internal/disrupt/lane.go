@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mqdrill/mqdrill/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 )

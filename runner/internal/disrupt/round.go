@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // round is one disruption, and the messages that are sent around it. The first round has none.

@@ -12,11 +12,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // fileFormat is the version of a history's file that this package writes.

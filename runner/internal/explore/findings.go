@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // The kinds of finding.

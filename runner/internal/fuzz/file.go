@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // fileFormat is the version of a finding's file that this package writes.

@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // supervised is how long a target that we cannot restart is given to come back by itself, if --wait is shorter.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 )
 
 // How long the user's decoder may take to give its first answer, and each later one.

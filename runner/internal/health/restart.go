@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // controlled returns what stops and starts each of the target's servers, or nil unless all of them have a way.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/glob"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // maxPatterns is the most ids and globs that a list may have.

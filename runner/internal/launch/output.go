@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/shell"
 )
 
 // What a transcript holds of a server's output: its first lines, its last, and the start of each.

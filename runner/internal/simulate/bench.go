@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/fleet"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/sim/fleet"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports/simulation"
-	"github.com/mqdrill/mqdrill/sim/fleet"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // The most that a scenario has of groups and kinds of message together, of outages, and of thresholds.

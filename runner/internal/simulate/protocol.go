@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mqdrill/mqdrill/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/sim/fleet"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -11,12 +11,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/sim/fleet"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/reports/simulation"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/serve"
-	"github.com/mqdrill/mqdrill/sim/fleet"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mqdrill/mqdrill/internal/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/runner/serve"
-	"github.com/mqdrill/mqdrill/sim/fleet"
-	"github.com/mqdrill/mqdrill/specs/userfile"
 )
 
 // FormatVersion is the latest format of a scenario.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 )
 
 // client is one connection of one of a history's clients.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // plot is a way by which a message arrives, with the dimensions in which its histories differ.

@@ -6,9 +6,9 @@
 package queues
 
 import (
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // Protocol is what one standard has and promises.

@@ -3,7 +3,7 @@ package queues
 import (
 	"strings"
 
-	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 )
 
 // story writes a plot's history for one choice of values. Words that a protocol lacks are taken out afterwards.

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/certs"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/netem/certs"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"

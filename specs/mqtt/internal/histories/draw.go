@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // The few names and topics that a random history uses, so that its steps often meet.

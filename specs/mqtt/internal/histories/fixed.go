@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // Fixed returns the histories that `run` holds. For each path, every pair of the other dimensions' values occurs in one.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 )
 
 // The duties to deliver.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/specs/history"
 )
 
 // plainTopicName is the topic and the filter of a step that names none.

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 )
 
 // story writes one history. Its clients are sub, pub, a bystander, and a few with smaller parts.

@@ -1,0 +1,45 @@
+// Package forms renders reports, and comparisons of them, for people and for CI systems.
+package forms
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/mqdrill/mqdrill/internal/reports/page"
+	"github.com/mqdrill/mqdrill/internal/reports/view"
+	"github.com/mqdrill/mqdrill/reports"
+)
+
+const htmlFile = "report.html"
+
+// Save writes every form of a concluded report into dir, which it creates if need be.
+// Each file is written whole or not at all.
+func Save(r *reports.Report, dir string) error {
+	v := view.Of(r)
+	return saveAll(dir, []form{
+		{reports.JSONFile, r.WriteJSON}, // first, as the others can be made from it
+		{"junit.xml", func(w io.Writer) error { return writeJUnit(w, v) }},
+		{"report.md", func(w io.Writer) error { return writeMarkdown(w, v) }},
+		{htmlFile, func(w io.Writer) error { return page.WriteReport(w, v, "") }},
+	})
+}
+
+// form is one file of an output folder.
+type form struct {
+	name  string
+	write func(io.Writer) error
+}
+
+func saveAll(dir string, forms []form) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("cannot create the report folder: %w", err)
+	}
+	for _, f := range forms {
+		if err := reports.WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
+			return err
+		}
+	}
+	return nil
+}
