@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/witness"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -48,6 +49,8 @@ type Watch struct {
 	Slack func() time.Duration
 	// Report is told of each violation.
 	Report func(Violation)
+	// Witness is set where the traffic is of other people's clients, and is shared by the watches of all suites there.
+	Witness *witness.Record
 
 	monitor  Monitor
 	flows    map[*netem.Flow]func(*netem.Event)
@@ -114,6 +117,9 @@ func (w *Watch) Broken(side codec.Side, id string, ok bool) bool {
 func (w *Watch) Fail(e *netem.Event, side codec.Side, id, acceptable, seen string, args ...any) {
 	w.fail(e, side, id, reports.Failure{Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
 }
+
+// Breach records what the checker of histories has found against the server.
+func (w *Watch) Breach(e *netem.Event, f reports.Failure) { w.fail(e, codec.Server, f.Requirement, f) }
 
 // Unenforced records that side went on as usual after the other had broken the
 // sender's rule id. duty is the requirement to refuse it.

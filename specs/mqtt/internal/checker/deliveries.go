@@ -79,10 +79,14 @@ func (c *Checker) deliver(conn *connection, p *mqtt.Publish) {
 	if p.QoS > mqtt.QoS0 {
 		conn.unanswered++
 	}
-	m := c.identify(conn, p)
-	if m == nil {
-		return
+	if m := c.identify(conn, p); m != nil {
+		c.judge(conn, m, p)
 	}
+}
+
+// judge takes a PUBLISH of the broker's that is known to carry a message.
+func (c *Checker) judge(conn *connection, m *message, p *mqtt.Publish) {
+	s := conn.session
 	if d := s.flight[p.ID]; p.QoS > mqtt.QoS0 && d != nil && d.message == m && d.qos == p.QoS && !d.released && (!d.finished || p.Dup) {
 		d.finished = false
 		c.fulfil(&s.duties, m, func(owed *duty) bool { return owed.resend != nil })

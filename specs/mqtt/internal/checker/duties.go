@@ -241,20 +241,24 @@ func (c *Checker) ExcuseLimit() string {
 func (c *Checker) FailOverdue() {
 	c.event = nil
 	for s, d := range c.eachDue {
-		m := d.message
-		switch {
-		case d.cameAt > d.qos():
-			c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s with the identifier of each subscription that it matches", m, s.client.name), "one was missing")
-		case d.cameAt > 0:
-			c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s at QoS %d, the highest of its subscriptions", m, s.client.name, d.qos()), "it came only at QoS %d", d.cameAt-1)
-		case d.resend != nil:
-			c.fail(d.rule(), reports.Loss, fmt.Sprintf("the unfinished delivery of %v to go on when %s resumes", m, s.client.name), "it was lost: nothing was sent again")
-		case d.group != nil:
-			c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v to reach a member of the shared subscription", m), "it was lost: no member got it")
-		case d.shelf != nil:
-			c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v, retained on %s, to reach %s on subscribing to %s", m, c.short(m.Topic), s.client.name, c.short(d.subscriptions[0].pattern)), "it was lost: it never came")
-		default:
-			c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v on %s to reach %s, subscribed to %s", m, c.short(m.Topic), s.client.name, c.short(d.subscriptions[0].pattern)), "it was lost: it never came")
-		}
+		c.failDuty(s, d)
+	}
+}
+
+func (c *Checker) failDuty(s *session, d *duty) {
+	m := d.message
+	switch {
+	case d.cameAt > d.qos():
+		c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s with the identifier of each subscription that it matches", m, s.client.name), "one was missing")
+	case d.cameAt > 0:
+		c.fail(d.rule(), reports.Interop, fmt.Sprintf("%v to reach %s at QoS %d, the highest of its subscriptions", m, s.client.name, d.qos()), "it came only at QoS %d", d.cameAt-1)
+	case d.resend != nil:
+		c.fail(d.rule(), reports.Loss, fmt.Sprintf("the unfinished delivery of %v to go on when %s resumes", m, s.client.name), "it was lost: nothing was sent again")
+	case d.group != nil:
+		c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v to reach a member of the shared subscription", m), "it was lost: no member got it")
+	case d.shelf != nil:
+		c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v, retained on %s, to reach %s on subscribing to %s", m, c.short(m.Topic), s.client.name, c.short(d.subscriptions[0].pattern)), "it was lost: it never came")
+	default:
+		c.fail(d.rule(), reports.Loss, fmt.Sprintf("%v on %s to reach %s, subscribed to %s", m, c.short(m.Topic), s.client.name, c.short(d.subscriptions[0].pattern)), "it was lost: it never came")
 	}
 }

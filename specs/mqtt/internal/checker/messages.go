@@ -13,8 +13,10 @@ import (
 type message struct {
 	mqtt.Publish
 	name string
-	conn *connection
-	from *session
+	// unkept is how many bytes of its payload are not in Payload.
+	unkept int
+	conn   *connection
+	from   *session
 
 	sent     moment // for a will, when its connection ended
 	accepted moment // when the broker took it over
@@ -70,11 +72,15 @@ func (c *Checker) publish(conn *connection, p *mqtt.Publish) {
 		first.repeated = first.repeated || p.QoS == mqtt.QoS1
 		return
 	}
-	m := c.newMessage(conn, *p)
-	if p.QoS == mqtt.QoS0 {
+	c.admit(c.newMessage(conn, *p))
+}
+
+// admit takes the first transmission of a message.
+func (c *Checker) admit(m *message) {
+	if m.QoS == mqtt.QoS0 {
 		m.accepted = c.now
 	} else {
-		conn.session.published[p.ID] = m
+		m.from.published[m.ID] = m
 	}
 	c.route(m)
 }
@@ -105,6 +111,9 @@ func (c *Checker) route(m *message) {
 	m.sent = c.now
 	if m.Retain {
 		c.shelve(m)
+	}
+	if c.owesNothing {
+		return
 	}
 	for _, s := range c.sessions {
 		if !c.mayHaveEnded(s) && s.last.fits(m) {

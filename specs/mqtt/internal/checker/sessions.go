@@ -187,7 +187,7 @@ func (c *Checker) resume(s *session) {
 func (conn *connection) fits(m *message) bool {
 	const added = 48
 	limit := conn.connect.Props.Num(mqtt.MaximumPacketSize, 0)
-	return limit == 0 || mqtt.V5.Size(&m.Publish)+added <= int(limit)
+	return limit == 0 || mqtt.V5.Size(&m.Publish)+m.unkept+added <= int(limit)
 }
 
 func (c *Checker) closed(conn *connection, by codec.Side) {

@@ -94,6 +94,9 @@ func (s *session) withdraw(filter string) {
 }
 
 func (c *Checker) oweRetained(sub *subscription) {
+	if c.owesNothing {
+		return
+	}
 	s := sub.session
 	idle := s.idle()
 	for _, sh := range c.retained {
