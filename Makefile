@@ -7,7 +7,7 @@ ROUNDS ?= 20
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test race lint interop cluster soak bench fuzz tables dist
+.PHONY: build test race lint interop cluster mutants soak bench fuzz tables dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
@@ -42,6 +42,12 @@ interop: bin/interop.test
 # The examples of a three-node RabbitMQ, which make a network of their own. They take minutes, so CI leaves them out.
 cluster: bin/interop.test
 	cd runner/interop && MQDRILL_CLUSTER=1 ../../$< -test.v -test.timeout 40m -test.run '^TestRabbitMQCluster$$/$(RUN)'
+
+# Mutants of Mosquitto and libcoap, from Debian's source. They take a while, so CI leaves them out.
+mutants:
+	cd runner/interop && $(GO) build -o ../../bin/mutate ./mutants
+	nice bin/mutate -build bin/mutants
+	$(ISOLATE) nice bin/mutate -run '$(RUN)' bin/mutants
 
 # The same tests again and again, on a lossy link and with the cores busy. The report of a run that differs stays in bin/_artifacts.
 soak: bin/interop.test
