@@ -18,7 +18,7 @@ require (
 require (
 	github.com/coder/websocket v1.8.15 // indirect
 	github.com/fxamacker/cbor/v2 v2.10.0 // indirect
-	github.com/google/gopacket v1.1.19 // indirect
+	github.com/gopacket/gopacket v1.8.0 // indirect
 	github.com/klauspost/compress v1.20.1 // indirect
 	github.com/onsi/gomega v1.44.0 // indirect
 	github.com/opencontainers/go-digest v1.0.0 // indirect

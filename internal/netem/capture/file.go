@@ -11,8 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/pcapgo"
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/gopacket/gopacket/pcapgo"
 )
 
 // MaxFrame is the largest frame, or other block of a file, in bytes. Wireshark's own limit is 256 KiB for nearly every link.
@@ -22,7 +23,7 @@ const MaxFrame = 16 << 20
 type frame struct {
 	number   int // as Wireshark counts
 	time     time.Time
-	linkType uint16 // gopacket's own has 8 bits, too few for Linux cooked v2
+	linkType uint16
 	iface    int
 	data     []byte
 }
@@ -57,10 +58,8 @@ func openFile(in io.Reader, keys *KeyLog) (f *file, err error) {
 		return nil, ErrNotCapture
 	}
 	switch string(head[:4]) {
-	case "\xd4\xc3\xb2\xa1", "\x4d\x3c\xb2\xa1":
-		return openPcap(buffered, binary.LittleEndian.Uint32(head[20:]))
-	case "\xa1\xb2\xc3\xd4", "\xa1\xb2\x3c\x4d":
-		return openPcap(buffered, binary.BigEndian.Uint32(head[20:]))
+	case "\xd4\xc3\xb2\xa1", "\x4d\x3c\xb2\xa1", "\xa1\xb2\xc3\xd4", "\xa1\xb2\x3c\x4d":
+		return openPcap(buffered)
 	case "\n\r\r\n":
 		return openPcapng(buffered, keys)
 	case "PK\x03\x04", "\x28\xb5\x2f\xfd", "\xfd7zX", "\x04\x22\x4d\x18", "7z\xbc\xaf":
@@ -72,14 +71,14 @@ func openFile(in io.Reader, keys *KeyLog) (f *file, err error) {
 	return nil, ErrNotCapture
 }
 
-func openPcap(in io.Reader, linkType uint32) (*file, error) {
+func openPcap(in io.Reader) (*file, error) {
 	packets, err := pcapgo.NewReader(in)
 	if err != nil {
 		return nil, fmt.Errorf("the pcap header is damaged: %w", err)
 	}
 	// The header's snap length sizes gopacket's buffer, and some writers do not keep to it.
 	packets.SetSnaplen(1 << 20)
-	return &file{packets: packets, linkType: uint16(linkType)}, nil
+	return &file{packets: packets, linkType: uint16(packets.LinkType())}, nil
 }
 
 func openPcapng(in *bufio.Reader, keys *KeyLog) (*file, error) {
@@ -104,7 +103,8 @@ func (f *file) next(out *frame) (err error) {
 		}
 	}()
 	data, info, err := f.packets.ZeroCopyReadPacketData()
-	if errors.Is(err, io.EOF) && f.blocks == nil && info.CaptureLength > 0 {
+	// gopacket takes some cuts for a clean end.
+	if errors.Is(err, io.EOF) && (f.blocks == nil && info.CaptureLength > 0 || f.blocks != nil && f.blocks.cut) {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {
@@ -114,7 +114,7 @@ func (f *file) next(out *frame) (err error) {
 	*out = frame{number: f.frames, time: info.Timestamp, linkType: f.linkType, iface: info.InterfaceIndex, data: data}
 	if f.blocks != nil {
 		out.number += f.blocks.records
-		out.linkType = f.blocks.linkTypes[info.InterfaceIndex]
+		out.linkType = uint16(info.AncillaryData[0].(layers.LinkType))
 	}
 	return nil
 }
@@ -134,14 +134,14 @@ const (
 
 // blockGuard stands between a pcapng file and gopacket, which would panic or
 // allocate gigabytes on one damaged byte. It hands on one checked block at a
-// time, and keeps what gopacket drops: wide link types and embedded key logs.
+// time, and keeps the embedded key logs.
 type blockGuard struct {
 	in    *bufio.Reader
 	keys  *KeyLog
 	order binary.ByteOrder
 
-	linkTypes []uint16
-	records   int // blocks that are no packets, and that Wireshark numbers as frames
+	records int  // blocks that are no packets, and that Wireshark numbers as frames
+	cut     bool // the file ends within a block
 
 	block, unread []byte
 }
@@ -149,6 +149,7 @@ type blockGuard struct {
 func (g *blockGuard) Read(p []byte) (int, error) {
 	for len(g.unread) == 0 {
 		if err := g.readBlock(); err != nil {
+			g.cut = errors.Is(err, io.ErrUnexpectedEOF)
 			return 0, err
 		}
 	}
@@ -166,7 +167,7 @@ func (g *blockGuard) readBlock() error {
 		return err
 	}
 	if binary.BigEndian.Uint32(head) == blockSection {
-		g.order, g.linkTypes = binary.BigEndian, nil
+		g.order = binary.BigEndian
 		if head[8] == 0x4d {
 			g.order = binary.LittleEndian
 		}
@@ -203,7 +204,6 @@ func (g *blockGuard) admit(kind uint32, block, body []byte) error {
 		}
 	case blockInterface:
 		if fits = len(body) >= 8 && g.optionsFit(body[8:]); fits {
-			g.linkTypes = append(g.linkTypes, g.order.Uint16(body))
 			g.order.PutUint32(body[4:], min(g.order.Uint32(body[4:]), 1<<20)) // the snap length sizes a buffer
 		}
 	case blockSecrets:

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/google/gopacket"
+	"github.com/gopacket/gopacket"
 
 	"github.com/mqdrill/mqdrill/netem"
 )
