@@ -378,3 +378,28 @@ func TestAServerWithRoomForOneClientIsNotBlamed(t *testing.T) {
 	})
 	judge(t, "run", m.URL, "-p", file(t, "p", "timing: {patience: 2s, quiet: 200ms}")).want(0, "a quick restart may have gone unnoticed").wantCrashes()
 }
+
+func TestPatienceGoesOnWhileTheServerIsStrained(t *testing.T) {
+	t.Parallel()
+	const patience, late = 2 * time.Second, 3 * time.Second
+	for name, c := range map[string]struct {
+		spec, others time.Duration
+		code         int
+	}{"strained": {late, patience / 5, 0}, "prompt to others": {time.Hour, 0, 1}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var others time.Duration
+			m := startMock(t, anyEcho, func(_ *mock, s *sim.Shim) {
+				delay := others
+				s.OnReceive = func(packet []byte) {
+					if bytes.HasPrefix(packet, []byte("SING")) {
+						delay, others = c.spec, c.others
+					}
+					packet = bytes.Clone(packet)
+					s.After(delay, func() { s.Peer.Receive(packet) })
+				}
+			})
+			judge(t, "run", m.URL, "--only", "echo/lines/unknown-verb", "-p", file(t, "p", "timing: {patience: "+patience.String()+", quiet: 200ms}")).want(c.code)
+		})
+	}
+}

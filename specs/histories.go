@@ -100,7 +100,7 @@ func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool
 		patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
 		moment := s.Quiet() / 8
 		came := s.Wait(moment, moved) ||
-			patient(false) && (s.Wait(s.Quiet()-moment, moved) || patient(true) && s.Wait(s.Patience()-s.Quiet(), moved))
+			patient(false) && (s.Wait(s.Quiet()-moment, moved) || patient(true) && s.outwait(s.Patience()-s.Quiet(), moved))
 		if !came {
 			return false
 		}

@@ -32,6 +32,8 @@ type Job struct {
 
 	// Waits, if set, is shared by the jobs of a run.
 	Waits *Waits
+	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
+	Strained func() bool
 	// Restart, if set, restarts a real target for a spec, and returns when it answers again.
 	Restart func(context.Context) error
 

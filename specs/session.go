@@ -99,10 +99,22 @@ func (s *Session) Sleep(d time.Duration) { s.run(s.Now()+d, nil) }
 // Wait runs until done reports true, or for d, and returns which. Time that
 // packets spend stalled in a bad link of ours is not held against the target.
 func (s *Session) Wait(d time.Duration, done func() bool) bool {
-	if s.job.Waits != nil && done != nil && d == s.Patience() {
+	switch {
+	case done == nil || d != s.Patience():
+		return s.wait(d, done)
+	case s.job.Waits != nil:
 		return s.waitPatiently(d, done)
 	}
-	return s.wait(d, done)
+	return s.outwait(d, done)
+}
+
+// outwait waits for d, and then for as long as the server is strained, up to twice the patience. Late is not lost.
+func (s *Session) outwait(d time.Duration, done func() bool) bool {
+	came := s.wait(d, done)
+	for limit := s.Now() + 2*s.Patience(); !came && !s.settled && s.job.Strained != nil && s.job.Strained() && s.Now() < limit; {
+		came = s.wait(s.Quiet(), done)
+	}
+	return came
 }
 
 func (s *Session) wait(d time.Duration, done func() bool) bool {

@@ -56,7 +56,7 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	record := s.job.Waits.record(step)
 	began, least := s.Now(), s.job.Spec.Duration+2*s.Quiet()
 	var came bool
-	cutShort := s.wait(patience, func() bool {
+	cutShort := s.outwait(patience, func() bool {
 		came = done()
 		return came || s.Now()-began > least && record.hopeless()
 	})

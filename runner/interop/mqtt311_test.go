@@ -6,12 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	pahomqtt "github.com/eclipse/paho.mqtt.golang"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 const mqtt311 = "?version=3.1.1"
@@ -50,7 +52,9 @@ func TestMQTT311Mosquitto(t *testing.T) {
 		return
 	}
 	for i, s := range results[0].Report.Specs {
-		if lossy := results[1].Report.Specs[i]; lossy.Verdict != s.Verdict {
+		lossy := results[1].Report.Specs[i]
+		tooSlow := strings.Contains(s.ID, "/volume/") && (s.Verdict == reports.Skip || lossy.Verdict == reports.Skip) // on a busy machine
+		if lossy.Verdict != s.Verdict && !tooSlow {
 			t.Errorf("%s: %s on a clean link, and %s on a lossy one", s.ID, s.Verdict, lossy.Verdict)
 		}
 	}

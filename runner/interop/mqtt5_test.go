@@ -21,7 +21,7 @@ func TestMQTT5Mosquitto(t *testing.T) {
 	for _, c := range []struct {
 		name, known, url, profile string
 	}{
-		{"tcp", "mqtt5-mosquitto", p.URL("mqtt"), plain},
+		{"tcp", "mqtt5-mosquitto", ownPeer(t, recipes["mosquitto"]).URL("mqtt"), plain}, // the others' handshakes keep theirs busy
 		{"tls", "mqtt5-mosquitto", p.URL("mqtts"), tls},
 		{"mutual-tls", "mqtt5-mosquitto", "mqtts://" + p.Addr("mqtts-mutual"), mutual},
 		{"websocket", "mqtt5-mosquitto-websocket", p.URL("mqtt+ws"), plain},

@@ -248,6 +248,7 @@ func (r *round) start(t *task) {
 	}
 	if !t.target.Reference {
 		job.Waits = &r.waits
+		job.Strained = r.strainOf(t)
 	}
 	if t.clean {
 		job.Link = netem.Link{}
@@ -286,6 +287,15 @@ func (r *round) start(t *task) {
 		}
 		r.results <- a
 	}()
+}
+
+// strainOf returns what tells whether any of a task's servers is strained.
+func (r *round) strainOf(t *task) func() bool {
+	var watches []*health.Watch
+	for _, server := range t.servers() {
+		watches = append(watches, r.watches[server.URL])
+	}
+	return func() bool { return slices.ContainsFunc(watches, (*health.Watch).Strained) }
 }
 
 // try runs a job, for no longer than limit unless that is 0.

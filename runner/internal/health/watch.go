@@ -33,6 +33,7 @@ type Watch struct {
 	inspected time.Time
 
 	hearing hearing
+	strain  strain
 }
 
 type login struct {
@@ -130,9 +131,14 @@ func (w *Watch) raise(sign Sign, seen string) {
 	}
 }
 
+func (w *Watch) logIn() (*specs.Login, *specs.Outcome) {
+	defer w.strain.time(w.beat() / 2)()
+	return w.target.Login(w.ctx, w.prefix)
+}
+
 func (w *Watch) logInTwice() {
 	for w.renewal > 0 && len(w.logins) < 2 {
-		l, hello := w.target.Login(w.ctx, w.prefix)
+		l, hello := w.logIn()
 		if l != nil {
 			w.logins = append(w.logins, login{l, time.Now()})
 			continue
@@ -148,7 +154,7 @@ func (w *Watch) logInTwice() {
 
 // renew replaces the older login. If the server has no room, the old ones stay, though not until they time out.
 func (w *Watch) renew() {
-	fresh, hello := w.target.Login(w.ctx, w.prefix)
+	fresh, hello := w.logIn()
 	w.inspect()
 	if fresh == nil && !w.target.Datagram() {
 		w.judge(hello)
