@@ -79,13 +79,13 @@ type Conn struct {
 	info    Info
 	pipe    pipe
 	handler Handler
-	framer  codec.Framer               // with no format, bytes are handed over as they come
-	types   func(packet []byte) string // if set, it names packets in place of a format
+	framer  codec.Framer                                // with no format, bytes are handed over as they come
+	types   func(from codec.Side, packet []byte) string // if set, it names packets in place of a format
 	tap     *Tap
 	faults  []*Fault
 	out, in lane
 
-	handshake *Handshake // of a DTLS connection that we dialled
+	handshake *Handshake // of a connection that we dialled
 
 	feeds        Port
 	outgoingOnly bool
@@ -245,6 +245,9 @@ func (c *Conn) Heal() {
 func (c *Conn) Discard() {
 	c.sealed, c.deaf, c.notified = true, true, true
 	c.closePipe(false)
+	if h := c.handshake; h != nil && h.Delayed() {
+		h.abandon()
+	}
 	c.StopRecording()
 	c.ration.release()
 }

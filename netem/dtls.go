@@ -76,6 +76,12 @@ func clientOptions(e Endpoint) []dtls.ClientOption {
 			options = append(options, dtls.WithCertificates(config.Certificates...))
 		}
 	}
+	if e.Sessions != nil {
+		options = append(options, dtls.WithSessionStore(e.Sessions))
+	}
+	if e.ConnectionIDs {
+		options = append(options, dtls.WithConnectionIDGenerator(dtls.RandomCIDGenerator(len(connectionID{}))))
+	}
 	if e.CipherSuite != 0 {
 		options = append(options, dtls.WithCipherSuites(dtls.CipherSuiteID(e.CipherSuite)))
 	}
@@ -83,7 +89,7 @@ func clientOptions(e Endpoint) []dtls.ClientOption {
 }
 
 func serverOptions(e Endpoint) []dtls.ServerOption {
-	var options []dtls.ServerOption
+	options := []dtls.ServerOption{dtls.WithSessionStore(e.Sessions), dtls.WithInsecureSkipVerifyHello(e.NoCookie)}
 	var suites []dtls.CipherSuiteID
 	if e.PSK != nil {
 		suites = append(suites, pskSuites...)

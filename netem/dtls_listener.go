@@ -29,12 +29,14 @@ type dtlsListener struct {
 	mu sync.Mutex // never held while waiting for the loop
 	// A client is a candidate until it has returned its cookie, which shows that it can be reached.
 	candidates, reachable map[netip.AddrPort]*dtlsClient
+	identified            map[connectionID]*dtlsClient
 	closed                bool
 }
 
 type dtlsClient struct {
 	*association
-	addr   netip.AddrPort
+	addr   netip.AddrPort // it changes with a connection id, under the listener's lock
+	id     connectionID
 	random helloRandom
 	open   bool
 }
@@ -42,6 +44,9 @@ type dtlsClient struct {
 type helloRandom [handshake.RandomLength]byte
 
 func (s Sockets) listenDTLS(e Endpoint, serve func(*wire)) (Listener, error) {
+	if e.Sessions == nil {
+		e.Sessions = new(sessionCache)
+	}
 	// A connection that is never started shows whether DTLS takes the keys.
 	if _, err := dtls.ServerWithOptions(newAssociation(s.Loop), new(net.UDPAddr), serverOptions(e)...); err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", e.Address, err)
@@ -52,7 +57,7 @@ func (s Sockets) listenDTLS(e Endpoint, serve func(*wire)) (Listener, error) {
 	}
 	l := &dtlsListener{
 		loop: s.Loop, endpoint: e, socket: socket, serve: serve,
-		candidates: map[netip.AddrPort]*dtlsClient{}, reachable: map[netip.AddrPort]*dtlsClient{},
+		candidates: map[netip.AddrPort]*dtlsClient{}, reachable: map[netip.AddrPort]*dtlsClient{}, identified: map[connectionID]*dtlsClient{},
 	}
 	go l.read()
 	return l, nil
@@ -77,7 +82,7 @@ func (l *dtlsListener) Close() {
 }
 
 func (l *dtlsListener) closeIfUnused() {
-	if l.closed && len(l.reachable) == 0 {
+	if l.closed && len(l.reachable)+len(l.identified) == 0 {
 		_ = l.socket.Close()
 	}
 }
@@ -89,6 +94,10 @@ func (l *dtlsListener) read() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
+			continue
+		}
+		if startsWith(buf[:n], protocol.ContentTypeConnectionID) {
+			l.deliverByID(from, buf[:n])
 			continue
 		}
 		c, isNew := l.route(from, buf[:n])
@@ -155,8 +164,8 @@ func (l *dtlsListener) admit(from netip.AddrPort, random helloRandom) (c *dtlsCl
 	}
 	c = &dtlsClient{association: newAssociation(l.loop), addr: from, random: random}
 	c.local, c.remote = l.socket.LocalAddr(), net.UDPAddrFromAddrPort(from)
-	c.transmit = func(datagram []byte) { _, _ = l.socket.WriteToUDPAddrPort(datagram, from) }
-	c.answering = func(datagram []byte) bool { return l.answering(c, datagram) }
+	c.transmit = func(datagram []byte) { _, _ = l.socket.WriteToUDPAddrPort(datagram, l.addressOf(c)) }
+	c.answering = func(datagram []byte, to net.Addr) bool { return l.answering(c, datagram, to) }
 	c.release = func() { l.forget(c) }
 	l.candidates[from] = c
 	return c, true
@@ -164,10 +173,11 @@ func (l *dtlsListener) admit(from netip.AddrPort, random helloRandom) (c *dtlsCl
 
 // answering watches what a candidate is sent. A ServerHello means that its cookie was right, so it replaces the
 // address's old association. Until then it is sent no alert, which the old association's client might obey.
-func (l *dtlsListener) answering(c *dtlsClient, datagram []byte) bool {
+func (l *dtlsListener) answering(c *dtlsClient, datagram []byte, to net.Addr) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.candidates[c.addr] != c {
+		l.follow(c, to.(*net.UDPAddr).AddrPort())
 		return true
 	}
 	old := l.reachable[c.addr]
@@ -191,12 +201,17 @@ func (l *dtlsListener) forget(c *dtlsClient) {
 			delete(clients, c.addr)
 		}
 	}
+	delete(l.identified, c.id)
 	l.closeIfUnused()
 }
 
 func (l *dtlsListener) run(c *dtlsClient) {
 	defer c.Close()
-	conn, err := dtls.ServerWithOptions(c.association, c.remote, serverOptions(l.endpoint)...)
+	options := serverOptions(l.endpoint)
+	if l.endpoint.ConnectionIDs {
+		options = append(options, dtls.WithConnectionIDGenerator(func() []byte { return l.identify(c) }))
+	}
+	conn, err := dtls.ServerWithOptions(c.association, c.remote, options...)
 	if err != nil || c.shakeHands(conn) != nil {
 		return
 	}

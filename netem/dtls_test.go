@@ -128,39 +128,3 @@ func TestAClientHelloAloneEndsNoAssociation(t *testing.T) {
 		t.Errorf("want one connection that lives on, got %+v", ends)
 	}
 }
-
-func TestFaultsAndTheLinkActOnHandshakesAtEitherEnd(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct{ fault, link, note string }{
-		{"drop:ClientHello:2", "", "drop ClientHello"},
-		{"drop:ServerHelloDone", "", "drop ServerHello + ServerHelloDone"},
-		{"drop:server/Finished", "", "drop ChangeCipherSpec + Finished"},
-		{"drop:*", "dup=100%,delay=5ms", "the link duplicated ClientKeyExchange + ChangeCipherSpec + Finished"},
-	} {
-		loop := netem.NewReal(t.Context())
-		var check []func()
-		for end := range 2 {
-			fault, _ := netem.ParseFault(c.fault)
-			link, _ := netem.ParseLink(c.link)
-			var notes []string
-			endpoints := [2]netem.Endpoint{withKey, withKey}
-			endpoints[end].Handshakes = func(h *netem.Handshake) {
-				h.Note = func(text string) { notes = append(notes, text) }
-				h.Aim(fault)
-				h.Impair(link, 1)
-			}
-			conn, client, _ := connect(t, loop, endpoints[0], endpoints[1])
-			conn.Send([]byte("ONCE\n"))
-			check = append(check, func() {
-				loop.Run(time.Minute, func() bool { return len(client.got) > 0 || client.why != nil })
-				if !slices.Equal(client.got, []string{"ONCE"}) || !slices.Contains(notes, c.note) || fault.Missed() == fault.AtHandshake() {
-					t.Errorf("%+v at end %d: got %q and %v, after %q", c, end, client.got, client.why, notes)
-				}
-			})
-		}
-		for _, f := range check {
-			f()
-		}
-		loop.Close()
-	}
-}

@@ -169,7 +169,7 @@ func (f fate) describe(c *Conn, from codec.Side, data []byte) string {
 
 func (c *Conn) typeOf(from codec.Side, packet []byte) string {
 	if c.types != nil {
-		return c.types(packet)
+		return c.types(from, packet)
 	}
 	if c.framer.Format == nil {
 		return "data"

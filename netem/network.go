@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/pion/dtls/v3"
+
 	"github.com/mqdrill/mqdrill/codec"
 )
 
@@ -35,9 +37,15 @@ type Endpoint struct {
 	PSKIdentity string
 	// CipherSuite, if set, is the only one that a DTLS client offers, by its IANA number.
 	CipherSuite uint16
-	// HandshakeTime, if set, is how long a DTLS handshake may take on a clean link, up to [LongestHandshake].
+	// Sessions keeps the DTLS sessions that can be resumed. Without it a client resumes none, and a listener keeps its own.
+	Sessions dtls.SessionStore
+	// ConnectionIDs makes a DTLS client offer those of RFC 9146, and a listener agree to them.
+	ConnectionIDs bool
+	// NoCookie makes a DTLS listener leave out the cookie exchange.
+	NoCookie bool
+	// HandshakeTime, if set, is how long a handshake may take on a clean link, up to [LongestHandshake].
 	HandshakeTime time.Duration
-	// Handshakes, if set, is given each DTLS handshake on the loop, before its first datagram.
+	// Handshakes, if set, is given each connection's handshake on the loop, before its first byte.
 	Handshakes func(*Handshake)
 }
 

@@ -13,7 +13,8 @@ import (
 
 // doorman keeps other sites' web pages from using a visitor's browser to reach a WebSocket listener.
 type doorman struct {
-	named []string
+	named  []string
+	secure bool // the listener has TLS
 
 	mu     sync.Mutex
 	logged []string
@@ -26,7 +27,7 @@ const maxLogged = 100
 func (d *doorman) admits(w http.ResponseWriter, r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	isNamed := func(name string) bool { return name == "*" || strings.EqualFold(strings.TrimSuffix(name, "/"), origin) }
-	if slices.ContainsFunc(d.named, isNamed) || !foreignPage(origin, r) {
+	if slices.ContainsFunc(d.named, isNamed) || !d.foreignPage(origin, r) {
 		return true
 	}
 	origin = fmt.Sprintf("%.200s", origin)
@@ -44,7 +45,7 @@ func (d *doorman) admits(w http.ResponseWriter, r *http.Request) bool {
 
 // foreignPage reports whether a browser could have sent this Origin for a page from elsewhere.
 // Any site can make its page's origin "null". None can make it file://, or a word without a scheme.
-func foreignPage(origin string, r *http.Request) bool {
+func (d *doorman) foreignPage(origin string, r *http.Request) bool {
 	scheme, _, hasScheme := strings.Cut(strings.ToLower(origin), "://")
 	if !hasScheme {
 		return scheme == "null"
@@ -64,6 +65,6 @@ func foreignPage(origin string, r *http.Request) bool {
 	// Libraries give the host that they dial. A page has that origin too if its site has pointed its own name at us,
 	// which it cannot do with an address, or under TLS. A page cannot change its browser's User-Agent.
 	dialled := (&url.URL{Host: r.Host}).Hostname()
-	rebound := notAddr != nil && r.TLS == nil && strings.HasPrefix(r.UserAgent(), "Mozilla/")
+	rebound := notAddr != nil && !d.secure && strings.HasPrefix(r.UserAgent(), "Mozilla/")
 	return !strings.EqualFold(host, dialled) || rebound
 }

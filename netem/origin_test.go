@@ -43,12 +43,12 @@ func TestWebSocketOrigins(t *testing.T) {
 		{origin: "https://other.example", named: "*", admitted: true},
 	} {
 		loop := netem.NewReal(t.Context())
-		loop.Close() // only the handshake is of interest
 		e := netem.Endpoint{Transport: netem.WebSocket, Address: "127.0.0.1:0", Origins: strings.Fields(c.named)}
-		l, err := netem.Sockets{Loop: loop}.Listen(e, nil, nil)
+		l, err := netem.Sockets{Loop: loop}.Listen(e, nil, func(*netem.Conn) {})
 		if err != nil {
 			t.Fatal(err)
 		}
+		go loop.Run(netem.Forever, nil)
 		logged.Reset()
 		header := http.Header{"Origin": strings.Fields(c.origin), "User-Agent": {c.agent}}
 		ws, response, err := websocket.Dial(t.Context(), "ws://"+l.Addr().String(), &websocket.DialOptions{Host: c.host, HTTPHeader: header}) //nolint:bodyclose // Dial closes it

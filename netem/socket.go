@@ -33,11 +33,15 @@ func (s Sockets) Dial(e Endpoint, format codec.Format) *Conn {
 	c := newConn(s.Loop, codec.Client, e, format)
 	c.info.Offered = e.Subprotocols
 	p := newSocket(c)
-	open := dial
-	if e.Transport == UDP && e.Secure {
+	open := dialPlain
+	switch {
+	case e.Transport == UDP && e.Secure:
 		a := newAssociation(s.Loop)
 		a.prepare(codec.Client, e)
 		open, c.handshake = a.dial, a.handshake
+	case e.shakesHands():
+		h := newStreamHandshake(s.Loop, codec.Client, e)
+		open, c.handshake = h.dial, h.Handshake
 	}
 	go func() {
 		w, err := open(e)

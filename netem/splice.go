@@ -15,9 +15,9 @@ func Splice(listen, target string, failed func(error)) (Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", listen, cause(err))
 	}
-	go acceptAll(Endpoint{}, l, func(near *wire) {
+	go Sockets{}.acceptAll(Endpoint{}, l, func(near *wire) {
 		defer near.raw.Close()
-		far, err := dial(Endpoint{Address: target})
+		far, err := dialPlain(Endpoint{Address: target})
 		if err != nil {
 			failed(fmt.Errorf("%w to %s: %w", ErrUnreachable, target, cause(err)))
 			return

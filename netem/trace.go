@@ -3,6 +3,7 @@ package netem
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -39,8 +40,11 @@ type Trace struct {
 	// Subprotocols are the protocol's own in a WebSocket. See [Secrets.LearnOffers].
 	Subprotocols []string
 	Events       []Event
+	// Handshakes are what crossed beneath TLS, DTLS or a WebSocket. Only a capture shows them.
+	Handshakes []Event
 
 	bytes           int
+	handshakeBytes  int
 	shared, flooded bool
 	taken           int64 // of sharedWeight
 }
@@ -100,6 +104,30 @@ func (t *Trace) Add(e *Event) error {
 	}
 	t.Events = append(t.Events, t.Secrets.Redacted(t.Format, e))
 	return nil
+}
+
+// AddHandshake keeps an event of [Handshake.Capture], unless there have been very many.
+func (t *Trace) AddHandshake(e *Event) {
+	if t.handshakeBytes += len(e.Data) + eventWeight; t.handshakeBytes <= ownShare {
+		t.Secrets.Mask(e.Data)
+		t.Handshakes = append(t.Handshakes, *e)
+	}
+}
+
+// WithHandshakes returns the events and those of the handshakes, in the order of their times.
+func (t *Trace) WithHandshakes() iter.Seq[*Event] {
+	return func(yield func(*Event) bool) {
+		for plain, beneath := t.Events, t.Handshakes; len(plain)+len(beneath) > 0; {
+			next := &plain
+			if len(plain) == 0 || len(beneath) > 0 && beneath[0].At < plain[0].At {
+				next = &beneath
+			}
+			if !yield(&(*next)[0]) {
+				return
+			}
+			*next = (*next)[1:]
+		}
+	}
 }
 
 // ration is a connection's part of the traces' budget.

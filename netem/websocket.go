@@ -2,7 +2,6 @@ package netem
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +22,6 @@ func upgrade(ctx context.Context, e Endpoint, raw, conn net.Conn) (*wire, error)
 	ws, response, err := websocket.Dial(ctx, "ws://"+e.Address+e.Path,
 		&websocket.DialOptions{HTTPClient: client, Subprotocols: e.Subprotocols})
 	if err != nil {
-		_ = raw.Close()
 		if response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 			return nil, fmt.Errorf("the WebSocket upgrade at %q was answered with HTTP %d", e.Path, response.StatusCode)
 		}
@@ -32,22 +30,16 @@ func upgrade(ctx context.Context, e Endpoint, raw, conn net.Conn) (*wire, error)
 	return webSocketWire(raw, ws), nil
 }
 
-func serveWebSockets(e Endpoint, l net.Listener, serve func(*wire)) {
-	type connKey struct{}
-	if e.Secure {
-		config := e.TLS.Clone()
-		config.NextProtos = nil // net/http drops a connection that agreed on any protocol but its own
-		l = tls.NewListener(l, config)
-	}
-	door := &doorman{named: e.Origins}
+// acceptUpgrade serves HTTP on conn, which is raw or runs over it, until a request opens a WebSocket or conn ends.
+func acceptUpgrade(e Endpoint, door *doorman, raw, conn net.Conn) (*wire, error) {
+	var opened *wire
+	only := &oneConnection{conn: conn, done: make(chan struct{})}
 	server := &http.Server{
-		ReadHeaderTimeout: handshakeTimeout,
-		ErrorLog:          log.New(io.Discard, "", 0),
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			if secure, ok := c.(*tls.Conn); ok {
-				c = secure.NetConn()
+		ErrorLog: log.New(io.Discard, "", 0),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				close(only.done)
 			}
-			return context.WithValue(ctx, connKey{}, c)
 		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !door.admits(w, r) {
@@ -58,14 +50,37 @@ func serveWebSockets(e Endpoint, l net.Listener, serve func(*wire)) {
 			if err != nil {
 				return
 			}
-			wire := webSocketWire(r.Context().Value(connKey{}).(net.Conn), ws)
+			opened = webSocketWire(raw, ws)
 			offers := strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ",")
-			wire.offered = strings.Fields(strings.ReplaceAll(offers, ",", " "))
-			serve(wire)
+			opened.offered = strings.Fields(strings.ReplaceAll(offers, ",", " "))
+			close(only.done) // a connection that was taken over never reaches StateClosed
 		}),
 	}
-	_ = server.Serve(l) // it ends when the listener is closed
+	err := server.Serve(only)
+	if opened == nil {
+		return nil, err
+	}
+	return opened, nil
 }
+
+// oneConnection is a listener that has one connection to give, and fails once that is done with.
+type oneConnection struct {
+	conn  net.Conn
+	given bool
+	done  chan struct{}
+}
+
+func (l *oneConnection) Accept() (net.Conn, error) {
+	if l.given {
+		<-l.done
+		return nil, net.ErrClosed
+	}
+	l.given = true
+	return l.conn, nil
+}
+
+func (l *oneConnection) Addr() net.Addr { return l.conn.LocalAddr() }
+func (*oneConnection) Close() error     { return nil }
 
 // webSocketWire reads messages as one stream, and writes a message for each piece that it is given.
 func webSocketWire(raw net.Conn, ws *websocket.Conn) *wire {

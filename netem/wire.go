@@ -59,7 +59,8 @@ func (w *wire) close(reset bool) {
 	_ = w.finish()
 }
 
-func dial(e Endpoint) (*wire, error) {
+// dialPlain opens TCP or UDP with nothing over it.
+func dialPlain(e Endpoint) (*wire, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 	defer cancel()
 	if e.Transport == UDP {
@@ -69,19 +70,7 @@ func dial(e Endpoint) (*wire, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := raw
-	if e.Secure {
-		secure := tls.Client(raw, clientTLS(e))
-		if err := secure.HandshakeContext(ctx); err != nil {
-			_ = raw.Close()
-			return nil, fmt.Errorf("TLS handshake: %w", err)
-		}
-		conn = secure
-	}
-	if e.Transport == WebSocket {
-		return upgrade(ctx, e, raw, conn)
-	}
-	return plainWire(raw, conn), nil
+	return plainWire(raw, raw), nil
 }
 
 // clientTLS names the server, for SNI and for verifying its certificate.
@@ -117,15 +106,18 @@ func (s Sockets) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Li
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", e.Address, cause(err))
 	}
-	if e.Transport == WebSocket {
-		go serveWebSockets(e, l, serve)
-	} else {
-		go acceptAll(e, l, serve)
-	}
+	go s.acceptAll(e, l, serve)
 	return netListener{l}, nil
 }
 
-func acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
+// acceptAll runs until the listener is closed, which ends the handshakes that are under way.
+func (s Sockets) acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	open := func(raw net.Conn) (*wire, error) { return plainWire(raw, raw), nil }
+	if e.shakesHands() {
+		open = s.streamAcceptor(ctx, e)
+	}
 	for {
 		raw, err := l.Accept()
 		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
@@ -135,26 +127,9 @@ func acceptAll(e Endpoint, l net.Listener, serve func(*wire)) {
 			return
 		}
 		go func() {
-			conn := raw
-			if e.Secure && e.Transport == TCP {
-				conn = tls.Server(raw, e.TLS)
+			if w, err := open(raw); err == nil {
+				serve(w)
 			}
-			if err := completeTLS(conn); err != nil {
-				_ = raw.Close()
-				return
-			}
-			serve(plainWire(raw, conn))
 		}()
 	}
-}
-
-// completeTLS shakes hands, if conn has TLS.
-func completeTLS(conn net.Conn) error {
-	secure, ok := conn.(*tls.Conn)
-	if !ok {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
-	defer cancel()
-	return secure.HandshakeContext(ctx)
 }

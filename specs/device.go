@@ -203,7 +203,7 @@ func (s *Session) startDevice() {
 	if !t.Reference && !t.Physical() {
 		e.Address = net.JoinHostPort(t.Host, "0") // a port of its own, so that specs run side by side
 	}
-	l := s.listen(e, func(c *netem.Conn) {
+	l := s.listenForDevice(e, func(c *netem.Conn) {
 		if len(dev.waiting) >= maxWaiting {
 			c.Reset()
 			return

@@ -38,6 +38,7 @@ type Session struct {
 
 	conns      []*netem.Conn
 	handshakes []*netem.Handshake // those on a bad link
+	interposed func(device, listener *netem.Conn)
 	listeners  []netem.Listener
 	heard      map[*netem.Flow]bool
 	asked      map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet

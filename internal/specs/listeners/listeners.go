@@ -24,7 +24,7 @@ func Listen(network netem.Network, targets []*specs.Target, handshakes func(*net
 
 func sharedEndpoint(targets []*specs.Target) netem.Endpoint {
 	e := targets[0].Endpoint
-	e.Subprotocols = nil
+	e.Subprotocols, e.ConnectionIDs = nil, true
 	for _, t := range slices.Backward(targets) { // the newest version is preferred
 		e.Subprotocols = append(e.Subprotocols, t.Endpoint.Subprotocols...)
 	}

@@ -111,6 +111,20 @@ func (c *court) hear(id int, legs [2]*netem.Conn, fits []*specs.Target) {
 	}
 }
 
+// hearHandshake captures a party's handshake, and logs what is done to it.
+func (c *court) hearHandshake(party codec.Side, h *netem.Handshake) {
+	b := c.benches[party]
+	h.Capture = func(e *netem.Event) {
+		if b.captured += len(e.Data); b.captured <= maxCapture || e.Kind == netem.Ended {
+			c.secrets.Mask(e.Data)
+			b.capture.Add(e)
+		}
+	}
+	if c.Log {
+		h.Note = func(text string) { fmt.Fprintf(c.Out, "in the %v's handshake, %s\n", party, text) }
+	}
+}
+
 // close sums the benches up in the report.
 func (c *court) close() (err error) {
 	r := c.report

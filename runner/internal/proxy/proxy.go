@@ -84,18 +84,23 @@ func (p *Proxy) listen() (netem.Listener, error) {
 	plain := func(e netem.Endpoint) bool { return e.Transport == netem.TCP && !e.Secure }
 	switch {
 	case !p.Raw:
-		return listeners.Listen(network, p.Near, p.impairHandshake, p.relay)
+		return listeners.Listen(network, p.Near, p.handshakesOf(codec.Client), p.relay)
 	case plain(near) && plain(far) && !p.impairs():
 		return netem.Splice(near.Address, far.Address, func(err error) { p.loop.Do(func() { p.trouble(err) }) })
 	}
-	near.Handshakes = p.impairHandshake
+	near.Handshakes = p.handshakesOf(codec.Client)
 	return network.Listen(near, nil, func(c *netem.Conn) { c.Handle(p.relay(c, p.Near)) })
 }
 
-// impairHandshake gives each party the whole link, as each has a DTLS handshake of its own with us.
-func (p *Proxy) impairHandshake(h *netem.Handshake) {
-	h.Impair(p.Link, p.rand.Uint64())
-	h.Aim(p.Faults...)
+// handshakesOf gives a party the whole link, as each has a handshake of its own with us.
+func (p *Proxy) handshakesOf(party codec.Side) func(*netem.Handshake) {
+	return func(h *netem.Handshake) {
+		h.Impair(p.Link, p.rand.Uint64())
+		h.Aim(p.Faults...)
+		if p.court != nil && p.impairs() {
+			p.court.hearHandshake(party, h)
+		}
+	}
 }
 
 func (p *Proxy) trouble(err error) {
@@ -119,7 +124,7 @@ func (p *Proxy) relay(client *netem.Conn, fits []*specs.Target) netem.Handler {
 	if p.Raw {
 		format = nil
 	}
-	e.Handshakes = p.impairHandshake
+	e.Handshakes = p.handshakesOf(codec.Server)
 	server := netem.Sockets{Loop: p.loop}.Dial(e, format)
 	server.Handle(&leg{p, server, client})
 	server.Impair(netem.Link{Up: p.Link.Up}, p.rand.Uint64())
