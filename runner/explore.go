@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
+
+// exploringGCPercent spares collections, as histories make much garbage and keep little.
+const exploringGCPercent = 400
 
 func exploreCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -67,6 +71,7 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 		if err != nil {
 			return err
 		}
+		defer debug.SetGCPercent(debug.SetGCPercent(exploringGCPercent))
 		ctx, cancel := searching.limit()
 		defer cancel()
 		if o.Quirks = *defects; *reference {

@@ -102,7 +102,9 @@ func (j Job) Run(ctx context.Context) *Outcome {
 	if s.device.crash != "" && j.Spec.Cited != nil { // a hello leaves that to the specs
 		s.out.Crash("a client that stays alive, or exits by itself", s.device.crash)
 	}
-	s.cleanUp()
+	if !s.fleeting() {
+		s.cleanUp()
+	}
 	return s.out
 }
 

@@ -180,6 +180,9 @@ func (s *Session) Foreign(match func(*netem.Event) bool) { s.foreign = match }
 
 // Step writes a remark into the transcript.
 func (s *Session) Step(format string, args ...any) {
+	if s.fleeting() {
+		return
+	}
 	s.observe(&netem.Event{Kind: netem.Remark, At: s.Now(), Note: fmt.Sprintf(format, args...)})
 }
 
@@ -218,6 +221,10 @@ func (s *Session) observe(e *netem.Event) {
 	e.Frame = s.frames
 	if s.checker != nil && e.Flow != nil {
 		s.checker(e)
+	}
+	if s.fleeting() && s.frames < netem.MaxEvents {
+		s.watch.Observe(e)
+		return
 	}
 	s.abridge()
 	if s.foreign != nil && (e.Kind == netem.Fragment && e.From == s.Target.Side || e.Kind == netem.Packet && s.foreign(e)) {

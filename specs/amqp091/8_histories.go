@@ -3,6 +3,7 @@ package amqp091
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
@@ -17,7 +18,7 @@ var _ = describe("8 Histories", func() {
 
 // promises are what the standard and its extensions say of messages.
 var promises = &queues.Protocol{
-	Words:    "declares binds unbinds purges gets rejects recovers prefetch confirms cumulative newest discard binary durable exchange key ttl limit dead-letters",
+	Words:    strings.Fields("declares binds unbinds purges gets rejects recovers prefetch confirms cumulative newest discard binary durable exchange key ttl limit dead-letters"),
 	Features: map[string]*specs.Setting{"confirms": confirms, "ttl": messageTTL, "limit": lengthLimit, "dead-letters": deadLettering},
 	Dialect:  amended,
 	Stores:   true, Channels: true,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
@@ -20,7 +21,7 @@ var _ = describe("6 Histories", func() {
 
 // promises are what the standard says of messages at a node. It promises no order. The monitor judges credit.
 var promises = &queues.Protocol{
-	Words: "rejects prefetch newest discard failed binary durable presettled ttl", Features: map[string]*specs.Setting{"begins": transactions},
+	Words: strings.Fields("rejects prefetch newest discard failed binary durable presettled ttl"), Features: map[string]*specs.Setting{"begins": transactions},
 	Stores: true, SilentSettlement: true, RetriesDiscarded: true,
 	Rules: queues.Rules{
 		Delivered: "AMQP10-3.3-3", Stray: "AMQP10-3.3-3", Held: "AMQP10-3.3-1", RejectsOne: "AMQP10-3.3-1", Requeued: "AMQP10-3.3-2",

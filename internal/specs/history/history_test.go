@@ -59,8 +59,19 @@ func TestShrinkLeavesOnlyWhatTheFailureNeeds(t *testing.T) {
 		connected := slices.IndexFunc(h, func(s Step) bool { return s.Client == "ann" && s.Has("lasting") })
 		return connected >= 0 && slices.ContainsFunc(h[connected:], func(s Step) bool { return s.Int("qos", 0) == 2 })
 	}
-	got := Shrink(h, func(candidates []History) int { return slices.IndexFunc(candidates, fails) }).Lines()
-	if want := []string{"ann connects lasting", "ann publishes qos=2"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	for _, most := range []int{1, 100} {
+		failing := func(candidates []History) (indexes []int) {
+			for i, candidate := range candidates {
+				if len(indexes) < most && fails(candidate) {
+					indexes = append(indexes, i)
+				}
+			}
+			return indexes
+		}
+		smaller := slices.Collect(Shrink(h, failing))
+		got := smaller[len(smaller)-1].Lines()
+		if want := []string{"ann connects lasting", "ann publishes qos=2"}; !slices.Equal(got, want) {
+			t.Errorf("told of %d that fail: got %q, want %q", most, got, want)
+		}
 	}
 }

@@ -86,7 +86,15 @@ func (c *campaign) more() bool {
 func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
 	var inquiries sync.WaitGroup
 	defer inquiries.Wait()
-	results := make(chan played, c.Parallel)
+	work, results := make(chan func() played, c.Parallel), make(chan played, c.Parallel)
+	defer close(work)
+	for range c.Parallel { // a goroutine that is kept keeps its grown stack
+		go func() {
+			for play := range work {
+				results <- play()
+			}
+		}()
+	}
 	// The reference's results are learned from in their order, so that a seed gives one campaign.
 	ordered, early, next := c.fronts[0].target.Reference, map[int]played{}, c.drawn
 	for running := 0; ; running-- {
@@ -99,8 +107,11 @@ func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
 				c.learn(p)
 				next++
 			}
-			p := c.draw()
-			go func() { results <- guard.checked(ctx, p.front.play(ctx, p, c.found.patienceFor(p.front))) }()
+			draw := c.next()
+			work <- func() played {
+				p := draw()
+				return guard.checked(ctx, p.front.search(ctx, p, c.found.patienceFor(p.front)))
+			}
 		}
 		if running == 0 {
 			return latest
@@ -116,22 +127,35 @@ func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
 			c.learn(p)
 		}
 		for _, inquiry := range c.weigh(p) {
+			inquiry.shrinkUntil = c.shrinkingEnds()
 			inquiries.Go(func() { inquiry.run(ctx, guard) })
 		}
 	}
 }
 
-// draw returns the next history: a new one, or a variation of one that has reached a new state.
-func (c *campaign) draw() played {
-	number := c.drawn
-	c.drawn++
-	f := c.fronts[number%len(c.fronts)]
-	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(number))))
-	h := f.target.Suite.Histories.Draw(r, f.target)
-	if len(f.corpus) > 0 && r.IntN(3) == 0 {
-		h = history.Vary(r, history.Pick(r, f.corpus...), h)
+// shrinkingEnds returns until when a failure that is seen now may be shrunk.
+func (c *campaign) shrinkingEnds() time.Time {
+	left := longestShrinking
+	if c.Time > 0 {
+		left = min(left, max(c.Time-time.Since(c.began), 0)+shrinkingAfterwards)
 	}
-	return played{front: f, number: number, seed: r.Uint64(), steps: h, width: c.Parallel}
+	return time.Now().Add(left)
+}
+
+// next returns what draws the next history: a new one, or a variation of one that has reached a new state.
+func (c *campaign) next() (draw func() played) {
+	f := c.fronts[c.drawn%len(c.fronts)]
+	p, corpus := played{front: f, number: c.drawn, width: c.Parallel}, f.corpus
+	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(c.drawn))))
+	c.drawn++
+	return func() played {
+		p.steps = f.target.Suite.Histories.Draw(r, f.target)
+		if len(corpus) > 0 && r.IntN(3) == 0 {
+			p.steps = history.Vary(r, history.Pick(r, corpus...), p.steps)
+		}
+		p.seed = r.Uint64()
+		return p
+	}
 }
 
 func (c *campaign) learn(p played) {
@@ -166,10 +190,11 @@ func (c *campaign) weigh(p played) []*inquiry {
 		}
 	}
 	c.report.Stats = reports.Stats{Cases: c.played, Seconds: time.Since(c.began).Seconds()}
-	if time.Since(c.told) > time.Second/4 {
+	inquiries := c.found.note(p)
+	if len(inquiries) > 0 || time.Since(c.told) > time.Second/4 {
 		c.tell()
 	}
-	return c.found.note(p)
+	return inquiries
 }
 
 func (c *campaign) tell() {

@@ -98,7 +98,7 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, re
 	p := played{front: front, seed: f.Seed, steps: f.steps}
 	outage := guard.during(ctx, func(ctx context.Context) {
 		for try := 0; try == 0 || try < f.Plays && len(p.Failures) == 0 && ctx.Err() == nil; try++ {
-			p = front.play(ctx, p, patient)
+			p = front.play(ctx, p, nil)
 			report.Stats.Cases++
 		}
 	})

@@ -2,15 +2,12 @@ package explore
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 )
@@ -152,92 +149,4 @@ func (f *findings) finish() {
 		f.files.Save(&finding, ".yaml", func(w io.Writer) error { return writeFile(w, finding, *e.best, plays) })
 		f.files.Report.Findings = append(f.files.Report.Findings, finding)
 	}
-}
-
-// inquiry looks into the first history that shows a cause.
-type inquiry struct {
-	found *findings
-	cause cause
-	first played
-	// shrinkUntil is when the smallest history so far is taken as it is. It does not bind the reference, whose findings must repeat.
-	shrinkUntil time.Time
-}
-
-const (
-	// A history is played again a few times, or many if it then does not fail.
-	fewPlays  = 4
-	mostPlays = 20
-	// candidatesAtOnce is how many smaller histories are tried side by side.
-	candidatesAtOnce = 16
-	longestShrinking = time.Minute
-)
-
-// run confirms the failure, shrinks its history, and confirms that with the whole patience.
-func (q *inquiry) run(ctx context.Context, guard *guard) {
-	hasty := q.first.front.hasty
-	failing, tried := q.repeat(ctx, q.first, fewPlays, hasty)
-	if len(failing) < tried {
-		failing, tried = q.repeat(ctx, q.first, mostPlays, hasty)
-	}
-	if len(failing) > 0 {
-		small := q.first
-		q.shrinkUntil = time.Now().Add(longestShrinking)
-		small.steps = history.Shrink(small.steps, func(candidates []history.History) int {
-			return q.firstFailing(ctx, candidates, (tried+len(failing)-1)/len(failing))
-		})
-		failing, tried = q.repeat(ctx, small, tried, patient)
-	}
-	if len(failing) > 0 {
-		guard.checked(ctx, failing[0])
-	}
-	q.found.mu.Lock()
-	defer q.found.mu.Unlock()
-	e := q.found.entries[q.cause]
-	e.open = false
-	switch {
-	case ctx.Err() != nil:
-	case len(failing) > 0:
-		failure, _ := failing[0].shows(q.cause)
-		e.best, e.finding, e.confirmed = &failing[0], failing[0].finding(failure), true
-		e.failed, e.tried = len(failing), tried
-	case e.best == nil:
-		delete(q.found.established, cause{suite: q.cause.suite, requirement: q.cause.requirement})
-	default:
-		e.tried += tried
-	}
-}
-
-// repeat plays a history several times, and returns the plays that show the cause.
-func (q *inquiry) repeat(ctx context.Context, h played, times int, patience patience) (failing []played, tried int) {
-	plays := h.front.playAll(ctx, slices.Repeat([]played{h}, times), patience)
-	return slices.DeleteFunc(plays, func(p played) bool {
-		_, fails := p.shows(q.cause)
-		return !fails
-	}), times
-}
-
-// firstFailing returns the first candidate that shows the cause in one of so many plays, or -1.
-func (q *inquiry) firstFailing(ctx context.Context, candidates []history.History, times int) int {
-	front := q.first.front
-	batch := max(candidatesAtOnce/times, 1)
-	if front.target.Reference || q.first.width == 1 {
-		batch = 1
-	}
-	for from := 0; from < len(candidates) && ctx.Err() == nil; from += batch {
-		if !front.target.Reference && time.Now().After(q.shrinkUntil) {
-			break
-		}
-		var all []played
-		for _, steps := range candidates[from:min(from+batch, len(candidates))] {
-			h := q.first
-			h.steps = steps
-			all = append(all, slices.Repeat([]played{h}, times)...)
-		}
-		for i, p := range front.playAll(ctx, all, front.hasty) {
-			if _, fails := p.shows(q.cause); fails {
-				return from + i/times
-			}
-		}
-	}
-	return -1
 }

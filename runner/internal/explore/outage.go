@@ -126,16 +126,19 @@ func (c *campaign) blame(outage *health.Outage, suspects []played, fell func([]p
 		seen += fmt.Sprintf("; no one history was shown to cause it, and the file holds the last of the %d that ran then", len(suspects))
 	} else {
 		deadline := time.Now().Add(tracing)
-		history.Shrink(culprit.steps, func(candidates []history.History) int {
+		try := []played{culprit}
+		firstFatal := func(candidates []history.History) []int {
 			for i := 0; i < len(candidates) && time.Now().Before(deadline); i++ {
-				try := []played{culprit}
-				if try[0].steps = candidates[i]; fell(try) {
-					culprit = try[0]
-					return i
+				try[0].steps = candidates[i]
+				if fell(try) {
+					return []int{i}
 				}
 			}
-			return -1
-		})
+			return nil
+		}
+		for range history.Shrink(culprit.steps, firstFatal) {
+			culprit = try[0]
+		}
 	}
 	c.found.add(crashFinding(culprit, seen), culprit)
 }

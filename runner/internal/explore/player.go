@@ -63,6 +63,7 @@ type played struct {
 }
 
 // patience is [specs.Explorer.Patient]. A history that waits calls done when it ends.
+// With nil, a history waits and listens as long as it would in `run`.
 type patience func(requirement string, overdue bool) (waits bool, done func())
 
 func patient(string, bool) (bool, func()) { return true, func() {} }
@@ -72,11 +73,28 @@ func (p *player) hasty(_ string, overdue bool) (bool, func()) {
 	return p.target.Reference || !overdue, func() {}
 }
 
+// search is play for a history that will most likely pass. The reference does the same
+// each time, so it gets a trace only if it does not.
+func (p *player) search(ctx context.Context, h played, patience patience) played {
+	if p.target.Reference {
+		h = p.run(ctx, h, patience, true)
+		if h.Verdict == reports.Pass && len(h.Failures) == 0 {
+			return h
+		}
+	}
+	return p.play(ctx, h, patience)
+}
+
 func (p *player) play(ctx context.Context, h played, patience patience) played {
+	return p.run(ctx, h, patience, false)
+}
+
+func (p *player) run(ctx context.Context, h played, patience patience, fleeting bool) played {
 	h.states, h.presumed, h.overdue = nil, false, false
 	var waiting []func()
 	explorer := &specs.Explorer{
-		Reached: func(state uint64) { h.states = append(h.states, state) },
+		Fleeting: fleeting,
+		Reached:  func(state uint64) { h.states = append(h.states, state) },
 		Patient: func(requirement string, overdue bool) bool {
 			waits, done := patience(requirement, overdue)
 			h.presumed, h.overdue, waiting = h.presumed || !waits, h.overdue || overdue, append(waiting, done)
@@ -87,6 +105,9 @@ func (p *player) play(ctx context.Context, h played, patience patience) played {
 	job.Spec = p.spec(func(s *specs.Session) { p.target.Suite.Histories.Play(s, h.steps) })
 	if !p.target.Reference {
 		job.Try = int(p.tries.Add(1))
+	}
+	if patience == nil {
+		job.Explorer = nil
 	}
 	h.Outcome = job.Run(ctx)
 	for _, done := range waiting {

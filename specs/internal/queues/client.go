@@ -1,9 +1,7 @@
 package queues
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -136,15 +134,17 @@ func (c *client) newMessage(step history.Step) *Message {
 	if step.Has("header") {
 		m.Header = "of-" + m.name
 	}
-	body := bytes.NewBufferString(m.name + " " + c.p.Name(""))
+	length := step.Int("length", 0)
+	body := append(make([]byte, 0, length+10), m.name+" "+c.p.Name("")...)
 	if step.Has("binary") {
-		body.WriteString(" \x00\xff\xce\r\n")
+		body = append(body, " \x00\xff\xce\r\n"...)
 	}
-	for length := step.Int("length", 0); body.Len() < length; {
-		fmt.Fprintf(body, " %d", body.Len()) // which shows a part that is lost or moved
-		body.Truncate(min(body.Len(), length))
+	for len(body) < length {
+		const filler = " abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ "
+		body = strconv.AppendInt(append(body, filler...), int64(len(body)), 10) // which shows a part that is lost or moved
+		body = body[:min(len(body), length)]
 	}
-	m.Body = body.Bytes()
+	m.Body = body
 	return m
 }
 

@@ -13,8 +13,8 @@ import (
 
 // Protocol is what one standard has and promises.
 type Protocol struct {
-	// Words are the verbs and options that it has beyond those of every protocol, with spaces between them.
-	Words string
+	// Words are the verbs and options that it has beyond those of every protocol.
+	Words []string
 	// Features are the features that some of those words need.
 	Features map[string]*specs.Setting
 	// Dialect, if set, is the only dialect that has those features.

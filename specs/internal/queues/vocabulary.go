@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
@@ -36,8 +35,10 @@ const (
 )
 
 // common are the words that every protocol has.
-const common = "connects subscribes unsubscribes publishes withholds acknowledges begins commits aborts disconnects is-cut is-reset " +
-	"queue auto count length header"
+var common = []string{
+	connects, subscribes, unsubscribes, publishes, withholds, acknowledges, begins, commits, aborts, disconnects, isCut, isReset,
+	"queue", "auto", "count", "length", "header",
+}
 
 // deadSuffix makes the name of a queue's dead-letter queue.
 const deadSuffix = "-dead"
@@ -79,18 +80,25 @@ func words(word, wanted string) history.Value {
 }
 
 func (p *Protocol) has(word string) bool {
-	return slices.Contains(strings.Fields(common+" "+p.Words), word)
+	return slices.Contains(common, word) || slices.Contains(p.Words, word)
 }
 
 // lacks reports whether a word is one that only other protocols have.
 func (p *Protocol) lacks(word string) bool {
+	return isWord[word] && !p.has(word)
+}
+
+// isWord holds the verbs and options of all the protocols.
+var isWord = func() map[string]bool {
+	words := map[string]bool{}
 	for verb, options := range everyWord {
-		if verb == word || options[word] != nil {
-			return !p.has(word)
+		words[verb] = true
+		for key := range options {
+			words[key] = true
 		}
 	}
-	return false
-}
+	return words
+}()
 
 func (p *Protocol) vocabulary() history.Vocabulary {
 	vocabulary := history.Vocabulary{}

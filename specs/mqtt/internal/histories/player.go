@@ -239,8 +239,25 @@ func (p *player) accountForEverything() {
 		}
 	}
 	p.settle()
+	p.flush()
 	p.Linger()
 	p.settle()
+}
+
+// flush brings out what a message at QoS 0 has caused, which nothing has answered: its publisher pings, and then everybody.
+func (p *player) flush() {
+	unanswered := slices.DeleteFunc(slices.Clone(p.clients), func(c *client) bool { return c.unseen == "" })
+	if len(unanswered) == 0 {
+		return
+	}
+	for _, round := range [][]*client{unanswered, p.clients} {
+		for _, c := range round {
+			if c.online() {
+				c.ping()
+			}
+		}
+		p.settle()
+	}
 }
 
 // cleanUp ends the clients' sessions, and then clears what is retained, as a session's end may publish a retained will.

@@ -1,0 +1,133 @@
+package explore_test
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/runner/internal/explore"
+	"github.com/mqdrill/mqdrill/runner/internal/search"
+	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs"
+	_ "github.com/mqdrill/mqdrill/specs/all"
+	"github.com/mqdrill/mqdrill/specs/spectest"
+)
+
+// eachSuite runs a long measurement, for which the Makefile gives the number of histories.
+func eachSuite(t *testing.T, measure func(t *testing.T, suite *specs.Suite, cases int)) {
+	t.Helper()
+	cases, _ := strconv.Atoi(os.Getenv("MQDRILL_CASES"))
+	if cases == 0 {
+		t.Skip("it takes minutes: see the Makefile")
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	for _, suite := range specs.Suites() {
+		if suite.Histories != nil {
+			t.Run(suite.Name, func(t *testing.T) { measure(t, suite, cases) })
+		}
+	}
+}
+
+// untilAFinding explores the reference with some quirks.
+func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *reports.Report {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o.Status = func(s search.Status) {
+		if s.Findings > 0 {
+			cancel()
+		}
+	}
+	report := new(reports.Report)
+	explore.Run(ctx, o, []*specs.Target{specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+	return report
+}
+
+// TestReach counts the defects that explore finds, among those that a legal conversation can show.
+func TestReach(t *testing.T) {
+	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
+		var all, found, missed int
+		for _, q := range suite.Quirks(codec.Server) {
+			if !q.Defect() {
+				continue
+			}
+			t.Run(q.Name, func(t *testing.T) {
+				all++
+				witness := legalWitness(suite, q)
+				if witness == nil {
+					return
+				}
+				report := untilAFinding(t, suite, search.Options{Cases: cases, Seed: 1, Quirks: []string{q.Name}})
+				if len(report.Findings) > 0 {
+					found++
+					return
+				}
+				missed++
+				t.Logf("missed %s, which %s shows: %s", q.Name, witness.ID, q.Summary)
+			})
+		}
+		t.Logf("%s: of %d defects, a legal conversation shows %d, and explore finds %d of those", suite.Name, all, found+missed, found)
+	})
+}
+
+// legalWitness returns a spec that fails under a defect although our side breaks no rule in it, or nil.
+func legalWitness(suite *specs.Suite, q sim.Quirk) *specs.Spec {
+	breaks := func(id string) bool { return slices.Contains(q.Breaks(suite.Name), id) }
+	shows := func(f reports.Failure) bool { return breaks(f.Requirement) && f.Impact != reports.Leniency }
+	for _, spec := range suite.Specs() {
+		if spec.Side != codec.Server || spec.Enforced != nil || spec.Loads && !q.UnderLoad {
+			continue
+		}
+		if spec.Generated && !slices.ContainsFunc(spec.Requirements(), breaks) {
+			continue
+		}
+		o := spectest.Run(spec, q.Name)
+		if slices.ContainsFunc(o.Failures, shows) && weKeptTheRules(o) {
+			return spec
+		}
+	}
+	return nil
+}
+
+// weKeptTheRules has the suite's monitor judge the client's side of a trace.
+func weKeptTheRules(o *specs.Outcome) bool {
+	kept := true
+	watch := specs.NewWatch(o.Target.Suite, o.Target.Values, func(v specs.Violation) { kept = kept && v.Level != reports.Must })
+	watch.Params, watch.Judges[codec.Server] = o.Target.Params, false
+	for i := range o.Trace.Events {
+		watch.Observe(&o.Trace.Events[i])
+	}
+	return kept
+}
+
+// TestSoundness explores the reference and each of its legal variants, on a clean link and on a lossy one.
+func TestSoundness(t *testing.T) {
+	seed, _ := strconv.ParseUint(os.Getenv("MQDRILL_SEED"), 10, 64)
+	lossy, _ := netem.ParseLink("lossy")
+	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
+		variants := append(slices.DeleteFunc(suite.Quirks(codec.Server), sim.Quirk.Defect), sim.Quirk{Name: "plain"})
+		share, played := max(cases/len(variants)/4, 1), 0
+		for i, q := range variants {
+			t.Run(q.Name, func(t *testing.T) {
+				for j, link := range []netem.Link{{}, {}, {}, lossy} {
+					report := new(reports.Report)
+					o := search.Options{Cases: share, Seed: seed<<32 + uint64(4*i+j), Link: link, Quirks: []string{q.Name}, Dir: t.ArtifactDir()}
+					explore.Run(t.Context(), o, []*specs.Target{specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+					played += report.Stats.Cases
+					for _, f := range report.Findings {
+						t.Errorf("on the link %v, %s: want %s; %s (%s)", link, f.Requirement, f.Acceptable, f.Seen, f.File)
+					}
+					for _, problem := range report.Problems {
+						t.Logf("on the link %v: %s", link, problem)
+					}
+				}
+			})
+		}
+		t.Logf("%s: %d histories, against the reference and %d variants", suite.Name, played, len(variants)-1)
+	})
+}
