@@ -47,6 +47,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/sim
             - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
+            - pkg: github.com/mqdrill/mqdrill/internal/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
             - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
@@ -58,6 +59,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/sim
             - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
+            - pkg: github.com/mqdrill/mqdrill/internal/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
             - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
@@ -67,13 +69,14 @@ linters:
           files: ["${base-path}/sim/**", "${base-path}/internal/sim/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/vectors
+            - pkg: github.com/mqdrill/mqdrill/internal/vectors
             - pkg: github.com/mqdrill/mqdrill/reports
             - pkg: github.com/mqdrill/mqdrill/internal/reports
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
         vectors:
-          files: ["${base-path}/vectors/**"]
+          files: ["${base-path}/vectors/**", "${base-path}/internal/vectors/**"]
           deny:
             - pkg: github.com/mqdrill/mqdrill/netem
             - pkg: github.com/mqdrill/mqdrill/internal/netem
@@ -93,6 +96,7 @@ linters:
             - pkg: github.com/mqdrill/mqdrill/sim
             - pkg: github.com/mqdrill/mqdrill/internal/sim
             - pkg: github.com/mqdrill/mqdrill/vectors
+            - pkg: github.com/mqdrill/mqdrill/internal/vectors
             - pkg: github.com/mqdrill/mqdrill/specs
             - pkg: github.com/mqdrill/mqdrill/internal/specs
             - pkg: github.com/mqdrill/mqdrill/runner
@@ -104,7 +108,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # These own the wall clock. Handshakes and certificates have no virtual time.
-      - path: (^|/)(netem/|runner/|specs/shell/|specs/internal/secure/|specs/[a-z_]+\.go$)
+      - path: (^|/)(netem/|runner/|specs/(shell|greet|pacing)/|specs/internal/secure/|specs/[a-z_]+\.go$)
         linters: [forbidigo]
 
 formatters:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 )
 
 // Why a connection ended. An orderly close by the other end is [io.EOF].
@@ -369,7 +370,7 @@ func (c *Conn) frame(data []byte) {
 
 func (c *Conn) admit(packet []byte) {
 	if c.ration != nil && c.tap == nil {
-		c.ration.unrecorded += int64(len(packet) + eventWeight)
+		c.ration.unrecorded += int64(len(packet) + memory.EventWeight)
 	}
 	switch {
 	case c.deaf:

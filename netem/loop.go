@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 )
 
 // Forever is a deadline that never comes.
@@ -26,7 +28,7 @@ type Clock interface {
 // only while that goroutine is inside [Loop.Run].
 type Loop struct {
 	// Memory, if set, is the command's budget. While it is spent, connections hold little.
-	Memory *Budget
+	Memory *memory.Budget
 
 	slowestAnswer time.Duration // to any recorded connection
 

@@ -3,6 +3,8 @@ package netem
 import (
 	"hash/maphash"
 	"time"
+
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 )
 
 // Losses is what a bad link has kept from the two ends of an exchange of datagrams.
@@ -42,7 +44,7 @@ func (l *lane) account(data []byte, f fate) {
 		c.losses.ResentInVain = true
 	}
 	switch {
-	case len(l.passed)+len(l.owed) > MaxEvents: // a long-lived flow is no spec's
+	case len(l.passed)+len(l.owed) > memory.MaxEvents: // a long-lived flow is no spec's
 	case !lost:
 		l.passed[datagram] = true
 		delete(l.owed, datagram)

@@ -1,6 +1,12 @@
 package netem
 
-import "github.com/mqdrill/mqdrill/codec"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+)
 
 // What one connection may have waiting before its source is paused: as a rule, and while the loop's budget is spent.
 const maxRelayed, maxRelayedWhenSpent = 8 << 20, 16 << 10
@@ -45,4 +51,45 @@ func (s *socket) abort() {
 	if s.wire != nil && !s.conn.datagram() {
 		s.wire.close(true)
 	}
+}
+
+// Guard gives a real loop a budget until its context is done. relieve runs on the loop.
+func (l *Loop) Guard(bytes int, relieve func(memory.Shortage)) {
+	l.Memory = memory.NewBudget(bytes)
+	go l.Memory.Watch(l.ctx, func(s memory.Shortage) { l.Do(func() { relieve(s) }) })
+}
+
+// ration is a connection's part of the traces' budget.
+type ration struct {
+	unrecorded int64 // the weight of the packets that no trace has counted
+	share      memory.Share
+}
+
+// Ration puts under the traces' budget what a trace does not see: the connection's unfinished
+// packet, and all that it receives while it is not recorded. [Conn.Discard] gives that back.
+func (c *Conn) Ration() { c.ration = new(ration) }
+
+func (r *ration) release() {
+	if r != nil {
+		r.share.Resize(0)
+		*r = ration{}
+	}
+}
+
+// keepRation ends a connection that takes too much. If it is recorded its exchange ends too, so that nobody takes that for the peer's close.
+func (c *Conn) keepRation() {
+	r := c.ration
+	if r == nil || c.deaf {
+		return
+	}
+	weight := r.unrecorded + 2*int64(len(c.framer.Held())) // the tap holds it too
+	if r.share.Resize(weight) && !errors.Is(c.loop.err, memory.ErrFlood) {
+		return
+	}
+	if c.tap != nil {
+		c.loop.Abort(fmt.Errorf("the target floods us: %w", memory.ErrFlood))
+	} else {
+		c.notify(memory.ErrFlood)
+	}
+	c.Discard()
 }

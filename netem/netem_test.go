@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -236,7 +237,7 @@ func TestTimersFireInOrder(t *testing.T) {
 
 func TestTheTraceHoldsNoSecretHoweverItWasSplit(t *testing.T) {
 	p := newPair(t, netem.TCP)
-	trace := netem.Trace{Format: lines{}, Secrets: netem.Secrets{"hunter2"}}
+	trace := traces.Trace{Format: lines{}, Secrets: traces.Secrets{"hunter2"}}
 	p.conn.Record(1, "", func(e *netem.Event) { _ = trace.Add(e) })
 	p.conn.Aim(netem.Split(netem.From(codec.Client, "").Every(), 0))
 	p.send("KEY swordfish", "SAY hunter2")

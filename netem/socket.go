@@ -228,7 +228,7 @@ func (s *socket) serve(w *wire, open func()) {
 		for congested && c.loop.Do(check) {
 			time.Sleep(time.Millisecond)
 		}
-		c.loop.Memory.pace(n)
+		c.loop.Memory.Pace(n)
 		if n == len(buf) && n < maxRead {
 			buf = make([]byte, 4*n)
 		}

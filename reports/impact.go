@@ -25,33 +25,3 @@ func (i Impact) Worse(other Impact) Impact {
 	}
 	return i
 }
-
-// rank is lower for a worse impact. An empty one comes last.
-func (i Impact) rank() int {
-	if i == "" {
-		return len(Impacts)
-	}
-	return slices.Index(Impacts, i)
-}
-
-// effect starts a sentence about what a user would meet.
-func (i Impact) effect(side string) string {
-	switch i {
-	case Crash:
-		return "The " + side + " dies, restarts or hangs"
-	case Loss:
-		return "A message or stored state is lost"
-	case Leak:
-		return "Data reaches someone who must not get it"
-	case Corruption:
-		return "Data is changed, repeated or out of order"
-	case Interop:
-		if side == "server" {
-			return "A client is refused or gets a wrong packet"
-		}
-		return "The other side gets a wrong packet, or none"
-	case Leniency:
-		return "Illegal input is let through"
-	}
-	return "The " + side + " departs from the standard"
-}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 )
 
@@ -40,7 +40,7 @@ It sends flat out unless --every or --rate sets a load, so use a test instance.`
 		if flags.Changed("rate") && load.Rate == 0 || flags.Changed("every") && load.Every == 0 {
 			return errors.New("--every and --rate must be positive; leave them out to send flat out")
 		}
-		return measure(args, func(ctx context.Context, o simulate.Options, report *reports.Report) error {
+		return measure(args, func(ctx context.Context, o simulate.Options, report *results.Report) error {
 			switch {
 			case len(o.URLs) == 0:
 				return errors.New("there is no target: give a URL, or a profile with a target")

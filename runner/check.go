@@ -11,8 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
-	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -58,12 +59,12 @@ func checkCommand() *cobra.Command {
 }
 
 // printFlows lists the first flows, under the numbers that `replay --flow` takes.
-func printFlows(w io.Writer, flows []reports.Flow) {
+func printFlows(w io.Writer, flows []results.Flow) {
 	const most = 20
 	for i, f := range flows[:min(len(flows), most)] {
-		fmt.Fprintf(w, "#%-3d %-9s %s -> %s, %s\n", i+1, f.Suite, f.Client, f.Server, reports.Count(f.Packets, "packet"))
+		fmt.Fprintf(w, "#%-3d %-9s %s -> %s, %s\n", i+1, f.Suite, f.Client, f.Server, words.Count(f.Packets, "packet"))
 		for _, note := range f.Notes {
-			fmt.Fprintln(w, "    ", reports.Printable(note))
+			fmt.Fprintln(w, "    ", words.Printable(note))
 		}
 	}
 	if len(flows) > most {
@@ -92,7 +93,7 @@ func captureFlags(cmd *cobra.Command) *captureSource {
 
 // open returns a capture that stays open until ctx ends. The path "-" is standard input.
 func (s *captureSource) open(ctx context.Context, path string) (audit.Source, error) {
-	source := audit.Source{Name: path, As: s.as, Memory: netem.NewBudget(*s.memory)}
+	source := audit.Source{Name: path, As: s.as, Memory: memory.NewBudget(*s.memory)}
 	if s.cmd.Flags().Changed("keylog") {
 		f, err := os.Open(s.keyLog)
 		if err != nil {

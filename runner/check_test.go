@@ -15,7 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	_ "github.com/mqdrill/mqdrill/specs/all" // the suites
@@ -38,7 +38,7 @@ func badPings(connections int) []byte {
 func TestCheckNamesTheSideAndFrame(t *testing.T) {
 	out := t.TempDir()
 	wantCommand(t, badPings(1), 1, "MQTT-2.2.2-1: violation by the client in frame 6, 10.0.0.7:40000 to 10.0.0.1:1883", "check", "-", "-o", out)
-	for _, name := range []string{reports.JSONFile, "report.html", "report.md", "junit.xml"} {
+	for _, name := range []string{results.JSONFile, "report.html", "report.md", "junit.xml"} {
 		text, err := os.ReadFile(filepath.Join(out, name))
 		if err != nil || bytes.Contains(text, []byte(capturedPassword)) || bytes.Contains(text, []byte(hex.EncodeToString([]byte(capturedPassword)))) {
 			t.Errorf("%s holds the password (%v)", name, err)
@@ -53,7 +53,7 @@ func TestCheckBoundsItsReport(t *testing.T) {
 	const flows = audit.MaxListed + 50
 	out := t.TempDir()
 	wantCommand(t, badPings(flows), 1, fmt.Sprintf("all %d flows were judged", flows), "check", "-", "-o", out)
-	r, err := reports.Load(out)
+	r, err := results.Load(out)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +109,7 @@ func TestCheckIsInterruptedOnASilentPipe(t *testing.T) {
 		cancel()
 	}()
 	var out bytes.Buffer
-	if code := runner.Execute(ctx, []string{"check", "-", "-o", t.TempDir()}, in, &out, &out); code != reports.ExitInterrupted || !strings.Contains(out.String(), "frame 6") {
+	if code := runner.Execute(ctx, []string{"check", "-", "-o", t.TempDir()}, in, &out, &out); code != results.ExitInterrupted || !strings.Contains(out.String(), "frame 6") {
 		t.Errorf("exit %d:\n%s", code, &out)
 	}
 }

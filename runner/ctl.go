@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 )
@@ -147,7 +147,7 @@ func countsRow(c gateway.Counts) string {
 
 // cell keeps a client's text from breaking the table or reaching the terminal.
 func cell(text string) string {
-	return cmp.Or(reports.Printable(strings.ReplaceAll(text, "\t", " ")), "-")
+	return cmp.Or(words.Printable(strings.ReplaceAll(text, "\t", " ")), "-")
 }
 
 func (r remote) table(heading string) *tabwriter.Writer {

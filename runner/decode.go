@@ -13,6 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -64,7 +68,7 @@ if a packet is illegal or incomplete.`,
 			d := decodeAs(suite, scheme, sides, packet)
 			d.conceal(scheme.Format, packet)
 			if all = append(all, d); d.Error != "" {
-				verdict = exitError{code: reports.ExitFailed}
+				verdict = exitError{code: results.ExitFailed}
 			}
 			if !*asJSON {
 				d.print(cmd.OutOrStdout())
@@ -80,13 +84,13 @@ if a packet is illegal or incomplete.`,
 
 // lookupFormat takes a suite's name, or a scheme that only one suite has.
 func lookupFormat(name string) (*specs.Suite, specs.Scheme, error) {
-	suite, err := specs.Lookup(name)
+	suite, err := protocols.Lookup(name)
 	if err == nil {
 		return suite, suite.Schemes[0], nil
 	}
 	var owners []string
 	var scheme specs.Scheme
-	for _, s := range specs.Suites() {
+	for _, s := range protocols.Table() {
 		if found, ok := s.Scheme(name); ok {
 			suite, scheme, owners = s, found, append(owners, s.Name)
 		}
@@ -165,7 +169,7 @@ func (d *decoded) conceal(format codec.Format, packet []byte) {
 	if d.From == codec.Server.String() {
 		e.From = codec.Server
 	}
-	masked := netem.Secrets{}.Redacted(format, e).Data
+	masked := traces.Secrets{}.Redacted(format, e).Data
 	d.Hex = hex.EncodeToString(masked)
 	if shown, err := format.Dissect(e.From, masked); (err != nil) == (d.Error != "") {
 		d.Dissection = shown
@@ -173,10 +177,10 @@ func (d *decoded) conceal(format codec.Format, packet []byte) {
 }
 
 func (d decoded) print(out io.Writer) {
-	fmt.Fprintf(out, "%s (%s from the %s)\n", reports.Printable(d.Summary), reports.Count(len(d.Hex)/2, "byte"), d.From)
+	fmt.Fprintf(out, "%s (%s from the %s)\n", words.Printable(d.Summary), words.Count(len(d.Hex)/2, "byte"), d.From)
 	printFields(out, d.Fields, "  ")
 	if d.Error != "" {
-		fmt.Fprintln(out, "  illegal:", reports.Printable(d.Error))
+		fmt.Fprintln(out, "  illegal:", words.Printable(d.Error))
 	}
 	if d.Requirement != "" {
 		fmt.Fprintf(out, "  %s (%s): %s\n", d.Requirement, d.Level, d.Rule)
@@ -185,7 +189,7 @@ func (d decoded) print(out io.Writer) {
 
 func printFields(out io.Writer, fields []codec.Field, indent string) {
 	for _, f := range fields {
-		fmt.Fprintln(out, strings.TrimRight(indent+reports.Printable(f.Name+": "+f.Value), " "))
+		fmt.Fprintln(out, strings.TrimRight(indent+words.Printable(f.Name+": "+f.Value), " "))
 		printFields(out, f.Fields, indent+"  ")
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/runner/internal/disrupt"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
@@ -43,7 +45,7 @@ func (d *disruptions) Set(text string) error {
 }
 
 // exploreDisrupted is `explore --disrupt`.
-func exploreDisrupted(kinds disruptions, urls, only []string, profile *specs.Profile, gate *gate, searching *searching) error {
+func exploreDisrupted(kinds disruptions, urls, only []string, profile *profiles.Profile, gate *gate, searching *searching) error {
 	cmd := searching.cmd
 	for _, name := range []string{"reference", "defect", "shard", "jobs"} {
 		if cmd.Flags().Changed(name) {
@@ -92,11 +94,11 @@ var needs = map[shell.Disruption]string{
 }
 
 // disruptable returns the versions at one address, or of one cluster, if there is a way to bring each disruption about.
-func disruptable(kinds disruptions, urls, only []string, profile *specs.Profile) ([]*specs.Target, error) {
+func disruptable(kinds disruptions, urls, only []string, profile *profiles.Profile) ([]*specs.Target, error) {
 	if len(urls) != 1 {
 		return nil, errors.New("--disrupt takes one URL with --start, or a profile's nodes")
 	}
-	targets, err := specs.ParseURL(urls[0], profile)
+	targets, err := protocols.ParseURL(urls[0], profile)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +114,7 @@ func disruptable(kinds disruptions, urls, only []string, profile *specs.Profile)
 		return nil, errors.New("--disrupt is for the protocols that have lasting queues: MQTT, AMQP and STOMP")
 	}
 	for _, kind := range kinds {
-		if !slices.ContainsFunc(targets[0].Servers(), func(t *specs.Target) bool { return t.Server.Can(kind) }) {
+		if !slices.ContainsFunc(protocols.Servers(targets[0]), func(t *specs.Target) bool { return t.Server.Can(kind) }) {
 			return nil, fmt.Errorf("--disrupt %s needs %s", kind, needs[kind])
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // What ends a command early. SIGTERM is also the orderly end of one that has no other.
@@ -44,7 +44,7 @@ func untilSignal() context.Context {
 		for next := range signals {
 			if next != syscall.SIGHUP && time.Since(first) >= repeatAfter {
 				shell.EndAll()
-				os.Exit(reports.ExitInterrupted)
+				os.Exit(results.ExitInterrupted)
 			}
 		}
 	}()
@@ -74,11 +74,11 @@ func (o *output) settle(exit exitError) exitError {
 	switch failure := o.failure.Load(); {
 	case failure == nil:
 	case errors.Is(*failure, syscall.EPIPE): // the reader has had enough, and needs no message
-		if exit.code == reports.ExitPassed || errors.Is(exit.err, errInterrupted) {
-			return exitError{code: reports.ExitInterrupted}
+		if exit.code == results.ExitPassed || errors.Is(exit.err, errInterrupted) {
+			return exitError{code: results.ExitInterrupted}
 		}
-	case exit.code == reports.ExitPassed:
-		return exitError{reports.ExitUsage, *failure}
+	case exit.code == results.ExitPassed:
+		return exitError{results.ExitUsage, *failure}
 	case exit.err == nil:
 		exit.err = *failure
 	}

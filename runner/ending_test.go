@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner"
 )
 
@@ -69,7 +69,7 @@ func TestEveryEndingCleansUpAndReports(t *testing.T) {
 				time.Sleep(time.Millisecond)
 			}
 			_ = cmd.Wait()
-			if r, err := reports.Load(dir); cmd.ProcessState.ExitCode() != 130 || err != nil || !r.Interrupted {
+			if r, err := results.Load(dir); cmd.ProcessState.ExitCode() != 130 || err != nil || !r.Interrupted {
 				t.Errorf("%v; the report: %v", cmd.ProcessState, err)
 			}
 			_ = alive.SetDeadline(deadline)
@@ -92,7 +92,7 @@ func TestAClosedPipeEndsACommandWithAReport(t *testing.T) {
 	var stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = w, &stderr
 	_ = cmd.Run()
-	if r, err := reports.Load(dir); cmd.ProcessState.ExitCode() != 130 || err != nil || !r.Interrupted || stderr.Len() > 0 {
+	if r, err := results.Load(dir); cmd.ProcessState.ExitCode() != 130 || err != nil || !r.Interrupted || stderr.Len() > 0 {
 		t.Errorf("%v and %q; the report: %v", cmd.ProcessState, &stderr, err)
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/explore"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
@@ -76,7 +78,7 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 		defer cancel()
 		if o.Quirks = *defects; *reference {
 			for _, t := range targets {
-				report.Targets = append(report.Targets, reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
+				report.Targets = append(report.Targets, results.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
 			}
 		}
 		launch.With(ctx, targets, o.Wait, report, func() {
@@ -99,9 +101,9 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 }
 
 // explorable returns the targets that have histories: those at some URLs or, with none, the built-in servers.
-func explorable(urls []string, profile *specs.Profile, only, defects []string) (targets []*specs.Target, err error) {
+func explorable(urls []string, profile *profiles.Profile, only, defects []string) (targets []*specs.Target, err error) {
 	for _, raw := range urls {
-		more, err := specs.ParseURL(raw, profile)
+		more, err := protocols.ParseURL(raw, profile)
 		if err != nil {
 			return nil, err
 		}
@@ -109,13 +111,13 @@ func explorable(urls []string, profile *specs.Profile, only, defects []string) (
 	}
 	var names []string
 	var suites []*specs.Suite
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Histories == nil {
 			continue
 		}
 		names, suites = append(names, suite.Name), append(suites, suite)
 		if len(urls) == 0 {
-			targets = append(targets, specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server}))
+			targets = append(targets, protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server}))
 		}
 	}
 	targets = slices.DeleteFunc(targets, func(t *specs.Target) bool {

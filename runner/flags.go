@@ -14,8 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -23,23 +25,23 @@ import (
 // Flags mean the same in every command, so each is declared here once.
 
 // profileFlag adds --profile, and returns what loads it.
-func profileFlag(cmd *cobra.Command) func() (*specs.Profile, error) {
+func profileFlag(cmd *cobra.Command) func() (*profiles.Profile, error) {
 	path := cmd.Flags().StringP("profile", "p", "", "YAML `FILE`: product, target, credentials, features, fixtures, timing, hooks")
 	_ = cmd.MarkFlagFilename("profile", "yaml", "yml")
-	return func() (*specs.Profile, error) {
+	return func() (*profiles.Profile, error) {
 		if *path == "" && cmd.Flags().Changed("profile") {
 			return nil, errors.New("--profile is empty")
 		}
-		return specs.LoadProfile(*path)
+		return protocols.LoadProfile(*path)
 	}
 }
 
 // startFlag is [profileFlag] for a command that can run its servers. It adds --start, and what
 // it returns prepares them for [launch.With]. That takes the URLs of the command line, if any.
-func startFlag(cmd *cobra.Command) func(urls []string) (*specs.Profile, error) {
+func startFlag(cmd *cobra.Command) func(urls []string) (*profiles.Profile, error) {
 	load := profileFlag(cmd)
 	line := cmd.Flags().String("start", "", "run the server with `CMD`, watch it and end it; {port}, here and in the URL, is a free port")
-	return func(urls []string) (*specs.Profile, error) {
+	return func(urls []string) (*profiles.Profile, error) {
 		if strings.TrimSpace(*line) == "" && cmd.Flags().Changed("start") {
 			return nil, errors.New("--start is empty")
 		}
@@ -104,9 +106,9 @@ func (v *linkValue) Set(text string) (err error) {
 }
 
 // shardValue is --shard.
-type shardValue struct{ reports.Shard }
+type shardValue struct{ results.Shard }
 
-func shardFlag(cmd *cobra.Command) *reports.Shard {
+func shardFlag(cmd *cobra.Command) *results.Shard {
 	v := new(shardValue)
 	cmd.Flags().Var(v, "shard", "do one part of the work, counted from 1, or auto/N for the index of a CI job; the report command merges the parts")
 	return &v.Shard

@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
@@ -54,7 +56,7 @@ Use a test instance: a broken packet can crash a broker.`,
 		}
 		var targets []*specs.Target
 		for _, raw := range args {
-			more, err := specs.ParseURL(raw, profile)
+			more, err := protocols.ParseURL(raw, profile)
 			if err != nil {
 				return err
 			}
@@ -84,12 +86,12 @@ Use a test instance: a broken packet can crash a broker.`,
 				return fmt.Errorf("%s holds no client packet of %s", *capture, targets[0].Suite.Standard)
 			}
 		}
-		var report *reports.Report
+		var report *results.Report
 		if o.Options, report, err = searching.begin(gate, profile, "fuzz "+*format); err != nil {
 			return err
 		}
 		if t := targets[0]; *format != "" {
-			report.Targets = []reports.Target{{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard}}
+			report.Targets = []results.Target{{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard}}
 			if err := fuzz.Codec(ctx, o, t.Suite, t.Scheme, *command, report); err != nil {
 				report.Problems = append(report.Problems, err.Error())
 			}
@@ -112,10 +114,10 @@ Use a test instance: a broken packet can crash a broker.`,
 	return cmd
 }
 
-func fuzzLive(ctx context.Context, o fuzz.Options, targets []*specs.Target, report *reports.Report) {
+func fuzzLive(ctx context.Context, o fuzz.Options, targets []*specs.Target, report *results.Report) {
 	spoken := meet(ctx, targets, o.Wait, report)
 	for _, t := range spoken {
-		t.Learn(t.Probe(ctx, specs.NewPrefix()))
+		greet.Learn(t, greet.Probe(ctx, t, greet.NewPrefix()))
 	}
 	if len(spoken) > 0 {
 		fuzz.Live(ctx, o, spoken, report)
@@ -123,8 +125,8 @@ func fuzzLive(ctx context.Context, o fuzz.Options, targets []*specs.Target, repo
 }
 
 // meet greets the targets, names them in the report, and returns those that answered.
-func meet(ctx context.Context, targets []*specs.Target, wait time.Duration, report *reports.Report) []*specs.Target {
-	greetings := certify.Greet(ctx, targets, specs.NewPrefix(), wait, nil)
+func meet(ctx context.Context, targets []*specs.Target, wait time.Duration, report *results.Report) []*specs.Target {
+	greetings := certify.Greet(ctx, targets, greet.NewPrefix(), wait, nil)
 	for _, g := range greetings {
 		report.Targets = append(report.Targets, g.Report())
 	}

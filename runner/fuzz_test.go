@@ -11,7 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -76,7 +76,7 @@ func TestAcceptingAnIllegalPacketIsAFinding(t *testing.T) {
 		}
 	})
 	e := judge(t, "fuzz", withLogin(lax.URL), "--seed", "1", "--cases", "1500").want(1, "MQTT-2.2.2-2")
-	i := slices.IndexFunc(e.Findings, func(f reports.Finding) bool { return f.Requirement == "MQTT-2.2.2-2" })
+	i := slices.IndexFunc(e.Findings, func(f results.Finding) bool { return f.Requirement == "MQTT-2.2.2-2" })
 	judge(t, "replay", filepath.Join(e.dir, e.Findings[i].File), withLogin(lax.URL)).want(1, "MQTT-2.2.2-2")
 }
 

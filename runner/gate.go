@@ -13,10 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // gate is what every command that judges has in common: the report's folder, the known failures and the exit code.
@@ -76,24 +78,24 @@ func (g *gate) prepare() (err error) {
 }
 
 // begin prepares the gate, and returns the report to fill in.
-func (g *gate) begin(profile *specs.Profile) (*reports.Report, error) {
+func (g *gate) begin(profile *profiles.Profile) (*results.Report, error) {
 	if err := g.prepare(); err != nil {
 		return nil, err
 	}
 	return g.newReport(profile), nil
 }
 
-func (g *gate) newReport(profile *specs.Profile) *reports.Report {
-	return &reports.Report{
+func (g *gate) newReport(profile *profiles.Profile) *results.Report {
+	return &results.Report{
 		Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
-		Product: reports.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
+		Product: results.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
 	}
 }
 
 // saveSoFar writes report.json alone, for a run that may not reach its end.
-func (g *gate) saveSoFar(r *reports.Report) error {
+func (g *gate) saveSoFar(r *results.Report) error {
 	r.Conclude()
-	return reports.WriteFile(filepath.Join(g.out, reports.JSONFile), r.WriteJSON)
+	return results.WriteFile(filepath.Join(g.out, results.JSONFile), r.WriteJSON)
 }
 
 func writable(dir string, create bool) (err error) {
@@ -114,7 +116,7 @@ func writable(dir string, create bool) (err error) {
 
 // end concludes the report, saves and prints it, and returns the gate's exit code
 // as an error. If ctx has ended, the report says that the work was cut short.
-func (g *gate) end(ctx context.Context, r *reports.Report) error {
+func (g *gate) end(ctx context.Context, r *results.Report) error {
 	if cause := context.Cause(ctx); errors.Is(cause, errInterrupted) || errors.Is(cause, context.Canceled) {
 		r.Interrupted = true
 	} else if cause != nil {
@@ -137,23 +139,23 @@ func (g *gate) terminal() forms.Terminal {
 }
 
 // publish saves and prints a concluded report, and returns the gate's exit code as an error.
-func (g *gate) publish(r *reports.Report) error {
+func (g *gate) publish(r *results.Report) error {
 	stdout := g.cmd.OutOrStdout()
 	err := forms.Save(r, g.out)
 	_ = g.terminal().Write(stdout, r) // a closed pipe must not change the verdict
 	if err == nil {
-		fmt.Fprintln(stdout, "Report:", reports.Printable(filepath.Join(g.out, "report.html")))
+		fmt.Fprintln(stdout, "Report:", words.Printable(filepath.Join(g.out, "report.html")))
 	}
 	code := r.ExitCode()
 	if g.writeKnown != "" && !r.Interrupted && len(r.Problems) == 0 {
 		err = errors.Join(err, known.Update(g.writeKnown, r))
 	} else if g.writeKnown != "" {
-		fmt.Fprintln(stdout, reports.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
+		fmt.Fprintln(stdout, words.Printable(g.writeKnown), "was not written, as the run did not reach its end.")
 	}
 	switch {
 	case err != nil && !r.Interrupted:
 		return err
-	case code == reports.ExitPassed:
+	case code == results.ExitPassed:
 		return nil
 	}
 	return exitError{code, err}

@@ -16,7 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner"
@@ -38,7 +41,7 @@ type ending struct {
 	code   int
 	output string
 	dir    string
-	*reports.Report
+	*results.Report
 }
 
 func judge(t *testing.T, args ...string) ending { return judgeUntil(t.Context(), t, args...) }
@@ -48,7 +51,7 @@ func judgeUntil(ctx context.Context, t *testing.T, args ...string) ending {
 	e := ending{t: t, dir: t.TempDir()}
 	e.code = runner.Execute(ctx, append(args, "--out", e.dir), nil, &out, &out)
 	e.output = out.String()
-	e.Report, _ = reports.Load(e.dir)
+	e.Report, _ = results.Load(e.dir)
 	return e
 }
 
@@ -150,7 +153,7 @@ type mock struct {
 
 func startMock(t *testing.T, url string, wrap func(*mock, *sim.Shim)) *mock {
 	t.Helper()
-	targets, err := specs.ParseURL(url, new(specs.Profile))
+	targets, err := protocols.ParseURL(url, new(profiles.Profile))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -44,7 +45,7 @@ func TestAKnownDUPFlagHidesNoLoss(t *testing.T) {
 	for _, shard := range []string{"1/3", "2/3", "3/3"} {
 		merge = append(merge, resending(t, "drops-dup-flag", "--shard", shard).dir)
 	}
-	same := func(a, b reports.Spec) bool { return a.ID == b.ID && a.Verdict == b.Verdict && a.Message == b.Message }
+	same := func(a, b results.Spec) bool { return a.ID == b.ID && a.Verdict == b.Verdict && a.Message == b.Message }
 	if merged := judge(t, merge...).want(1); !slices.EqualFunc(merged.Specs, e.Specs, same) {
 		t.Errorf("the merged shards differ from the unsplit run:\n%s", merged.output)
 	}

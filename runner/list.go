@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -25,7 +27,7 @@ func listCommand() *cobra.Command {
   mqdrill list mqtt311
   mqdrill list coap --requirements --json`,
 		Args:              arguments(0, 1),
-		ValidArgsFunction: completeAmong(specs.AllSuites),
+		ValidArgsFunction: completeAmong(specs.Suites),
 	}
 	flags := cmd.Flags()
 	requirements := flags.Bool("requirements", false, "list the catalogue, and what judges each entry")
@@ -34,9 +36,9 @@ func listCommand() *cobra.Command {
 	asJSON := flags.Bool("json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("requirements", "defects", "suites")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		suites := specs.AllSuites()
+		suites := specs.Suites()
 		if len(args) == 1 {
-			suite, err := specs.LookupAny(args[0])
+			suite, err := protocols.LookupAny(args[0])
 			if err != nil {
 				return err
 			}
@@ -96,7 +98,7 @@ func (r specRow) columns() []string {
 }
 
 func listSpecs(suite *specs.Suite) (rows []specRow) {
-	for _, s := range suite.AllSpecs() {
+	for _, s := range protocols.AllSpecs(suite) {
 		rows = append(rows, specRow{s.ID, suite.Name, s.Side.String(), s.Section, s.Title, s.Level(), s.Requirements(), s.Cases, s.Action, s.Params})
 	}
 	return rows
@@ -119,7 +121,7 @@ func (r requirementRow) judged() bool { return r.Monitor || len(r.Specs) > 0 }
 func (r requirementRow) columns() []string {
 	var by []string
 	if len(r.Specs) > 0 {
-		by = append(by, reports.Count(len(r.Specs), "spec"))
+		by = append(by, words.Count(len(r.Specs), "spec"))
 	}
 	if r.Monitor {
 		by = append(by, "monitor")
@@ -132,7 +134,7 @@ func (r requirementRow) columns() []string {
 
 func listRequirements(suite *specs.Suite) (rows []requirementRow) {
 	citing := map[string][]string{}
-	for _, s := range suite.AllSpecs() {
+	for _, s := range protocols.AllSpecs(suite) {
 		for _, id := range s.Requirements() {
 			citing[id] = append(citing[id], s.ID)
 		}
@@ -159,7 +161,7 @@ type suiteRow struct {
 
 func (r suiteRow) columns() []string {
 	return []string{
-		r.Suite, r.Standard, reports.Count(r.ServerSpecs+r.ClientSpecs, "spec"),
+		r.Suite, r.Standard, words.Count(r.ServerSpecs+r.ClientSpecs, "spec"),
 		fmt.Sprintf("%d of %d requirements", r.Judged, r.Requirements), strings.Join(r.Schemes, " "),
 	}
 }
@@ -169,7 +171,7 @@ func listSuite(suite *specs.Suite) []suiteRow {
 	for _, s := range suite.Schemes {
 		row.Schemes = append(row.Schemes, s.Name)
 	}
-	for _, s := range suite.AllSpecs() {
+	for _, s := range protocols.AllSpecs(suite) {
 		if s.Side == codec.Server {
 			row.ServerSpecs++
 		} else {
@@ -200,7 +202,7 @@ func (r quirkRow) columns() []string {
 
 func listQuirks(suite *specs.Suite) (rows []quirkRow) {
 	for _, side := range []codec.Side{codec.Server, codec.Client} {
-		for _, q := range suite.Quirks(side) {
+		for _, q := range protocols.Quirks(suite, side) {
 			rows = append(rows, quirkRow{suite.Name, side.String(), q.Name, q.Summary, append([]string{}, q.Breaks(suite.Name)...)})
 		}
 	}
@@ -212,7 +214,7 @@ func checkQuirks(names []string, suites []*specs.Suite, sides ...codec.Side) err
 	var known []string
 	for _, suite := range suites {
 		for _, side := range sides {
-			for _, q := range suite.Quirks(side) {
+			for _, q := range protocols.Quirks(suite, side) {
 				known = append(known, q.Name)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // version is set by the linker in a release build.
@@ -37,7 +37,7 @@ type exitError struct {
 func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 // noVerdict is the error of a command that could not reach, or lost, its target.
-func noVerdict(err error) error { return exitError{reports.ExitNoVerdict, err} }
+func noVerdict(err error) error { return exitError{results.ExitNoVerdict, err} }
 
 // Main runs the command line and exits. A program that registers suites of its own calls it as its main.
 func Main() {
@@ -76,7 +76,7 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if len(args) == 0 { // an empty variable in a script must not pass a gate
 		root.SetOut(stderr)
 		_ = root.Help()
-		return reports.ExitUsage
+		return results.ExitUsage
 	}
 	dir, err := openFolder(root, args, stdin)
 	if dir != nil {
@@ -87,10 +87,10 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	}
 	var exit exitError
 	if err != nil && !errors.As(err, &exit) {
-		exit = exitError{reports.ExitUsage, err}
+		exit = exitError{results.ExitUsage, err}
 	}
 	if exit.err != nil && ctx.Err() != nil {
-		exit = exitError{reports.ExitInterrupted, errInterrupted}
+		exit = exitError{results.ExitInterrupted, errInterrupted}
 	}
 	exit = out.settle(exit)
 	if exit.err != nil {

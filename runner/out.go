@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 
@@ -88,7 +88,7 @@ func readLeniently(cmd *cobra.Command, args []string) (given map[string]string, 
 // inputsAmong returns the files that a command's words name. A folder stands for the report in it.
 func inputsAmong(words []string, stdin io.Reader) (inputs []fs.FileInfo) {
 	for _, word := range words {
-		if info, err := os.Stat(reports.JSONPath(filepath.Clean(word))); err == nil && word != "" {
+		if info, err := os.Stat(results.JSONPath(filepath.Clean(word))); err == nil && word != "" {
 			inputs = append(inputs, info)
 		}
 	}

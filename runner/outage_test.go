@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // brisk shortens the waits that every run has, and leaves the patience that only a failure uses up.
@@ -96,7 +99,7 @@ func TestAVersionIsUnspokenOnlyIfItIsRefused(t *testing.T) {
 
 func TestEverySuiteHoldsALoginThatARestartTakes(t *testing.T) {
 	t.Parallel()
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		for _, scheme := range suite.Schemes {
 			stateless := suite.Name == "coap" && scheme.Transport == netem.UDP
 			if scheme.Secure || scheme.Transport == netem.WebSocket || stateless {
@@ -113,11 +116,11 @@ func TestEverySuiteHoldsALoginThatARestartTakes(t *testing.T) {
 					spoke = false
 					s.OnReceive = func(packet []byte) { spoke = true; s.Peer.Receive(packet) }
 				})
-				targets, err := specs.ParseURL(m.URL, new(specs.Profile))
+				targets, err := protocols.ParseURL(m.URL, new(profiles.Profile))
 				if err != nil {
 					t.Fatal(err)
 				}
-				login, hello := targets[0].Login(t.Context(), specs.NewPrefix())
+				login, hello := greet.LogIn(t.Context(), targets[0], greet.NewPrefix())
 				if login == nil {
 					t.Fatalf("no login is held: %s %s", hello.Verdict, hello.Message)
 				}
@@ -159,7 +162,7 @@ func TestACrashFailsTheSpecThatCausedIt(t *testing.T) {
 		qos3 := func(packet []byte) bool { return packet[0]&0xf6 == 0x36 }
 		m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(qos3, func(m *mock, _ *sim.Shim) { m.restartBehindItsPort() }))
 		e := judge(t, "run", m.URL, "-p", brisk(t), "--only", "MQTT-3.3.1-4", "--only", "*/qos1/*", "--only", "*/qos2/*").want(1)
-		i := slices.IndexFunc(e.Specs, func(s reports.Spec) bool { return slices.Contains(s.Requirements, "MQTT-3.3.1-4") })
+		i := slices.IndexFunc(e.Specs, func(s results.Spec) bool { return slices.Contains(s.Requirements, "MQTT-3.3.1-4") })
 		e.wantCrashes(e.Specs[i].ID)
 	})
 	t.Run("deaf while it reboots", func(t *testing.T) {
@@ -341,7 +344,7 @@ func TestAStepThatIsNeverAnsweredIsNotWaitedOutAgain(t *testing.T) {
 	t.Parallel()
 	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(func(packet []byte) bool { return packet[0] == 0x82 }, func(*mock, *sim.Shim) {}))
 	e := judge(t, "run", m.URL, "-p", hasty(t), "--only", "*/subscribe/qos?-to-?", "-j", "5").want(3)
-	ended := func(s reports.Spec) bool {
+	ended := func(s results.Spec) bool {
 		return strings.Contains(strings.Join(s.Notes, "\n"), "none has got past it")
 	}
 	if !slices.ContainsFunc(e.Specs, ended) || e.count(reports.Inconclusive) != len(e.Specs) {

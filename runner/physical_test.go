@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner"
 )
@@ -32,7 +33,7 @@ func (b bench) run(url string, args ...string) ending {
 	e := ending{t: b.t, dir: filepath.Join(b.dir, "out")}
 	e.code = runner.Execute(b.t.Context(), append([]string{"run", "--listen", url, "-p", b.profile, "--out", e.dir}, args...), nil, &out, &out)
 	e.output = out.String()
-	e.Report, _ = reports.Load(e.dir)
+	e.Report, _ = results.Load(e.dir)
 	return e
 }
 
@@ -87,7 +88,7 @@ func TestResumeGoesOnFromTheResultsThatWereSavedAsTheyCame(t *testing.T) {
 	b.wantResets("connect connect connect")
 
 	// This is what a run that was killed in its second spec leaves.
-	if err := os.Rename(filepath.Join(b.dir, "so-far.json"), reports.JSONPath(whole.dir)); err != nil {
+	if err := os.Rename(filepath.Join(b.dir, "so-far.json"), results.JSONPath(whole.dir)); err != nil {
 		t.Fatal(err)
 	}
 	soFar := b.run(listenMQTT, "--resume", "--only", "*/client/qos0/*").want(2, "would lose the result of mqtt311/client/connect/")

@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -31,20 +33,20 @@ func probeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		targets, err := specs.ParseURL(args[0], profile)
+		targets, err := protocols.ParseURL(args[0], profile)
 		if err != nil {
 			return err
 		}
 		ctx, cancel := limit()
 		defer cancel()
-		prefix := specs.NewPrefix()
+		prefix := greet.NewPrefix()
 		greetings := certify.Greet(ctx, targets, prefix, *wait, nil)
 		spoken, err := certify.Spoken(greetings)
 		if err != nil {
 			return noVerdict(err)
 		}
 		for _, t := range spoken {
-			t.Learn(t.Probe(ctx, prefix))
+			greet.Learn(t, greet.Probe(ctx, t, prefix))
 		}
 		if ctx.Err() != nil { // what was not asked would read as what the target lacks
 			return noVerdict(context.Cause(ctx))
@@ -69,10 +71,10 @@ func writeProfile(out io.Writer, greetings []certify.Greeting, spoken []*specs.T
 			p("  # not spoken: %s", t.Suite.Standard)
 			continue
 		}
-		p("  - %s", yamlText(t.VersionURL()))
+		p("  - %s", yamlText(protocols.VersionURL(t)))
 		for _, key := range slices.Sorted(maps.Keys(t.Facts)) {
 			if _, isSetting := t.Values[key]; !isSetting {
-				p("  #   %s", reports.Printable(t.Secrets.Scrub(key+": "+t.Facts[key])))
+				p("  #   %s", words.Printable(t.Secrets.Scrub(key+": "+t.Facts[key])))
 			}
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 )
@@ -36,7 +38,7 @@ type progress struct {
 func (p *progress) Start(specs int, expected time.Duration) {
 	p.total, p.toldAt = specs, time.Now()
 	if expected >= longRun {
-		p.Announce(fmt.Sprintf("Running %s; expect about %v.", reports.Count(specs, "spec"), expected.Round(time.Second)))
+		p.Announce(fmt.Sprintf("Running %s; expect about %v.", words.Count(specs, "spec"), expected.Round(time.Second)))
 	}
 	if !isTerminal(p.out) || specs == 0 {
 		return
@@ -52,7 +54,7 @@ func (p *progress) failures(decor.Statistics) string {
 	return fmt.Sprintf(", %d failed", p.failed.Load())
 }
 
-func (p *progress) Done(s reports.Spec) {
+func (p *progress) Done(s results.Spec) {
 	const parts, interval = 10, 10 * time.Second // so a log gets at most ten lines
 	p.done++
 	if s.Verdict == reports.Fail {
@@ -70,7 +72,7 @@ func (p *progress) Done(s reports.Spec) {
 	}
 }
 
-func (p *progress) Announce(text string) { p.println(reports.Printable(text)) }
+func (p *progress) Announce(text string) { p.println(words.Printable(text)) }
 
 func (p *progress) println(line string) {
 	p.mu.Lock()

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/proxy"
@@ -88,7 +90,7 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 	return cmd
 }
 
-func resolveProxy(p *proxy.Proxy, near, far string, profile *specs.Profile) (err error) {
+func resolveProxy(p *proxy.Proxy, near, far string, profile *profiles.Profile) (err error) {
 	if p.Near, err = proxyEnd(p, near, profile); err != nil {
 		return err
 	}
@@ -117,11 +119,11 @@ func resolveProxy(p *proxy.Proxy, near, far string, profile *specs.Profile) (err
 }
 
 // proxyEnd also takes tcp:// and udp://, which make the proxy raw.
-func proxyEnd(p *proxy.Proxy, raw string, profile *specs.Profile) ([]*specs.Target, error) {
+func proxyEnd(p *proxy.Proxy, raw string, profile *profiles.Profile) ([]*specs.Target, error) {
 	scheme, address, _ := strings.Cut(raw, "://")
 	transport, plain := map[string]netem.Transport{"tcp": netem.TCP, "udp": netem.UDP}[scheme]
 	if !plain {
-		return specs.ParseURL(raw, profile)
+		return protocols.ParseURL(raw, profile)
 	}
 	if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.HasPrefix(address, ":") {
 		return nil, fmt.Errorf("want %s://HOST:PORT", scheme)

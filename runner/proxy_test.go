@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // converse sends lines to a URL, and returns the first n bytes of the answer, or all of it if the connection ends.
@@ -44,7 +44,7 @@ func TestTheProxyJudgesTheClient(t *testing.T) {
 	urls, stop := background(t, 1, "proxy", anyEcho, serve(t, anyEcho), "-o", dir, "-q")
 	converse(t, urls[0], "SAY a\n", 100)
 	_, output := stop()
-	r, err := reports.Load(dir)
+	r, err := results.Load(dir)
 	if err != nil || len(r.Findings) != 1 || r.Findings[0].Side != "client" || !strings.Contains(output, "the client broke ECHO-3-1") {
 		t.Fatalf("%v in:\n%s", err, output)
 	}

@@ -13,7 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/runner/internal/explore"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
@@ -53,7 +54,7 @@ func replayCommand() *cobra.Command {
 		if strings.Contains(args[0], "://") && !strings.Contains(args[1], "://") {
 			return fmt.Errorf("the file comes first: %s", cmd.UseLine())
 		}
-		if p.Targets, err = specs.ParseURL(args[1], profile); err != nil {
+		if p.Targets, err = protocols.ParseURL(args[1], profile); err != nil {
 			return err
 		}
 		ctx, cancel := limit()
@@ -101,7 +102,7 @@ func replayCommand() *cobra.Command {
 // savedFinding is a file of fuzz's or of explore's.
 type savedFinding struct {
 	suite  string
-	replay func(context.Context, *specs.Target, search.Options, *reports.Report) error
+	replay func(context.Context, *specs.Target, search.Options, *results.Report) error
 }
 
 func loadFinding(path string) (*savedFinding, error) {
@@ -110,7 +111,7 @@ func loadFinding(path string) (*savedFinding, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *reports.Report) error {
+		return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
 			file.Replay(ctx, t, o, report)
 			return nil
 		}}, nil
@@ -119,13 +120,13 @@ func loadFinding(path string) (*savedFinding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *reports.Report) error {
+	return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
 		return file.Replay(ctx, t, o.Link, report)
 	}}, nil
 }
 
 // replayFinding plays a finding that was saved, and adds what it draws to the report.
-func replayFinding(ctx context.Context, file *savedFinding, p audit.Replay, report *reports.Report) error {
+func replayFinding(ctx context.Context, file *savedFinding, p audit.Replay, report *results.Report) error {
 	targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t *specs.Target) bool { return t.Suite.Name != file.suite })
 	if len(targets) == 0 {
 		return fmt.Errorf("the finding is of the suite %q, which the URL does not name", file.suite)
@@ -136,11 +137,11 @@ func replayFinding(ctx context.Context, file *savedFinding, p audit.Replay, repo
 	return nil
 }
 
-func saveReplay(live *bytes.Buffer, dir string, r *reports.Report) bool {
+func saveReplay(live *bytes.Buffer, dir string, r *results.Report) bool {
 	if live.Len() == 0 {
 		return false
 	}
-	err := reports.WriteFile(filepath.Join(dir, replayCaptureFile), func(w io.Writer) error {
+	err := results.WriteFile(filepath.Join(dir, replayCaptureFile), func(w io.Writer) error {
 		_, err := live.WriteTo(w)
 		return err
 	})

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 
@@ -33,14 +34,14 @@ Reports of several products give a matrix. A folder stands for the report.json i
 	gate := gateFlags(cmd)
 	matrix := cmd.Flags().Bool("matrix", false, "set the reports side by side as products, and gate nothing")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		all := make([]*reports.Report, len(paths))
+		all := make([]*results.Report, len(paths))
 		for i, name := range paths {
 			var err error
-			if all[i], err = reports.Load(name); err != nil {
+			if all[i], err = results.Load(name); err != nil {
 				return err
 			}
 		}
-		sharded := slices.ContainsFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 })
+		sharded := slices.ContainsFunc(all, func(r *results.Report) bool { return r.Shard.Count > 1 })
 		if len(all) > 1 && !sharded || *matrix {
 			return gate.compare(all, paths, *matrix)
 		}
@@ -50,7 +51,7 @@ Reports of several products give a matrix. A folder stands for the report.json i
 }
 
 // reapply puts this command's --strict, --fail-on and --known in place of those that a report was made under.
-func (g *gate) reapply(r *reports.Report) {
+func (g *gate) reapply(r *results.Report) {
 	if g.cmd.Flags().Changed("strict") {
 		r.Strict = g.strict
 	}
@@ -64,11 +65,11 @@ func (g *gate) reapply(r *reports.Report) {
 }
 
 // render writes one report, or the merger of shards, in every form.
-func (g *gate) render(all []*reports.Report, paths []string, sharded bool) error {
-	merge := func() (*reports.Report, error) { return all[0], nil }
+func (g *gate) render(all []*results.Report, paths []string, sharded bool) error {
+	merge := func() (*results.Report, error) { return all[0], nil }
 	if sharded {
-		merge = func() (*reports.Report, error) { return reports.Merge(all, paths) }
-		if i := slices.IndexFunc(paths, func(p string) bool { return sameFile(reports.JSONPath(p), filepath.Join(g.out, reports.JSONFile)) }); i >= 0 {
+		merge = func() (*results.Report, error) { return results.Merge(all, paths) }
+		if i := slices.IndexFunc(paths, func(p string) bool { return sameFile(results.JSONPath(p), filepath.Join(g.out, results.JSONFile)) }); i >= 0 {
 			return fmt.Errorf("the merged report would overwrite the shard %s; choose another folder with --out", paths[i])
 		}
 	}
@@ -80,7 +81,7 @@ func (g *gate) render(all []*reports.Report, paths []string, sharded bool) error
 	}
 	taken := map[string]bool{}
 	for i, r := range all {
-		gather(r, filepath.Dir(reports.JSONPath(paths[i])), g.out, taken)
+		gather(r, filepath.Dir(results.JSONPath(paths[i])), g.out, taken)
 	}
 	r, err := merge()
 	if err != nil {
@@ -98,7 +99,7 @@ func sameFile(a, b string) bool {
 
 // gather copies the captures and findings that a report links to into its new folder.
 // One whose name another shard has taken goes into a folder of its shard's.
-func gather(r *reports.Report, from, to string, taken map[string]bool) {
+func gather(r *results.Report, from, to string, taken map[string]bool) {
 	if sameFile(from, to) {
 		return
 	}
@@ -126,7 +127,7 @@ func gather(r *reports.Report, from, to string, taken map[string]bool) {
 		*link = name
 	}
 	if lost > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("not copied: %s that %s does not hold", reports.Count(lost, "linked file"), from))
+		r.Notes = append(r.Notes, fmt.Sprintf("not copied: %s that %s does not hold", words.Count(lost, "linked file"), from))
 	}
 }
 
@@ -143,11 +144,11 @@ func copyWithin(from, name, to, newName string) (string, error) {
 	})
 }
 
-func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error {
+func (g *gate) compare(all []*results.Report, paths []string, matrix bool) error {
 	if g.writeKnown != "" {
 		return errors.New("--write-known takes one report, or the shards of one")
 	}
-	if i := slices.IndexFunc(all, func(r *reports.Report) bool { return r.Shard.Count > 1 }); i >= 0 {
+	if i := slices.IndexFunc(all, func(r *results.Report) bool { return r.Shard.Count > 1 }); i >= 0 {
 		return fmt.Errorf("%s is one shard; merge the shards first, and compare the result", paths[i])
 	}
 	g.writes = folder.Comparison
@@ -162,13 +163,13 @@ func (g *gate) compare(all []*reports.Report, paths []string, matrix bool) error
 		fmt.Fprintln(stdout, "Nothing was gated: only two reports of one product are compared as releases.")
 	}
 	code, err := g.terminal().Compare(stdout, forms.Comparison{Reports: all, Paths: paths, Releases: releases, Dir: g.out, WriteLinked: folder.Write})
-	if err == nil && code != reports.ExitPassed {
+	if err == nil && code != results.ExitPassed {
 		return exitError{code: code}
 	}
 	return err
 }
 
 // sameProduct is true unless both are named, and differently.
-func sameProduct(a, b reports.Product) bool {
+func sameProduct(a, b results.Product) bool {
 	return a.Name == "" || b.Name == "" || strings.EqualFold(a.Name, b.Name)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner"
 )
@@ -23,7 +24,7 @@ func wantCommand(t *testing.T, stdin []byte, code int, text string, args ...stri
 	}
 }
 
-func savedReport(t *testing.T, change func(*reports.Report)) string {
+func savedReport(t *testing.T, change func(*results.Report)) string {
 	t.Helper()
 	r, dir := reportstest.Run(5), t.TempDir()
 	if change(r); forms.Save(r, dir) != nil {
@@ -33,12 +34,12 @@ func savedReport(t *testing.T, change func(*reports.Report)) string {
 }
 
 func TestReportAdoptsTheGate(t *testing.T) {
-	dir, out := savedReport(t, func(*reports.Report) {}), t.TempDir()
+	dir, out := savedReport(t, func(*results.Report) {}), t.TempDir()
 	known := filepath.Join(out, "known.txt")
 	wantCommand(t, nil, 1, "the gate fails", "report", dir, "-o", out, "--write-known", known)
 	wantCommand(t, nil, 0, "every failure is known", "report", dir, "-o", out, "--known", known)
 	wantCommand(t, nil, 1, "the gate fails", "report", dir, "-o", out, "--known", known, "--strict")
-	fixed := savedReport(t, func(r *reports.Report) { r.Specs[0].Verdict, r.Specs[0].Failures = reports.Pass, nil })
+	fixed := savedReport(t, func(r *results.Report) { r.Specs[0].Verdict, r.Specs[0].Failures = reports.Pass, nil })
 	wantCommand(t, nil, 1, "no longer failing", "report", fixed, "-o", out, "--known", known)
 	wantCommand(t, nil, 2, "not a report.json", "report", known, "-o", out)
 }
@@ -46,8 +47,8 @@ func TestReportAdoptsTheGate(t *testing.T) {
 func TestReportMergesShards(t *testing.T) {
 	var dirs []string
 	for i, capture := range []string{"x.pcapng", "x.pcapng", "../x.pcapng"} {
-		dirs = append(dirs, savedReport(t, func(r *reports.Report) {
-			r.Shard, r.Specs = reports.Shard{Index: i + 1, Count: 3}, r.Specs[i:i+1]
+		dirs = append(dirs, savedReport(t, func(r *results.Report) {
+			r.Shard, r.Specs = results.Shard{Index: i + 1, Count: 3}, r.Specs[i:i+1]
 			r.Specs[0].Capture = capture
 		}))
 		if err := os.WriteFile(filepath.Join(dirs[i], capture), []byte{'1' + byte(i)}, 0o600); err != nil {
@@ -59,7 +60,7 @@ func TestReportMergesShards(t *testing.T) {
 	wantCommand(t, nil, 2, "repeated", "report", dirs[0], dirs[0], dirs[1], "-o", out)
 	wantCommand(t, nil, 2, "would overwrite", "report", dirs[0], dirs[1], dirs[2], "-o", dirs[1])
 	wantCommand(t, nil, 1, "3 specs", "report", dirs[2], dirs[0], dirs[1], "-o", out)
-	merged, err := reports.Load(out)
+	merged, err := results.Load(out)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,10 +72,10 @@ func TestReportMergesShards(t *testing.T) {
 }
 
 func TestReportCompares(t *testing.T) {
-	old, out := savedReport(t, func(*reports.Report) {}), t.TempDir()
+	old, out := savedReport(t, func(*results.Report) {}), t.TempDir()
 	worse := func(name string) string {
-		return savedReport(t, func(r *reports.Report) {
-			r.Product = reports.Product{Name: name, Version: "3"}
+		return savedReport(t, func(r *results.Report) {
+			r.Product = results.Product{Name: name, Version: "3"}
 			reportstest.Break(&r.Specs[4], reports.Must)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -29,7 +30,7 @@ func (c *commandLine) addFlag(name, value string) {
 	}
 }
 
-func (c *commandLine) addURL(t *specs.Target) { *c = append(*c, shellURL(t.Servers()[0])) }
+func (c *commandLine) addURL(t *specs.Target) { *c = append(*c, shellURL(protocols.Servers(t)[0])) }
 
 // addStart repeats a command's --start.
 func (c *commandLine) addStart(cmd *cobra.Command) {

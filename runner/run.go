@@ -10,6 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
@@ -26,7 +29,7 @@ type runArgs struct {
 	listen, exec string
 	adapter      string
 	defects      []string
-	profile      *specs.Profile
+	profile      *profiles.Profile
 }
 
 func runCommand() *cobra.Command {
@@ -70,7 +73,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		if *resume {
-			if o.Earlier, err = reports.Load(filepath.Join(gate.out, reports.JSONFile)); err != nil {
+			if o.Earlier, err = results.Load(filepath.Join(gate.out, results.JSONFile)); err != nil {
 				return fmt.Errorf("--resume needs an earlier run's report in --out: %w", err)
 			}
 		}
@@ -119,13 +122,13 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 	case len(a.defects) > 0 && !a.reference:
 		return errors.New("--defect goes with --reference")
 	case a.reference:
-		o.Reference, o.Quirks = specs.AllSuites(), a.defects
+		o.Reference, o.Quirks = specs.Suites(), a.defects
 		return checkQuirks(a.defects, o.Reference, codec.Server, codec.Client)
 	case a.listen != "":
 		a.urls = []string{a.listen}
 	case len(a.urls) == 0:
 		a.urls, o.Claimed = a.profile.URLs(), true
-		if spanning, err = specs.Spanning(a.profile); err != nil {
+		if spanning, err = protocols.Spanning(a.profile); err != nil {
 			return err
 		}
 	}
@@ -133,7 +136,7 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 		return errors.New("there is no target: give a URL, a profile with a target, --listen or --reference")
 	}
 	for _, raw := range a.urls {
-		targets, err := specs.ParseURL(raw, a.profile)
+		targets, err := protocols.ParseURL(raw, a.profile)
 		if err != nil {
 			return err
 		}
@@ -159,7 +162,7 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 }
 
 // rerun returns the command that runs one spec alone.
-func (a *runArgs) rerun(cmd *cobra.Command, s reports.Spec, r *reports.Report, targets []*specs.Target) string {
+func (a *runArgs) rerun(cmd *cobra.Command, s results.Spec, r *results.Report, targets []*specs.Target) string {
 	line := commandLine{"mqdrill", "run"}
 	if i := slices.IndexFunc(targets, func(t *specs.Target) bool { return t.URL == s.Target }); i < 0 {
 		line.add("--reference")

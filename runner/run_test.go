@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mqdrill/mqdrill/internal/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -30,7 +31,7 @@ func TestTheGate(t *testing.T) {
 	sound, shouting := serve(t, anyEcho), serve(t, anyEcho, "--defect", "shouts")
 	judge(t, "run", sound).want(0, "conformant")
 	judge(t, "run", sound, "--net", "lossy").want(0, "conformant")
-	if e := judge(t, "run", sound, "--only", "ECHO-2-*", "--skip", "*/long").want(0); e.Result != reports.Partial || len(e.Specs) != 2 {
+	if e := judge(t, "run", sound, "--only", "ECHO-2-*", "--skip", "*/long").want(0); e.Result != results.Partial || len(e.Specs) != 2 {
 		t.Errorf("a filtered run is %s, with %d specs", e.Result, len(e.Specs))
 	}
 
@@ -39,7 +40,7 @@ func TestTheGate(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(e.dir, e.Specs[1].Capture)); err != nil || e.count(reports.Fail) != 3 {
 		t.Errorf("%d failures, and a capture: %v", e.count(reports.Fail), err)
 	}
-	if e := judge(t, "run", shouting, "--known", known).want(0); e.Result != reports.Nonconformant {
+	if e := judge(t, "run", shouting, "--known", known).want(0); e.Result != results.Nonconformant {
 		t.Errorf("--known made the result %s", e.Result)
 	}
 	judge(t, "run", sound, "--known", known).want(1, "echo/say/short")
@@ -210,7 +211,7 @@ func TestAnInterruptKeepsTheResultsSoFar(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	m := startMock(t, anyEcho, on("SAY in two", func(*mock, *sim.Shim) { cancel() }))
-	if e := judgeUntil(ctx, t, "run", m.URL, "-j", "1").want(130); e.count(reports.Pass) != 3 || e.Result != reports.Partial {
+	if e := judgeUntil(ctx, t, "run", m.URL, "-j", "1").want(130); e.count(reports.Pass) != 3 || e.Result != results.Partial {
 		t.Errorf("%d passes were kept, and the result is %s", e.count(reports.Pass), e.Result)
 	}
 }
@@ -286,15 +287,15 @@ func TestASlowLoginLengthensTheQuietWindow(t *testing.T) {
 		}
 	})
 	e := judge(t, "run", m.URL, "--only", "*/will/on-second-connect", "-p", file(t, "p", "timing: {quiet: 100ms}")).want(0)
-	i := slices.IndexFunc(e.Specs[0].Transcript, func(l reports.Line) bool { return l.Kind == reports.LineClose })
+	i := slices.IndexFunc(e.Specs[0].Transcript, func(l results.Line) bool { return l.Kind == results.LineClose })
 	if i < 0 || e.Specs[0].Transcript[i].From != "server" {
 		t.Errorf("the spec did not wait for the broker's close: %v", e.Specs[0].Transcript)
 	}
 }
 
 func TestAShardTakesItsPlaceFromTheJob(t *testing.T) {
-	place := func(shard string) reports.Shard {
-		return judge(t, "run", "--reference", "--only", "stomp12/ack/*", "--shard", shard).want(reports.ExitPassed).Shard
+	place := func(shard string) results.Shard {
+		return judge(t, "run", "--reference", "--only", "stomp12/ack/*", "--shard", shard).want(results.ExitPassed).Shard
 	}
 	t.Setenv("CI_NODE_INDEX", "2")
 	t.Setenv("CI_NODE_TOTAL", "3")

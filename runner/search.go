@@ -10,7 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -25,7 +26,7 @@ type searching struct {
 	link     *linkValue
 	seed     *uint64
 	wait     *time.Duration
-	shard    *reports.Shard
+	shard    *results.Shard
 	parallel *int
 	limit    func() (context.Context, context.CancelFunc)
 	status   statusLine
@@ -45,7 +46,7 @@ func searchFlags(cmd *cobra.Command, cases string) *searching {
 }
 
 // begin returns the campaign's options, and its report. Shards belong together if they agree on the plan.
-func (s *searching) begin(gate *gate, profile *specs.Profile, plan string) (search.Options, *reports.Report, error) {
+func (s *searching) begin(gate *gate, profile *profiles.Profile, plan string) (search.Options, *results.Report, error) {
 	o, flags := s.options, s.cmd.Flags()
 	switch {
 	case flags.Changed("time") && o.Time <= 0:
@@ -71,7 +72,7 @@ func (s *searching) begin(gate *gate, profile *specs.Profile, plan string) (sear
 }
 
 // replayLine returns the command that plays a saved finding again.
-func replayLine(cmd *cobra.Command, file string, targets []*specs.Target, f reports.Finding, net string) string {
+func replayLine(cmd *cobra.Command, file string, targets []*specs.Target, f results.Finding, net string) string {
 	t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
 	line := commandLine{"mqdrill", "replay"}
 	line.add(file)

@@ -13,10 +13,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 func TestAKeyIsTakenAsPEMAndNeverShown(t *testing.T) {
@@ -60,7 +60,7 @@ func TestNoReportHoldsACommandsPassword(t *testing.T) {
 }
 
 func echoAction(t *testing.T) string {
-	suite, err := specs.Lookup("echo")
+	suite, err := protocols.Lookup("echo")
 	if err != nil {
 		t.Fatal(err)
 	}

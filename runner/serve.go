@@ -13,8 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -47,7 +50,7 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 	api := flags.String("api", "", "serve the HTTP API on this loopback `[HOST:]PORT`")
 	loadProfile, link, seed := profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
-	memory := memoryFlag(cmd, serverMemory, "the most to hold, over all clients, sessions and queues")
+	budget := memoryFlag(cmd, serverMemory, "the most to hold, over all clients, sessions and queues")
 
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
 		profile, err := loadProfile()
@@ -70,11 +73,11 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 		defer loop.Close()
 		var service *serve.Service
 		var warned time.Duration // when it may next say so if it has ended nobody
-		loop.Guard(*memory, func(shortage netem.Shortage) {
+		loop.Guard(*budget, func(shortage memory.Shortage) {
 			if ended := service.Relieve(shortage); ended > 0 || loop.Now() >= warned {
 				warned = loop.Now() + time.Minute
 				fmt.Fprintf(cmd.ErrOrStderr(), "the memory budget of %d MiB is spent: ended %s that held the most, and nothing more is stored until there is room; --memory raises it\n",
-					*memory>>20, reports.Count(ended, "client"))
+					*budget>>20, words.Count(ended, "client"))
 			}
 		})
 		service, err = serve.Start(loop, netem.Sockets{Loop: loop}, config, serve.Options{Seed: *seed, Defects: *defects, Profile: profile})
@@ -114,7 +117,7 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 	return cmd
 }
 
-func serveConfig(urls []string, path string, profile *specs.Profile, crossing bool) (*serve.Config, error) {
+func serveConfig(urls []string, path string, profile *profiles.Profile, crossing bool) (*serve.Config, error) {
 	switch {
 	case (len(urls) == 0) == (path == ""):
 		return nil, errors.New("usage: mqdrill serve URL..., or mqdrill serve -c FILE")
@@ -128,7 +131,7 @@ func serveConfig(urls []string, path string, profile *specs.Profile, crossing bo
 func servedSuites(config *serve.Config) (suites []*specs.Suite) {
 	for _, g := range config.Gateways {
 		for _, l := range g.Listeners {
-			targets, _ := specs.ParseURL(string(l.URL), new(specs.Profile))
+			targets, _ := protocols.ParseURL(string(l.URL), new(profiles.Profile))
 			for _, t := range targets {
 				suites = append(suites, t.Suite)
 			}

@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/runner/internal/simulate"
 	"github.com/mqdrill/mqdrill/specs"
@@ -34,12 +35,12 @@ With a URL for each of their protocols, or a profile's targets, they run in real
 		if err != nil {
 			return err
 		}
-		if err := checkQuirks(*defects, specs.Suites(), codec.Server); err != nil {
+		if err := checkQuirks(*defects, protocols.Table(), codec.Server); err != nil {
 			return err
 		}
 		// A large fleet is mostly live state that makes little garbage, so the default headroom would only double its memory.
 		defer debug.SetGCPercent(debug.SetGCPercent(50))
-		return measure(args[1:], func(ctx context.Context, o simulate.Options, report *reports.Report) error {
+		return measure(args[1:], func(ctx context.Context, o simulate.Options, report *results.Report) error {
 			o.Defects, o.Shard = *defects, *shard
 			return simulate.Run(ctx, scenario, o, report)
 		})
@@ -47,7 +48,7 @@ With a URL for each of their protocols, or a profile's targets, they run in real
 	return cmd
 }
 
-type measurement func(context.Context, simulate.Options, *reports.Report) error
+type measurement func(context.Context, simulate.Options, *results.Report) error
 
 // measuring adds the flags that sim and bench share, and returns what takes a measurement through the gate.
 func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
@@ -64,7 +65,7 @@ func measuring(cmd *cobra.Command) func(urls []string, m measurement) error {
 		}
 		var targets []*specs.Target
 		for _, url := range urls {
-			versions, err := specs.ParseURL(url, profile)
+			versions, err := protocols.ParseURL(url, profile)
 			if err != nil {
 				return err
 			}

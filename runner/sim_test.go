@@ -14,9 +14,10 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // scenario writes one in which ten senders send 600 messages to a sink. The sender's and its message's lines may be added to.
@@ -40,7 +41,7 @@ func TestSimExamplesMeetTheirThresholds(t *testing.T) {
 	}
 	for _, name := range []string{"air-quality", "node-esp", "reconnect-storm", "lwm2m-meters"} {
 		e := judge(t, "sim", "../docs/examples/"+name+".yaml").want(0, "thresholds met")
-		text, _ := os.ReadFile(filepath.Join(e.dir, reports.JSONFile))
+		text, _ := os.ReadFile(filepath.Join(e.dir, results.JSONFile))
 		if doc, err := jsonschema.UnmarshalJSON(strings.NewReader(string(text))); err != nil || schema.Validate(doc) != nil || e.count(reports.Pass) < 4 {
 			t.Errorf("%s: %v, %v", name, err, schema.Validate(doc))
 		}
@@ -81,7 +82,7 @@ func TestSimCountsWhatLinksAndDefectsDo(t *testing.T) {
 }
 
 func TestSimRunsEveryProtocolBothWays(t *testing.T) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Reference == nil || suite.Reference.NewDevice == nil {
 			continue
 		}
@@ -234,7 +235,7 @@ groups:
 
 func TestBenchMeasuresEveryMode(t *testing.T) {
 	t.Parallel()
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Reference == nil || suite.Reference.NewDevice == nil || slices.Contains([]string{"stomp10", "stomp11", "mqtt311"}, suite.Name) {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -72,7 +73,7 @@ func TestAStartedServersCrashComesWithItsStatusAndOutput(t *testing.T) {
 	e.wantCrashes("echo/lines/unknown-verb")
 	e.wantNoTrace("sesame")
 	crash := e.Specs[0]
-	if !slices.ContainsFunc(crash.Transcript, func(l reports.Line) bool { return l.Text == "the server printed: out of tune" }) {
+	if !slices.ContainsFunc(crash.Transcript, func(l results.Line) bool { return l.Text == "the server printed: out of tune" }) {
 		t.Errorf("the server's last words are not in %v", crash.Transcript)
 	}
 	if crash.Target != startedEcho || !strings.Contains(crash.Rerun, "--start") {
@@ -178,7 +179,7 @@ func TestACluster(t *testing.T) {
 		broker := serve(t, url)
 		e := run(t, broker, secondDoor(t, broker), "").want(0, "in force on the next node")
 		for _, node := range []string{"@1", "@2"} {
-			if !slices.ContainsFunc(e.Specs[0].Transcript, func(l reports.Line) bool { return strings.HasSuffix(l.Label, node) }) {
+			if !slices.ContainsFunc(e.Specs[0].Transcript, func(l results.Line) bool { return strings.HasSuffix(l.Label, node) }) {
 				t.Errorf("no connection went to node %s: %v", node, e.Specs[0].Transcript)
 			}
 		}

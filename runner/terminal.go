@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 )
 
 // isTerminal reports whether a person is watching w.
@@ -26,5 +26,5 @@ var urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
 
 // printableError makes an error harmless, and keeps its line breaks. Those of the flag parser may quote a whole URL.
 func printableError(err error) string {
-	return reports.PrintableText(urlPassword.ReplaceAllString(err.Error(), "${1}***@"))
+	return words.Text(urlPassword.ReplaceAllString(err.Error(), "${1}***@"))
 }

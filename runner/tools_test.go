@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 func TestDecode(t *testing.T) {
@@ -37,7 +37,7 @@ func TestList(t *testing.T) {
 
 func TestEverySuiteExportsItsVectors(t *testing.T) {
 	t.Parallel()
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		dir := t.TempDir()
 		wantCommand(t, nil, 0, "Wrote", "vectors", suite.Name, "-o", dir)
 		var export struct {
@@ -61,7 +61,7 @@ func TestEverySuiteExportsItsVectors(t *testing.T) {
 
 func TestEveryProbeWritesAProfileThatLoads(t *testing.T) {
 	t.Parallel()
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
 			url := serve(t, suite.Schemes[0].Name+"://127.0.0.1:0")
@@ -69,7 +69,7 @@ func TestEveryProbeWritesAProfileThatLoads(t *testing.T) {
 			if code := runner.Execute(t.Context(), []string{"probe", url}, nil, &out, &out); code != 0 {
 				t.Fatalf("exit code %d: %s", code, &out)
 			}
-			profile, err := specs.ParseProfile(out.String())
+			profile, err := protocols.ParseProfile(out.String())
 			if err != nil || !strings.HasPrefix(profile.URLs()[0], url) {
 				t.Errorf("%v in:\n%s", err, &out)
 			}

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -31,14 +33,14 @@ func vectorsCommand() *cobra.Command {
 	out := cmd.Flags().StringP("out", "o", "", "the `DIR` to write to")
 	_ = cmd.MarkFlagRequired("out")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		suite, err := specs.Lookup(args[0])
+		suite, err := protocols.Lookup(args[0])
 		if err != nil {
 			return err
 		}
 		if err := exportVectors(suite, *out); err != nil {
 			return err
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), "Wrote", reports.Count(len(suite.Vectors.All()), "vector"), "to", reports.Printable(*out))
+		fmt.Fprintln(cmd.OutOrStdout(), "Wrote", words.Count(len(suite.Vectors.All()), "vector"), "to", words.Printable(*out))
 		return nil
 	}
 	return cmd
@@ -84,5 +86,5 @@ func exportVectors(suite *specs.Suite, dir string) error {
 			return err
 		}
 	}
-	return reports.WriteFile(filepath.Join(dir, "vectors.json"), func(w io.Writer) error { return writeJSON(w, export) })
+	return results.WriteFile(filepath.Join(dir, "vectors.json"), func(w io.Writer) error { return writeJSON(w, export) })
 }

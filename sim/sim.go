@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/netem"
 )
@@ -45,7 +46,7 @@ type Env struct {
 	// no part of the device's traffic. It may be nil.
 	Aside func(codec.Format) Dialer
 	// Memory is the command's budget. While it is spent, a server stores nothing more. It may be nil.
-	Memory *netem.Budget
+	Memory *memory.Budget
 	// Out is where a reference client prints what it has fetched, as a command would.
 	Out io.Writer
 }

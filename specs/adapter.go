@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 )
 
 // application is a client as its adapter shows it.
@@ -191,7 +192,7 @@ func (s *Session) judgeAdapter() {
 	switch app := &dev.app; {
 	case app.fault != "":
 		s.out.Doubt(app.fault)
-		s.out.Trouble = None
+		s.out.Trouble = trouble.None
 	case app.hello == nil || dev.process == nil || dev.process.Status() == "":
 	case dev.process.Failed():
 		dev.crash = "the adapter ended with " + dev.process.Status() + ": " + dev.process.Output.Exception()

@@ -8,6 +8,8 @@ import (
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -97,7 +99,7 @@ func (s *Session) fail(f reports.Failure) {
 			level, impact = level.Stronger(r.Level), impact.Worse(r.Impact)
 		}
 	}
-	f.Impact, f.AtMS = cmp.Or(f.Impact, impact), milliseconds(s.Now())
+	f.Impact, f.AtMS = cmp.Or(f.Impact, impact), results.Milliseconds(s.Now())
 	for _, id := range ids {
 		f.Requirement, f.Level = id, spec.Suite.requirement(id).Level
 		// A sender's rule weighs on the receiver only as much as its duty to refuse does.
@@ -126,7 +128,7 @@ func (s *Session) check(written string, f *reports.Failure) {
 		}
 		r, broken := s.job.Spec.Suite.requirement(id), *f
 		broken.Requirement, broken.Level, broken.Impact = id, r.Level, cmp.Or(f.Impact, r.Impact)
-		broken.AtMS = milliseconds(s.Now())
+		broken.AtMS = results.Milliseconds(s.Now())
 		s.out.fail(broken)
 	}
 }
@@ -152,7 +154,7 @@ func (s *Session) standIns(ids []string, f *reports.Failure) []string {
 // asserted tells a proof of the assertion that the spec's author is making.
 func (s *Session) asserted(failed bool) {
 	if s.job.Asserted != nil && !s.settled && len(s.focus) > 0 {
-		s.job.Asserted(authorFrames(callers())[0], failed)
+		s.job.Asserted(callsite.Author(callsite.Stack())[0], failed)
 	}
 }
 

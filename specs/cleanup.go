@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -27,7 +28,7 @@ func (s *Session) CloseAll() {
 // insist tries a step of the clean-up again while the target turns us away, as it may when all specs clean up at once.
 func (s *Session) insist(step func()) ending {
 	end := s.try(step)
-	for pause := 100 * time.Millisecond; end.trouble == Busy && pause < time.Second; pause *= 2 {
+	for pause := 100 * time.Millisecond; end.trouble == trouble.Busy && pause < time.Second; pause *= 2 {
 		end = s.try(func() {
 			s.Sleep(pause)
 			step()

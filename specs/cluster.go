@@ -1,80 +1,12 @@
 package specs
 
 import (
-	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 )
-
-// Servers returns the single servers that a target is made of: its nodes, its ends, or itself.
-func (t *Target) Servers() []*Target {
-	if parts := slices.Concat(t.Nodes, t.Ends); len(parts) > 0 {
-		return parts
-	}
-	return []*Target{t}
-}
-
-// parseCluster returns the suites of a profile's nodes. Each target is its first node, but for its URL and its Nodes.
-func parseCluster(profile *Profile) (clusters []*Target, err error) {
-	for i, node := range profile.Nodes {
-		versions, err := parseServer(node.URL.Text, node.Port, node.Server, profile)
-		if err != nil {
-			return nil, fmt.Errorf("node %d: %w", i+1, err)
-		}
-		if i == 0 {
-			for _, t := range versions {
-				cluster := *t
-				cluster.Server = nil
-				clusters = append(clusters, &cluster)
-			}
-		}
-		if !slices.EqualFunc(clusters, versions, func(a, b *Target) bool {
-			return a.Suite == b.Suite && a.Scheme.Name == b.Scheme.Name && a.Path == b.Path && a.Username == b.Username && a.Password == b.Password
-		}) {
-			return nil, fmt.Errorf("node %d: its URL may differ from the first node's only in the host and the port", i+1)
-		}
-		for j, t := range versions {
-			if slices.ContainsFunc(clusters[j].Nodes, func(n *Target) bool { return n.Endpoint.Address == t.Endpoint.Address }) {
-				return nil, fmt.Errorf("node %d has the address of an earlier one", i+1)
-			}
-			t.Pacer, clusters[j].Nodes = clusters[j].Pacer, append(clusters[j].Nodes, t)
-			t.URL = strings.Replace(t.URL, portPlaceholder, fmt.Sprintf("{port%d}", i+1), 1)
-		}
-	}
-	for _, cluster := range clusters {
-		var urls []string
-		for _, node := range cluster.Nodes {
-			urls = append(urls, node.URL)
-		}
-		cluster.URL = strings.Join(urls, " + ")
-	}
-	return clusters, nil
-}
-
-// helloNodes says hello to each node, and returns the first outcome that is no pass, or else the first.
-// A version that only some nodes refuse is not known to be spoken or unspoken.
-func (t *Target) helloNodes(ctx context.Context, prefix string) *Outcome {
-	first := t.Nodes[0].Hello(ctx, prefix, nil)
-	for _, node := range t.Nodes[1:] {
-		if first.Verdict == reports.Inconclusive {
-			break
-		}
-		switch o := node.Hello(ctx, prefix, nil); {
-		case o.Verdict == reports.Inconclusive:
-			return o
-		case o.Verdict != first.Verdict:
-			o.Verdict, o.Trouble, o.Message = reports.Inconclusive, None, "only some of the nodes speak "+t.Suite.Standard
-			return o
-		}
-	}
-	return first
-}
 
 // spread is how a session's connections lie over the nodes of a cluster.
 type spread struct {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -31,7 +32,7 @@ func (s *Session) unconnected(err error) {
 	if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF) {
 		s.Busy("%v", err)
 	}
-	s.end(reports.Inconclusive, Unreachable, "%v", []any{err})
+	s.end(reports.Inconclusive, trouble.Unreachable, "%v", []any{err})
 }
 
 // DialEndpoint is [Session.Dial] with a changed copy of the target's endpoint, which the target may refuse.
@@ -69,7 +70,7 @@ func (s *Session) DialObserved(t *Target, flow int, handler func(*netem.Conn) ne
 	c.Record(flow, "", observe)
 	s.run(netem.Forever, func() bool { return c.Opened() || opening.err != nil })
 	if !c.Opened() {
-		s.end(reports.Inconclusive, Unreachable, "%v", []any{opening.err})
+		s.end(reports.Inconclusive, trouble.Unreachable, "%v", []any{opening.err})
 	}
 }
 
@@ -152,7 +153,7 @@ func (s *Session) listen(e netem.Endpoint, accept func(*netem.Conn)) netem.Liste
 		l, err = s.network.Listen(e, s.Target.Scheme.Format, accept)
 	}
 	if err != nil {
-		s.end(reports.Inconclusive, Unreachable, "%v", []any{err})
+		s.end(reports.Inconclusive, trouble.Unreachable, "%v", []any{err})
 	}
 	s.listeners = append(s.listeners, l)
 	return l
@@ -160,7 +161,7 @@ func (s *Session) listen(e netem.Endpoint, accept func(*netem.Conn)) netem.Liste
 
 // CanRestart skips the spec unless the target can be restarted. Call it before setting anything up.
 func (s *Session) CanRestart() {
-	s.out.course.needs = append(s.out.course.needs, "hooks.restart or --start")
+	s.out.Needs = append(s.out.Needs, "hooks.restart or --start")
 	if !s.job.Spec.Exclusive {
 		panic("specs: a spec that restarts the target must be Alone")
 	}

@@ -10,9 +10,12 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
@@ -177,13 +180,13 @@ func (d *device) take(label string, handler func(*netem.Conn) netem.Handler) *ne
 	return a.conn
 }
 
-// lacks says why a client spec can only be skipped, whatever the device does. It returns "" if the spec can run.
-func (t *Target) lacks(spec *Spec) string {
+// Lacks says why a client spec can only be skipped, whatever the device does. It returns "" if the spec can run.
+func (t *Target) Lacks(spec *Spec) string {
 	if spec.Side != codec.Client || t.Reference && t.Adapter == "" {
 		return ""
 	}
 	if spec.Abilities != nil && t.Adapter == "" {
-		return reports.NoAdapter
+		return results.NoAdapter
 	}
 	action := t.Suite.action(spec.Action)
 	if t.Physical() || t.Exec != "" || t.Profile.Actions[action.Name].Text != "" || t.Adapter != "" && action.Commands != nil {
@@ -195,7 +198,7 @@ func (t *Target) lacks(spec *Spec) string {
 func (s *Session) startDevice() {
 	t, dev, action := s.Target, &s.device, s.Target.Suite.action(s.job.Spec.Action)
 	dev.started = true
-	if why := t.lacks(s.job.Spec); why != "" {
+	if why := t.Lacks(s.job.Spec); why != "" {
 		s.Skip("%s", why)
 	}
 	command := cmp.Or(t.Profile.Actions[action.Name].Text, t.Exec)
@@ -297,7 +300,7 @@ func (s *Session) doubt(a *arrival) {
 	a.conn.Record(len(s.conns), "device", func(e *netem.Event) {
 		if !a.doubtful {
 			s.observe(e)
-		} else if len(a.withheld) < netem.MaxEvents {
+		} else if len(a.withheld) < memory.MaxEvents {
 			kept := *e
 			kept.Data = bytes.Clone(e.Data)
 			a.withheld = append(a.withheld, kept)
@@ -353,4 +356,24 @@ func (s *Session) startedProperly(end ending) ending {
 		return end
 	}
 	return unsure
+}
+
+// noteInitiative records how the spec's first wait for the device went.
+func (s *Session) noteInitiative(did string, wait func() (missed bool)) {
+	c := &s.out.FirstWait
+	if c.Did != "" {
+		wait()
+		return
+	}
+	var after strings.Builder
+	for _, e := range s.Events() {
+		if e.Kind == netem.Packet && e.From == codec.Server {
+			fmt.Fprint(&after, e.Format(s.Target.Scheme.Format).Type(e.From, e.Data), len(e.Data), " ")
+		}
+	}
+	for _, conn := range s.conns {
+		fmt.Fprint(&after, conn.Faults())
+	}
+	c.Did, c.After = did, after.String()
+	c.Missed = wait()
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 )
 
 // DSL writes specs whose bodies take a protocol's own session type S.
@@ -75,12 +76,12 @@ func (d *DSL[S]) Suite() *Suite { return d.suite }
 
 // Spec adds a spec of a server. The slug never changes, and the title says what a sound target does.
 func (d *DSL[S]) Spec(slug, title string, traits Traits, body func(S)) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callers(), Body: d.wrap(body)})
+	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callsite.Stack(), Body: d.wrap(body)})
 }
 
 // ClientSpec adds a spec of a device, or any client, that connects to us.
 func (d *DSL[S]) ClientSpec(slug, title string, traits Traits, body func(S)) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Client, Traits: traits, callers: callers(), Body: d.wrap(body)})
+	d.add(Spec{ID: slug, Title: title, Side: codec.Client, Traits: traits, callers: callsite.Stack(), Body: d.wrap(body)})
 }
 
 func (d *DSL[S]) wrap(body func(S)) func(*Session) {
@@ -104,7 +105,7 @@ func (d *DSL[S]) add(spec Spec) {
 	suite.contents.add(&spec)
 }
 
-// resolve leaves out the ids of other versions. One that no version has stays, for [Spec.Validate] to report.
+// resolve leaves out the ids of other versions. One that no version has stays, for spectest.Prove to report.
 func (d *DSL[S]) resolve(written []string) []string {
 	return slices.DeleteFunc(d.suite.ids(written), func(id string) bool {
 		return !d.suite.has(id) && slices.ContainsFunc(d.suites, func(other *Suite) bool { return other.has(id) })

@@ -1,20 +1,17 @@
 package specs
 
 import (
-	"context"
-	"maps"
-	"math/rand/v2"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-// helloSpec is a session that judges nothing, and shows whether the target is there.
-func helloSpec(t *Target) *Spec {
+// HelloSpec returns a session that judges nothing, and shows whether the target is there.
+func (t *Target) HelloSpec() *Spec {
 	spec := &Spec{Suite: t.Suite, ID: t.Suite.Name + "/hello", Side: t.Side, Body: t.Suite.Hello}
 	if t.Side == codec.Client {
 		spec.Body, spec.Action = greetDevice, t.Suite.Actions[0].Name
@@ -42,7 +39,7 @@ func greetDevice(s *Session) {
 		} else if why == "" {
 			why = "no device connected in " + s.Initiative().String()
 		}
-		s.end(reports.Inconclusive, Unreachable, "%s", []any{why})
+		s.end(reports.Inconclusive, trouble.Unreachable, "%s", []any{why})
 	}
 	first, ok := m.Await(nil)
 	// Some clients first open a connection only to see the certificate, or whether the port is open.
@@ -61,56 +58,6 @@ func greetDevice(s *Session) {
 			s.Unspoken("the device speaks %s", other.Standard)
 		}
 	}
-}
-
-// Hello asks once whether the target is there and speaks the suite's protocol.
-func (t *Target) Hello(ctx context.Context, prefix string, announce func(string)) *Outcome {
-	if t.Suite.Span != nil {
-		return t.helloEnds(ctx, prefix)
-	}
-	if len(t.Nodes) > 0 {
-		return t.helloNodes(ctx, prefix)
-	}
-	ask := func(ctx context.Context) *Outcome {
-		return Job{Spec: helloSpec(t), Target: t, Prefix: prefix, Try: rand.Int(), Announce: announce}.Run(ctx)
-	}
-	if t.Reference || t.Side == codec.Client || !t.Datagram() {
-		return ask(ctx)
-	}
-	return hedged(ctx, hedgeAfter+4*t.RTT, ask)
-}
-
-// hedgeAfter is how long a hello over datagrams goes unanswered before a second is sent. One burst of loss can take all of its few tries.
-const hedgeAfter = 3 * time.Second
-
-// hedged asks, and asks again beside that if it takes longer than wait. A pass of either counts.
-func hedged(ctx context.Context, wait time.Duration, ask func(context.Context) *Outcome) *Outcome {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	outcomes := make(chan *Outcome, 2)
-	start := func() { outcomes <- ask(ctx) }
-	second := time.AfterFunc(wait, start)
-	go start()
-	first := <-outcomes
-	if second.Stop() {
-		return first
-	}
-	if first.Verdict == reports.Pass {
-		cancel()
-	}
-	if other := <-outcomes; first.Verdict != reports.Pass && other.Verdict == reports.Pass {
-		return other
-	}
-	return first
-}
-
-// Probe runs the suite's probe, if it has one.
-func (t *Target) Probe(ctx context.Context, prefix string) *Outcome {
-	spec := helloSpec(t)
-	if t.Suite.Probe != nil {
-		spec.Body = t.Suite.Probe
-	}
-	return Job{Spec: spec, Target: t, Prefix: prefix}.Run(ctx)
 }
 
 // Remember keeps what a successful hello showed: the facts, and the time to the first answer.
@@ -132,15 +79,30 @@ func (t *Target) Remember(hello *Outcome) {
 	}
 }
 
-// Learn adds what a probe showed to the facts. A fixture that it found takes the place of the default.
-func (t *Target) Learn(probe *Outcome) {
-	if t.Facts == nil {
-		t.Facts = map[string]string{}
+// Hold marks the point in a suite's Hello at which the target has let us in. Usually it returns at once.
+// A run keeps some hellos waiting here, as idle clients: if the target drops them all, it has restarted.
+//
+// On a stream, the latest connection shows that, and remembered may be nil. Over datagrams,
+// remembered asks the target whether it still knows the login, as with an update of a registration.
+func (s *Session) Hold(remembered func() bool) {
+	held := s.job.Held
+	if held == nil || s.Target.Datagram() && (remembered == nil || !remembered()) {
+		return
 	}
-	maps.Copy(t.Facts, probe.Facts)
-	for _, s := range t.Suite.Settings {
-		if found := probe.Facts[s.Key]; found != "" && s.Section == profiles.Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
-			t.Values[s.Key] = found
-		}
+	if conn := s.conns[len(s.conns)-1]; !s.Target.Datagram() {
+		remembered = func() bool { return !conn.Ending() }
 	}
+	s.job.Held = nil
+	held(s, s.loop, remembered)
+}
+
+// holdBareConnection stands in for the login of a hello that was to be held, and never came to [Session.Hold].
+func (s *Session) holdBareConnection() {
+	if s.job.Held == nil || s.Target.Datagram() {
+		return
+	}
+	if n := len(s.conns); n == 0 || s.conns[n-1].Ending() {
+		NewMailbox(s, func([]byte) (struct{}, error) { return struct{}{}, nil }).Dial("idle")
+	}
+	s.Hold(nil)
 }

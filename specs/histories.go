@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -31,7 +33,7 @@ type FixedHistory struct {
 
 // History adds a spec that plays a history, given as one step a line. `mqdrill explore --spec FILE` writes such a call.
 func (d *DSL[S]) History(slug, title string, traits Traits, steps ...string) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callers(), Body: func(s *Session) {
+	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callsite.Stack(), Body: func(s *Session) {
 		histories := s.Target.Suite.Histories
 		h, err := histories.Vocabulary.Parse(steps)
 		if err != nil {
@@ -73,7 +75,7 @@ func (s *Session) Breach(e *netem.Event, f reports.Failure) {
 	r := s.Target.Suite.requirement(f.Requirement)
 	f.Level, f.Impact = r.Level, cmp.Or(f.Impact, r.Impact)
 	if !s.settled && s.out.fail(f) && e != nil {
-		s.out.breaks[e.Frame] = append(s.out.breaks[e.Frame], f.Requirement)
+		s.out.Breaks[e.Frame] = append(s.out.Breaks[e.Frame], f.Requirement)
 	}
 }
 
@@ -140,7 +142,7 @@ func (s *Session) Abridge() { s.abridged = true }
 func (s *Session) abridge() {
 	const kept = 500
 	events := s.out.Trace.Events
-	if !s.abridged || len(events) < 8*kept || len(s.out.Failures) > 0 && len(events) < netem.MaxEvents/2 {
+	if !s.abridged || len(events) < 8*kept || len(s.out.Failures) > 0 && len(events) < memory.MaxEvents/2 {
 		return
 	}
 	middle, latest := events[kept:len(events)-kept], slices.Clone(events[len(events)-kept:])

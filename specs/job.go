@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -24,7 +26,7 @@ type Job struct {
 	Target *Target
 	Seed   uint64
 	Link   netem.Link
-	// Prefix starts the names that the run creates; see [NewPrefix]. Try sets this try's apart.
+	// Prefix starts the names that the run creates. Try sets this try's apart.
 	Prefix string
 	Try    int
 	// Announce, if set, tells the user what a physical device is expected to do.
@@ -43,14 +45,12 @@ type Job struct {
 	// Explorer is set when the job is one of a search through many histories.
 	Explorer *Explorer
 	// Asserted, if set, is told of each assertion that the spec makes, and whether it failed.
-	Asserted func(at Location, failed bool)
-
-	login *Login // set in a hello that is to wait at [Session.Hold]
+	Asserted func(at callsite.Location, failed bool)
+	// Before, if set, comes before the body, and may end the spec.
+	Before func(*Session)
+	// Held, if set, keeps a hello waiting at [Session.Hold] until it returns.
+	Held func(s *Session, loop *netem.Loop, remembered func() bool)
 }
-
-// NewPrefix returns the start of a run's names. It is random, and not from the
-// seed, so that two runs against one broker never meet.
-func NewPrefix() string { return "mqd" + base36(rand.Uint64()) }
 
 func base36(n uint64) string {
 	const span = 36 * 36 * 36 * 36 * 36
@@ -70,7 +70,7 @@ func (j Job) Run(ctx context.Context) *Outcome {
 	if j.Target.Reference && j.Target.Side == codec.Server && j.Spec.Cited != nil && j.Target.Suite.Span == nil && j.Explorer == nil {
 		// Variants change what a login shows, so the reference is asked each time.
 		hello, target := j, *j.Target
-		hello.Spec, hello.Link = helloSpec(j.Target), netem.Link{}
+		hello.Spec, hello.Link = j.Target.HelloSpec(), netem.Link{}
 		hello.Spec.Variants = j.Spec.Variants
 		target.Remember(hello.Run(ctx))
 		j.Target = &target
@@ -90,11 +90,11 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		if j.Target.Reference && j.Target.Side == codec.Server {
 			s.reference.startServer(s)
 		}
-		if j.Target.Physical() && j.Waits != nil {
-			learn := s.spareDevice()
-			defer learn()
+		if j.Before != nil {
+			j.Before(s)
 		}
 		j.Spec.Body(s)
+		s.holdBareConnection()
 		s.checkFaults()
 	})
 	s.settle(end)
@@ -130,11 +130,11 @@ func (j Job) newSession(ctx context.Context) *Session {
 	}
 	s.out = &Outcome{
 		Spec: j.Spec, Target: t, Prefix: s.prefix, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
-		Trace: netem.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, breaks: map[int][]string{},
+		Trace: traces.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, Breaks: map[int][]string{},
 	}
 	s.watch = NewWatch(t.Suite, t.Values, func(v Violation) {
 		if j.Spec.Cited != nil && s.out.fail(v.Failure) {
-			s.out.breaks[v.Frame] = append(s.out.breaks[v.Frame], v.Requirement)
+			s.out.Breaks[v.Frame] = append(s.out.Breaks[v.Frame], v.Requirement)
 		}
 	})
 	s.watch.Params, s.watch.Slack, s.watch.Judges[t.Side.Other()] = t.Params, s.Slack, false

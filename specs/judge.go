@@ -3,39 +3,26 @@ package specs
 import (
 	"fmt"
 
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
-)
-
-// Trouble is why a session ended in a way that says nothing of the spec.
-type Trouble uint8
-
-// The kinds of trouble.
-const (
-	None        Trouble = iota
-	Busy                // the target is at a limit
-	Unreachable         // no connection could be made
-	Refused             // it does not accept our credentials
-	Unspoken            // it does not speak this version
-	Overrun             // it flooded us, or the spec ran past its deadline
-	Cancelled
 )
 
 // ending is the panic that ends a body early.
 type ending struct {
 	verdict reports.Verdict
-	trouble Trouble
+	trouble trouble.Kind
 	message string
 }
 
 // NA ends the spec: it is about something optional that the target does not have.
-func (s *Session) NA(format string, args ...any) { s.end(reports.NA, None, format, args) }
+func (s *Session) NA(format string, args ...any) { s.end(reports.NA, trouble.None, format, args) }
 
 // Skip ends the spec: it applies and cannot be run. Say what would enable it.
-func (s *Session) Skip(format string, args ...any) { s.end(reports.Skip, None, format, args) }
+func (s *Session) Skip(format string, args ...any) { s.end(reports.Skip, trouble.None, format, args) }
 
 // Inconclusive ends the spec: its premise could not be set up, or the evidence cannot tell.
 func (s *Session) Inconclusive(format string, args ...any) {
-	s.end(reports.Inconclusive, None, format, args)
+	s.end(reports.Inconclusive, trouble.None, format, args)
 }
 
 // Assume is [Session.Inconclusive] unless ok. It is for set-up what [Session.Require] is for the duty on trial.
@@ -50,36 +37,40 @@ func (s *Session) Abort(why error) { s.loop.Abort(why) }
 
 // Busy ends the spec because the target turned away a sound login, as it does at
 // a limit. The spec is tried again with fewer beside it.
-func (s *Session) Busy(format string, args ...any) { s.end(reports.Inconclusive, Busy, format, args) }
+func (s *Session) Busy(format string, args ...any) {
+	s.end(reports.Inconclusive, trouble.Busy, format, args)
+}
 
 // Refused ends the session because the target rejects the user's credentials.
 func (s *Session) Refused(format string, args ...any) {
-	s.end(reports.Inconclusive, Refused, format, args)
+	s.end(reports.Inconclusive, trouble.Refused, format, args)
 }
 
 // Unspoken ends a Hello because the target does not speak this version.
-func (s *Session) Unspoken(format string, args ...any) { s.end(reports.NA, Unspoken, format, args) }
+func (s *Session) Unspoken(format string, args ...any) {
+	s.end(reports.NA, trouble.Unspoken, format, args)
+}
 
-func (s *Session) end(v reports.Verdict, t Trouble, format string, args []any) {
+func (s *Session) end(v reports.Verdict, t trouble.Kind, format string, args []any) {
 	panic(ending{v, t, fmt.Sprintf(format, args...)})
 }
 
 // Need returns a fixture, or skips the spec if the profile does not give or permit it.
 func (s *Session) Need(fixture *Setting) string {
 	value := s.Values.Text(fixture)
-	s.out.course.needs = append(s.out.course.needs, fmt.Sprint(fixture.Section, ".", fixture.Key))
+	s.out.Needs = append(s.out.Needs, fmt.Sprint(fixture.Section, ".", fixture.Key))
 	if value == "" || value == "false" && fixture.Parse != nil {
-		s.out.course.declined = true
-		s.Skip("%s", lacking(fixture))
+		s.out.Declined = true
+		s.Skip("%s", fixture.Remedy())
 	}
 	return value
 }
 
 // Uses makes the spec na if the profile disclaims a feature, or Hello learned that the target lacks it.
 func (s *Session) Uses(feature *Setting) {
-	s.out.uses = append(s.out.uses, feature)
+	s.out.Uses = append(s.out.Uses, feature)
 	if s.Values.Text(feature) == "false" {
-		s.out.course.declined = true
+		s.out.Declined = true
 		s.NA("the profile disclaims %s", feature.Key)
 	}
 	if s.Fact(feature.Key) == "false" {

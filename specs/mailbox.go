@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -75,7 +76,7 @@ func (m *Mailbox[P]) Receive(packet []byte) {
 	case err != nil:
 		m.illegal = err
 	case m.Intercept != nil && m.Intercept(p):
-	case len(m.Waiting) < netem.MaxEvents:
+	case len(m.Waiting) < memory.MaxEvents:
 		m.Waiting = append(m.Waiting, Letter[P]{p, m.s.Now()})
 	}
 }

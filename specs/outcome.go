@@ -3,10 +3,11 @@ package specs
 import (
 	"cmp"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -27,7 +28,7 @@ type Outcome struct {
 	Unmet    []string
 	Duration time.Duration
 	Epoch    time.Time
-	Trace    netem.Trace
+	Trace    traces.Trace
 
 	// WaitedInVain is set if the spec ran out of patience.
 	WaitedInVain bool
@@ -36,7 +37,7 @@ type Outcome struct {
 	// Connections counts those that the spec made or took.
 	Connections int
 
-	Trouble Trouble
+	Trouble trouble.Kind
 	// Dropped is set if the target closed a connection, ClosedUnanswered if it did so without a word, and
 	// ResetUnanswered if that was a reset. A crash or a limit looks the same, so the scheduler checks.
 	Dropped, ClosedUnanswered, ResetUnanswered bool
@@ -47,9 +48,18 @@ type Outcome struct {
 	// CleanUpErr says why the clean-up failed.
 	CleanUpErr error
 
-	course course
-	breaks map[int][]string
-	uses   []*Setting // the features that the spec needs
+	// Breaks holds the requirements that were broken, by the frame of the trace that shows it.
+	Breaks map[int][]string
+	// Uses are the features that the spec needs, and Needs the other keys of the profile. Declined is set if it ended over one of them.
+	Uses     []*Setting
+	Needs    []string
+	Declined bool
+	// FirstWait is the first thing that the spec waited for a device to do by itself.
+	FirstWait struct {
+		Did    string
+		After  string // what we had sent before it, and the faults that were aimed
+		Missed bool   // the device stayed connected, and never did that
+	}
 }
 
 // Err returns why the outcome is no pass, or nil.
@@ -57,7 +67,7 @@ func (o *Outcome) Err() error {
 	if o.Verdict == reports.Pass {
 		return nil
 	}
-	return errors.New(o.scrub(o.Message))
+	return errors.New(o.Scrub(o.Message))
 }
 
 func (o *Outcome) judge(id string, v reports.Verdict) { o.Judged[id] = o.Judged[id].Combine(v) }
@@ -72,8 +82,8 @@ func (o *Outcome) fail(f reports.Failure) bool {
 		return false
 	}
 	f.InPassing = f.Monitor && !slices.Contains(o.Spec.Requirements(), f.Requirement)
-	if n := len(o.Trace.Events); n > 0 && !f.Monitor && o.breaks != nil && o.breaks[o.Trace.Events[n-1].Frame] == nil {
-		o.breaks[o.Trace.Events[n-1].Frame] = []string{} // so that a long transcript keeps what leads up to it
+	if n := len(o.Trace.Events); n > 0 && !f.Monitor && o.Breaks != nil && o.Breaks[o.Trace.Events[n-1].Frame] == nil {
+		o.Breaks[o.Trace.Events[n-1].Frame] = []string{} // so that a long transcript keeps what leads up to it
 	}
 	o.Failures = append(o.Failures, f)
 	return true
@@ -137,7 +147,7 @@ func (o *Outcome) agreeOnLeniency() {
 func (o *Outcome) Inherit(earlier *Outcome) {
 	blameless := len(o.Failures) == 0
 	if o.keepMonitors(earlier.Failures); blameless && len(o.Failures) > 0 {
-		o.Trace, o.Epoch, o.breaks = earlier.Trace, earlier.Epoch, earlier.breaks
+		o.Trace, o.Epoch, o.Breaks = earlier.Trace, earlier.Epoch, earlier.Breaks
 		o.Notes = append(o.Notes, "the transcript is that of the earlier try, in which the rule was broken")
 	}
 }
@@ -164,92 +174,10 @@ func (o *Outcome) Doubt(why string) {
 // Crash withdraws what the body concluded, and fails the spec, because the target died of it.
 func (o *Outcome) Crash(acceptable, seen string) {
 	o.Doubt(seen)
-	o.Trouble, o.Disturbed = None, false
+	o.Trouble, o.Disturbed = trouble.None, false
 	crash := reports.Failure{Level: reports.Must, Impact: reports.Crash, Acceptable: acceptable, Seen: seen}
 	o.Failures = append([]reports.Failure{crash}, o.Failures...)
 	o.Verdict, o.Message = reports.Fail, crash.String()
-}
-
-// The length of a transcript, in lines.
-const (
-	shortTranscript = 60
-	longTranscript  = 200
-)
-
-// Report words the outcome, with no secret in it.
-func (o *Outcome) Report() reports.Spec {
-	scrub, spec := o.scrub, o.Spec
-	r := reports.Spec{
-		ID: spec.ID, Suite: spec.Suite.Name, Target: o.Target.URL, Side: spec.Side.String(), Section: spec.Section,
-		Title: spec.Title, Level: spec.Level(), Verdict: o.Verdict, Requirements: spec.Requirements(),
-		Message: scrub(o.Message), DurationMS: o.Duration.Milliseconds(), Cases: spec.Cases, Plots: o.Plots,
-	}
-	for _, f := range o.Failures {
-		f.Acceptable, f.Seen = scrub(f.Acceptable), scrub(f.Seen)
-		if f.InPassing {
-			r.InPassing = append(r.InPassing, f)
-			continue
-		}
-		r.Failures = append(r.Failures, f)
-		if f.Requirement != "" && !slices.Contains(r.Requirements, f.Requirement) {
-			r.Requirements = append(r.Requirements, f.Requirement)
-		}
-	}
-	for i := range o.Trace.Events {
-		if e := &o.Trace.Events[i]; e.Kind == netem.Remark && e.Flow == nil && len(r.Steps) < longTranscript {
-			r.Steps = append(r.Steps, scrub(e.Note))
-		}
-	}
-	r.Features = o.features()
-	if len(spec.Schemes) > 0 && !slices.Contains(spec.Schemes, o.Target.Scheme.Name) {
-		r.Untried = spec.Schemes
-	}
-	for _, note := range o.Notes {
-		r.Notes = append(r.Notes, scrub(note))
-	}
-	if o.CleanUpErr != nil {
-		r.Notes = append(r.Notes, "the clean-up failed: "+scrub(o.CleanUpErr.Error()))
-	}
-	limit := longTranscript
-	if o.Verdict == reports.Pass {
-		limit = shortTranscript
-	}
-	r.Transcript = Transcript(o.Trace.Format, o.Trace.Events, o.breaks, limit)
-	for i := range r.Transcript {
-		r.Transcript[i].Text = scrub(r.Transcript[i].Text)
-	}
-	return r
-}
-
-// features returns the features that the spec found lacking, and those that it used and got a verdict with.
-func (o *Outcome) features() map[string]bool {
-	has := map[string]bool{}
-	for _, feature := range o.uses {
-		if disclaimed := o.Target.Values.Text(feature) == "false"; disclaimed || o.Verdict.Judged() {
-			has[feature.Key] = !disclaimed
-		}
-	}
-	for key, value := range o.Facts {
-		if value == "true" || value == "false" {
-			has[key] = value == "true"
-		}
-	}
-	return has
-}
-
-// WriteCapture writes the trace as pcapng.
-func (o *Outcome) WriteCapture(w io.Writer) error {
-	var name string
-	var port uint16
-	if suite := o.Target.Suite; suite.Span == nil { // or else each flow has its own
-		name, port = suite.Name, suite.PlainPort(o.Target.Datagram())
-	}
-	capture := netem.NewCaptureWriter(w, o.Epoch, name, port)
-	capture.KeepWebSockets = o.Spec.Schemes != nil || slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return e.Text })
-	for i := range o.Trace.Events {
-		capture.Add(&o.Trace.Events[i])
-	}
-	return capture.Close()
 }
 
 // PlainPort is the port on which Wireshark expects the suite's plaintext.
@@ -262,7 +190,7 @@ func (s *Suite) PlainPort(datagram bool) uint16 {
 	return s.Schemes[0].Port
 }
 
-// scrub masks the target's secrets, and those that its packets have shown.
-func (o *Outcome) scrub(text string) string {
+// Scrub masks the target's secrets, and those that its packets have shown.
+func (o *Outcome) Scrub(text string) string {
 	return o.Trace.Secrets.Scrub(o.Target.Secrets.Scrub(text))
 }

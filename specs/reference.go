@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -81,7 +81,7 @@ func (r *referencePeer) startClient(s *Session, action string) {
 func (r *referencePeer) startAdapter(s *Session) func(adapter.Command) {
 	start := r.peers(s).StartAdapter
 	if start == nil {
-		s.Skip("%s", reports.NoAdapter)
+		s.Skip("%s", results.NoAdapter)
 	}
 	env := r.env(s)
 	r.starts++

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -162,11 +164,11 @@ func (s *Session) run(deadline time.Duration, done func() bool) bool {
 		ok = s.loop.Run(netem.Forever, func() bool { return !dev.draining }) && done()
 	}
 	if err := s.loop.Err(); err != nil {
-		trouble := Cancelled
+		why := trouble.Cancelled
 		if s.ctx.Err() == nil {
-			trouble = Overrun
+			why = trouble.Overrun
 		}
-		panic(ending{reports.Inconclusive, trouble, err.Error()})
+		panic(ending{reports.Inconclusive, why, err.Error()})
 	}
 	return ok
 }
@@ -222,7 +224,7 @@ func (s *Session) observe(e *netem.Event) {
 	if s.checker != nil && e.Flow != nil {
 		s.checker(e)
 	}
-	if s.fleeting() && s.frames < netem.MaxEvents {
+	if s.fleeting() && s.frames < memory.MaxEvents {
 		s.watch.Observe(e)
 		return
 	}

@@ -1,13 +1,14 @@
 package specs
 
 import (
-	"fmt"
-	"regexp"
+	"reflect"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -136,34 +137,23 @@ func (s *Spec) Level() reports.Level {
 	return level
 }
 
-var slugPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
-
-// Validate reports a mistake in how the spec is declared.
-func (s *Spec) Validate() error {
-	switch {
-	case !slugPattern.MatchString(s.ID):
-		return fmt.Errorf("%s: an id has only lower-case letters, digits and . / -", s.ID)
-	case len(s.Cited) == 0:
-		return fmt.Errorf("%s cites nothing", s.ID)
-	case s.Side == codec.Client && s.Suite.action(s.Action) == nil:
-		return fmt.Errorf("%s: the suite has no action %q", s.ID, s.Action)
-	}
-	for _, id := range s.Requirements() {
-		if r, ok := s.Suite.Catalogue.Lookup(id); !ok || r.Unobservable != "" {
-			return fmt.Errorf("%s cites %s, which the catalogue lacks or calls unobservable", s.ID, id)
-		}
-	}
-	for param, value := range s.Params {
-		if !slices.Contains(s.Suite.Params[param], value) {
-			return fmt.Errorf("%s: the suite has no parameter %s=%s", s.ID, param, value)
-		}
-	}
-	return nil
-}
-
 func (s *Suite) action(name string) *Action {
 	if i := slices.IndexFunc(s.Actions, func(a Action) bool { return a.Name == name }); i >= 0 {
 		return &s.Actions[i]
 	}
 	return nil
+}
+
+// Location returns where the spec is written: the line of its Describe that declares it, or that calls the helper which does.
+func (s *Spec) Location() callsite.Location {
+	frames := callsite.Author(s.callers)
+	if len(frames) == 0 { // it was not made by a DSL
+		body := reflect.ValueOf(s.Body).Pointer()
+		file, line := runtime.FuncForPC(body).FileLine(body)
+		return callsite.Location{file, line}
+	}
+	if s.Section == "" {
+		return frames[0]
+	}
+	return frames[len(frames)-1]
 }

@@ -5,9 +5,7 @@ package specs
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
@@ -109,16 +107,12 @@ type Action struct {
 	Commands []adapter.Command
 }
 
-var table, spans []*Suite
+var table []*Suite
 
 // Register adds a suite to the protocol table. Call it while packages are initialised.
 func Register(s *Suite) *Suite {
-	if slices.ContainsFunc(AllSuites(), func(t *Suite) bool { return t.Name == s.Name }) {
+	if slices.ContainsFunc(table, func(t *Suite) bool { return t.Name == s.Name }) {
 		panic("specs: two suites are named " + s.Name)
-	}
-	if s.Span != nil {
-		spans = append(spans, s)
-		return s
 	}
 	for i := range s.Schemes {
 		if s.Schemes[i].Format == nil {
@@ -126,35 +120,8 @@ func Register(s *Suite) *Suite {
 		}
 	}
 	table = append(table, s)
-	slices.SortFunc(table, func(a, b *Suite) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(table, func(a, b *Suite) int { return cmp.Compare(a.place(), b.place()) })
 	return s
-}
-
-// Suites returns the protocol table, by name.
-func Suites() []*Suite { return table }
-
-// AllSuites returns the protocol table, and then the suites that have a [Span].
-func AllSuites() []*Suite { return slices.Concat(table, spans) }
-
-// Lookup returns the protocol's suite of that name.
-func Lookup(name string) (*Suite, error) {
-	s, err := LookupAny(name)
-	if err == nil && s.Span != nil {
-		return nil, fmt.Errorf("the suite %s has no wire format of its own; name a protocol's suite", name)
-	}
-	return s, err
-}
-
-// LookupAny is [Lookup] among [AllSuites].
-func LookupAny(name string) (*Suite, error) {
-	var names []string
-	for _, s := range AllSuites() {
-		if s.Name == name {
-			return s, nil
-		}
-		names = append(names, s.Name)
-	}
-	return nil, fmt.Errorf("there is no suite %q; the suites are %s", name, strings.Join(names, ", "))
 }
 
 // Scheme returns the suite's scheme of that name.
@@ -166,27 +133,16 @@ func (s *Suite) Scheme(name string) (Scheme, bool) {
 	return s.Schemes[i], true
 }
 
-// Specs is [Suite.AllSpecs] without those of TLS and DTLS, which the reference cannot run.
-func (s *Suite) Specs() []*Spec {
-	return slices.DeleteFunc(s.AllSpecs(), func(spec *Spec) bool { return spec.Secure })
-}
-
-// AllSpecs returns the suite's specs, in the order of the standard's sections. Those of a [Span] are its reference's.
-func (s *Suite) AllSpecs() []*Spec {
+// place orders the table by name, but puts the suites between protocols last.
+func (s *Suite) place() string {
 	if s.Span != nil {
-		return s.Span.reference(s).Specs()
+		return "~" + s.Name
 	}
-	return slices.Clone(s.declared())
+	return s.Name
 }
 
-// Quirks returns the defects and variants of one side's reference peer.
-func (s *Suite) Quirks(side codec.Side) []sim.Quirk {
-	lister := s.Reference.ServerQuirks
-	if side == codec.Client {
-		lister = s.Reference.ClientQuirks
-	}
-	if lister == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(lister.List()), func(q sim.Quirk) bool { return !q.AppliesTo(s.Name) })
-}
+// Suites returns the protocol table.
+func Suites() []*Suite { return slices.Clone(table) }
+
+// Specs returns the specs that have been added to the suite, in the order of the standard's sections.
+func (s *Suite) Specs() []*Spec { return slices.Clone(s.declared()) }

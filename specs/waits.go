@@ -6,8 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // Waits remembers how the long waits of a run have ended, so that a step which the target never answers costs the run one
@@ -15,15 +16,13 @@ import (
 type Waits struct {
 	mu    sync.Mutex
 	steps map[waitingStep]*waitRecord
-
-	habits habits
 }
 
 // waitingStep is a line that waits, and what we had last sent when it began to.
 type waitingStep struct {
 	url   string
 	suite *Suite
-	where Location
+	where callsite.Location
 	after string
 }
 
@@ -50,7 +49,7 @@ func (w *Waits) record(step waitingStep) *waitRecord {
 // waitPatiently is [Session.Wait] for the whole patience, unless the step has proved hopeless.
 func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	step := waitingStep{url: s.Target.URL, suite: s.Target.Suite, after: s.lastSent()}
-	if frames := authorFrames(callers()); len(frames) > 0 {
+	if frames := callsite.Author(callsite.Stack()); len(frames) > 0 {
 		step.where = frames[0]
 	}
 	record := s.job.Waits.record(step)
@@ -69,7 +68,7 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	case !s.settled:
 		const shown = 100 * time.Millisecond
 		s.Note("the wait was ended after %v: %s had waited %v in vain at this step, and none has got past it",
-			(s.Now() - began).Round(shown), reports.Count(int(record.inVain.Load()), "other spec"), patience.Round(shown))
+			(s.Now() - began).Round(shown), words.Count(int(record.inVain.Load()), "other spec"), patience.Round(shown))
 	}
 	s.out.WaitedInVain = s.out.WaitedInVain || !s.settled
 	return false

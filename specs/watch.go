@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -153,8 +154,8 @@ func (w *Watch) fail(e *netem.Event, side codec.Side, id string, f reports.Failu
 // Rule returns the requirement that a decoder's error names: the suite's own, or else one of a carrier's.
 func (s *Suite) Rule(id string) (reports.Requirement, bool) {
 	r, ok := s.Catalogue.Lookup(id)
-	for _, name := range s.Carriers {
-		if carrier, err := Lookup(name); !ok && err == nil {
+	for _, carrier := range table {
+		if !ok && slices.Contains(s.Carriers, carrier.Name) {
 			r, ok = carrier.Rule(id)
 		}
 	}
@@ -168,14 +169,4 @@ func (s *Suite) requirement(id string) reports.Requirement {
 		panic(fmt.Sprintf("specs: the catalogue of %s has no %q", s.Name, id))
 	}
 	return r
-}
-
-// Requirements returns the whole catalogue with these verdicts. The rest are untested.
-func (s *Suite) Requirements(verdicts map[string]reports.Verdict) []reports.Requirement {
-	all := make([]reports.Requirement, len(s.Catalogue.Entries))
-	for i, r := range s.Catalogue.Entries {
-		r.Suite, r.Verdict = s.Name, r.Verdict.Combine(verdicts[r.ID])
-		all[i] = r
-	}
-	return all
 }

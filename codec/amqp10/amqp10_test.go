@@ -9,8 +9,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/amqp10"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp10"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
 

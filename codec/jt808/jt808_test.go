@@ -12,8 +12,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/jt808"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqttsn"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
 

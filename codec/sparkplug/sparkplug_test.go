@@ -14,8 +14,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	"github.com/mqdrill/mqdrill/vectors"
-	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"
 )
 
 func Example() {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/stomp"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/stomp"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
 

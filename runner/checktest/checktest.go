@@ -5,16 +5,16 @@ import (
 	"io"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // Check returns the flows and findings of a capture, judged by the suites that the test imports.
-func Check(t *testing.T, capture io.Reader) *reports.Report {
+func Check(t *testing.T, capture io.Reader) *results.Report {
 	t.Helper()
-	report := new(reports.Report)
-	if err := audit.Check(t.Context(), audit.Source{Name: "the capture", In: capture}, new(specs.Profile), report); err != nil {
+	report := new(results.Report)
+	if err := audit.Check(t.Context(), audit.Source{Name: "the capture", In: capture}, new(profiles.Profile), report); err != nil {
 		t.Fatal(err)
 	}
 	return report

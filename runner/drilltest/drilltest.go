@@ -20,6 +20,7 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
@@ -78,7 +79,7 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 			return nil, fmt.Errorf("FailOn has %q, and the impacts are %v", impact, reports.Impacts)
 		}
 	}
-	profile, err := specs.LoadProfile(cmp.Or(c.Profile, os.Getenv("MQDRILL_PROFILE")))
+	profile, err := protocols.LoadProfile(cmp.Or(c.Profile, os.Getenv("MQDRILL_PROFILE")))
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 	}
 	if urls == nil {
 		urls, r.options.Claimed = profile.URLs(), true
-		if targets, err = specs.Spanning(profile); err != nil {
+		if targets, err = protocols.Spanning(profile); err != nil {
 			return nil, err
 		}
 	}
@@ -103,14 +104,14 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 		r.options.Reference = suites
 	}
 	for _, url := range urls {
-		found, err := specs.ParseURL(url, profile)
+		found, err := protocols.ParseURL(url, profile)
 		if err != nil {
 			return nil, err
 		}
 		targets = append(targets, found...)
 	}
 	r.options.Targets = slices.DeleteFunc(targets, func(t *specs.Target) bool { return !slices.Contains(suites, t.Suite) })
-	for _, suite := range specs.AllSuites() {
+	for _, suite := range specs.Suites() {
 		if !slices.Contains(suites, suite) {
 			r.known.LeaveOut(suite)
 		}
@@ -121,7 +122,7 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 // specs returns those of a suite that apply to the targets.
 func (r *run) specs(suite *specs.Suite) (all []*specs.Spec) {
 	if r.options.Reference != nil {
-		return suite.Specs()
+		return protocols.Specs(suite)
 	}
 	for _, t := range r.options.Targets {
 		if t.Suite == suite {

@@ -11,7 +11,8 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
 	"github.com/mqdrill/mqdrill/specs"
@@ -26,11 +27,11 @@ type run struct {
 	declared map[string]*specs.Spec
 	chosen   []string
 	// report is nil until the first It has run them.
-	report *reports.Report
+	report *results.Report
 }
 
-func (r *run) certify(ctx context.Context, ids []string) *reports.Report {
-	report := &reports.Report{Command: "run", Seed: r.options.Seed, Strict: r.config.Strict, FailOn: r.config.FailOn, Started: time.Now()}
+func (r *run) certify(ctx context.Context, ids []string) *results.Report {
+	report := &results.Report{Command: "run", Seed: r.options.Seed, Strict: r.config.Strict, FailOn: r.config.FailOn, Started: time.Now()}
 	options := r.options
 	if len(ids) < len(r.declared) {
 		options.Only = ids
@@ -43,7 +44,7 @@ func (r *run) certify(ctx context.Context, ids []string) *reports.Report {
 }
 
 // results returns a spec's outcome against each target. When Ginkgo repeats an It, as under --flake-attempts, the spec runs again.
-func (r *run) results(ctx context.Context, id string) []reports.Spec {
+func (r *run) results(ctx context.Context, id string) []results.Spec {
 	switch {
 	case r.report == nil:
 		r.report = r.certify(ctx, r.chosen)
@@ -51,7 +52,7 @@ func (r *run) results(ctx context.Context, id string) []reports.Spec {
 	case ginkgo.CurrentSpecReport().NumAttempts > 1:
 		again := r.certify(ctx, []string{id})
 		for i, s := range r.report.Specs {
-			if j := slices.IndexFunc(again.Specs, func(n reports.Spec) bool { return n.ID == s.ID && n.Target == s.Target }); j >= 0 {
+			if j := slices.IndexFunc(again.Specs, func(n results.Spec) bool { return n.ID == s.ID && n.Target == s.Target }); j >= 0 {
 				r.report.Specs[i] = again.Specs[j]
 			}
 		}
@@ -61,7 +62,7 @@ func (r *run) results(ctx context.Context, id string) []reports.Spec {
 	return r.outcomes(id)
 }
 
-func (r *run) outcomes(id string) (found []reports.Spec) {
+func (r *run) outcomes(id string) (found []results.Spec) {
 	for _, s := range r.report.Specs {
 		if s.ID == id {
 			found = append(found, s)
@@ -76,7 +77,7 @@ func (r *run) tell(ctx context.Context, spec *specs.Spec) {
 	judged, why := false, "not run: the target does not speak this version, or could not be reached"
 	for _, s := range r.results(ctx, spec.ID) {
 		for _, step := range s.Steps {
-			ginkgo.By(reports.Printable(step))
+			ginkgo.By(words.Printable(step))
 		}
 		visibility := ginkgo.ReportEntryVisibilityFailureOrVerbose
 		switch {
@@ -86,7 +87,7 @@ func (r *run) tell(ctx context.Context, spec *specs.Spec) {
 			visibility = ginkgo.ReportEntryVisibilityAlways
 		}
 		ginkgo.AddReportEntry(string(s.Verdict), forms.Terminal{}.Line(s), visibility)
-		judged, why = judged || s.Verdict.Judged(), reports.Printable(string(s.Verdict)+": "+s.Message)
+		judged, why = judged || s.Verdict.Judged(), words.Printable(string(s.Verdict)+": "+s.Message)
 	}
 	if len(failures) > 0 {
 		ginkgo.Fail(strings.Join(failures, "\n\n"))
@@ -98,7 +99,7 @@ func (r *run) tell(ctx context.Context, spec *specs.Spec) {
 
 // gate fails the suite if the binary's gate would, also for what belongs to no spec, such as a stale line or a lost target.
 func (r *run) gate(ginkgo.Report) {
-	if r.report == nil || r.report.ExitCode() == reports.ExitPassed {
+	if r.report == nil || r.report.ExitCode() == results.ExitPassed {
 		return
 	}
 	var summary strings.Builder

@@ -13,7 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // writeBusyCapture writes MQTT connections, some at a time, that each publish at QoS 1, a packet to a frame. It returns how many packets there are.
@@ -86,7 +86,7 @@ func BenchmarkCheck(b *testing.B) {
 				_, _, peak := measureProgram(b, binary, "check", path, "-o", dir)
 				memory = max(memory, peak)
 			}
-			if r, err := reports.Load(dir); err != nil || r.Stats.Cases != packets {
+			if r, err := results.Load(dir); err != nil || r.Stats.Cases != packets {
 				b.Fatalf("not all %d packets were judged (%v)", packets, err)
 			}
 			rate := float64(packets*b.N) / b.Elapsed().Seconds()

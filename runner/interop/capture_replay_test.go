@@ -15,7 +15,7 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // replaysAlike checks a recording, and replays it against the program that it was taken from.
@@ -27,7 +27,7 @@ func replaysAlike(t *testing.T, file, url string, leastPackets int) {
 	for _, flags := range [][]string{nil, {"--speed", "1"}, {"--net", "lossy"}} {
 		r := mqdrill(t, append([]string{"replay", file, url, "--recorded-credentials"}, flags...)...)
 		// The program's violations are for its own tests to list.
-		differs := func(f reports.Finding) bool { return f.Kind == "difference" }
+		differs := func(f results.Finding) bool { return f.Kind == "difference" }
 		if r.Code > 1 || slices.ContainsFunc(r.Report.Findings, differs) || len(r.Report.Problems) > 0 ||
 			r.Report.Stats.Cases < leastPackets || strings.Contains(r.Output, "clean-up failed") {
 			t.Fatalf("replay %v: exit %d:\n%s", flags, r.Code, r.Output)

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // packetsListed reads a row's count of packets from SOURCES.tsv, or adds up its counts by type.
@@ -45,12 +45,12 @@ func TestOtherPeoplesCaptures(t *testing.T) {
 		file := row[0]
 		t.Run(file, func(t *testing.T) {
 			r := mqdrill(t, "check", filepath.Join(dir, file))
-			if r.Report == nil || r.Code > reports.ExitFailed {
+			if r.Report == nil || r.Code > results.ExitFailed {
 				t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
 			}
 			packets := r.Report.Stats.Cases
 			for _, f := range r.Report.Flows { // tshark does not count AMQP's protocol header
-				if strings.HasPrefix(f.Suite, "amqp") && slices.ContainsFunc(f.Transcript, func(l reports.Line) bool { return strings.HasPrefix(l.Hex, "414d5150") }) {
+				if strings.HasPrefix(f.Suite, "amqp") && slices.ContainsFunc(f.Transcript, func(l results.Line) bool { return strings.HasPrefix(l.Hex, "414d5150") }) {
 					packets--
 				}
 			}

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
 const clusterExamples = "../../docs/examples/clusters"
 
 // example runs the command in a profile's comment that holds a text, as a reader would.
-func example(t *testing.T, profile, text string, code int) *reports.Report {
+func example(t *testing.T, profile, text string, code int) *results.Report {
 	t.Helper()
 	source, err := os.ReadFile(filepath.Join(clusterExamples, profile))
 	must(t, err)
@@ -29,7 +30,7 @@ func example(t *testing.T, profile, text string, code int) *reports.Report {
 	cmd := exec.Command("sh", "-c", string(line[1])+" --wait 3m --timeout 10m --out "+out)
 	cmd.Dir, cmd.Env = clusterExamples, append(os.Environ(), "PATH="+strings.Join(path, ":"), "TMPDIR="+t.TempDir())
 	output, _ := cmd.CombinedOutput()
-	report, err := reports.Load(out)
+	report, err := results.Load(out)
 	if err != nil || cmd.ProcessState.ExitCode() != code || strings.Contains(string(output), "may be left") {
 		t.Fatalf("%s: exit code %d, want %d:\n%s", line[1], cmd.ProcessState.ExitCode(), code, output)
 	}
@@ -40,7 +41,7 @@ func example(t *testing.T, profile, text string, code int) *reports.Report {
 }
 
 // wantKept requires that both versions had a backlog at each disruption, and lost nothing.
-func wantKept(t *testing.T, r *reports.Report, disruptions int) {
+func wantKept(t *testing.T, r *results.Report, disruptions int) {
 	t.Helper()
 	d := r.Durability
 	if len(d.Accounts) != 2 || r.Stats.Cases != disruptions || d.Total().Lost+d.Total().Undrained > 0 {
@@ -54,15 +55,15 @@ func wantKept(t *testing.T, r *reports.Report, disruptions int) {
 }
 
 // wantLostToKill requires that finding, and no other, of both versions.
-func wantLostToKill(t *testing.T, r *reports.Report) {
+func wantLostToKill(t *testing.T, r *results.Report) {
 	t.Helper()
-	if len(r.Findings) != 2 || slices.ContainsFunc(r.Findings, func(f reports.Finding) bool { return f.Kind != "lost-after-kill" }) {
+	if len(r.Findings) != 2 || slices.ContainsFunc(r.Findings, func(f results.Finding) bool { return f.Kind != "lost-after-kill" }) {
 		t.Errorf("the findings are %+v", r.Causes)
 	}
 }
 
 // wantClustersFault requires that the specs of both versions failed, and only across nodes.
-func wantClustersFault(t *testing.T, r *reports.Report) {
+func wantClustersFault(t *testing.T, r *results.Report) {
 	t.Helper()
 	for _, s := range r.Specs {
 		if len(r.Specs) != 2 || s.Verdict != reports.Fail || !strings.Contains(s.Message, "only across the cluster's nodes") {

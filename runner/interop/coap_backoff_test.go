@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -32,7 +33,7 @@ func coapFailsBadBackoff(t *testing.T) {
 				if r.Code != 1 || r.Report == nil {
 					t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
 				}
-				s := r.Report.Specs[slices.IndexFunc(r.Report.Specs, func(s reports.Spec) bool { return s.ID == "coap/client/backoff/request" })]
+				s := r.Report.Specs[slices.IndexFunc(r.Report.Specs, func(s results.Spec) bool { return s.ID == "coap/client/backoff/request" })]
 				i := slices.IndexFunc(s.Failures, func(f reports.Failure) bool { return f.Requirement == c.broken })
 				if s.Verdict != reports.Fail || i < 0 || len(s.Plots) != 1 {
 					t.Fatalf("%s, with %d plots and the failures %+v", s.Verdict, len(s.Plots), s.Failures)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -89,7 +90,7 @@ func coapCertifyClient(t *testing.T, name string, minPass int, scheme string) re
 func coapBackoffPasses(t *testing.T, r result, ids ...string) {
 	t.Helper()
 	for _, id := range ids {
-		i := slices.IndexFunc(r.Report.Specs, func(s reports.Spec) bool { return s.ID == id })
+		i := slices.IndexFunc(r.Report.Specs, func(s results.Spec) bool { return s.ID == id })
 		if s := r.Report.Specs[i]; s.Verdict != reports.Pass || len(s.Plots) != 1 || len(s.Plots[0].Marks) != 4 {
 			t.Errorf("%s: %s with the plots %v, want a pass with four resends", id, s.Verdict, s.Plots)
 		}

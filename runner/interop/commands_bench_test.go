@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
 
@@ -36,7 +36,7 @@ func timeCommand(b *testing.B, name string, args ...string) string {
 			cmd, peak := withPeak(b, binary, append(args, "--out", dir)...)
 			output, _ := cmd.CombinedOutput()
 			b.StopTimer()
-			r, err := reports.Load(dir)
+			r, err := results.Load(dir)
 			if err != nil || len(r.Problems) > 0 {
 				b.Fatalf("%v: %s", err, output[max(len(output)-2000, 0):])
 			}
@@ -65,7 +65,7 @@ func BenchmarkSuites(b *testing.B) {
 
 // BenchmarkCommands times each protocol through the commands, on the traffic of its own specs: once, and ten times over.
 func BenchmarkCommands(b *testing.B) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		b.Run(suite.Name, func(b *testing.B) {
 			dir := timeCommand(b, "run", "run", "--reference", "--only", suite.Name+"/*", "--captures")
 			files, _ := filepath.Glob(filepath.Join(dir, "captures", "*"))

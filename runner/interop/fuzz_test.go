@@ -16,7 +16,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 	udpcoder "github.com/plgd-dev/go-coap/v3/udp/coder"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 )
 
@@ -28,7 +28,7 @@ func TestFuzzFindsMosquittosViolations(t *testing.T) {
 	}
 	t.Logf("%d cases in %.1f s, with %d findings", r.Report.Stats.Cases, r.Report.Stats.Seconds, len(r.Report.Findings))
 	for _, want := range [][2]string{{"mqtt311", "MQTT-2.2.2-2"}, {"mqtt5", "MQTT-3.3.4-6"}, {"mqtt5", "MQTT-3.8.3-4"}} {
-		i := slices.IndexFunc(r.Report.Findings, func(f reports.Finding) bool { return f.Suite == want[0] && f.Requirement == want[1] })
+		i := slices.IndexFunc(r.Report.Findings, func(f results.Finding) bool { return f.Suite == want[0] && f.Requirement == want[1] })
 		if i < 0 {
 			t.Errorf("%v was not found", want)
 			continue

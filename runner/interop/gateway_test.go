@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -71,7 +72,7 @@ func TestGatewayActiveMQ(t *testing.T) {
 	// Its connectors share one space of client identifiers, so a profile that claims otherwise must fail.
 	boast := gatewayExample(t, "profile-activemq.yaml", p.Addr, "  binary_payloads:", "  separate_client_ids: true\n  binary_payloads:")
 	r := mqdrill(t, "run", "-p", boast, "--only", "gateway/*/client-id")
-	if r.Code != 1 || len(r.Report.Specs) != 2 || slices.ContainsFunc(r.Report.Specs, func(s reports.Spec) bool { return s.Verdict != reports.Fail }) {
+	if r.Code != 1 || len(r.Report.Specs) != 2 || slices.ContainsFunc(r.Report.Specs, func(s results.Spec) bool { return s.Verdict != reports.Fail }) {
 		t.Errorf("exit code %d:\n%s", r.Code, r.Output)
 	}
 }
@@ -84,7 +85,7 @@ func TestGatewayServe(t *testing.T) {
 	config := gatewayExample(t, "gateway.yaml", address, "api:\n  listen: 127.0.0.1:18083\n", "")
 	listening(t, len(p.Ports), exec.Command(binary, "serve", "-c", config))
 	r := certify(t, "gateway-serve", 36, "-p", gatewayExample(t, "profile-serve.yaml", address), "--captures")
-	capture := r.Report.Specs[slices.IndexFunc(r.Report.Specs, func(s reports.Spec) bool { return s.ID == "gateway/stomp-to-mqtt/text" })].Capture
+	capture := r.Report.Specs[slices.IndexFunc(r.Report.Specs, func(s results.Spec) bool { return s.ID == "gateway/stomp-to-mqtt/text" })].Capture
 	out, err := exec.Command(need(t, "tshark"), "-r", r.Dir+"/"+capture, "-V", "-x").CombinedOutput()
 	for _, want := range []string{"Publish Message", "Dst Port: 61613"} {
 		if err != nil || !strings.Contains(string(out), want) {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -63,7 +64,7 @@ type result struct {
 	Code   int
 	Output string
 	Dir    string          // its --out
-	Report *reports.Report // nil if it wrote none
+	Report *results.Report // nil if it wrote none
 }
 
 // verdicts counts the specs of each verdict, and ends the test if there is no report.
@@ -84,7 +85,7 @@ func (r result) wantPasses(t testing.TB, minPass int) {
 	t.Helper()
 	if passed := r.verdicts(t)[reports.Pass]; r.Code != 0 || passed < minPass {
 		news := *r.Report
-		news.Specs = slices.DeleteFunc(slices.Clone(news.Specs), func(s reports.Spec) bool { return s.Known != "" })
+		news.Specs = slices.DeleteFunc(slices.Clone(news.Specs), func(s results.Spec) bool { return s.Known != "" })
 		var unexpected strings.Builder
 		_ = forms.Terminal{Verbose: true}.Write(&unexpected, &news)
 		t.Errorf("exit code %d with %d passes, want 0 with at least %d:\n%s", r.Code, passed, minPass, &unexpected)
@@ -104,7 +105,7 @@ func mqdrill(t testing.TB, args ...string) result {
 		t.Fatal(err)
 	}
 	r.Code, r.Output = cmd.ProcessState.ExitCode(), string(output)
-	r.Report, _ = reports.Load(filepath.Join(r.Dir, "report.json"))
+	r.Report, _ = results.Load(filepath.Join(r.Dir, "report.json"))
 	return r
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -61,13 +62,13 @@ func (b browser) evaluate(statement string) {
 }
 
 // show opens a report's page.
-func (b browser) show(r *reports.Report, width int64) {
+func (b browser) show(r *results.Report, width int64) {
 	b.t.Helper()
 	b.open(func(dir string) error { return forms.Save(r, dir) }, "report.html", width)
 }
 
 // compare opens the page of a comparison.
-func (b browser) compare(releases bool, width int64, all ...*reports.Report) {
+func (b browser) compare(releases bool, width int64, all ...*results.Report) {
 	b.t.Helper()
 	b.open(func(dir string) error {
 		_, err := forms.Terminal{}.Compare(io.Discard, reportstest.Compared(dir, releases, all...))

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	format "github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs/lwm2m"
@@ -83,7 +83,7 @@ func TestLwM2MServe(t *testing.T) {
 			profile := writeFile(t, "profile.yaml", "%s", text)
 			u := serve(t, scheme+"://127.0.0.1:0", "-p", profile)[0]
 			for _, role := range []string{"server", "bootstrap"} {
-				if r := mqdrill(t, "run", "--strict", u+"?role="+role, "-p", profile); r.Code != 0 || r.Report.Result != reports.Conformant {
+				if r := mqdrill(t, "run", "--strict", u+"?role="+role, "-p", profile); r.Code != 0 || r.Report.Result != results.Conformant {
 					t.Errorf("exit code %d:\n%s", r.Code, r.Output)
 				}
 			}

@@ -22,12 +22,13 @@ import (
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/mqttsn"
 )
 
 func mqttsnBit(set bool) int {
@@ -289,7 +290,7 @@ func TestMQTTSNClientOverSockets(t *testing.T) {
 
 func mqttsnAllPass(t *testing.T, r result) {
 	t.Helper()
-	if r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s reports.Spec) bool { return s.Verdict != reports.Pass }) {
+	if r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s results.Spec) bool { return s.Verdict != reports.Pass }) {
 		t.Fatalf("exit code %d:\n%s", r.Code, r.Output)
 	}
 	t.Logf("%d specs in %.1f s", len(r.Report.Specs), r.Report.Stats.Seconds)
@@ -308,7 +309,7 @@ func TestMQTTSNOurGatewayAnswersLikeOthers(t *testing.T) {
 		"mqttsn-rsmb-tools.pcap": {"a new answer: CONNACK node="},
 	} {
 		r := mqdrill(t, "replay", "-p", profile, filepath.Join(dir, file), url)
-		if r.Report == nil || !slices.EqualFunc(r.Report.Findings, want, func(f reports.Finding, seen string) bool { return strings.HasPrefix(f.Seen, seen) }) {
+		if r.Report == nil || !slices.EqualFunc(r.Report.Findings, want, func(f results.Finding, seen string) bool { return strings.HasPrefix(f.Seen, seen) }) {
 			t.Errorf("%s: want the differences %q:\n%s", file, want, r.Output)
 		}
 	}

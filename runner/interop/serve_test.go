@@ -17,6 +17,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
@@ -52,7 +53,7 @@ func TestServePassesEverySuite(t *testing.T) {
 			})
 		})
 	}
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Name != "jt808" {
 			drill(suite, "")
 			continue

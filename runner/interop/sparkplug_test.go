@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -59,7 +60,7 @@ func TestSparkplugMosquitto(t *testing.T) {
 				t.Errorf("on MQTT %s, %s is %s", version, s.ID, s.Verdict)
 			}
 		}
-		if r.Report.Result != reports.Conformant {
+		if r.Report.Result != results.Conformant {
 			t.Errorf("on MQTT %s it is %s", version, r.Report.Result)
 		}
 	}
@@ -69,7 +70,7 @@ func TestSparkplugMosquitto(t *testing.T) {
 func TestSparkplugServe(t *testing.T) {
 	t.Parallel()
 	served := serve(t, "sparkplug://127.0.0.1:0")[0]
-	if r := mqdrill(t, "run", served); r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s reports.Spec) bool { return s.Verdict != reports.Pass }) {
+	if r := mqdrill(t, "run", served); r.Code != 0 || slices.ContainsFunc(r.Report.Specs, func(s results.Spec) bool { return s.Verdict != reports.Pass }) {
 		t.Errorf("exit code %d:\n%s", r.Code, r.Output)
 	}
 	u, _ := url.Parse(served)

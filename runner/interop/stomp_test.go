@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/netem/certs"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // A message that does not come back is lost only once our patience has run out.
@@ -73,7 +73,7 @@ func TestSTOMPActiveMQ(t *testing.T) {
 }
 
 // stompQueues returns the names that a pattern finds in a run's transcripts.
-func stompQueues(t *testing.T, r *reports.Report, pattern string) map[string]bool {
+func stompQueues(t *testing.T, r *results.Report, pattern string) map[string]bool {
 	names, find := map[string]bool{}, regexp.MustCompile(pattern)
 	for _, s := range r.Specs {
 		for _, line := range s.Transcript {
@@ -147,7 +147,7 @@ func TestSTOMPServe(t *testing.T) {
 	t.Parallel()
 	_, listening, connecting := stompKeys(t)
 	for _, u := range serve(t, "-p", listening, "stomp://127.0.0.1:0", "stomp+ws://127.0.0.1:0", "stomps://127.0.0.1:0", "stomp+wss://127.0.0.1:0") {
-		if r := mqdrill(t, "run", "--strict", "-p", connecting, u); r.Code != 0 || r.Report.Result != reports.Conformant {
+		if r := mqdrill(t, "run", "--strict", "-p", connecting, u); r.Code != 0 || r.Report.Result != results.Conformant {
 			t.Errorf("exit code %d:\n%s", r.Code, r.Output)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	coappeer "github.com/mqdrill/mqdrill/sim/coap"
@@ -32,7 +33,7 @@ const phone = "13800138000"
 
 // ends leaves out Sparkplug, which crosses as the MQTT that it is.
 var ends = func() (all []end) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Name == "sparkplug" {
 			continue
 		}

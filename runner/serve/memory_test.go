@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim"
@@ -30,7 +31,7 @@ func TestAShortageEndsTheClientThatHoldsTheMost(t *testing.T) {
 				}
 			}
 			w.settle()
-			if ended := w.Relieve(netem.Shortage{Excess: 1}); ended != 1 {
+			if ended := w.Relieve(memory.Shortage{Excess: 1}); ended != 1 {
 				t.Fatalf("it ended %d", ended)
 			}
 			for _, c := range w.Gateway("to").Clients() {
@@ -38,10 +39,10 @@ func TestAShortageEndsTheClientThatHoldsTheMost(t *testing.T) {
 					t.Error("the one that holds the most is still there")
 				}
 			}
-			if ended := w.Relieve(netem.Shortage{Excess: 1 << 30}); ended != 1 {
+			if ended := w.Relieve(memory.Shortage{Excess: 1 << 30}); ended != 1 {
 				t.Errorf("it ended %d more, and only one more is behind", ended)
 			}
-			if ended := w.Relieve(netem.Shortage{Excess: 1 << 30, Dire: true}); ended != 1 {
+			if ended := w.Relieve(memory.Shortage{Excess: 1 << 30, Dire: true}); ended != 1 {
 				t.Errorf("in dire need, it ended %d", ended)
 			}
 		})
@@ -55,8 +56,8 @@ func TestASpentBudgetStoresNoMoreAndStillDelivers(t *testing.T) {
 		}
 		t.Run(e.Name, func(t *testing.T) {
 			loop := netem.NewVirtual(t.Context())
-			loop.Memory = netem.NewBudget(1)
-			loop.Memory.Check(func(netem.Shortage) {})
+			loop.Memory = memory.NewBudget(1)
+			loop.Memory.Check(func(memory.Shortage) {})
 			config, _ := serve.Parse("gateways: [{name: g, standalone: true, listeners: [{url: '" + e.url + "'}]}]")
 			w := &world{T: t, network: netem.NewVirtualNetwork(loop)}
 			w.Service, _ = serve.Start(loop, w.network, config, serve.Options{})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim/gateway"
@@ -22,13 +23,13 @@ type Options struct {
 	Seed    uint64
 	Defects []string
 	// Profile gives the keys of listeners that have none, the protocols' settings, and the credentials of standalone servers.
-	Profile *specs.Profile
+	Profile *profiles.Profile
 }
 
 // Service is a configuration that is running. Like its server, it is used on its loop only.
 type Service struct {
 	*gateway.Server
-	profile *specs.Profile
+	profile *profiles.Profile
 	dir     string
 	records map[*gateway.Gateway]*record
 }
@@ -41,7 +42,7 @@ type record struct {
 
 // Start binds a configuration's listeners, or none of them. It leaves the API to [Service.ListenAPI].
 func Start(loop *netem.Loop, network netem.Network, config *Config, options Options) (*Service, error) {
-	s := &Service{profile: cmp.Or(options.Profile, new(specs.Profile)), dir: config.Dir, records: map[*gateway.Gateway]*record{}}
+	s := &Service{profile: cmp.Or(options.Profile, new(profiles.Profile)), dir: config.Dir, records: map[*gateway.Gateway]*record{}}
 	rules, err := resolveAll("rule", config.Rules, Rule.resolve)
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 			PSKIdentity: text(k.PSKIdentity), PSK: text(Text(k.PSK)), PSKHex: text(Text(k.PSKHex)),
 		}
 	}
-	targets, err := specs.ParseURL(string(l.URL), &profile)
+	targets, err := protocols.ParseURL(string(l.URL), &profile)
 	if err != nil {
 		return gateway.Listener{}, err
 	}
@@ -114,7 +115,7 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 		for key, value := range r.Settings {
 			settings[key] = string(value)
 		}
-		err = specs.Override(targets, settings)
+		err = protocols.Override(targets, settings)
 	}
 	listener := listeners.ForGateway(targets)
 	listener.Name = string(l.Name)
@@ -123,10 +124,10 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 
 // FromURLs returns the configuration with a gateway for each protocol among the URLs. A listener's name is its URL's
 // number, from 1. Without crossing, the gateways are standalone; with it, credentials become their authenticators.
-func FromURLs(urls []string, profile *specs.Profile, crossing bool) (*Config, error) {
+func FromURLs(urls []string, profile *profiles.Profile, crossing bool) (*Config, error) {
 	config := new(Config)
 	for n, raw := range urls {
-		targets, err := specs.ParseURL(raw, profile)
+		targets, err := protocols.ParseURL(raw, profile)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +153,7 @@ func FromURLs(urls []string, profile *specs.Profile, crossing bool) (*Config, er
 // shown returns the settings that are no secret.
 func shown(settings map[string]Text) map[string]Text {
 	settings = maps.Clone(settings)
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		for _, s := range suite.Settings {
 			if s.Secret {
 				delete(settings, s.Key)

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim"
@@ -46,7 +48,7 @@ func (w *world) settle()              { w.wait(200 * time.Millisecond) }
 
 // target is a gateway's first listener, in the newest version that it serves.
 func (w *world) target(name string) *specs.Target {
-	targets, err := specs.ParseURL(w.Gateway(name).Listeners()[0].URL, new(specs.Profile))
+	targets, err := protocols.ParseURL(w.Gateway(name).Listeners()[0].URL, new(profiles.Profile))
 	if err != nil {
 		w.Fatal(err)
 	}

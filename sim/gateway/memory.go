@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 )
 
 const (
@@ -23,7 +23,7 @@ type holder struct {
 }
 
 // Relieve ends the clients that hold the most memory, as many as the shortage calls for, and returns how many.
-func (s *Server) Relieve(shortage netem.Shortage) (ended int) {
+func (s *Server) Relieve(shortage memory.Shortage) (ended int) {
 	var holders []holder
 	for _, g := range s.gateways {
 		holders = append(holders, g.holders()...)

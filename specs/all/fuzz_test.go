@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/spectest"
@@ -32,8 +34,8 @@ func scriptOf(events []netem.Event) (script []byte) {
 
 // FuzzMonitors shows any traffic to the monitors, which must not panic or cite what their catalogue lacks.
 func FuzzMonitors(f *testing.F) {
-	for _, suite := range specs.Suites() {
-		for i, spec := range suite.Specs() {
+	for _, suite := range protocols.Table() {
+		for i, spec := range protocols.Specs(suite) {
 			if i%8 == 0 {
 				o := spectest.Run(spec)
 				f.Add(suite.Name, o.Target.Scheme.Name, false, scriptOf(o.Trace.Events))
@@ -41,7 +43,7 @@ func FuzzMonitors(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, name, schemeName string, midstream bool, script []byte) {
-		suite, err := specs.Lookup(name)
+		suite, err := protocols.Lookup(name)
 		if err != nil {
 			t.Skip()
 		}
@@ -49,7 +51,7 @@ func FuzzMonitors(f *testing.F) {
 		if !ok {
 			t.Skip()
 		}
-		w := specs.NewWatch(suite, new(specs.Profile).Values(suite), func(v specs.Violation) {
+		w := specs.NewWatch(suite, new(profiles.Profile).Values(suite), func(v specs.Violation) {
 			if v.Seen == "" || v.Acceptable == "" {
 				t.Errorf("the violation of %s is not explained", v.Requirement)
 			}
@@ -82,17 +84,17 @@ func FuzzMonitors(f *testing.F) {
 
 // FuzzSettings gives any text to the parsers of what users type, which must not panic.
 func FuzzSettings(f *testing.F) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		f.Add(suite.ReferenceProfile)
 		f.Add(suite.Schemes[0].Name + "://me:word@[::1]:1/path?version=" + suite.Version)
 	}
 	f.Add("lossy,up.rate=5kbit,outage=1s+2s")
 	f.Add("hold=2s:server/PUBACK:all")
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, err := specs.ParseProfile(text); (p == nil) == (err == nil) {
+		if p, err := protocols.ParseProfile(text); (p == nil) == (err == nil) {
 			t.Error("want a profile or an error")
 		}
-		if targets, err := specs.ParseURL(text, new(specs.Profile)); (len(targets) == 0) == (err == nil) {
+		if targets, err := protocols.ParseURL(text, new(profiles.Profile)); (len(targets) == 0) == (err == nil) {
 			t.Error("want targets or an error")
 		}
 		_, _ = netem.ParseLink(text)

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
 )
 
 // A broker should pause before it drops a failed handshake (4.10.2).

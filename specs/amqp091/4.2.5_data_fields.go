@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 )
 
 var _ = describe("4.2.5 Data fields", func() {

@@ -10,10 +10,10 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp091"
 )
 
 //go:embed catalogue.tsv

@@ -6,6 +6,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
@@ -35,7 +37,7 @@ func TestProof(t *testing.T) {
 
 // A spec that names no dialect is proved in the default one, and has to hold in the other too.
 func TestStrictDialect(t *testing.T) {
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if spec.Params != nil {
 			continue
 		}
@@ -85,15 +87,15 @@ func TestOnlyAnotherVersionMeansUnspoken(t *testing.T) {
 		"AMQP\x03\x01\x00\x00": true, "": false, "HTTP/1.1 503 Service Unavailable\r\n\r\n": false, answering(limit): false,
 	} {
 		peers := &sim.Reference{NewServer: func(*sim.Env) sim.Server { return answer }}
-		o := specs.Job{Spec: hello, Target: specs.ReferenceTarget(hello), Peers: peers}.Run(t.Context())
-		if o.Verdict == reports.Pass || o.Verdict == reports.Error || (o.Trouble == specs.Unspoken) != unspoken {
+		o := specs.Job{Spec: hello, Target: protocols.ReferenceTarget(hello), Peers: peers}.Run(t.Context())
+		if o.Verdict == reports.Pass || o.Verdict == reports.Error || (o.Trouble == trouble.Unspoken) != unspoken {
 			t.Errorf("after %q, want unspoken to be %t: %s", answer, unspoken, spectest.Explain(o))
 		}
 	}
 }
 
 func specNamed(slug string) *specs.Spec {
-	all := Suite.Specs()
+	all := protocols.Specs(Suite)
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "amqp091/"+slug })]
 }
 
@@ -125,7 +127,7 @@ func TestVerdicts(t *testing.T) {
 
 // A broker that refuses a frame-max under 8192 breaks one rule, which no other spec may trip on.
 func TestALargeLeastFrameMaxFailsOneSpec(t *testing.T) {
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if spec.Side != codec.Server {
 			continue
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp10"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
 )
 
 // encodings returns the golden values of one type, each in its own encoding.

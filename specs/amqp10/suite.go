@@ -12,10 +12,10 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
 	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/amqp10"
 )
 
 //go:embed catalogue.tsv

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
 	"github.com/mqdrill/mqdrill/specs"
@@ -34,8 +36,8 @@ func TestProof(t *testing.T) {
 
 func TestOnlyAHeaderOfAnotherVersionMeansUnspoken(t *testing.T) {
 	hello := &specs.Spec{Suite: amqp10.Suite, ID: "amqp10/hello", Side: codec.Server, Body: amqp10.Suite.Hello}
-	for quirk, want := range map[string]specs.Trouble{
-		"names-a-revision": specs.Unspoken, "resets-at-header": specs.Busy, "no-header": specs.None, "no-sasl-but-0-9-1": specs.None,
+	for quirk, want := range map[string]trouble.Kind{
+		"names-a-revision": trouble.Unspoken, "resets-at-header": trouble.Busy, "no-header": trouble.None, "no-sasl-but-0-9-1": trouble.None,
 	} {
 		if o := spectest.Run(hello, quirk); o.Trouble != want {
 			t.Errorf("%s: got the trouble %d, want %d: %s", quirk, o.Trouble, want, o.Message)
@@ -64,7 +66,7 @@ func TestVerdicts(t *testing.T) {
 		{"client/frames/extended-header", "stalls-on-extended-header", reports.Fail},
 		{"txn/control-link-closed", "keeps-transactions", reports.Fail},
 	} {
-		all := amqp10.Suite.Specs()
+		all := protocols.Specs(amqp10.Suite)
 		spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "amqp10/"+c.slug })]
 		if o := spectest.Run(spec, c.quirk); o.Verdict != c.want {
 			t.Errorf("under %s, want %s: %s", c.quirk, c.want, spectest.Explain(o))

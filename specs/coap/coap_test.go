@@ -11,6 +11,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
@@ -61,7 +63,7 @@ func TestEveryPlugtestCaseIsCovered(t *testing.T) {
 		}
 	}
 	var got []string
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if spec.Side == codec.Server {
 			got = append(got, spec.Cases...)
 		}
@@ -80,8 +82,8 @@ func runWith(t *testing.T, spec *specs.Spec, scheme, profile string, quirks ...s
 	if changed.Schemes == nil {
 		changed.Schemes = []string{scheme}
 	}
-	target := specs.ReferenceTarget(&changed)
-	p, err := specs.ParseProfile(profile)
+	target := protocols.ReferenceTarget(&changed)
+	p, err := protocols.ParseProfile(profile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,7 +92,7 @@ func runWith(t *testing.T, spec *specs.Spec, scheme, profile string, quirks ...s
 }
 
 func TestSharedSpecsPassOverTCP(t *testing.T) {
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if o := runWith(t, spec, "coap+tcp", referenceProfile); o.Verdict != reports.Pass {
 			t.Error(spectest.Explain(o))
 		}
@@ -100,7 +102,7 @@ func TestSharedSpecsPassOverTCP(t *testing.T) {
 func TestOnlyNamedResourcesAreWritten(t *testing.T) {
 	for profile, writable := range map[string]string{"": "", "fixtures: {writable_path: /validate}": "/validate"} {
 		var passes int
-		for _, spec := range Suite.Specs() {
+		for _, spec := range protocols.Specs(Suite) {
 			if spec.Side == codec.Client {
 				continue
 			}
@@ -125,14 +127,14 @@ func TestOnlyNamedResourcesAreWritten(t *testing.T) {
 }
 
 func specNamed(id string) *specs.Spec {
-	all := Suite.Specs()
+	all := protocols.Specs(Suite)
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
 }
 
 func TestTwoRunsWithOneSeedUseOtherMessageIDs(t *testing.T) {
 	first := func(prefix string) uint16 {
 		spec := specNamed("coap/links/well-known")
-		o := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Prefix: prefix}.Run(t.Context())
+		o := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: 1, Prefix: prefix}.Run(t.Context())
 		sent := o.Trace.Events[slices.IndexFunc(o.Trace.Events, func(e netem.Event) bool { return e.Kind == netem.Packet })]
 		m, _ := coap.UDP.Parse(sent.Data)
 		return m.ID
@@ -182,7 +184,7 @@ func TestVerdictsUnderQuirks(t *testing.T) {
 
 func TestOtherTransmissionParametersPass(t *testing.T) {
 	profile := strings.Replace(referenceProfile, "timing: {", "timing: {ack_timeout: 1s, ack_random_factor: 2, max_retransmit: 6, ", 1)
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if !strings.Contains(spec.ID, "/backoff/") {
 			continue
 		}
@@ -218,14 +220,14 @@ func TestBackoffFailuresGiveTheTimes(t *testing.T) {
 
 // watchCapture returns a monitor of one side, as `check` would run it.
 func watchCapture(side codec.Side, report func(specs.Violation)) *specs.Watch {
-	w := specs.NewWatch(Suite, new(specs.Profile).Values(Suite), report)
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), report)
 	w.Captured, w.Judges[side.Other()] = true, false
 	return w
 }
 
 func TestMonitorBearsACaptureThatLosesAndRepeats(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		o := spectest.Run(spec)
 		if !o.Target.Datagram() {
 			continue

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -17,7 +18,7 @@ import (
 
 func TestRandomHistoriesPassTheReference(t *testing.T) {
 	for seed := range uint64(150) {
-		h := draw(rand.New(rand.NewPCG(seed, 0)), specs.ReferenceTarget(spectest.Playing(Suite, nil)))
+		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(spectest.Playing(Suite, nil)))
 		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
 			t.Fatal(err)
 		}

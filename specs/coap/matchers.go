@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -90,7 +91,7 @@ func (s *session) haveValue(option coap.Number, value uint32) matcher {
 // haveBody matches a message with this payload. Any other is a corruption of it.
 func haveBody[T string | []byte](want T) matcher {
 	worded := func(body []byte) string {
-		return fmt.Sprintf("%s: %s", reports.Count(len(body), "byte"), codec.Brief(body))
+		return fmt.Sprintf("%s: %s", words.Count(len(body), "byte"), codec.Brief(body))
 	}
 	return matcher{
 		Acceptable: worded([]byte(want)),

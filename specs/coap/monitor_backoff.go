@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -71,7 +72,7 @@ func resends(times []time.Duration) string {
 	if len(times) > most {
 		at = append(at, fmt.Sprintf("… %.2f", (times[len(times)-1]-times[0]).Seconds()))
 	}
-	return fmt.Sprintf("%s, at %s s after the first transmission", reports.Count(len(times)-1, "resend"), strings.Join(at, ", "))
+	return fmt.Sprintf("%s, at %s s after the first transmission", words.Count(len(times)-1, "resend"), strings.Join(at, ", "))
 }
 
 // plot lays the resends over their windows. One too many is shown against the last window.

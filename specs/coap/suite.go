@@ -15,10 +15,10 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	material "github.com/mqdrill/mqdrill/internal/vectors/coap"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
-	material "github.com/mqdrill/mqdrill/vectors/coap"
 )
 
 //go:embed catalogue.tsv

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
@@ -68,7 +69,7 @@ func (p *peer) greet() *peer {
 }
 
 func (p *peer) intercept(m coap.Message) bool {
-	if len(p.log) < netem.MaxEvents {
+	if len(p.log) < memory.MaxEvents {
 		p.log = append(p.log, letter{Packet: m, At: p.s.Now()})
 	}
 	if size, stated := m.Options.Uint(coap.MaxMessageSize); stated && m.Code == coap.CSM {

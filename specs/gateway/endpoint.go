@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
@@ -33,7 +34,7 @@ func names(claims *profiles.GatewayClaims) []string {
 	return slices.Sorted(maps.Keys(claims.Endpoints))
 }
 
-func readEndpoints(p *specs.Profile) (all []*endpoint, err error) {
+func readEndpoints(p *profiles.Profile) (all []*endpoint, err error) {
 	if n := len(p.Gateway.Endpoints); n < 2 || n > maxEndpoints {
 		return nil, fmt.Errorf("gateway.endpoints needs from 2 to %d endpoints, and has %d", maxEndpoints, n)
 	}
@@ -58,7 +59,7 @@ func readEndpoints(p *specs.Profile) (all []*endpoint, err error) {
 var namePattern = regexp.MustCompile(`^[a-z][a-z0-9]{0,19}$`)
 
 // locate finds the endpoint's address, protocol and login.
-func (e *endpoint) locate(p *specs.Profile) error {
+func (e *endpoint) locate(p *profiles.Profile) error {
 	if !namePattern.MatchString(e.name) {
 		return errors.New("a name is up to 20 lower-case letters and digits, and starts with a letter")
 	}
@@ -74,7 +75,7 @@ func (e *endpoint) locate(p *specs.Profile) error {
 	// A fixture may change how a device spells its topics, which the endpoint alone is to say.
 	plain := *p
 	plain.Fixtures, plain.Nodes = nil, nil
-	targets, err := specs.ParseURL(url, &plain)
+	targets, err := protocols.ParseURL(url, &plain)
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (e *endpoint) locate(p *specs.Profile) error {
 	}
 	e.target, e.DeviceTraits = t, t.Suite.Reference.Device
 	e.Mountpoint = cmp.Or(e.Mountpoint, t.Suite.Reference.Mountpoint)
-	return specs.Override(targets[:1], e.Settings)
+	return protocols.Override(targets[:1], e.Settings)
 }
 
 // Fits reports whether a protocol can be an endpoint. One that rides on another fixes its own topics and payloads, so it needs a bridge.

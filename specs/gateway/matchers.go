@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -20,13 +20,13 @@ func beNoMessage() specs.Matcher[*sim.Message] {
 
 func havePayload(want []byte) specs.Matcher[*sim.Message] {
 	return specs.Matcher[*sim.Message]{
-		Acceptable: "the same " + reports.Count(len(want), "byte"),
+		Acceptable: "the same " + words.Count(len(want), "byte"),
 		Test: func(m *sim.Message) (bool, string) {
 			at := 0
 			for at < min(len(want), len(m.Payload)) && want[at] == m.Payload[at] {
 				at++
 			}
-			return bytes.Equal(m.Payload, want), fmt.Sprintf("%s came, which differ from offset %d on", reports.Count(len(m.Payload), "byte"), at)
+			return bytes.Equal(m.Payload, want), fmt.Sprintf("%s came, which differ from offset %d on", words.Count(len(m.Payload), "byte"), at)
 		},
 	}
 }

@@ -17,7 +17,7 @@ type planner struct {
 }
 
 // plan implements [specs.Span.Plan].
-func plan(profile *specs.Profile) (ends []*specs.Target, _ []*specs.Spec, _ error) {
+func plan(profile *profiles.Profile) (ends []*specs.Target, _ []*specs.Spec, _ error) {
 	if profile.Gateway == nil {
 		return nil, nil, nil
 	}

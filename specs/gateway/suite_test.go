@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/checktest"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
@@ -24,11 +26,11 @@ func TestProof(t *testing.T) {
 }
 
 func spanning(profile string) ([]*specs.Target, error) {
-	p, err := specs.ParseProfile(profile)
+	p, err := protocols.ParseProfile(profile)
 	if err != nil {
 		return nil, err
 	}
-	return specs.Spanning(p)
+	return protocols.Spanning(p)
 }
 
 // run returns the outcomes, by spec id, of a profile's claims against the built-in gateway.
@@ -47,7 +49,7 @@ func run(t *testing.T, profile string, quirks ...string) map[string]*specs.Outco
 }
 
 func TestEveryProtocolOfTheTableCrosses(t *testing.T) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if !gateway.Fits(suite) {
 			continue
 		}
@@ -108,10 +110,10 @@ func TestEachFlowIsRecordedInItsOwnFormat(t *testing.T) {
 	profile := strings.NewReplacer("first-word", "q~z", "second-word", "z~q").Replace(twoUsers) + "  separate_credentials: true"
 	o := run(t, profile)["gateway/mqtt-to-stomp/credentials"]
 	var capture bytes.Buffer
-	if err := o.WriteCapture(&capture); err != nil {
+	if err := evidence.WriteCapture(o, &capture); err != nil {
 		t.Fatal(err)
 	}
-	transcript := fmt.Sprint(o.Report().Transcript)
+	transcript := fmt.Sprint(evidence.Report(o).Transcript)
 	if !strings.Contains(transcript, "CONNACK") || !strings.Contains(transcript, "CONNECTED") || strings.Contains(transcript, "illegal") {
 		t.Errorf("the transcript is %s", transcript)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
@@ -33,7 +35,7 @@ func TestLossOverTCP(t *testing.T) { spectest.Seeds(t, jt808.Suite, "/loss/", "l
 // run runs a spec against the reference after a change to the target. The reference may only fail to apply.
 func run(t *testing.T, spec *specs.Spec, j specs.Job, change func(*specs.Target)) reports.Verdict {
 	t.Helper()
-	j.Spec, j.Target = spec, specs.ReferenceTarget(spec)
+	j.Spec, j.Target = spec, protocols.ReferenceTarget(spec)
 	change(j.Target)
 	o := j.Run(t.Context())
 	if o.Disturbed {
@@ -54,11 +56,11 @@ func overUDP(target *specs.Target) {
 
 func TestOverUDP(t *testing.T) {
 	lossy, _ := netem.ParseLink("lossy")
-	for _, spec := range jt808.Suite.Specs() {
+	for _, spec := range protocols.Specs(jt808.Suite) {
 		if v := run(t, spec, specs.Job{}, overUDP); v != reports.Pass && len(spec.Schemes) == 0 {
 			t.Errorf("%s: %s", spec.ID, v)
 		}
-		for _, q := range jt808.Suite.Quirks(spec.Side) {
+		for _, q := range protocols.Quirks(jt808.Suite, spec.Side) {
 			if !q.Defect() && !slices.Contains(spec.Variants, q.Name) {
 				run(t, spec, specs.Job{Quirks: []string{q.Name}}, overUDP)
 			}
@@ -74,8 +76,8 @@ func TestOverUDP(t *testing.T) {
 }
 
 func TestWithoutPermissionNothingOfATerminalIsChanged(t *testing.T) {
-	for _, spec := range jt808.Suite.Specs() {
-		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+	for _, spec := range protocols.Specs(jt808.Suite) {
+		j := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec)}
 		if spec.Side != codec.Client {
 			continue
 		}
@@ -93,8 +95,8 @@ func TestWithoutPermissionNothingOfATerminalIsChanged(t *testing.T) {
 }
 
 func TestTheUsersTerminalIsNeverLoggedOutAndItsCodeIsHidden(t *testing.T) {
-	for _, spec := range jt808.Suite.Specs() {
-		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+	for _, spec := range protocols.Specs(jt808.Suite) {
+		j := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec)}
 		if spec.Side != codec.Server {
 			continue
 		}
@@ -112,14 +114,14 @@ func TestTheUsersTerminalIsNeverLoggedOutAndItsCodeIsHidden(t *testing.T) {
 }
 
 func named(id string) *specs.Spec {
-	all := jt808.Suite.Specs()
+	all := protocols.Specs(jt808.Suite)
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "jt808/"+id })]
 }
 
 func TestSpecsTakeTurnsOnlyWhenTheyShareATerminal(t *testing.T) {
 	spec := named("2019/heartbeat/answered")
 	for given, want := range map[string]bool{"": false, "user": true, "plate": true, "terminal_id": true, "platform_commands": true} {
-		target := specs.ReferenceTarget(spec)
+		target := protocols.ReferenceTarget(spec)
 		target.Values["platform_commands"] = ""
 		if given == "user" {
 			target.Username = "13800138000"
@@ -134,7 +136,7 @@ func TestSpecsTakeTurnsOnlyWhenTheyShareATerminal(t *testing.T) {
 
 func TestAHabitOfATerminalFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 	for defect, want := range map[string]string{"short-mileage": "location/extras", "version-0": "header/version"} {
-		for _, spec := range jt808.Suite.Specs() {
+		for _, spec := range protocols.Specs(jt808.Suite) {
 			if spec.Side != codec.Client {
 				continue
 			}
@@ -155,7 +157,7 @@ func TestATerminalThatDeclinesASettingHasNotBeenSeenToHoldOne(t *testing.T) {
 // The proof lets a variant end a spec as skip or na. These have to be judged in full, in the editions that they have.
 func TestUnusualPlatformsPassEverySpecOfTheirEditions(t *testing.T) {
 	for variant, editions := range map[string]string{"reads-all-as-2013": "jt808/2013/", "confirms-each-package": "jt808/20"} {
-		for _, spec := range jt808.Suite.Specs() {
+		for _, spec := range protocols.Specs(jt808.Suite) {
 			if spec.Side != codec.Server {
 				continue
 			}
@@ -179,7 +181,7 @@ func TestAnEditionIsLeftOutOnlyIfThePlatformOrTheUserSaysSo(t *testing.T) {
 		want             reports.Verdict
 	}{{"reads-all-as-2013", "any", reports.Pass}, {"only-2013", "2013", reports.Pass}, {"only-2013", "any", reports.Inconclusive}} {
 		hello := &specs.Spec{Suite: jt808.Suite, ID: "jt808/hello", Side: codec.Server, Body: jt808.Suite.Hello}
-		j := specs.Job{Spec: hello, Target: specs.ReferenceTarget(hello), Quirks: []string{c.variant}}
+		j := specs.Job{Spec: hello, Target: protocols.ReferenceTarget(hello), Quirks: []string{c.variant}}
 		j.Target.Params["version"] = c.version
 		o := j.Run(t.Context())
 		if o.Verdict != c.want || c.want != reports.Pass && !strings.Contains(o.Message, "?version=2013") {
@@ -190,7 +192,7 @@ func TestAnEditionIsLeftOutOnlyIfThePlatformOrTheUserSaysSo(t *testing.T) {
 
 func TestATerminalThatFallsSilentIsNotBlamedForAnOpenConnection(t *testing.T) {
 	spec := named("terminal/loss/no-answers")
-	j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Quirks: []string{"never-gives-up"}}
+	j := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Quirks: []string{"never-gives-up"}}
 	j.Peers = &sim.Reference{StartClient: func(env *sim.Env, dial sim.Dialer, action string) {
 		var wraps sim.Wraps
 		wraps.Wrap(func(s *sim.Shim) { s.After(15*time.Second, func() { s.OnSend = func([]byte) {} }) })
@@ -203,7 +205,7 @@ func TestATerminalThatFallsSilentIsNotBlamedForAnOpenConnection(t *testing.T) {
 
 // watch shows the monitor one flow of a capture, and returns the requirements that it fails.
 func watch(midstream bool, packets ...[]byte) (broken []string) {
-	w := specs.NewWatch(jt808.Suite, new(specs.Profile).Values(jt808.Suite), func(v specs.Violation) { broken = append(broken, v.Requirement) })
+	w := specs.NewWatch(jt808.Suite, new(profiles.Profile).Values(jt808.Suite), func(v specs.Violation) { broken = append(broken, v.Requirement) })
 	w.Captured = true
 	flow := &netem.Flow{Info: &netem.Info{}, Midstream: midstream}
 	for _, p := range packets {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	format "github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -17,9 +18,9 @@ import (
 // replay records a spec, plays its flows from the nth on against a new platform, and counts the differences.
 func replay(t *testing.T, id string, nth int, quirks ...string) (differences int) {
 	t.Helper()
-	all := jt808.Suite.Specs()
+	all := protocols.Specs(jt808.Suite)
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
-	target := specs.ReferenceTarget(spec)
+	target := protocols.ReferenceTarget(spec)
 	recording := &replays.Recording{
 		Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ },
 	}

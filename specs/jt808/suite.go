@@ -8,11 +8,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
-	golden "github.com/mqdrill/mqdrill/vectors/jt808"
 )
 
 //go:embed catalogue.tsv

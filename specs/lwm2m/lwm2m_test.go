@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
 	"github.com/mqdrill/mqdrill/specs"
@@ -20,7 +21,7 @@ func TestProof(t *testing.T) {
 }
 
 func TestVerdictsUnderQuirks(t *testing.T) {
-	all := Suite.Specs()
+	all := protocols.Specs(Suite)
 	for _, c := range []struct {
 		id, quirks string
 		verdict    reports.Verdict

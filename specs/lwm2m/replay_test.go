@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -16,10 +18,10 @@ import (
 // replay records a spec, plays it against a new server, and counts the differences and the De-registers that succeed.
 func replay(t *testing.T, id string, quirks ...string) (differences, removed int) {
 	t.Helper()
-	all := Suite.Specs()
+	all := protocols.Specs(Suite)
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
-	target := specs.ReferenceTarget(all[0])
-	target.Values = new(specs.Profile).Values(Suite)
+	target := protocols.ReferenceTarget(all[0])
+	target.Values = new(profiles.Profile).Values(Suite)
 	recording := &replays.Recording{Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ }}
 	for _, e := range spectest.Run(spec).Trace.Events {
 		if e.Kind == netem.Opened {

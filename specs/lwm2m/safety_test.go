@@ -8,6 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
@@ -17,16 +18,16 @@ import (
 // asked runs every spec of a client under a profile, and passes on each request that the client is sent.
 func asked(t *testing.T, profile string, each func(spec string, q lwm2m.Request)) {
 	t.Helper()
-	p, err := specs.ParseProfile(profile)
+	p, err := protocols.ParseProfile(profile)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var requests int
-	for _, spec := range Suite.Specs() {
+	for _, spec := range protocols.Specs(Suite) {
 		if spec.Side != codec.Client || spec.Schemes != nil {
 			continue
 		}
-		target := specs.ReferenceTarget(spec)
+		target := protocols.ReferenceTarget(spec)
 		target.Profile, target.Values = p, p.Values(Suite)
 		for _, e := range (specs.Job{Spec: spec, Target: target, Seed: 1}).Run(t.Context()).Trace.Events {
 			if m, err := coap.UDP.Parse(e.Data); err == nil && e.Kind == netem.Packet && e.From == codec.Server && m.Code.IsRequest() {
@@ -76,8 +77,8 @@ func TestPermissionsAreSeparate(t *testing.T) {
 func TestDraftOnlyWarns(t *testing.T) {
 	variant := map[codec.Side]string{codec.Client: peers.Version11, codec.Server: peers.Without10}
 	var warned int
-	for _, spec := range Suite.Specs() {
-		for _, q := range Suite.Quirks(spec.Side) {
+	for _, spec := range protocols.Specs(Suite) {
+		for _, q := range protocols.Quirks(Suite, spec.Side) {
 			if spec.Params["role"] == "bootstrap" || !slices.ContainsFunc(q.Breaks(Suite.Name), func(id string) bool { return draftOf(id) != "" && slices.Contains(spec.Cited, id) }) {
 				continue
 			}

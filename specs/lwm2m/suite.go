@@ -16,13 +16,13 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	material "github.com/mqdrill/mqdrill/internal/vectors/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 	coapsuite "github.com/mqdrill/mqdrill/specs/coap"
 	"github.com/mqdrill/mqdrill/vectors"
-	material "github.com/mqdrill/mqdrill/vectors/lwm2m"
 )
 
 //go:embed catalogue.tsv

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt311"
@@ -14,13 +15,13 @@ import (
 
 // runAdapted runs a spec against the reference client, which gets its action through its adapter.
 func runAdapted(t *testing.T, spec *specs.Spec, quirks ...string) *specs.Outcome {
-	target := specs.ReferenceTarget(spec)
+	target := protocols.ReferenceTarget(spec)
 	target.Adapter = "in process"
 	return specs.Job{Spec: spec, Target: target, Seed: 1, Quirks: quirks}.Run(t.Context())
 }
 
 func TestEveryClientSpecGetsItsActionThroughAnAdapter(t *testing.T) {
-	for _, spec := range slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()) {
+	for _, spec := range slices.Concat(protocols.Specs(mqtt311.Suite), protocols.Specs(mqtt5.Suite)) {
 		if spec.Side != codec.Client {
 			continue
 		}
@@ -53,7 +54,7 @@ func TestDefectsThatOnlyAnAdapterShows(t *testing.T) {
 		"keeps-first-alias": reports.Corruption, "user-properties-in-a-map": reports.Corruption, "succeeds-on-sending": reports.Loss,
 	} {
 		var found bool
-		for _, spec := range mqtt5.Suite.Specs() {
+		for _, spec := range protocols.Specs(mqtt5.Suite) {
 			if spec.Side != codec.Client {
 				continue
 			}

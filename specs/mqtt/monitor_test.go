@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt311"
@@ -47,7 +48,7 @@ var (
 )
 
 func newWatch(suite *specs.Suite, report func(specs.Violation)) *specs.Watch {
-	return specs.NewWatch(suite, specs.ReferenceTarget(suite.Specs()[0]).Values, report)
+	return specs.NewWatch(suite, protocols.ReferenceTarget(protocols.Specs(suite)[0]).Values, report)
 }
 
 // blame plays a trace, and returns who broke what.

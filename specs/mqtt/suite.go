@@ -12,13 +12,13 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	vecmqtt "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
 	"github.com/mqdrill/mqdrill/vectors"
-	vecmqtt "github.com/mqdrill/mqdrill/vectors/mqtt"
 )
 
 var (

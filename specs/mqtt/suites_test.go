@@ -11,6 +11,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -33,7 +35,7 @@ func TestProof(t *testing.T) {
 }
 
 func brokerSpecs() []*specs.Spec {
-	return slices.DeleteFunc(spectest.Sample(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), ""), func(s *specs.Spec) bool { return s.Side != codec.Server })
+	return slices.DeleteFunc(spectest.Sample(slices.Concat(protocols.Specs(mqtt311.Suite), protocols.Specs(mqtt5.Suite)), ""), func(s *specs.Spec) bool { return s.Side != codec.Server })
 }
 
 // A spec is about more than acknowledging if a sound broker delivers a message in it.
@@ -57,7 +59,7 @@ func TestSoaksPassUnderManySeeds(t *testing.T) {
 
 // runWith runs a spec against a reference broker that adjust has changed, and returns that broker as the spec left it.
 func runWith(t *testing.T, spec *specs.Spec, adjust func(*simmqtt.Parts)) (o *specs.Outcome, broker *simmqtt.Broker) {
-	job := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
+	job := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: 1, Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
 		broker = simmqtt.NewBroker(env, adjust)
 		return broker
 	}}}
@@ -96,7 +98,7 @@ func TestASnubOfDummyCredentialsPassesForNoRefusal(t *testing.T) {
 }
 
 func TestLeavingOfItsOwnAccordPassesForNoRefusal(t *testing.T) {
-	for _, spec := range spectest.Sample(mqtt311.Suite.Specs(), "") {
+	for _, spec := range spectest.Sample(protocols.Specs(mqtt311.Suite), "") {
 		if spec.Side == codec.Client && strings.HasPrefix(spec.Title, "closes on") {
 			if o := spectest.Run(spec, "leaves-after-a-message"); o.Verdict != reports.Skip {
 				t.Error(spectest.Explain(o))
@@ -108,11 +110,11 @@ func TestLeavingOfItsOwnAccordPassesForNoRefusal(t *testing.T) {
 // A short password cannot be searched for. But no output can hold it if another of its length gives the same output.
 func TestNoOutputDependsOnThePassword(t *testing.T) {
 	output := func(spec *specs.Spec, password string) []byte {
-		target := specs.ReferenceTarget(spec)
+		target := protocols.ReferenceTarget(spec)
 		target.Password, target.Secrets = password, nil // the codec alone must find it
 		o := specs.Job{Spec: spec, Target: target, Seed: 1}.Run(t.Context())
 		var out bytes.Buffer
-		if err := errors.Join(o.Err(), o.WriteCapture(&out), json.NewEncoder(&out).Encode(o.Report())); err != nil {
+		if err := errors.Join(o.Err(), evidence.WriteCapture(o, &out), json.NewEncoder(&out).Encode(evidence.Report(o))); err != nil {
 			t.Errorf("%s: %v", spec.ID, err)
 		}
 		return out.Bytes()
@@ -120,7 +122,7 @@ func TestNoOutputDependsOnThePassword(t *testing.T) {
 	for _, length := range []int{1, 3, 20} {
 		t.Run(strconv.Itoa(length), func(t *testing.T) {
 			t.Parallel()
-			for _, spec := range spectest.Sample(slices.Concat(mqtt311.Suite.Specs(), mqtt5.Suite.Specs()), "") {
+			for _, spec := range spectest.Sample(slices.Concat(protocols.Specs(mqtt311.Suite), protocols.Specs(mqtt5.Suite)), "") {
 				if !bytes.Equal(output(spec, strings.Repeat("A", length)), output(spec, strings.Repeat("z", length))) {
 					t.Errorf("%s shows a password of %d bytes", spec.ID, length)
 				}
@@ -169,7 +171,7 @@ func TestOtherClientsMessagesAreNeverRecorded(t *testing.T) {
 
 // The failure says that the broker still answered a second later, so the transcript must end with that answer.
 func TestAnUnenforcedRuleFailsOnAFreshAnswer(t *testing.T) {
-	all := mqtt311.Suite.Specs()
+	all := protocols.Specs(mqtt311.Suite)
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "mqtt311/header/pingreq-flags" })]
 	o := spectest.Run(spec, "accepts-reserved-flags")
 	packets := slices.DeleteFunc(o.Trace.Events, func(e netem.Event) bool { return e.Kind != netem.Packet })

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
@@ -75,7 +77,7 @@ func TestSpecsFitThemselvesToABrokersHabits(t *testing.T) {
 	for _, variant := range []string{"limits-keep-alive", "repeats-pubrec", "paces-queue", "receive-maximum-1"} {
 		t.Run(variant, func(t *testing.T) {
 			t.Parallel()
-			for _, spec := range slices.DeleteFunc(spectest.Sample(mqtt5.Suite.Specs(), variant), func(s *specs.Spec) bool { return strings.Contains(s.ID, "/client/") }) {
+			for _, spec := range slices.DeleteFunc(spectest.Sample(protocols.Specs(mqtt5.Suite), variant), func(s *specs.Spec) bool { return strings.Contains(s.ID, "/client/") }) {
 				if o := spectest.Run(spec, variant); o.Verdict != reports.Pass {
 					t.Error(spectest.Explain(o))
 				}
@@ -86,7 +88,7 @@ func TestSpecsFitThemselvesToABrokersHabits(t *testing.T) {
 
 func TestAProfileCanAllowALaterClose(t *testing.T) {
 	for _, spec := range named(t, "keepalive/silence") {
-		target := specs.ReferenceTarget(spec)
+		target := protocols.ReferenceTarget(spec)
 		target.Values = maps.Clone(target.Values)
 		target.Values[specs.KeepAliveGrace.Key] = time.Minute.String()
 		job := specs.Job{Spec: spec, Target: target, Quirks: []string{"ignores-keep-alive"}}
@@ -114,14 +116,14 @@ func TestOnlyARefusalOfTheVersionIsUnspoken(t *testing.T) {
 		"other bytes":      {answers(mqtt.Raw{0x00, 0}), false},
 	} {
 		for _, suite := range []*specs.Suite{mqtt311.Suite, mqtt5.Suite} {
-			target := specs.ReferenceTarget(suite.Specs()[0])
+			target := protocols.ReferenceTarget(protocols.Specs(suite)[0])
 			hello := &specs.Spec{Suite: suite, ID: suite.Name + "/hello", Side: target.Side, Body: suite.Hello}
 			o := specs.Job{Spec: hello, Target: target, Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
 				return simmqtt.NewBroker(env, func(p *simmqtt.Parts) {
 					p.Handle = func(conn *simmqtt.Conn, _ mqtt.Packet) { c.answer(conn) }
 				})
 			}}}.Run(t.Context())
-			if o.Verdict == reports.Pass || (o.Trouble == specs.Unspoken) != c.unspoken {
+			if o.Verdict == reports.Pass || (o.Trouble == trouble.Unspoken) != c.unspoken {
 				t.Errorf("%s: %s", name, spectest.Explain(o))
 			}
 		}

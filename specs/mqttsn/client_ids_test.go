@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -37,15 +40,15 @@ func smallGateway(t *testing.T) string {
 
 func TestManySpecsAndHellosAtOnceFitAGatewayOf30ClientIDs(t *testing.T) {
 	t.Parallel()
-	targets, err := specs.ParseURL(smallGateway(t), new(specs.Profile))
+	targets, err := protocols.ParseURL(smallGateway(t), new(profiles.Profile))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var running sync.WaitGroup
 	for try := range 40 {
 		running.Go(func() {
-			job := specs.Job{Spec: named([]string{"qos1/delivered", "ping/answered"}[try%2]), Target: targets[0], Prefix: specs.NewPrefix(), Try: try}
-			for _, o := range []*specs.Outcome{job.Run(t.Context()), targets[0].Hello(t.Context(), job.Prefix, nil)} {
+			job := specs.Job{Spec: named([]string{"qos1/delivered", "ping/answered"}[try%2]), Target: targets[0], Prefix: greet.NewPrefix(), Try: try}
+			for _, o := range []*specs.Outcome{job.Run(t.Context()), greet.Hello(t.Context(), targets[0], job.Prefix, nil)} {
 				if o.Verdict != reports.Pass {
 					t.Error(spectest.Explain(o))
 				}

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -12,7 +13,7 @@ import (
 
 func TestRandomHistoriesPassTheReference(t *testing.T) {
 	for seed := range uint64(150) {
-		h := draw(rand.New(rand.NewPCG(seed, 0)), specs.ReferenceTarget(spectest.Playing(Suite, nil)))
+		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(spectest.Playing(Suite, nil)))
 		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
 			t.Fatal(err)
 		}
@@ -33,7 +34,7 @@ func TestAWillMayComeWhileTheAnswerToASleepIsLost(t *testing.T) {
 	}
 	for seed := range uint64(50) {
 		spec := spectest.Playing(Suite, h)
-		if o := (specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: seed, Link: link}).Run(t.Context()); len(o.Failures) > 0 {
+		if o := (specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: seed, Link: link}).Run(t.Context()); len(o.Failures) > 0 {
 			t.Errorf("seed %d: %s", seed, spectest.Explain(o))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -35,7 +36,7 @@ func TestEverySpecOnABadLink(t *testing.T) {
 }
 
 func named(id string) *specs.Spec {
-	all := mqttsn.Suite.Specs()
+	all := protocols.Specs(mqttsn.Suite)
 	return all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "mqttsn/"+id })]
 }
 
@@ -45,7 +46,7 @@ func TestALateCopyIsNotHeldAgainstTheGateway(t *testing.T) {
 	for quirk, want := range map[string]reports.Verdict{"forwards-at-publish": reports.Pass, "forwards-each-copy": reports.Fail} {
 		var agreeing int
 		for seed := range uint64(100) {
-			if o := (specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: seed, Quirks: []string{quirk}}).Run(t.Context()); o.Verdict == want {
+			if o := (specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: seed, Quirks: []string{quirk}}).Run(t.Context()); o.Verdict == want {
 				agreeing++
 			}
 		}
@@ -57,7 +58,7 @@ func TestALateCopyIsNotHeldAgainstTheGateway(t *testing.T) {
 
 func TestSilenceOnAnOptionalFeatureIsNoFailureUnlessItIsClaimed(t *testing.T) {
 	for id, defect := range map[string]string{"discovery/searchgw": "ignores-searchgw", "qos-minus1/short": "minus-one-needs-connection"} {
-		j := specs.Job{Spec: named(id), Target: specs.ReferenceTarget(named(id)), Quirks: []string{defect}}
+		j := specs.Job{Spec: named(id), Target: protocols.ReferenceTarget(named(id)), Quirks: []string{defect}}
 		j.Target.Values["unicast_discovery"], j.Target.Values["qos_minus1"] = "", ""
 		if o := j.Run(t.Context()); o.Verdict != reports.NA {
 			t.Error(spectest.Explain(o))
@@ -84,7 +85,7 @@ func TestAHabitOfAClientFailsOnlyTheSpecThatCitesIt(t *testing.T) {
 }
 
 func ofSide(side codec.Side) []*specs.Spec {
-	return slices.DeleteFunc(mqttsn.Suite.Specs(), func(s *specs.Spec) bool { return s.Side != side })
+	return slices.DeleteFunc(protocols.Specs(mqttsn.Suite), func(s *specs.Spec) bool { return s.Side != side })
 }
 
 // The proof lets a variant end a spec as skip or na. These have to be judged in full.
@@ -120,7 +121,7 @@ func TestEachDefectFailsWithItsImpact(t *testing.T) {
 }
 
 func TestAProfileCanAllowALateWill(t *testing.T) {
-	j := specs.Job{Spec: named("keep-alive/lost"), Target: specs.ReferenceTarget(named("keep-alive/lost")), Quirks: []string{"fixed-timeout"}}
+	j := specs.Job{Spec: named("keep-alive/lost"), Target: protocols.ReferenceTarget(named("keep-alive/lost")), Quirks: []string{"fixed-timeout"}}
 	j.Target.Values[specs.KeepAliveGrace.Key] = "30s"
 	if o := j.Run(t.Context()); o.Verdict != reports.Pass {
 		t.Error(spectest.Explain(o))
@@ -136,7 +137,7 @@ func TestCleanUpNeedsNoCONNECTWithinAConnection(t *testing.T) {
 // Our retransmission comes after the client's period of 2 s, so the gateway is right to publish the will.
 func TestALostDISCONNECTIsNotHeldAgainstTheGateway(t *testing.T) {
 	spec := named("will/not-after-disconnect")
-	j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
+	j := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Peers: &sim.Reference{NewServer: func(env *sim.Env) sim.Server {
 		return lossy{mqttsn.Suite.Reference.NewServer(env), env}
 	}}}
 	if o := j.Run(t.Context()); o.Verdict != reports.Inconclusive || len(o.Failures) > 0 {
@@ -166,11 +167,11 @@ func (l lossy) Accept(port netem.Port) netem.Handler {
 }
 
 func TestWithoutFixturesOnlyOurOwnTopicsAreTouched(t *testing.T) {
-	for _, spec := range mqttsn.Suite.Specs() {
+	for _, spec := range protocols.Specs(mqttsn.Suite) {
 		if spec.Side != codec.Server {
 			continue
 		}
-		j := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec)}
+		j := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec)}
 		j.Target.Values["short_topic"], j.Target.Values[sn.PredefinedKey] = "", ""
 		o := j.Run(t.Context())
 		if o.Verdict != reports.Pass && o.Verdict != reports.Skip {
@@ -189,7 +190,7 @@ func TestWithoutFixturesOnlyOurOwnTopicsAreTouched(t *testing.T) {
 func replay(t *testing.T, id string, quirks ...string) (differences int) {
 	t.Helper()
 	spec := named(id)
-	target := specs.ReferenceTarget(spec)
+	target := protocols.ReferenceTarget(spec)
 	recording := &replays.Recording{Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ }}
 	var recordedIDs [][]byte
 	for _, e := range spectest.Run(spec).Trace.Events {

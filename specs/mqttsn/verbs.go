@@ -7,7 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
-	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt"
@@ -110,7 +110,7 @@ func (s *session) newPeer() *peer {
 
 // record logs a message as it arrives, and reports whether the spec holds it back.
 func (p *peer) record(m sn.Message) (held bool) {
-	if len(p.log) < netem.MaxEvents {
+	if len(p.log) < memory.MaxEvents {
 		p.log = append(p.log, specs.Letter[sn.Message]{Packet: m, At: p.s.Now()})
 	}
 	return p.holds != nil && p.holds(m)

@@ -13,6 +13,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/checktest"
@@ -24,7 +26,7 @@ import (
 
 // overhear shows events to a monitor that is told no role, as for a capture, and returns the ids that it finds broken.
 func overhear(events []netem.Event) (broken []string) {
-	w := specs.NewWatch(Suite, new(specs.Profile).Values(Suite), func(v specs.Violation) {
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), func(v specs.Violation) {
 		broken = append(broken, strings.TrimPrefix(v.Requirement, "tck-id-"))
 	})
 	w.Captured = true
@@ -36,7 +38,7 @@ func overhear(events []netem.Event) (broken []string) {
 }
 
 func named(t testing.TB, slug string) *specs.Spec {
-	all := Suite.Specs()
+	all := protocols.Specs(Suite)
 	i := slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == "sparkplug/"+slug })
 	if i < 0 {
 		t.Fatal("no spec is named", slug)
@@ -142,7 +144,7 @@ func TestCapture(t *testing.T) {
 
 func BenchmarkMonitor(b *testing.B) {
 	events := spectest.Run(named(b, "edge/seq/wrap")).Trace.Events
-	w := specs.NewWatch(Suite, new(specs.Profile).Values(Suite), func(v specs.Violation) { b.Fatal(v.Seen) })
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), func(v specs.Violation) { b.Fatal(v.Seen) })
 	first := slices.IndexFunc(events, func(e netem.Event) bool {
 		p, _ := sp.Decode(codec.Client, e.Data)
 		return p.Topic.Type == sp.NDATA

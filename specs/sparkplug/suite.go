@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
 	verbs "github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 	"github.com/mqdrill/mqdrill/vectors"
-	vecsparkplug "github.com/mqdrill/mqdrill/vectors/sparkplug"
 )
 
 //go:embed catalogue.tsv

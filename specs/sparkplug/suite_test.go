@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/drilltest"
 	"github.com/mqdrill/mqdrill/specs"
@@ -28,7 +29,7 @@ func TestProof(t *testing.T) {
 
 func TestABrokerThatDisclaimsRetainedMessagesFails(t *testing.T) {
 	spec := spectest.Find(Suite, "broker/retain")
-	target := specs.ReferenceTarget(spec)
+	target := protocols.ReferenceTarget(spec)
 	target.Params["mqtt"] = "5"
 	o := specs.Job{Spec: spec, Target: target, Seed: 1, Quirks: []string{"disclaims-retain"}}.Run(t.Context())
 	if said := spectest.Explain(o); o.Verdict != reports.Fail || !strings.Contains(said, "Retain Available 0") {

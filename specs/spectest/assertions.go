@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
@@ -21,17 +23,17 @@ import (
 type assertions struct {
 	mu     sync.Mutex
 	specs  map[*specs.Spec]bool
-	makers map[specs.Location][]*specs.Spec // the specs that make each assertion
-	failed map[specs.Location]bool
+	makers map[callsite.Location][]*specs.Spec // the specs that make each assertion
+	failed map[callsite.Location]bool
 }
 
 func newAssertions() *assertions {
-	return &assertions{specs: map[*specs.Spec]bool{}, makers: map[specs.Location][]*specs.Spec{}, failed: map[specs.Location]bool{}}
+	return &assertions{specs: map[*specs.Spec]bool{}, makers: map[callsite.Location][]*specs.Spec{}, failed: map[callsite.Location]bool{}}
 }
 
 // run runs a job, and notes its assertions.
 func (a *assertions) run(j specs.Job) *specs.Outcome {
-	j.Asserted = func(at specs.Location, failed bool) {
+	j.Asserted = func(at callsite.Location, failed bool) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.specs[j.Spec] = true
@@ -45,7 +47,7 @@ func (a *assertions) run(j specs.Job) *specs.Outcome {
 }
 
 // failedWithin reports whether an assertion in these lines of a file has failed.
-func (a *assertions) failedWithin(from specs.Location, lastLine int) bool {
+func (a *assertions) failedWithin(from callsite.Location, lastLine int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for at := from; at.Line <= lastLine; at.Line++ {
@@ -65,7 +67,7 @@ func (a *assertions) report(t *testing.T) {
 		byFile[file], folders[filepath.Dir(file)] = append(byFile[file], spec), true
 	}
 	makers := maps.Clone(a.makers)
-	each(slices.Collect(maps.Keys(makers)), func(at specs.Location) {
+	each(slices.Collect(maps.Keys(makers)), func(at callsite.Location) {
 		if folders[filepath.Dir(at.File)] && !a.provoke(at, at.Line, makers[at]) {
 			t.Errorf("%v: this assertion of %s is never seen to fail; add a defect that it catches, or remove it", at, makers[at][0].ID)
 		}
@@ -80,7 +82,7 @@ func (a *assertions) report(t *testing.T) {
 }
 
 // provoke runs specs against every faulty peer there is, until an assertion has failed.
-func (a *assertions) provoke(at specs.Location, lastLine int, makers []*specs.Spec) bool {
+func (a *assertions) provoke(at callsite.Location, lastLine int, makers []*specs.Spec) bool {
 	for _, spec := range makers {
 		for _, j := range faultyJobs(spec) {
 			if a.failedWithin(at, lastLine) {
@@ -105,7 +107,7 @@ func faultyJobs(spec *specs.Spec) (jobs []specs.Job) {
 			}
 		}
 	}
-	for _, q := range spec.Suite.Quirks(spec.Side) {
+	for _, q := range protocols.Quirks(spec.Suite, spec.Side) {
 		if q.Defect() {
 			jobs = append(jobs, job(spec, q.Name))
 		}
@@ -152,8 +154,8 @@ func (s wrappedServer) Accept(port netem.Port) netem.Handler {
 }
 
 // failCalls finds each s.Fail and s.FailAs in a folder's source, with its last line. No run shows those that never happen.
-func failCalls(folder string) map[specs.Location]int {
-	found := map[specs.Location]int{}
+func failCalls(folder string) map[callsite.Location]int {
+	found := map[callsite.Location]int{}
 	files, _ := filepath.Glob(filepath.Join(folder, "*.go")) // there are none after a build with -trimpath
 	for _, file := range files {
 		positions := token.NewFileSet()
@@ -163,7 +165,7 @@ func failCalls(folder string) map[specs.Location]int {
 		}
 		ast.Inspect(source, func(n ast.Node) bool {
 			if call, ok := n.(*ast.CallExpr); ok && isSessionFail(call.Fun) {
-				found[specs.Location{File: file, Line: positions.Position(call.Pos()).Line}] = positions.Position(call.End()).Line
+				found[callsite.Location{File: file, Line: positions.Position(call.Pos()).Line}] = positions.Position(call.End()).Line
 			}
 			return true
 		})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -53,7 +54,7 @@ func prove(t *testing.T, suite *specs.Suite, seen *assertions) (judged []string)
 	if !t.Run("declared", p.declared) {
 		return nil
 	}
-	each(suite.Specs(), p.runSound)
+	each(protocols.Specs(suite), p.runSound)
 	t.Run("sound", p.reportSound)
 	t.Run("lossy", func(t *testing.T) { Seeds(t, suite, "", "lossy", 2) })
 	t.Run("variants", p.variants)
@@ -68,7 +69,7 @@ func prove(t *testing.T, suite *specs.Suite, seen *assertions) (judged []string)
 		}
 	}
 	t.Logf("%s: %d specs judge %d of %d requirements; observable and not judged: %v",
-		suite.Name, len(suite.Specs()), len(judged), len(suite.Catalogue.Entries), untested)
+		suite.Name, len(protocols.Specs(suite)), len(judged), len(suite.Catalogue.Entries), untested)
 	return judged
 }
 
@@ -85,8 +86,8 @@ type proof struct {
 
 func (p *proof) declared(t *testing.T) {
 	seen := map[string]bool{}
-	for _, spec := range p.suite.AllSpecs() {
-		if err := spec.Validate(); err != nil {
+	for _, spec := range protocols.AllSpecs(p.suite) {
+		if err := validate(spec); err != nil {
 			t.Error(err)
 		}
 		if seen[spec.ID] {
@@ -95,7 +96,7 @@ func (p *proof) declared(t *testing.T) {
 		seen[spec.ID] = true
 	}
 	ids := slices.Clone(p.suite.Watched)
-	for _, q := range slices.Concat(p.suite.Quirks(codec.Server), p.suite.Quirks(codec.Client)) {
+	for _, q := range slices.Concat(protocols.Quirks(p.suite, codec.Server), protocols.Quirks(p.suite, codec.Client)) {
 		ids = append(ids, q.Breaks(p.suite.Name)...)
 	}
 	for _, id := range ids {
@@ -134,7 +135,7 @@ func (p *proof) runSound(spec *specs.Spec) {
 
 // passing returns the specs under which the sound reference passes a requirement.
 func (p *proof) passing(id string) []*specs.Spec {
-	return slices.DeleteFunc(p.suite.Specs(), func(s *specs.Spec) bool { return p.sound[s][id] != reports.Pass })
+	return slices.DeleteFunc(protocols.Specs(p.suite), func(s *specs.Spec) bool { return p.sound[s][id] != reports.Pass })
 }
 
 func (p *proof) reportSound(t *testing.T) {
@@ -162,7 +163,7 @@ func (p *proof) reportSound(t *testing.T) {
 func (p *proof) variants(t *testing.T) {
 	for _, side := range sides {
 		all := ofSide(p.suite, side)
-		each(slices.DeleteFunc(p.suite.Quirks(side), sim.Quirk.Defect), func(q sim.Quirk) {
+		each(slices.DeleteFunc(protocols.Quirks(p.suite, side), sim.Quirk.Defect), func(q sim.Quirk) {
 			for _, spec := range Sample(all, q.Name) {
 				if slices.Contains(spec.Variants, q.Name) {
 					continue
@@ -188,7 +189,7 @@ func (idlePeer) Receive([]byte) {}
 func (idlePeer) Closed(error)   {}
 
 func (p *proof) idle(t *testing.T) {
-	each(p.suite.Specs(), func(spec *specs.Spec) {
+	each(protocols.Specs(p.suite), func(spec *specs.Spec) {
 		for _, peer := range []idlePeer{{false}, {true}} {
 			j := job(spec)
 			j.Peers = &sim.Reference{
@@ -210,12 +211,12 @@ func (p *proof) idle(t *testing.T) {
 func (p *proof) defects(t *testing.T) {
 	for _, side := range sides {
 		candidates := ofSide(p.suite, side)
-		each(slices.DeleteFunc(p.suite.Quirks(side), func(q sim.Quirk) bool { return !q.Defect() }), func(q sim.Quirk) {
+		each(slices.DeleteFunc(protocols.Quirks(p.suite, side), func(q sim.Quirk) bool { return !q.Defect() }), func(q sim.Quirk) {
 			p.defect(t, q, candidates)
 		})
 	}
 	unseen := map[string]bool{}
-	for _, spec := range p.suite.Specs() {
+	for _, spec := range protocols.Specs(p.suite) {
 		if !p.failed[spec.ID] {
 			t.Errorf("%s fails under no defect that breaks %v", spec.ID, spec.Cited)
 		}

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -22,7 +24,7 @@ import (
 
 // Find returns a suite's spec by its slug. It panics if there is none.
 func Find(suite *specs.Suite, slug string) *specs.Spec {
-	for _, spec := range suite.Specs() {
+	for _, spec := range protocols.Specs(suite) {
 		if spec.ID == suite.Name+"/"+slug {
 			return spec
 		}
@@ -44,12 +46,12 @@ func Run(spec *specs.Spec, quirks ...string) *specs.Outcome {
 }
 
 func job(spec *specs.Spec, quirks ...string) specs.Job {
-	return specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Quirks: quirks}
+	return specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: 1, Quirks: quirks}
 }
 
 // Explain words an outcome for a test's log. With MQDRILL_TRANSCRIPT set, the transcript follows.
 func Explain(o *specs.Outcome) string {
-	r := o.Report()
+	r := evidence.Report(o)
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s: %s", r.ID, r.Verdict, r.Message)
 	for _, f := range o.Failures {
@@ -77,7 +79,7 @@ func each[T any](items []T, f func(T)) {
 }
 
 func ofSide(suite *specs.Suite, side codec.Side) []*specs.Spec {
-	return slices.DeleteFunc(suite.Specs(), func(s *specs.Spec) bool { return s.Side != side })
+	return slices.DeleteFunc(protocols.Specs(suite), func(s *specs.Spec) bool { return s.Side != side })
 }
 
 // innocent reports whether an outcome is one that a sound peer may get.
@@ -89,7 +91,7 @@ func innocent(o *specs.Outcome) bool {
 func Seeds(t *testing.T, suite *specs.Suite, part, net string, n int) {
 	t.Helper()
 	link, err := netem.ParseLink(net)
-	chosen := slices.DeleteFunc(Sample(suite.Specs(), net), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) })
+	chosen := slices.DeleteFunc(Sample(protocols.Specs(suite), net), func(s *specs.Spec) bool { return !strings.Contains(s.ID, part) })
 	if err != nil || len(chosen) == 0 {
 		t.Fatalf("no spec matches %q, or the link is wrong: %v", part, err)
 	}

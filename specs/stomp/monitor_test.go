@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/stomp"
@@ -15,7 +16,7 @@ import (
 // watch plays a captured flow to a monitor, and returns what it finds. A step is "> frame" from the client or
 // "< frame" from the server, with spaces for line ends; "gap"; or a duration that passes.
 func watch(suite *specs.Suite, midstream bool, steps ...string) (found []string) {
-	w := specs.NewWatch(suite, new(specs.Profile).Values(suite), func(v specs.Violation) {
+	w := specs.NewWatch(suite, new(profiles.Profile).Values(suite), func(v specs.Violation) {
 		found = append(found, v.Side.String()+" "+strings.TrimPrefix(v.Requirement, "STOMP-"))
 	})
 	w.Captured = true

@@ -13,12 +13,12 @@ import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
+	material "github.com/mqdrill/mqdrill/internal/vectors/stomp"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/vectors"
-	material "github.com/mqdrill/mqdrill/vectors/stomp"
 )
 
 var (

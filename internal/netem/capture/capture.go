@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -53,7 +54,7 @@ type Options struct {
 	As   map[uint16]string
 	Keys *KeyLog
 	// Memory, if set, bounds what all flows hold together, with what their observers do.
-	Memory *netem.Budget
+	Memory *memory.Budget
 	// Open is called for each recognised flow, and returns what observes its events.
 	// An event and its data are valid only during the call.
 	Open func(*Flow) func(*netem.Event)

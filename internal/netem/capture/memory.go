@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -38,7 +39,7 @@ func (r *reader) keepBudget() error {
 	return nil
 }
 
-func (r *reader) dropPackets(short netem.Shortage) {
+func (r *reader) dropPackets(short memory.Shortage) {
 	flows := slices.DeleteFunc(slices.Collect(maps.Values(r.flows)), func(f *flow) bool { return f.unfinished() < worthDropping })
 	slices.SortFunc(flows, func(a, b *flow) int { return cmp.Or(b.unfinished()-a.unfinished(), a.first.frame-b.first.frame) })
 	for _, f := range flows {
@@ -88,7 +89,7 @@ func (s *framing) drop(p *piece) {
 }
 
 // endQuietest ends the quieter half of each queue.
-func (r *reader) endQuietest(netem.Shortage) {
+func (r *reader) endQuietest(memory.Shortage) {
 	for kind := range r.queues {
 		q := &r.queues[kind]
 		for n := (q.length + 1) / 2; n > 0 && q.oldest != nil; n-- {

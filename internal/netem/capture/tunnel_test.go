@@ -17,6 +17,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -144,7 +145,7 @@ func TestOneBudgetOverAllFlows(t *testing.T) {
 	}
 	before, most, next := heap(), 0, 0
 	summary, err := capture.Read(t.Context(), bytes.NewReader(file), capture.Options{
-		Protocols: protocols, Memory: netem.NewBudget(before + budget),
+		Protocols: protocols, Memory: memory.NewBudget(before + budget),
 		Open: func(*capture.Flow) func(*netem.Event) {
 			most = max(most, heap()-before)
 			return func(e *netem.Event) {

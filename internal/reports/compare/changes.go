@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
@@ -138,7 +139,7 @@ func index(c *Column) release {
 
 // absent stands in for an entry that only the other report has.
 func (r release) absent(other *view.Entry) *view.Entry {
-	e := &view.Entry{Name: other.Name, Spec: reports.Spec{ID: other.ID, Suite: other.Suite, Side: other.Side, Title: other.Title, Verdict: reports.Untested}}
+	e := &view.Entry{Name: other.Name, Spec: results.Spec{ID: other.ID, Suite: other.Suite, Side: other.Side, Title: other.Title, Verdict: reports.Untested}}
 	for _, t := range r.Targets {
 		switch {
 		case t.Suite != other.Suite:
@@ -152,7 +153,7 @@ func (r release) absent(other *view.Entry) *view.Entry {
 }
 
 func (r release) ranAll(suite string) bool {
-	return !r.Filtered && !r.CutShort() && slices.ContainsFunc(r.Specs, func(s reports.Spec) bool { return s.Suite == suite })
+	return !r.Filtered && !r.CutShort() && slices.ContainsFunc(r.Specs, func(s results.Spec) bool { return s.Suite == suite })
 }
 
 // shows reports whether an entry of this release has a failure of the other's. Which spec a breach in passing fails is chance.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
@@ -45,7 +46,7 @@ func (c *Column) Source() string {
 }
 
 // New compares the reports that were read from some paths.
-func New(all []*reports.Report, paths []string, releases bool) *Comparison {
+func New(all []*results.Report, paths []string, releases bool) *Comparison {
 	c, uses := &Comparison{Releases: releases}, map[string]int{}
 	for i, r := range all {
 		column := &Column{Report: view.Of(r), Path: paths[i]}
@@ -75,30 +76,30 @@ func (c *Comparison) Title() string {
 // ExitCode gates a release on the one before it.
 func (c *Comparison) ExitCode() int {
 	if !c.Releases {
-		return reports.ExitPassed
+		return results.ExitPassed
 	}
 	next := c.Columns[1]
 	empty := next.SpecTally().Judged() == 0 && (len(next.Specs) > 0 || next.Stats.Cases == 0 && next.Simulation == nil)
 	switch {
 	case slices.ContainsFunc(c.Changes, func(ch Change) bool { return ch.Blocking }):
-		return reports.ExitFailed
+		return results.ExitFailed
 	case next.CutShort(), empty, slices.ContainsFunc(c.Changes, func(ch Change) bool { return ch.Kind == unjudged && ch.Known == "" }):
-		return reports.ExitNoVerdict
+		return results.ExitNoVerdict
 	}
-	return reports.ExitPassed
+	return results.ExitPassed
 }
 
 // Tone is the verdict whose colour the outcome takes.
 func (c *Comparison) Tone() reports.Verdict {
-	return map[int]reports.Verdict{reports.ExitPassed: reports.Pass, reports.ExitFailed: reports.Fail, reports.ExitNoVerdict: reports.Error}[c.ExitCode()]
+	return map[int]reports.Verdict{results.ExitPassed: reports.Pass, results.ExitFailed: reports.Fail, results.ExitNoVerdict: reports.Error}[c.ExitCode()]
 }
 
 // Gate says in words what the exit code means.
 func (c *Comparison) Gate() string {
 	switch c.ExitCode() {
-	case reports.ExitFailed:
+	case results.ExitFailed:
 		return "the gate fails"
-	case reports.ExitNoVerdict:
+	case results.ExitNoVerdict:
 		return "the new report is incomplete, so the gate does not pass"
 	}
 	return "the gate passes"

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/compare"
 	"github.com/mqdrill/mqdrill/internal/reports/page"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -18,7 +19,7 @@ const comparisonFile = "comparison.html"
 
 // Comparison is reports that are to be set side by side.
 type Comparison struct {
-	Reports []*reports.Report
+	Reports []*results.Report
 	// Paths are where they were read from.
 	Paths []string
 	// Releases is set if there are two, and the second is gated against the first. Otherwise they are products, and nothing is gated.
@@ -33,7 +34,7 @@ func (t Terminal) Compare(w io.Writer, of Comparison) (exitCode int, err error) 
 	c, dir := compare.New(of.Reports, of.Paths, of.Releases), of.Dir
 	for i, column := range c.Columns {
 		write := func(w io.Writer) error {
-			return page.WriteReport(w, column.Report, filepath.Dir(reports.JSONPath(column.Path)))
+			return page.WriteReport(w, column.Report, filepath.Dir(results.JSONPath(column.Path)))
 		}
 		if column.Page, err = of.WriteLinked(dir, fmt.Sprintf("compared/%d.html", i+1), write); err != nil {
 			return 0, err

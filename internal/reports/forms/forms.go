@@ -8,18 +8,18 @@ import (
 	"path/filepath"
 
 	"github.com/mqdrill/mqdrill/internal/reports/page"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 const htmlFile = "report.html"
 
 // Save writes every form of a concluded report into dir, which it creates if need be.
 // Each file is written whole or not at all.
-func Save(r *reports.Report, dir string) error {
+func Save(r *results.Report, dir string) error {
 	v := view.Of(r)
 	return saveAll(dir, []form{
-		{reports.JSONFile, r.WriteJSON}, // first, as the others can be made from it
+		{results.JSONFile, r.WriteJSON}, // first, as the others can be made from it
 		{"junit.xml", func(w io.Writer) error { return writeJUnit(w, v) }},
 		{"report.md", func(w io.Writer) error { return writeMarkdown(w, v) }},
 		{htmlFile, func(w io.Writer) error { return page.WriteReport(w, v, "") }},
@@ -37,7 +37,7 @@ func saveAll(dir string, forms []form) error {
 		return fmt.Errorf("cannot create the report folder: %w", err)
 	}
 	for _, f := range forms {
-		if err := reports.WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
+		if err := results.WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
 	"github.com/mqdrill/mqdrill/internal/reports/reportstest"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -34,7 +35,7 @@ func folder(t testing.TB, dir, text string) map[string]string {
 }
 
 // render returns every form of a report.
-func render(t testing.TB, r *reports.Report) map[string]string {
+func render(t testing.TB, r *results.Report) map[string]string {
 	t.Helper()
 	dir := t.TempDir()
 	if err := forms.Save(r, dir); err != nil {
@@ -43,7 +44,7 @@ func render(t testing.TB, r *reports.Report) map[string]string {
 	return folder(t, dir, shown(forms.Terminal{}, r))
 }
 
-func shown(terminal forms.Terminal, r *reports.Report) string {
+func shown(terminal forms.Terminal, r *results.Report) string {
 	var text strings.Builder
 	_ = terminal.Write(&text, r)
 	return text.String()
@@ -92,7 +93,7 @@ type junit struct {
 	} `xml:"testsuite>testcase"`
 }
 
-func parseJUnit(t *testing.T, r *reports.Report) (j junit) {
+func parseJUnit(t *testing.T, r *results.Report) (j junit) {
 	t.Helper()
 	if err := xml.Unmarshal([]byte(render(t, r)["junit.xml"]), &j); err != nil {
 		t.Fatal(err)
@@ -103,21 +104,21 @@ func parseJUnit(t *testing.T, r *reports.Report) (j junit) {
 func TestJUnitAgreesWithTheGate(t *testing.T) {
 	type counts struct{ exit, failures, errors int }
 	for name, c := range map[string]struct {
-		change func(*reports.Report)
+		change func(*results.Report)
 		want   counts
 	}{
-		"known failure":  {func(*reports.Report) {}, counts{0, 0, 0}},
-		"failure":        {func(r *reports.Report) { r.Specs[0].Known = "" }, counts{1, 1, 0}},
-		"strict":         {func(r *reports.Report) { r.Strict = true }, counts{1, 1, 0}},
-		"stale":          {func(r *reports.Report) { r.Stale = []string{"x"} }, counts{1, 1, 0}},
-		"less judged":    {func(r *reports.Report) { r.Unjudged = []string{"x"} }, counts{1, 1, 0}},
-		"another impact": {func(r *reports.Report) { r.Specs[0].Known, r.FailOn = "", []reports.Impact{reports.Loss} }, counts{0, 0, 0}},
-		"unmet":          {func(r *reports.Report) { r.Unmet = []string{"x"} }, counts{1, 1, 0}},
-		"finding":        {func(r *reports.Report) { r.Findings = reportstest.Check().Findings }, counts{1, 1, 0}},
-		"lost":           {func(r *reports.Report) { r.Problems = []string{"x"} }, counts{3, 0, 1}},
-		"inconclusive":   {func(r *reports.Report) { r.Specs[4].Verdict = reports.Inconclusive }, counts{3, 0, 1}},
-		"only skips":     {func(r *reports.Report) { r.Specs = r.Specs[2:4] }, counts{3, 0, 1}},
-		"interrupted":    {func(r *reports.Report) { r.Interrupted = true }, counts{130, 0, 1}},
+		"known failure":  {func(*results.Report) {}, counts{0, 0, 0}},
+		"failure":        {func(r *results.Report) { r.Specs[0].Known = "" }, counts{1, 1, 0}},
+		"strict":         {func(r *results.Report) { r.Strict = true }, counts{1, 1, 0}},
+		"stale":          {func(r *results.Report) { r.Stale = []string{"x"} }, counts{1, 1, 0}},
+		"less judged":    {func(r *results.Report) { r.Unjudged = []string{"x"} }, counts{1, 1, 0}},
+		"another impact": {func(r *results.Report) { r.Specs[0].Known, r.FailOn = "", []reports.Impact{reports.Loss} }, counts{0, 0, 0}},
+		"unmet":          {func(r *results.Report) { r.Unmet = []string{"x"} }, counts{1, 1, 0}},
+		"finding":        {func(r *results.Report) { r.Findings = reportstest.Check().Findings }, counts{1, 1, 0}},
+		"lost":           {func(r *results.Report) { r.Problems = []string{"x"} }, counts{3, 0, 1}},
+		"inconclusive":   {func(r *results.Report) { r.Specs[4].Verdict = reports.Inconclusive }, counts{3, 0, 1}},
+		"only skips":     {func(r *results.Report) { r.Specs = r.Specs[2:4] }, counts{3, 0, 1}},
+		"interrupted":    {func(r *results.Report) { r.Interrupted = true }, counts{130, 0, 1}},
 	} {
 		r := reportstest.Run(5)
 		r.Specs[0].Known = "ticket 7"
@@ -223,7 +224,7 @@ func TestFormsAreRepeatable(t *testing.T) {
 }
 
 // troubled returns a run in which every spec fails by a cause of its own. Only the last loses data.
-func troubled(n int) *reports.Report {
+func troubled(n int) *results.Report {
 	r := reportstest.Run(n)
 	for i := range r.Specs {
 		reportstest.Break(&r.Specs[i], reports.Must)
@@ -270,14 +271,14 @@ func TestTheLineAtWhichItWentWrong(t *testing.T) {
 func TestKeepAlivesDoNotCrowdOutWhatWasLost(t *testing.T) {
 	r := reportstest.Run(1)
 	for i := range 8 {
-		r.Specs[0].Transcript = append(r.Specs[0].Transcript, reports.Line{AtMS: 29_000 + float64(i), Kind: reports.LinePacket, Text: "PINGREQ"})
+		r.Specs[0].Transcript = append(r.Specs[0].Transcript, results.Line{AtMS: 29_000 + float64(i), Kind: results.LinePacket, Text: "PINGREQ"})
 	}
 	wantAll(t, shown(forms.Terminal{}, r), "PUBLISH qos=2 id=2", "(7 lines left out)", "went wrong here")
 }
 
 func TestWhatWasTested(t *testing.T) {
 	r := reportstest.Run(8)
-	r.Product = reports.Product{}
+	r.Product = results.Product{}
 	r.Specs[3].Untried, r.Specs[4].Features = []string{"ws"}, map[string]bool{"retain": true, "qos2": false}
 	r.Requirements[6].Binds, r.Requirements[7].Binds, r.Requirements[7].Verdict, r.Specs = "client", "proxy", reports.Untested, r.Specs[:7]
 	all := render(t, r)
@@ -290,7 +291,7 @@ func TestWhatWasTested(t *testing.T) {
 
 // The first release wrote this report, of a broker that resends without the DUP flag.
 func TestAReportOfTheFirstRelease(t *testing.T) {
-	r, err := reports.Load("testdata/first-release.json")
+	r, err := results.Load("testdata/first-release.json")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -298,7 +299,7 @@ func TestAReportOfTheFirstRelease(t *testing.T) {
 	wantAll(t, render(t, r)["text"], "1 cause.", "FAIL The server departs from the standard", "MQTT-3.3.1-1", "the gate fails")
 
 	// The same broker today: the second spec only sees the breach in passing.
-	today, _ := reports.Load("testdata/first-release.json")
+	today, _ := results.Load("testdata/first-release.json")
 	for i := range today.Specs {
 		s := &today.Specs[i]
 		s.Failures[0].Impact = reports.Interop

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 const (
@@ -129,7 +129,7 @@ func junitGate(r *view.Report) junitCase {
 	switch {
 	case len(r.Stale)+len(r.Unmet)+len(r.Unjudged) > 0:
 		c.Failure = outcome
-	case r.CutShort(), r.ExitCode() != reports.ExitPassed && !explained:
+	case r.CutShort(), r.ExitCode() != results.ExitPassed && !explained:
 		c.Error = outcome
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
@@ -63,7 +64,7 @@ func (t Terminal) paint(v reports.Verdict, text string) string {
 }
 
 // Line gives a spec's outcome as one line of progress, without a line break.
-func (t Terminal) Line(s reports.Spec) string {
+func (t Terminal) Line(s results.Spec) string {
 	line := t.paint(s.Verdict, fmt.Sprintf("%-5s", s.Verdict)) + " " + words.Printable(s.ID) +
 		faint.paint(" ("+words.Duration(s.DurationMS)+")", t.Color)
 	if s.Known != "" {
@@ -76,8 +77,8 @@ func (t Terminal) Line(s reports.Spec) string {
 }
 
 // Explain gives all that is needed to understand one spec of a report, and to run it again.
-func (t Terminal) Explain(r *reports.Report, s reports.Spec) string {
-	alone := reports.Report{Specs: []reports.Spec{s}, Requirements: r.Requirements}
+func (t Terminal) Explain(r *results.Report, s results.Spec) string {
+	alone := results.Report{Specs: []results.Spec{s}, Requirements: r.Requirements}
 	return strings.Join(t.entryItem(view.Of(&alone).Entries[0], verboseLines).long, "\n")
 }
 
@@ -85,7 +86,7 @@ func (t Terminal) Explain(r *reports.Report, s reports.Spec) string {
 type item struct{ long, short []string }
 
 // Write writes the closing summary: the causes, the specs without a verdict, the coverage, and last the result.
-func (t Terminal) Write(w io.Writer, report *reports.Report) error {
+func (t Terminal) Write(w io.Writer, report *results.Report) error {
 	r := view.Of(report)
 	var items []item
 	for _, c := range r.Causes {

@@ -13,9 +13,9 @@ import (
 	"sync"
 
 	"github.com/mqdrill/mqdrill/internal/reports/compare"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 var (
@@ -42,7 +42,7 @@ var pages = sync.OnceValue(func() *template.Template {
 		"join":     strings.Join,
 		"local":    filepath.IsLocal,
 		"nameHint": func() string { return view.NameHint },
-		"lines":    func(t []reports.Line) string { return strings.Join(view.Text(t), "\n") },
+		"lines":    func(t []results.Line) string { return strings.Join(view.Text(t), "\n") },
 	}).ParseFS(templates, "*.html"))
 })
 
@@ -53,10 +53,10 @@ type filter struct {
 }
 
 // transcripts are drawn by the script when they are first unfolded, which keeps a large page quick.
-type transcripts [][]reports.Line
+type transcripts [][]results.Line
 
 // add hands a transcript to the script, and returns its number. That is 0 for an empty one.
-func (t *transcripts) add(transcript []reports.Line) int {
+func (t *transcripts) add(transcript []results.Line) int {
 	if len(transcript) == 0 {
 		return 0
 	}

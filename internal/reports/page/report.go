@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
@@ -31,7 +32,7 @@ type reportPage struct {
 type causeCard struct {
 	*view.Cause
 	Open    bool
-	Lines   []reports.Line
+	Lines   []results.Line
 	Diagram int
 	Card    *card // of its best evidence
 }
@@ -57,12 +58,12 @@ type card struct {
 }
 
 type try struct {
-	reports.Attempt
+	results.Attempt
 	Diagram int
 }
 
 type flowCard struct {
-	reports.Flow
+	results.Flow
 	Number  int
 	Verdict reports.Verdict
 	Diagram int

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
 // Cause is a cause with the entries that show it.
 type Cause struct {
-	reports.Cause
+	results.Cause
 	Anchor string
 	// Blocks says that it fails the gate.
 	Blocks  bool
@@ -89,7 +90,7 @@ func (c *Cause) Where(most int) string {
 }
 
 // Excerpt returns the lines of the shortest transcript that lead up to where it went wrong.
-func (c *Cause) Excerpt(limit int) []reports.Line {
+func (c *Cause) Excerpt(limit int) []results.Line {
 	return c.Best.Excerpt(c.Evidence[0].Failures, limit)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -99,7 +100,7 @@ func coverBy(requirements []Requirement, name func(Requirement) string) []Covera
 }
 
 func (r *Report) cover() {
-	targets := map[string]reports.Target{}
+	targets := map[string]results.Target{}
 	for _, t := range r.Targets {
 		if first, ok := targets[t.Suite]; ok && first.Side != t.Side {
 			t.Side = ""

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
@@ -14,7 +15,7 @@ const claimHeld = "claim held"
 // claimHeadline is [Report.Headline] for disruptions.
 func (r *Report) claimHeadline() string {
 	switch {
-	case slices.ContainsFunc(r.Findings, func(f reports.Finding) bool { return f.Impact != reports.Crash }):
+	case slices.ContainsFunc(r.Findings, func(f results.Finding) bool { return f.Impact != reports.Crash }):
 		return "claim broken"
 	case len(r.Findings) > 0:
 		return "crashed"
@@ -77,7 +78,7 @@ func rounds(all []simulation.Round) Table {
 	}
 	if rest := len(all) - len(t.Rows); rest > 0 {
 		row := make([]string, len(t.Head))
-		row[0] = fmt.Sprintf("%d more in %s", rest, reports.JSONFile)
+		row[0] = fmt.Sprintf("%d more in %s", rest, results.JSONFile)
 		t.Rows = append(t.Rows, row)
 	}
 	return t

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
 // Entry is a spec or a finding. Every form explains the two alike.
 type Entry struct {
-	reports.Spec
+	results.Spec
 	// Name is the id, with the target if the spec ran against several.
 	Name    string
 	Anchor  string
@@ -77,22 +78,22 @@ func (r *Report) breaches(suite string, failures []reports.Failure) (out []Breac
 }
 
 // Marked returns the transcript with a line at which each failure was found. A monitor's is marked already.
-func (e *Entry) Marked(failures []reports.Failure) []reports.Line {
+func (e *Entry) Marked(failures []reports.Failure) []results.Line {
 	lines := slices.Clone(e.Transcript)
 	for _, f := range failures {
 		if len(lines) == 0 || slices.ContainsFunc(e.Transcript, breaks(f)) && (f.Monitor || e.Finding) {
 			continue
 		}
 		text := "went wrong here: " + words.FirstLine(f.Seen)
-		if i := slices.IndexFunc(lines, func(l reports.Line) bool { return l.Kind == reports.LineNote && l.Text == text }); i >= 0 {
+		if i := slices.IndexFunc(lines, func(l results.Line) bool { return l.Kind == results.LineNote && l.Text == text }); i >= 0 {
 			lines[i].Breaks = append(slices.Clip(lines[i].Breaks), f.Requirement)
 			continue
 		}
-		place := slices.IndexFunc(lines, func(l reports.Line) bool { return f.AtMS > 0 && l.AtMS > f.AtMS })
+		place := slices.IndexFunc(lines, func(l results.Line) bool { return f.AtMS > 0 && l.AtMS > f.AtMS })
 		if place <= 0 {
 			place = len(lines)
 		}
-		mark := reports.Line{AtMS: max(f.AtMS, lines[place-1].AtMS), Kind: reports.LineNote, Text: text}
+		mark := results.Line{AtMS: max(f.AtMS, lines[place-1].AtMS), Kind: results.LineNote, Text: text}
 		if f.Requirement != "" {
 			mark.Breaks = []string{f.Requirement}
 		}
@@ -101,12 +102,12 @@ func (e *Entry) Marked(failures []reports.Failure) []reports.Line {
 	return lines
 }
 
-func breaks(f reports.Failure) func(reports.Line) bool {
-	return func(l reports.Line) bool { return slices.Contains(l.Breaks, f.Requirement) }
+func breaks(f reports.Failure) func(results.Line) bool {
+	return func(l results.Line) bool { return slices.Contains(l.Breaks, f.Requirement) }
 }
 
 // Excerpt returns about limit lines of the transcript: those that lead up to the first of some failures, or else the last ones.
-func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
+func (e *Entry) Excerpt(failures []reports.Failure, limit int) []results.Line {
 	lines := e.Marked(failures)
 	end := len(lines)
 	if len(failures) > 0 {
@@ -115,11 +116,11 @@ func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
 		}
 	}
 	shown := telling(lines[:end], limit)
-	var out []reports.Line
+	var out []results.Line
 	next := 0
 	for _, i := range append(shown, len(lines)) {
 		if i > next {
-			out = append(out, reports.Line{AtMS: lines[next].AtMS, Kind: reports.LineNote, Text: "(" + words.Count(i-next, "line") + " left out)"})
+			out = append(out, results.Line{AtMS: lines[next].AtMS, Kind: results.LineNote, Text: "(" + words.Count(i-next, "line") + " left out)"})
 		}
 		next = i + 1
 		if i < len(lines) {
@@ -131,7 +132,7 @@ func (e *Entry) Excerpt(failures []reports.Failure, limit int) []reports.Line {
 
 // telling picks about limit of the last lines. While a spec waits for what never comes there are only
 // keep-alives, so it prefers those before a long silence. The last fault that we injected is often half of the story.
-func telling(lines []reports.Line, limit int) (picked []int) {
+func telling(lines []results.Line, limit int) (picked []int) {
 	const longSilence = 5000 // in milliseconds
 	silence := len(lines)
 	for i := len(lines) - 1; i > max(len(lines)-2*limit, 0); i-- {
@@ -142,11 +143,11 @@ func telling(lines []reports.Line, limit int) (picked []int) {
 	after := max(silence, len(lines)-limit/4)
 	start := max(silence-limit+len(lines)-after, 0)
 	fault := start - 1
-	for fault >= 0 && lines[fault].Kind != reports.LineFault {
+	for fault >= 0 && lines[fault].Kind != results.LineFault {
 		fault--
 	}
 	for i, l := range lines {
-		if i == fault || start <= i && (i < silence || i >= after || len(l.Breaks) > 0 || l.Kind == reports.LineFault || len(lines) <= limit) {
+		if i == fault || start <= i && (i < silence || i >= after || len(l.Breaks) > 0 || l.Kind == results.LineFault || len(lines) <= limit) {
 			picked = append(picked, i)
 		}
 	}
@@ -154,7 +155,7 @@ func telling(lines []reports.Line, limit int) (picked []int) {
 }
 
 // Text words a transcript.
-func Text(transcript []reports.Line) []string {
+func Text(transcript []results.Line) []string {
 	lines := make([]string, len(transcript))
 	for i, l := range transcript {
 		lines[i] = l.String()

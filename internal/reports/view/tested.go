@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // NameHint is shown where [Report.Unnamed].
@@ -38,12 +38,12 @@ func (r *Report) Product() string {
 
 // Unnamed reports whether a run against a real target has no name for it.
 func (r *Report) Unnamed() bool {
-	return r.Command == "run" && len(r.Specs) > 0 && r.Product() == "" && slices.ContainsFunc(r.Targets, func(t reports.Target) bool { return t.Side != "" })
+	return r.Command == "run" && len(r.Specs) > 0 && r.Product() == "" && slices.ContainsFunc(r.Targets, func(t results.Target) bool { return t.Side != "" })
 }
 
 // Tested is what a run learned of one target.
 type Tested struct {
-	reports.Target
+	results.Target
 	// Has and Lacks are its optional features, and Untried the schemes that some specs would need.
 	Has, Lacks, Untried []string
 }
@@ -80,7 +80,7 @@ func (r *Report) Tested() []Tested {
 		}
 		slices.Sort(t.Untried)
 		t.Untried = slices.DeleteFunc(slices.Compact(t.Untried), func(scheme string) bool {
-			return slices.ContainsFunc(r.Targets, func(u reports.Target) bool { return u.Suite == t.Suite && strings.HasPrefix(u.URL, scheme+"://") })
+			return slices.ContainsFunc(r.Targets, func(u results.Target) bool { return u.Suite == t.Suite && strings.HasPrefix(u.URL, scheme+"://") })
 		})
 		all = append(all, t)
 	}

@@ -8,13 +8,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
 // Report is a report as people are shown it.
 type Report struct {
-	*reports.Report
+	*results.Report
 	// Entries are the specs and then the findings, and Open those that ended inconclusive or in an error.
 	Entries, Open []*Entry
 	Causes        []*Cause
@@ -29,7 +30,7 @@ type Report struct {
 type key struct{ suite, id string }
 
 // Of arranges a concluded report.
-func Of(report *reports.Report) *Report {
+func Of(report *results.Report) *Report {
 	r := &Report{Report: report, catalogue: map[key]*reports.Requirement{}, citing: map[key][]*Entry{}, exitCode: report.ExitCode()}
 	for i, q := range r.Requirements {
 		r.catalogue[key{q.Suite, q.ID}] = &r.Requirements[i]
@@ -76,7 +77,7 @@ func (r *Report) SpecTally() Tally {
 
 // Subject names what the report is about: the product, or else the targets.
 func (r *Report) Subject() string {
-	if s := r.Simulation; s != nil && s.Name != "" && r.Report.Product == (reports.Product{}) {
+	if s := r.Simulation; s != nil && s.Name != "" && r.Report.Product == (results.Product{}) {
 		return s.Name
 	}
 	var urls []string
@@ -132,9 +133,9 @@ func (r *Report) Headline() string {
 // Tone is the verdict whose colour the headline takes.
 func (r *Report) Tone() reports.Verdict {
 	switch {
-	case r.Result == reports.Nonconformant, r.SpecTally()[reports.Fail] > 0, r.Durability != nil && len(r.Findings) > 0:
+	case r.Result == results.Nonconformant, r.SpecTally()[reports.Fail] > 0, r.Durability != nil && len(r.Findings) > 0:
 		return reports.Fail
-	case r.Result == reports.Conformant, r.Simulation != nil && len(r.Missing) == 0, r.Headline() == claimHeld:
+	case r.Result == results.Conformant, r.Simulation != nil && len(r.Missing) == 0, r.Headline() == claimHeld:
 		return reports.Pass
 	}
 	return reports.Warn
@@ -143,11 +144,11 @@ func (r *Report) Tone() reports.Verdict {
 // Gate says in words what the exit code means.
 func (r *Report) Gate() string {
 	switch {
-	case r.exitCode == reports.ExitInterrupted:
+	case r.exitCode == results.ExitInterrupted:
 		return "interrupted, so the gate does not pass"
-	case r.exitCode == reports.ExitFailed:
+	case r.exitCode == results.ExitFailed:
 		return "the gate fails"
-	case r.exitCode == reports.ExitNoVerdict:
+	case r.exitCode == results.ExitNoVerdict:
 		return "no verdict, so the gate does not pass"
 	case slices.ContainsFunc(r.Causes, func(c *Cause) bool { return c.Caveat() == "not gated" }):
 		return "the gate passes, as it is only for " + r.GatedImpacts()

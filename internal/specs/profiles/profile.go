@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
-	"github.com/mqdrill/mqdrill/netem"
 )
 
 // Profile describes a deployment. Its zero value is a target known by its URL alone.
@@ -162,8 +162,8 @@ func (p *Profile) Values(suite interface{ AllSettings() []*Setting }) map[string
 }
 
 // Secrets returns the profile's passwords and keys.
-func (p *Profile) Secrets() netem.Secrets {
-	secrets := netem.Secrets{p.Credentials.Password.Text, p.TLS.PSK.Text, p.TLS.PSKHex.Text}
+func (p *Profile) Secrets() traces.Secrets {
+	secrets := traces.Secrets{p.Credentials.Password.Text, p.TLS.PSK.Text, p.TLS.PSKHex.Text}
 	commands := []Command{p.Hooks.Restart, p.Hooks.Reset}
 	for _, name := range slices.Sorted(maps.Keys(p.Actions)) {
 		commands = append(commands, p.Actions[name])

@@ -40,3 +40,8 @@ func (s *Setting) Checked(check func(string) error) *Setting {
 	s.Parse = func(v string) (string, error) { return v, check(v) }
 	return s
 }
+
+// Remedy tells a user whose profile lacks the setting what to do.
+func (s *Setting) Remedy() string {
+	return fmt.Sprintf("set %s.%s in a profile: %s", s.Section, s.Key, s.Help)
+}

@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -272,8 +273,8 @@ func (t *Track) dial() {
 type trackHandler struct{ *Track }
 
 func (h trackHandler) Receive(packet []byte) {
-	if len(h.answers[1].list) > netem.MaxEvents+2*len(h.recording.Events) {
-		h.Abort(fmt.Errorf("the target floods us: %w", netem.ErrFlood))
+	if len(h.answers[1].list) > memory.MaxEvents+2*len(h.recording.Events) {
+		h.Abort(fmt.Errorf("the target floods us: %w", memory.ErrFlood))
 		return
 	}
 	h.read[1](bytes.Clone(packet))
@@ -298,7 +299,7 @@ func (p *Playback) finish(recordingEnd time.Duration) {
 		}
 	}
 	for _, why := range slices.Sorted(maps.Keys(p.leftOut)) {
-		p.Note("%s left out: %s", reports.Count(p.leftOut[why], "packet"), why)
+		p.Note("%s left out: %s", words.Count(p.leftOut[why], "packet"), why)
 	}
 }
 

@@ -13,8 +13,12 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -26,7 +30,7 @@ type Source struct {
 	// As holds entries of the form PORT=SUITE, where SUITE may carry parameters as a URL does.
 	As []string
 	// Memory, if set, bounds what reading it takes.
-	Memory *netem.Budget
+	Memory *memory.Budget
 }
 
 // options returns the protocol table as the capture reader takes it, and the parameters that As gives each suite.
@@ -40,7 +44,7 @@ func (s Source) options() (capture.Options, map[string]url.Values, error) {
 		if err != nil || name == "" {
 			return opts, nil, fmt.Errorf("--as %q: want PORT=SUITE, as in 1884=mqtt5", entry)
 		}
-		suite, err := specs.Lookup(name)
+		suite, err := protocols.Lookup(name)
 		if err == nil {
 			params[name], err = url.ParseQuery(query)
 		}
@@ -55,7 +59,7 @@ func (s Source) options() (capture.Options, map[string]url.Values, error) {
 		opts.As[uint16(port)] = name
 	}
 
-	suites := slices.Clone(specs.Suites())
+	suites := slices.Clone(protocols.Table())
 	slices.SortStableFunc(suites, func(a, b *specs.Suite) int { return cmp.Compare(len(a.Carriers), len(b.Carriers)) })
 	for _, suite := range suites {
 		for _, datagram := range []bool{false, true} {
@@ -80,14 +84,14 @@ func (s Source) options() (capture.Options, map[string]url.Values, error) {
 func readingsOf(f *capture.Flow) []Reading {
 	var readings []Reading
 	for _, p := range f.Protocols {
-		suite, _ := specs.Lookup(p.Name) // the name came from the table
+		suite, _ := protocols.Lookup(p.Name) // the name came from the table
 		readings = append(readings, Reading{suite, p.Format})
 	}
 	return readings
 }
 
 // read is [capture.Read] for which an interruption is no error: what was read by then stands.
-func (s Source) read(ctx context.Context, opts capture.Options, r *reports.Report) (capture.Summary, error) {
+func (s Source) read(ctx context.Context, opts capture.Options, r *results.Report) (capture.Summary, error) {
 	summary, err := capture.Read(ctx, s.In, opts)
 	if errors.Is(err, capture.ErrMemory) {
 		return summary, fmt.Errorf("%s: %w; split the file, or allow more with --memory", s.Name, err)
@@ -100,7 +104,7 @@ func (s Source) read(ctx context.Context, opts capture.Options, r *reports.Repor
 }
 
 // Check judges both sides of every flow in a capture, and adds what it finds to r.
-func Check(ctx context.Context, source Source, profile *specs.Profile, r *reports.Report) error {
+func Check(ctx context.Context, source Source, profile *profiles.Profile, r *results.Report) error {
 	opts, params, err := source.options()
 	if err != nil {
 		return err
@@ -126,7 +130,7 @@ func Check(ctx context.Context, source Source, profile *specs.Profile, r *report
 		return err
 	}
 	for _, suite := range ledger.Fill(r) {
-		r.Targets = append(r.Targets, reports.Target{URL: source.Name, Suite: suite.Name, Standard: suite.Standard, Facts: map[string]string{
+		r.Targets = append(r.Targets, results.Target{URL: source.Name, Suite: suite.Name, Standard: suite.Standard, Facts: map[string]string{
 			"frames in the file": strconv.Itoa(summary.Frames), "recorded": summary.Start.UTC().Format("2006-01-02 15:04:05 UTC"),
 		}})
 	}
@@ -140,7 +144,7 @@ func errNothing(source Source, summary capture.Summary) error {
 	if summary.Frames == 0 {
 		return errors.New(source.Name + " holds no frames")
 	}
-	return fmt.Errorf("%s holds no packet of a protocol that mqdrill knows in its %s", source.Name, reports.Count(summary.Frames, "frame"))
+	return fmt.Errorf("%s holds no packet of a protocol that mqdrill knows in its %s", source.Name, words.Count(summary.Frames, "frame"))
 }
 
 // remarks words what a capture held that could not be judged.
@@ -157,14 +161,14 @@ func remarks(s capture.Summary) (notes []string) {
 		if skipped.Flows > len(skipped.Examples) {
 			examples += " and more"
 		}
-		notes = append(notes, fmt.Sprintf("not judged: %s of %s (%s)%s", reports.Count(skipped.Flows, "flow"), skipped.Reason, examples, advice[skipped.Reason]))
+		notes = append(notes, fmt.Sprintf("not judged: %s of %s (%s)%s", words.Count(skipped.Flows, "flow"), skipped.Reason, examples, advice[skipped.Reason]))
 	}
 	if s.Evicted > 0 {
 		notes = append(notes, fmt.Sprintf("more flows were open at once than %d, or than fit in --memory, so the quietest was judged in parts %s",
-			capture.MaxFlows, reports.Count(s.Evicted, "time")))
+			capture.MaxFlows, words.Count(s.Evicted, "time")))
 	}
 	if s.Dropped > 0 {
-		notes = append(notes, fmt.Sprintf("not judged: large packets that were under way at once and did not fit in --memory, %s", reports.Count(s.Dropped, "time")))
+		notes = append(notes, fmt.Sprintf("not judged: large packets that were under way at once and did not fit in --memory, %s", words.Count(s.Dropped, "time")))
 	}
 	return notes
 }
@@ -173,17 +177,17 @@ func remarks(s capture.Summary) (notes []string) {
 func unreadFrames(counts map[string]int) string {
 	const most = 12
 	kinds := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	var words []string
+	var parts []string
 	others := 0
 	for i, kind := range kinds {
 		if i < most {
-			words = append(words, reports.Count(counts[kind], "frame")+" of "+kind)
+			parts = append(parts, words.Count(counts[kind], "frame")+" of "+kind)
 		} else {
 			others += counts[kind]
 		}
 	}
 	if others > 0 {
-		words = append(words, reports.Count(others, "frame")+" of other kinds")
+		parts = append(parts, words.Count(others, "frame")+" of other kinds")
 	}
-	return strings.Join(words, ", ")
+	return strings.Join(parts, ", ")
 }

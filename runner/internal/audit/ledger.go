@@ -9,6 +9,12 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -31,19 +37,19 @@ type Reading struct {
 // Ledger runs the monitors over any number of flows, in bounded memory, and keeps what a report needs.
 type Ledger struct {
 	// Profile gives the monitors their settings.
-	Profile *specs.Profile
+	Profile *profiles.Profile
 	// Prepare, if set, adjusts each watch before its first event.
 	Prepare func(*specs.Watch)
 	// Found, if set, is told of each finding at once.
-	Found func(reports.Finding)
+	Found func(results.Finding)
 	// Secrets are masked wherever they occur, besides those that the codecs know of.
-	Secrets netem.Secrets
+	Secrets traces.Secrets
 
 	watches  map[watchKey]*specs.Watch
 	caught   []specs.Violation // by the event at hand
 	recent   recent
 	listed   []*Account
-	findings []reports.Finding
+	findings []results.Finding
 	shown    map[breach][]int // indexes into findings
 
 	flows, packets, incomplete int
@@ -66,14 +72,14 @@ type Account struct {
 	panels [][]juror
 	opened netem.Event
 	// secrets are the ledger's, and those that the flow has shown.
-	secrets netem.Secrets
+	secrets traces.Secrets
 
 	number           int // in the report, from 1; 0 if it is not listed
 	events           int
 	packets, gaps    int
 	repeats          int
 	firstGap, cutOff string
-	head             []reports.Line
+	head             []results.Line
 }
 
 type juror struct {
@@ -144,7 +150,7 @@ func (a *Account) convene(first *netem.Event) {
 	var carriers []Reading
 	best := codec.Foreign
 	for _, name := range a.readings[0].Suite.Carriers {
-		suite, err := specs.Lookup(name)
+		suite, err := protocols.Lookup(name)
 		if err != nil {
 			continue
 		}
@@ -227,14 +233,14 @@ func (a *Account) charge(suite *specs.Suite, v specs.Violation, e *netem.Event) 
 		seen = "did not enforce it: " + seen
 	}
 	l.shown[key] = append(shown, len(l.findings))
-	a.Add(reports.Finding{
+	a.Add(results.Finding{
 		Suite: suite.Name, Requirement: v.Requirement, Level: v.Level, Impact: v.Impact, Side: key.side, Frame: v.Frame, Kind: "violation",
 		Acceptable: a.secrets.Scrub(v.Acceptable), Seen: seen, Transcript: transcript,
 	})
 }
 
 // Add records a finding on the flow.
-func (a *Account) Add(f reports.Finding) {
+func (a *Account) Add(f results.Finding) {
 	a.list()
 	f.Flow = a.number
 	a.ledger.findings = append(a.ledger.findings, f)
@@ -244,7 +250,7 @@ func (a *Account) Add(f reports.Finding) {
 }
 
 // Fill puts the flows, the findings and each suite's catalogue into a report, and returns the suites that were met.
-func (l *Ledger) Fill(r *reports.Report) []*specs.Suite {
+func (l *Ledger) Fill(r *results.Report) []*specs.Suite {
 	verdicts := map[*specs.Suite]map[string]reports.Verdict{}
 	for key, w := range l.watches {
 		if !key.tentative {
@@ -258,7 +264,7 @@ func (l *Ledger) Fill(r *reports.Report) []*specs.Suite {
 		}
 	}
 	for _, f := range l.findings {
-		if suite, err := specs.Lookup(f.Suite); err == nil && f.Requirement != "" {
+		if suite, err := protocols.Lookup(f.Suite); err == nil && f.Requirement != "" {
 			if verdicts[suite] == nil {
 				verdicts[suite] = map[string]reports.Verdict{}
 			}
@@ -267,22 +273,22 @@ func (l *Ledger) Fill(r *reports.Report) []*specs.Suite {
 	}
 	suites := slices.SortedFunc(maps.Keys(verdicts), func(a, b *specs.Suite) int { return cmp.Compare(a.Name, b.Name) })
 	for _, suite := range suites {
-		r.Requirements = append(r.Requirements, suite.Requirements(verdicts[suite])...)
+		r.Requirements = append(r.Requirements, evidence.Requirements(suite, verdicts[suite])...)
 	}
 	r.Findings = append(r.Findings, l.findings...)
-	slices.SortStableFunc(r.Findings, func(a, b reports.Finding) int { return cmp.Compare(a.Frame, b.Frame) })
+	slices.SortStableFunc(r.Findings, func(a, b results.Finding) int { return cmp.Compare(a.Frame, b.Frame) })
 	r.Stats.Cases += l.packets
 	if l.flows > len(l.listed) {
 		r.Notes = append(r.Notes, fmt.Sprintf("all %d flows were judged; the first %d are listed, and others where they show a finding", l.flows, MaxListed))
 	}
 	if l.incomplete > 0 {
-		r.Notes = append(r.Notes, reports.Count(l.incomplete, "flow")+" started before the capture, had gaps or ended within a packet; what was not seen was not judged")
+		r.Notes = append(r.Notes, words.Count(l.incomplete, "flow")+" started before the capture, had gaps or ended within a packet; what was not seen was not judged")
 	}
 	return suites
 }
 
-func (a *Account) report() reports.Flow {
-	f := reports.Flow{
+func (a *Account) report() results.Flow {
+	f := results.Flow{
 		Suite: a.readings[0].Suite.Name, Client: a.flow.Client.String(), Server: a.flow.Server.String(), Packets: a.packets, Transcript: a.head,
 	}
 	note := func(when bool, format string, args ...any) {
@@ -295,11 +301,11 @@ func (a *Account) report() reports.Flow {
 	note(a.flow.Transport == netem.WebSocket, "within a WebSocket")
 	note(a.midstream(), "it starts before the capture")
 	note(len(a.readings) > 1, "the capture does not show its version, so only what breaks every version is reported; --as %d=SUITE settles it", a.flow.Server.Port())
-	note(a.repeats > 0, "%s captured twice, and judged once", reports.Count(a.repeats, "packet"))
-	note(a.gaps > 0, "%s; the first is %s", reports.Count(a.gaps, "gap"), a.firstGap)
+	note(a.repeats > 0, "%s captured twice, and judged once", words.Count(a.repeats, "packet"))
+	note(a.gaps > 0, "%s; the first is %s", words.Count(a.gaps, "gap"), a.firstGap)
 	note(a.cutOff != "", "it ends within a packet of the %s", a.cutOff)
 	if rest := a.events - len(a.head); rest > 0 && len(a.head) > 0 {
-		f.Transcript = append(f.Transcript, reports.Line{AtMS: a.head[len(a.head)-1].AtMS, Kind: reports.LineNote, Text: reports.Count(rest, "event") + " left out"})
+		f.Transcript = append(f.Transcript, results.Line{AtMS: a.head[len(a.head)-1].AtMS, Kind: results.LineNote, Text: words.Count(rest, "event") + " left out"})
 	}
 	return f
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
-	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 // frameSpans returns where each frame's record starts and ends in a pcap or pcapng file.
@@ -36,12 +36,12 @@ func frameSpans(file []byte) (spans [][2]int) {
 }
 
 // withoutEachFrame wants no breach in a file that lacks one frame, unless the whole file shows it too.
-func withoutEachFrame(t *testing.T, name string, profile *specs.Profile, file []byte) {
+func withoutEachFrame(t *testing.T, name string, profile *profiles.Profile, file []byte) {
 	t.Helper()
 	whole := check(t, profile, file).Findings
 	for i, span := range frameSpans(file) {
 		for _, f := range check(t, profile, slices.Concat(file[:span[0]], file[span[1]:])).Findings {
-			if !slices.ContainsFunc(whole, func(w reports.Finding) bool { return w.Requirement == f.Requirement && w.Side == f.Side }) {
+			if !slices.ContainsFunc(whole, func(w results.Finding) bool { return w.Requirement == f.Requirement && w.Side == f.Side }) {
 				t.Errorf("%s without frame %d: the %s is blamed in frame %d for %s %s: %s", name, i+1, f.Side, f.Frame, f.Suite, f.Requirement, f.Seen)
 			}
 		}
@@ -58,7 +58,7 @@ func eachFile(t *testing.T, dir string) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		withoutEachFrame(t, filepath.Base(name), new(specs.Profile), file)
+		withoutEachFrame(t, filepath.Base(name), new(profiles.Profile), file)
 	}
 }
 
@@ -84,7 +84,7 @@ func TestOneResendProvesNothingInACapture(t *testing.T) {
 			now = now.Add(2500 * time.Millisecond << i)
 			err = errors.Join(err, w.Add(f.Datagram(codec.Client, get(1))))
 		}
-		if got := found(check(t, new(specs.Profile), file.Bytes()), codec.Client, "RFC7252-4.7-1"); got != want || err != nil {
+		if got := found(check(t, new(profiles.Profile), file.Bytes()), codec.Client, "RFC7252-4.7-1"); got != want || err != nil {
 			t.Errorf("after %d resends, blamed: %v (%v)", resends, got, err)
 		}
 	}

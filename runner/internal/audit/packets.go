@@ -6,8 +6,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -40,6 +40,6 @@ func ClientPackets(ctx context.Context, source Source) (map[*specs.Suite][][]byt
 			}
 		}
 	}
-	_, err = source.read(ctx, opts, new(reports.Report))
+	_, err = source.read(ctx, opts, new(results.Report))
 	return packets, err
 }

@@ -15,6 +15,12 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -45,7 +51,7 @@ type Replay struct {
 }
 
 // Run replays the capture, and adds what it finds to r. An error means that nothing was sent.
-func (p Replay) Run(ctx context.Context, r *reports.Report) error {
+func (p Replay) Run(ctx context.Context, r *results.Report) error {
 	flows, err := p.load(ctx, r)
 	if err != nil || len(flows) == 0 {
 		return err
@@ -53,7 +59,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 	target := flows[0].Target
 	if p.Wait > 0 {
 		// Whatever the login shows, the replay's own will show again.
-		health.Reach(ctx, target, specs.NewPrefix(), p.Wait)
+		health.Reach(ctx, target, greet.NewPrefix(), p.Wait)
 	}
 	ledger := &Ledger{Profile: target.Profile, Secrets: target.Secrets, Prepare: func(w *specs.Watch) {
 		for _, t := range p.Targets {
@@ -79,7 +85,7 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 		Differ: func(f *replays.RecordedFlow, d replays.Difference) { differences[f] = append(differences[f], d) },
 	}
 	job := p.Job
-	job.Spec, job.Target, job.Prefix = recording.Spec(), target, specs.NewPrefix()
+	job.Spec, job.Target, job.Prefix = recording.Spec(), target, greet.NewPrefix()
 	outcome := job.Run(ctx)
 
 	for _, f := range flows {
@@ -88,11 +94,11 @@ func (p Replay) Run(ctx context.Context, r *reports.Report) error {
 		}
 	}
 	for _, suite := range ledger.Fill(r) {
-		r.Targets = append(r.Targets, reports.Target{
+		r.Targets = append(r.Targets, results.Target{
 			URL: target.URL, Suite: suite.Name, Standard: suite.Standard, Side: "server", Facts: map[string]string{"replayed": p.Source.Name},
 		})
 	}
-	r.Notes = append(r.Notes, outcome.Report().Notes...)
+	r.Notes = append(r.Notes, evidence.Report(outcome).Notes...)
 	if outcome.Verdict != reports.Pass && ctx.Err() == nil {
 		r.Problems = append(r.Problems, outcome.Err().Error())
 	}
@@ -105,20 +111,20 @@ func (a *Account) differ(f *replays.RecordedFlow, differences []replays.Differen
 	}
 	scrub := a.secrets.Scrub
 	for i, d := range differences[:min(len(differences), MaxDifferences)] {
-		finding := reports.Finding{
+		finding := results.Finding{
 			Suite: f.Target.Suite.Name, Level: reports.Must, Side: "server", Frame: d.Frame, Kind: "difference",
 			Acceptable: "as recorded: " + scrub(d.Recorded), Seen: scrub(d.Live), Transcript: a.around(d.At),
 		}
 		if rest := len(differences) - MaxDifferences; i == MaxDifferences-1 && rest > 0 {
-			finding.Seen += "\n(" + reports.Count(rest, "later difference") + " on this flow not shown)"
+			finding.Seen += "\n(" + words.Count(rest, "later difference") + " on this flow not shown)"
 		}
 		a.Add(finding)
 	}
 }
 
 // around returns the part of the flow's start that leads up to a time.
-func (a *Account) around(at time.Duration) []reports.Line {
-	end := slices.IndexFunc(a.head, func(l reports.Line) bool { return l.AtMS > float64(at)/float64(time.Millisecond) })
+func (a *Account) around(at time.Duration) []results.Line {
+	end := slices.IndexFunc(a.head, func(l results.Line) bool { return l.AtMS > float64(at)/float64(time.Millisecond) })
 	if end < 0 && a.events > len(a.head) {
 		return nil
 	} else if end < 0 {
@@ -129,10 +135,10 @@ func (a *Account) around(at time.Duration) []reports.Line {
 }
 
 // errTooLarge refuses a recording that would not fit in memory.
-var errTooLarge = fmt.Errorf("a replay holds at most %d packets and %d MiB; choose fewer flows with --flow", netem.MaxEvents, netem.MaxTraceBytes>>20)
+var errTooLarge = fmt.Errorf("a replay holds at most %d packets and %d MiB; choose fewer flows with --flow", memory.MaxEvents, memory.MaxTraceBytes>>20)
 
 // load reads the chosen flows that the target can take, and says in r why it leaves out any others.
-func (p Replay) load(ctx context.Context, r *reports.Report) ([]*replays.RecordedFlow, error) {
+func (p Replay) load(ctx context.Context, r *results.Report) ([]*replays.RecordedFlow, error) {
 	opts, _, err := p.Source.options()
 	if err != nil {
 		return nil, err
@@ -151,7 +157,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*replays.Recorde
 		flow := &replays.RecordedFlow{Target: target, Number: f.ID}
 		flows = append(flows, flow)
 		return func(e *netem.Event) {
-			if events, size = events+1, size+len(e.Data); events > netem.MaxEvents || size > netem.MaxTraceBytes {
+			if events, size = events+1, size+len(e.Data); events > memory.MaxEvents || size > memory.MaxTraceBytes {
 				stop(errTooLarge)
 			} else if e.Kind != netem.Ended {
 				kept := *e
@@ -181,7 +187,7 @@ func (p Replay) load(ctx context.Context, r *reports.Report) ([]*replays.Recorde
 	})
 	delete(leftOut, "")
 	for _, why := range slices.Sorted(maps.Keys(leftOut)) {
-		r.Notes = append(r.Notes, "not replayed: "+reports.Count(leftOut[why], "flow")+" "+why)
+		r.Notes = append(r.Notes, "not replayed: "+words.Count(leftOut[why], "flow")+" "+why)
 	}
 	switch {
 	case len(flows) == 0 && len(leftOut) == 0:
@@ -198,7 +204,7 @@ func lacksLogin(f *replays.RecordedFlow) bool {
 		return false
 	}
 	first := f.Events[min(1, len(f.Events)-1)]
-	return first.From != codec.Client || !slices.ContainsFunc(specs.Suites(), func(s *specs.Suite) bool {
+	return first.From != codec.Client || !slices.ContainsFunc(protocols.Table(), func(s *specs.Suite) bool {
 		return s.Format.Recognise(codec.Client, first.Data) == codec.Certain
 	})
 }

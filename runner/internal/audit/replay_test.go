@@ -10,8 +10,9 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -20,23 +21,23 @@ import (
 const samples = "../../audit/testdata"
 
 // replay plays one of the samples against the reference servers, and returns the report and the live traffic.
-func replay(t *testing.T, file string, p audit.Replay, suites ...string) (*reports.Report, []byte) {
+func replay(t *testing.T, file string, p audit.Replay, suites ...string) (*results.Report, []byte) {
 	t.Helper()
 	recorded, err := os.ReadFile(filepath.Join(samples, file))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range suites {
-		suite, err := specs.Lookup(name)
+		suite, err := protocols.Lookup(name)
 		if err != nil {
 			t.Fatal(err)
 		}
-		p.Targets = append(p.Targets, specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server}))
+		p.Targets = append(p.Targets, protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server}))
 	}
 	if len(suites) > 1 {
 		p.Job.Quirks = append(p.Job.Quirks, "every-version")
 	}
-	var r reports.Report
+	var r results.Report
 	var live bytes.Buffer
 	p.Source.In, p.Capture = bytes.NewReader(recorded), &live
 	if err := p.Run(context.Background(), &r); err != nil || len(r.Problems) > 0 {
@@ -45,7 +46,7 @@ func replay(t *testing.T, file string, p audit.Replay, suites ...string) (*repor
 	return &r, live.Bytes()
 }
 
-func differences(r *reports.Report) (all string) {
+func differences(r *results.Report) (all string) {
 	for _, f := range r.Findings {
 		if f.Kind == "difference" {
 			all += f.Acceptable + "; " + f.Seen + "\n"
@@ -131,7 +132,7 @@ func TestReplayMovesNamesUnlessVerbatim(t *testing.T) {
 
 func TestReplaySubstitutesCredentialsAndShowsNone(t *testing.T) {
 	r, live := replay(t, "rabbitmq-stomp.pcap", audit.Replay{}, "stomp12")
-	if !slices.ContainsFunc(r.Flows[0].Transcript, func(l reports.Line) bool { return strings.Contains(l.Text, `login="user"`) }) ||
+	if !slices.ContainsFunc(r.Flows[0].Transcript, func(l results.Line) bool { return strings.Contains(l.Text, `login="user"`) }) ||
 		bytes.Contains(live, []byte("reference-secret")) || bytes.Contains(live, []byte("guest")) {
 		t.Errorf("%v\n%q", r.Flows[0].Transcript, live)
 	}
@@ -160,12 +161,12 @@ func FuzzCheck(f *testing.F) {
 		}
 		f.Add(file)
 	}
-	profile, err := specs.LoadProfile("")
+	profile, err := protocols.LoadProfile("")
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		var r reports.Report
+		var r results.Report
 		err := audit.Check(context.Background(), audit.Source{In: bytes.NewReader(file)}, profile, &r)
 		if err == nil && r.Stats.Cases == 0 && len(r.Problems) == 0 {
 			t.Error("nothing was judged, and the report does not say so")

@@ -17,9 +17,11 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -40,7 +42,7 @@ func client(packets ...[]byte) talk { return talk{}.from(codec.Client, packets..
 
 func lookup(t *testing.T, name string) *specs.Suite {
 	t.Helper()
-	suite, err := specs.Lookup(name)
+	suite, err := protocols.Lookup(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +74,7 @@ func (k talk) file(t *testing.T, suite *specs.Suite, offered ...string) []byte {
 // sent replays a talk against the reference, and returns every byte that the server was sent.
 func (k talk) sent(t *testing.T, suite *specs.Suite, r replays.Recording, anonymous bool) (all []byte) {
 	t.Helper()
-	target := *specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})
+	target := *protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})
 	if anonymous {
 		target.Username, target.Password = "", ""
 	}
@@ -166,8 +168,8 @@ func TestCheckShowsNoSecret(t *testing.T) {
 		files = append(files, c.file(t, lookup(t, c.suite)))
 	}
 	for i, file := range files {
-		var r reports.Report
-		if err := audit.Check(t.Context(), audit.Source{In: bytes.NewReader(file)}, new(specs.Profile), &r); err != nil || len(r.Flows) != 1 {
+		var r results.Report
+		if err := audit.Check(t.Context(), audit.Source{In: bytes.NewReader(file)}, new(profiles.Profile), &r); err != nil || len(r.Flows) != 1 {
 			t.Fatalf("case %d: %v, %d flows", i, err, len(r.Flows))
 		}
 		shown, err := json.Marshal(r)
@@ -239,7 +241,7 @@ func TestASecretIsLearnedFromAFlowThatIsNotListed(t *testing.T) {
 		for _, topic := range append(slices.Repeat([]string{"t"}, between), "#") {
 			packets = append(packets, f.Send(codec.Client, mqtt.V311.Encode(&mqtt.Publish{Topic: topic, Payload: []byte(secret)})))
 		}
-		r := check(t, new(specs.Profile), capturetest.File(packets...))
+		r := check(t, new(profiles.Profile), capturetest.File(packets...))
 		if shown := fmt.Sprint(r.Findings); !strings.Contains(shown, "*******") || strings.Contains(shown, "hunter2") {
 			t.Errorf("after %d packets: %s", between, shown)
 		}

@@ -15,6 +15,10 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
 	"github.com/mqdrill/mqdrill/specs"
@@ -25,10 +29,10 @@ var sample = flag.Int("sample", 12, "how many specs of each suite to take captur
 
 // eachSpec runs a test on specs from all over each suite.
 func eachSpec(t *testing.T, test func(*testing.T, *specs.Spec)) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
-			all, stride := suite.Specs(), 1
+			all, stride := protocols.Specs(suite), 1
 			if *sample > 0 {
 				stride = max(len(all) / *sample, 1)
 			}
@@ -45,25 +49,25 @@ func eachSpec(t *testing.T, test func(*testing.T, *specs.Spec)) {
 // record runs a spec against the reference, and returns its capture.
 func record(t *testing.T, spec *specs.Spec, quirks ...string) (*specs.Outcome, []byte) {
 	t.Helper()
-	outcome := specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1, Quirks: quirks}.Run(context.Background())
+	outcome := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: 1, Quirks: quirks}.Run(context.Background())
 	var file bytes.Buffer
-	if err := outcome.WriteCapture(&file); err != nil {
+	if err := evidence.WriteCapture(outcome, &file); err != nil {
 		t.Fatal(err)
 	}
 	return outcome, file.Bytes()
 }
 
-func check(t *testing.T, profile *specs.Profile, file []byte, as ...string) *reports.Report {
+func check(t *testing.T, profile *profiles.Profile, file []byte, as ...string) *results.Report {
 	t.Helper()
-	var r reports.Report
+	var r results.Report
 	if err := audit.Check(context.Background(), audit.Source{Name: "file", In: bytes.NewReader(file), As: as}, profile, &r); err != nil {
 		t.Fatal(err)
 	}
 	return &r
 }
 
-func found(r *reports.Report, side codec.Side, id string) bool {
-	return slices.ContainsFunc(r.Findings, func(f reports.Finding) bool { return f.Side == side.String() && f.Requirement == id })
+func found(r *results.Report, side codec.Side, id string) bool {
+	return slices.ContainsFunc(r.Findings, func(f results.Finding) bool { return f.Side == side.String() && f.Requirement == id })
 }
 
 func TestCheckAgreesWithTheRun(t *testing.T) {
@@ -74,7 +78,7 @@ func TestCheckAgreesWithTheRun(t *testing.T) {
 				t.Errorf("%s passed, and its capture shows %s: %s", spec.ID, f.Requirement, f.Seen)
 			}
 		}
-		for _, quirk := range spec.Suite.Quirks(spec.Side) {
+		for _, quirk := range protocols.Quirks(spec.Suite, spec.Side) {
 			if !slices.ContainsFunc(quirk.Breaks(spec.Suite.Name), func(id string) bool { return slices.Contains(spec.Cited, id) }) {
 				continue
 			}

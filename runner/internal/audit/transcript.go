@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -68,7 +70,7 @@ func (a *Account) remember(e *netem.Event) {
 func (a *Account) learn(e *netem.Event) {
 	if e.Kind == netem.Opened && e.Flow.Transport == netem.WebSocket {
 		var known []string
-		for _, suite := range specs.Suites() {
+		for _, suite := range protocols.Table() {
 			known = append(known, suite.Subprotocols...)
 		}
 		a.secrets = a.secrets.LearnOffers(e.Flow, known)
@@ -97,7 +99,7 @@ func (a *Account) LearnFrom(leg *Account) {
 }
 
 // line words an event, without its secrets.
-func (a *Account) line(e *netem.Event, size int) reports.Line {
+func (a *Account) line(e *netem.Event, size int) results.Line {
 	a.learn(e)
 	masked, secrets := *e, a.secrets
 	masked.Data = bytes.Clone(e.Data[:min(len(e.Data), dissectedBytes)])
@@ -113,7 +115,7 @@ func (a *Account) line(e *netem.Event, size int) reports.Line {
 			r.Format.Redact(e.From, masked.Data)
 		}
 	}
-	l := specs.Line(format, &masked)
+	l := evidence.Line(format, &masked)
 	switch {
 	case size > len(masked.Data) && e.Kind == netem.Packet:
 		l.Text = fmt.Sprintf("%s of %d bytes", format.Type(e.From, masked.Data), size)
@@ -125,7 +127,7 @@ func (a *Account) line(e *netem.Event, size int) reports.Line {
 }
 
 // leadUp words the flow's latest events, and marks the one that broke a requirement. latest is the last of them in full, or nil.
-func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line {
+func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []results.Line {
 	var shown []*slot
 	r := &a.ledger.recent
 	for i := range r.slots {
@@ -143,11 +145,11 @@ func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []reports.Line 
 			shown = append(shown, s)
 		}
 	}
-	var lines []reports.Line
+	var lines []results.Line
 	for _, s := range slices.Backward(shown) {
 		lines = append(lines, a.line(&s.Event, s.size))
 	}
-	marked := [][]reports.Line{lines}
+	marked := [][]results.Line{lines}
 	if v.Frame > 0 || a.events == len(a.head) { // live traffic has no frames, and there it is the last line
 		marked = append(marked, a.head)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"path"
 	"runtime"
 	"slices"
@@ -11,6 +12,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
@@ -20,7 +25,7 @@ import (
 // run is the state of one call of [Run].
 type run struct {
 	Options
-	report *reports.Report
+	report *results.Report
 	prefix string
 	began  time.Time
 	tasks  []*task
@@ -32,8 +37,8 @@ type run struct {
 
 // Run runs the specs and fills in the report, which is complete as far as the
 // run got, also when ctx ends it early. An error means that the options are wrong.
-func Run(ctx context.Context, o Options, report *reports.Report) error {
-	r := &run{Options: o, report: report, prefix: specs.NewPrefix()}
+func Run(ctx context.Context, o Options, report *results.Report) error {
+	r := &run{Options: o, report: report, prefix: greet.NewPrefix()}
 	if r.Progress == nil {
 		r.Progress = silent{}
 	}
@@ -77,7 +82,7 @@ func (r *run) needed() []*specs.Target {
 type silent struct{}
 
 func (silent) Start(int, time.Duration) {}
-func (silent) Done(reports.Spec)        {}
+func (silent) Done(results.Spec)        {}
 func (silent) Announce(string)          {}
 
 func (r *run) problem(format string, args ...any) {
@@ -96,7 +101,7 @@ func (r *run) note(format string, args ...any) {
 func (r *run) greet(ctx context.Context) {
 	for _, suite := range r.Reference {
 		if slices.ContainsFunc(r.tasks, func(t *task) bool { return t.spec.Suite == suite }) {
-			r.report.Targets = append(r.report.Targets, reports.Target{URL: specs.ReferenceURL, Suite: suite.Name, Standard: suite.Standard})
+			r.report.Targets = append(r.report.Targets, results.Target{URL: protocols.ReferenceURL, Suite: suite.Name, Standard: suite.Standard})
 		}
 	}
 	greetings := Greet(ctx, r.needed(), r.prefix, r.Wait, r.Progress.Announce)
@@ -173,7 +178,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	if t.earlier != nil {
 		o.Inherit(t.earlier)
 	}
-	result := o.Report()
+	result := evidence.Report(o)
 	result.Attempts = t.history
 	quiet := result.Verdict == reports.Pass || result.Verdict == reports.NA || result.Verdict == reports.Skip
 	if !quiet && t.servers() != nil {
@@ -200,7 +205,7 @@ func (r *run) capture(t *task, o *specs.Outcome) string {
 	if first := slices.IndexFunc(r.Targets, func(u *specs.Target) bool { return u.Suite == t.target.Suite }); first >= 0 && r.Targets[first] != t.target {
 		name += fmt.Sprintf("_%d", slices.Index(r.Targets, t.target)+1)
 	}
-	name, err := folder.Write(r.Captures, path.Join(CaptureFolder, name+".pcapng"), o.WriteCapture)
+	name, err := folder.Write(r.Captures, path.Join(CaptureFolder, name+".pcapng"), func(w io.Writer) error { return evidence.WriteCapture(o, w) })
 	if err != nil {
 		r.report.Notes = append(r.report.Notes, "a capture was not written: "+err.Error())
 		return ""
@@ -225,7 +230,7 @@ func (r *run) gather() {
 }
 
 // sumUp gives a report the results of some tasks, and the verdict of each requirement.
-func (r *run) sumUp(report *reports.Report, tasks []*task) {
+func (r *run) sumUp(report *results.Report, tasks []*task) {
 	verdicts := map[string]map[string]reports.Verdict{}
 	for _, target := range report.Targets {
 		if target.Unspoken == "" {
@@ -252,9 +257,9 @@ func (r *run) sumUp(report *reports.Report, tasks []*task) {
 	}
 	slices.Sort(report.Unmet)
 	report.Unmet = slices.Compact(report.Unmet)
-	for _, suite := range specs.AllSuites() {
+	for _, suite := range specs.Suites() {
 		if v, ran := verdicts[suite.Name]; ran {
-			report.Requirements = append(report.Requirements, suite.Requirements(v)...)
+			report.Requirements = append(report.Requirements, evidence.Requirements(suite, v)...)
 		}
 	}
 	report.Stats.Cases = len(report.Specs)

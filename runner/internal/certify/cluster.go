@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -45,7 +46,7 @@ func (s *scheduler) reportCluster() {
 		}
 	}
 	if len(ids) > 0 {
-		s.note("%s went wrong %s: %s", reports.Count(len(ids), "spec"), clusterOnly, someOf(ids))
+		s.note("%s went wrong %s: %s", words.Count(len(ids), "spec"), clusterOnly, someOf(ids))
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
@@ -26,7 +28,7 @@ func (s *scheduler) investigate(ctx context.Context, r *round) {
 	if !s.recover(ctx, r) {
 		return
 	}
-	s.Progress.Announce(r.outage.Error() + "; looking for the cause among " + reports.Count(len(r.suspects), "spec"))
+	s.Progress.Announce(r.outage.Error() + "; looking for the cause among " + words.Count(len(r.suspects), "spec"))
 	if s.search(ctx, r) || ctx.Err() != nil {
 		return
 	}
@@ -189,7 +191,7 @@ func (s *scheduler) reportCrashes() {
 		switch o := r.outage; {
 		case slices.ContainsFunc(r.suspects, func(a attempt) bool { return a.task.crashed }):
 		case o.Sign == health.Exited:
-			s.report.Findings = append(s.report.Findings, reports.Finding{
+			s.report.Findings = append(s.report.Findings, results.Finding{
 				Suite: o.Target.Suite.Name, Level: reports.Must, Side: codec.Server.String(), Kind: string(reports.Crash),
 				Acceptable: staysUp, Seen: o.Seen + "; no spec does that alone",
 			})

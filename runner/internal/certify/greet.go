@@ -8,6 +8,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
@@ -23,9 +27,9 @@ type Greeting struct {
 }
 
 // Report describes the target for a report.
-func (g Greeting) Report() reports.Target {
+func (g Greeting) Report() results.Target {
 	t := g.Target
-	entry := reports.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard, Side: t.Side.String(), Params: t.Params, Facts: t.Facts}
+	entry := results.Target{URL: t.URL, Suite: t.Suite.Name, Standard: t.Suite.Standard, Side: t.Side.String(), Params: t.Params, Facts: t.Facts}
 	if g.Unspoken {
 		entry.Unspoken = g.Err.Error()
 	}
@@ -46,7 +50,7 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 		for j, earlier := range hellos[:i] {
 			if targets[j].URL == t.URL {
 				answers, fails = answers || definite(earlier), fails || !definite(earlier)
-				if earlier.Trouble == specs.Unreachable && !answers {
+				if earlier.Trouble == trouble.Unreachable && !answers {
 					hellos[i] = earlier
 				}
 			}
@@ -56,12 +60,12 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 		}
 		hello := func(wait time.Duration) *specs.Outcome {
 			if t.Side == codec.Client {
-				return t.Hello(ctx, prefix, announce)
+				return greet.Hello(ctx, t, prefix, announce)
 			}
 			return health.Reach(ctx, t, prefix, wait)
 		}
 		o := hello(time.Until(deadline))
-		if !definite(o) && (answers || o.Trouble == specs.Busy || !fails && o.Trouble != specs.Unreachable) {
+		if !definite(o) && (answers || o.Trouble == trouble.Busy || !fails && o.Trouble != trouble.Unreachable) {
 			o = hello(patienceAtLimit)
 		}
 		if hellos[i] = o; o.Verdict == reports.Pass {
@@ -76,14 +80,14 @@ func Greet(ctx context.Context, targets []*specs.Target, prefix string, wait tim
 				spoken = append(spoken, other)
 			}
 		}
-		greetings[i] = Greeting{Target: t, Err: explain(hellos[i], spoken), Unspoken: hellos[i].Trouble == specs.Unspoken}
+		greetings[i] = Greeting{Target: t, Err: explain(hellos[i], spoken), Unspoken: hellos[i].Trouble == trouble.Unspoken}
 	}
 	return greetings
 }
 
 // definite reports whether a hello got an answer that asking again would not change.
 func definite(hello *specs.Outcome) bool {
-	return hello.Verdict != reports.Inconclusive || hello.Trouble == specs.Refused
+	return hello.Verdict != reports.Inconclusive || hello.Trouble == trouble.Refused
 }
 
 // explain says why a hello failed. spoken are the versions at the same address that answered.
@@ -92,18 +96,18 @@ func explain(hello *specs.Outcome, spoken []*specs.Target) error {
 	switch {
 	case err == nil:
 		return nil
-	case hello.Trouble == specs.Unspoken:
+	case hello.Trouble == trouble.Unspoken:
 		return fmt.Errorf("%s does not speak %s: %w", t.URL, t.Suite.Standard, err)
 	case len(spoken) > 0:
 		var urls []string
 		for _, other := range spoken {
-			urls = append(urls, "'"+other.VersionURL()+"'")
+			urls = append(urls, "'"+protocols.VersionURL(other)+"'")
 		}
 		return fmt.Errorf("%s speaks %s, and neither accepts %s nor refuses that version: %w; if it lacks the version, name those that it has, as in %s",
 			t.URL, spoken[0].Suite.Standard, t.Suite.Standard, err, strings.Join(urls, " "))
-	case hello.Trouble == specs.Unreachable:
+	case hello.Trouble == trouble.Unreachable:
 		return fmt.Errorf("%s: %w", t.URL, err)
-	case hello.Trouble == specs.Refused:
+	case hello.Trouble == trouble.Refused:
 		return fmt.Errorf("%s refused the login: %w; give credentials in the URL or in a profile", t.URL, err)
 	}
 	return fmt.Errorf("%s did not answer as %s does: %w; check the scheme and the port", t.URL, t.Suite.Standard, err)

@@ -3,8 +3,9 @@ package certify
 import (
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/pacing"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 const (
@@ -62,13 +63,13 @@ func (p *pace) observe(a attempt) {
 }
 
 func (a attempt) turnedAway() bool {
-	return a.health != nil && (a.health.Trouble == specs.Busy || a.outcome.Trouble == specs.Busy || a.outcome.Trouble == specs.Unreachable)
+	return a.health != nil && (a.health.Trouble == trouble.Busy || a.outcome.Trouble == trouble.Busy || a.outcome.Trouble == trouble.Unreachable)
 }
 
 // makeRoom queues a task that the target turned away again, and reports whether there was any way left to ease off.
 func (s *scheduler) makeRoom(a attempt) bool {
 	why := a.outcome.Message
-	if a.outcome.Trouble == specs.None {
+	if a.outcome.Trouble == trouble.None {
 		why = a.health.Message
 	}
 	if s.easeOff(a) {
@@ -82,7 +83,7 @@ func (s *scheduler) makeRoom(a attempt) bool {
 
 func (s *scheduler) easeOff(a attempt) bool {
 	t, pacer := a.task, a.task.target.Pacer
-	stillBusy := a.health.Trouble == specs.Busy
+	stillBusy := a.health.Trouble == trouble.Busy
 	switch {
 	case t.tries == 1 && !stillBusy && !s.limited:
 		// One refusal, with the target well straight after, may be a chance.
@@ -101,7 +102,7 @@ func (s *scheduler) easeOff(a attempt) bool {
 		pacer.SetInterval(max(2*pacer.Interval(), 10*time.Millisecond))
 	default:
 		if t.paced && !stillBusy { // the pace was not the cause, so the others need not keep it
-			pacer.SetInterval(specs.NewPacer(t.target.Profile.Limits.ConnectRate).Interval())
+			pacer.SetInterval(pacing.New(t.target.Profile.Limits.ConnectRate).Interval())
 		}
 		return false
 	}

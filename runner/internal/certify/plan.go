@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/glob"
@@ -26,7 +28,7 @@ type Options struct {
 	Claimed bool
 
 	Only, Skip []string
-	Shard      reports.Shard
+	Shard      results.Shard
 	Seed       uint64
 	Link       netem.Link
 	// Shuffle starts the specs in an order that the seed picks.
@@ -41,9 +43,9 @@ type Options struct {
 	// AllCaptures writes those of the others too.
 	AllCaptures bool
 	// Earlier, if set, is the report that the run goes on from.
-	Earlier *reports.Report
+	Earlier *results.Report
 	// Save, if set, is given the results as they come.
-	Save func(*reports.Report) error
+	Save func(*results.Report) error
 	// Progress, if set, is told how the run goes.
 	Progress Progress
 }
@@ -52,7 +54,7 @@ type Options struct {
 type Progress interface {
 	// Start is told how many specs will run, and about how long they will take.
 	Start(specs int, expected time.Duration)
-	Done(reports.Spec)
+	Done(results.Spec)
 	Announce(string)
 }
 
@@ -87,9 +89,9 @@ type task struct {
 	crashed                         bool           // it brings the target down
 	lost                            bool           // its target is gone
 	earlier                         *specs.Outcome // the last try, with what the monitor saw in all before it
-	history                         []reports.Attempt
+	history                         []results.Attempt
 
-	result *reports.Spec
+	result *results.Spec
 	judged map[string]reports.Verdict
 	unmet  []string
 }
@@ -102,8 +104,8 @@ func matchesSpec(match glob.Pattern, spec *specs.Spec) bool {
 // plan picks the tasks, and reports whether the filters left any out.
 func (o *Options) plan() (tasks []*task, filtered bool, err error) {
 	for _, suite := range o.Reference {
-		for _, spec := range suite.Specs() {
-			tasks = append(tasks, &task{spec: spec, target: specs.ReferenceTarget(spec)})
+		for _, spec := range protocols.Specs(suite) {
+			tasks = append(tasks, &task{spec: spec, target: protocols.ReferenceTarget(spec)})
 		}
 	}
 	for _, target := range o.Targets {
@@ -147,7 +149,7 @@ func matching(flag string, patterns []string, tasks []*task) (map[*task]bool, er
 }
 
 // deal returns a shard's tasks, and a digest of the whole plan.
-func deal(tasks []*task, shard reports.Shard) ([]*task, string) {
+func deal(tasks []*task, shard results.Shard) ([]*task, string) {
 	var dealt []*task
 	digest := sha256.New()
 	for i, t := range tasks {

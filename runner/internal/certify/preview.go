@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/forecast"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -23,7 +25,7 @@ type group struct {
 }
 
 // Preview prints what [Run] would run, what that needs and how long it takes. It reaches no target, and starts no command.
-func Preview(ctx context.Context, o Options, report *reports.Report, out io.Writer) (err error) {
+func Preview(ctx context.Context, o Options, report *results.Report, out io.Writer) (err error) {
 	r := &run{Options: o, report: report}
 	if r.tasks, _, err = o.plan(); err != nil {
 		return err
@@ -39,7 +41,7 @@ func Preview(ctx context.Context, o Options, report *reports.Report, out io.Writ
 	var running []*task
 	left := map[string]int{} // by verdict and reason
 	for _, t := range r.tasks {
-		f := t.target.Foresee(ctx, t.spec)
+		f := forecast.Of(ctx, t.target, t.spec)
 		if f.Verdict != "" {
 			left[string(f.Verdict)+": "+f.Why]++
 			continue
@@ -60,12 +62,12 @@ func Preview(ctx context.Context, o Options, report *reports.Report, out io.Writ
 	}
 	err = table.Flush()
 	for _, why := range slices.Sorted(maps.Keys(left)) {
-		fmt.Fprintf(out, "%s would be %s\n", reports.Count(left[why], "spec"), reports.Printable(why))
+		fmt.Fprintf(out, "%s would be %s\n", words.Count(left[why], "spec"), words.Printable(why))
 	}
 	if len(r.resumed) > 0 {
-		fmt.Fprintf(out, "%s would be kept from the earlier run\n", reports.Count(len(r.resumed), "result"))
+		fmt.Fprintf(out, "%s would be kept from the earlier run\n", words.Count(len(r.resumed), "result"))
 	}
-	fmt.Fprintf(out, "%s would run, at most %d at once, in about %v", reports.Count(len(running), "spec"), width, timeOf(running))
+	fmt.Fprintf(out, "%s would run, at most %d at once, in about %v", words.Count(len(running), "spec"), width, timeOf(running))
 	if slices.ContainsFunc(r.Targets, (*specs.Target).Physical) {
 		fmt.Fprint(out, ", and for each the time that the device takes to connect")
 	}

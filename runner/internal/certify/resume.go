@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -43,7 +44,7 @@ func (r *run) resume() error {
 		}
 		r.resumed = append(r.resumed, t)
 	}
-	r.note("--resume kept %s of an earlier run", reports.Count(len(r.resumed), "result"))
+	r.note("--resume kept %s of an earlier run", words.Count(len(r.resumed), "result"))
 	return nil
 }
 

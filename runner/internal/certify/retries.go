@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -168,10 +169,10 @@ func (s *scheduler) reportRetries() {
 	}
 	if better := s.retries.betterAlone; len(better) > 0 {
 		s.note("%s went wrong beside others and passed with less company, so the target suffers from load or from what other clients do: %s",
-			reports.Count(len(better), "spec"), someOf(better))
+			words.Count(len(better), "spec"), someOf(better))
 	}
 	if n := s.retries.spared; n > 0 {
-		s.note("%s not run again, as others that were inconclusive for the same reason stayed so", reports.Count(n, "spec")+map[bool]string{true: " was", false: " were"}[n == 1])
+		s.note("%s not run again, as others that were inconclusive for the same reason stayed so", words.Count(n, "spec")+map[bool]string{true: " was", false: " were"}[n == 1])
 	}
 }
 

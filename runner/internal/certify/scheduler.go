@@ -8,7 +8,13 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/forecast"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
@@ -28,6 +34,7 @@ type scheduler struct {
 	quiet time.Duration
 
 	waits   specs.Waits
+	habits  forecast.Habits
 	retries retries
 	crashes crashes
 }
@@ -63,7 +70,7 @@ func (t *task) servers() []*specs.Target {
 	if t.target.Reference || t.target.Side != codec.Server {
 		return nil
 	}
-	return t.target.Servers()
+	return protocols.Servers(t.target)
 }
 
 func (s *scheduler) runAll(ctx context.Context) {
@@ -150,7 +157,7 @@ func (r *round) lastLook() {
 
 func (r *round) take(a attempt) {
 	switch t := a.task; {
-	case r.ctx.Err() != nil && (a.outcome.Trouble == specs.Cancelled || errors.As(context.Cause(r.ctx), new(*health.Outage))):
+	case r.ctx.Err() != nil && (a.outcome.Trouble == trouble.Cancelled || errors.As(context.Cause(r.ctx), new(*health.Outage))):
 		a.outcome.Doubt("cut short: " + context.Cause(r.ctx).Error())
 		r.shelve(a)
 	case t.recheck:
@@ -275,7 +282,7 @@ func (r *round) start(t *task) {
 		r.try(&a, job, limit)
 		hello := r.needsHello(a)
 		if unwatched && hello { // before the watch takes the room again
-			a.health, hello = t.target.Hello(r.ctx, r.prefix, nil), false
+			a.health, hello = greet.Hello(r.ctx, t.target, r.prefix, nil), false
 		}
 		if unwatched {
 			r.watch()
@@ -305,8 +312,12 @@ func (r *round) try(a *attempt, job specs.Job, limit time.Duration) {
 	if limit > 0 {
 		defer time.AfterFunc(limit, cancel).Stop()
 	}
-	a.outcome = job.Run(ctx)
-	a.ended, a.cut = time.Now(), a.outcome.Trouble == specs.Cancelled
+	if job.Target.Physical() {
+		a.outcome = r.habits.Run(ctx, job)
+	} else {
+		a.outcome = job.Run(ctx)
+	}
+	a.ended, a.cut = time.Now(), a.outcome.Trouble == trouble.Cancelled
 }
 
 // needsHello reports whether a crash or a limit could explain an outcome.
@@ -367,12 +378,12 @@ func (s *scheduler) shelve(a attempt) {
 	if t.earlier != nil {
 		o.Inherit(t.earlier)
 	}
-	r := o.Report()
+	r := evidence.Report(o)
 	const kept = 3
 	if len(t.history) >= kept {
 		t.history = t.history[:kept-1]
 	}
-	t.earlier, t.history = o, append(t.history, reports.Attempt{Verdict: r.Verdict, Message: r.Message, Transcript: r.Transcript})
+	t.earlier, t.history = o, append(t.history, results.Attempt{Verdict: r.Verdict, Message: r.Message, Transcript: r.Transcript})
 }
 
 // retry withdraws an attempt, and queues its task again.

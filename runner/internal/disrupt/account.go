@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -140,7 +142,7 @@ func (c *campaign) breaches() []breach {
 func (c *campaign) judge(b breach, kind shell.Disruption, lanes []*lane, byLane map[*lane]accounts) {
 	var total simulation.Account
 	var played, broken int
-	var story []reports.Line
+	var story []results.Line
 	for _, r := range c.rounds {
 		if r.kind != kind || !r.Claimed {
 			continue
@@ -160,22 +162,22 @@ func (c *campaign) judge(b breach, kind shell.Disruption, lanes []*lane, byLane 
 	if broken == 0 {
 		return
 	}
-	f := reports.Finding{
+	f := results.Finding{
 		Suite: lanes[0].suite(), Level: reports.Must, Impact: b.impact, Side: codec.Server.String(), Transcript: story,
 		Kind:       b.name + "-undisrupted",
 		Acceptable: "every acknowledged message " + b.promise + ", as the profile claims",
-		Seen:       fmt.Sprintf(b.seen+", of %d that were acknowledged", reports.Count(int(b.count(total)), "message"), total.Acknowledged),
+		Seen:       fmt.Sprintf(b.seen+", of %d that were acknowledged", words.Count(int(b.count(total)), "message"), total.Acknowledged),
 	}
 	if kind == "" {
 		f.Seen = "with no disruption, " + f.Seen
 	} else {
-		f.Kind, f.Seen = b.name+"-after-"+string(kind), fmt.Sprintf("after %d of %s, %s", broken, reports.Count(played, string(kind)), f.Seen)
+		f.Kind, f.Seen = b.name+"-after-"+string(kind), fmt.Sprintf("after %d of %s, %s", broken, words.Count(played, string(kind)), f.Seen)
 	}
 	c.report.Findings = append(c.report.Findings, f)
 }
 
 // story tells what happened to a lane in a round, and which of its messages show a breach.
-func (l *lane) story(r *round, b breach) (lines []reports.Line) {
+func (l *lane) story(r *round, b breach) (lines []results.Line) {
 	const mostEvents, mostRuns = 40, 5
 	var events []event
 	for _, e := range r.log {
@@ -195,13 +197,13 @@ func (l *lane) story(r *round, b breach) (lines []reports.Line) {
 			i++
 		}
 		text := fmt.Sprintf("%s in %s: %s, sent from %.2fs to %.2fs",
-			b.name, l.name, reports.Count(i-first+1, "acknowledged message"), l.messages[first].sent.Seconds(), l.messages[i].sent.Seconds())
+			b.name, l.name, words.Count(i-first+1, "acknowledged message"), l.messages[first].sent.Seconds(), l.messages[i].sent.Seconds())
 		events = append(events, event{r.log[len(r.log)-1].at, l, text})
 		runs++
 	}
 	for _, e := range events {
 		text := strings.ToValidUTF8(l.target.Secrets.Scrub(e.text), "")
-		lines = append(lines, reports.Line{AtMS: float64(e.at.Microseconds()) / 1000, Kind: reports.LineNote, Text: text})
+		lines = append(lines, results.Line{AtMS: float64(e.at.Microseconds()) / 1000, Kind: results.LineNote, Text: text})
 	}
 	return lines
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -120,7 +121,7 @@ func (c *client) tend() {
 
 func (c *client) connect() {
 	l := c.lane
-	t := l.target.Servers()[c.node]
+	t := protocols.Servers(l.target)[c.node]
 	v := &visit{node: c.node, served: l.loop.Now()}
 	dialer := func(format codec.Format) sim.Dialer {
 		return func(h netem.Handler) netem.Port {

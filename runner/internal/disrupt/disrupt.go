@@ -15,10 +15,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
@@ -39,7 +41,7 @@ type realNode struct {
 }
 
 func (n realNode) reach(ctx context.Context) error {
-	return health.Reach(ctx, n.target, specs.NewPrefix(), shell.HookTimeout).Err()
+	return health.Reach(ctx, n.target, greet.NewPrefix(), shell.HookTimeout).Err()
 }
 
 // campaign is one run. All but its hooks happens on its loop.
@@ -49,7 +51,7 @@ type campaign struct {
 	loop    *netem.Loop
 	network netem.Network
 	rand    *rand.Rand
-	report  *reports.Report
+	report  *results.Report
 	targets []*specs.Target
 	nodes   []node
 	kinds   []shell.Disruption
@@ -79,11 +81,11 @@ const (
 )
 
 // Run disrupts the servers of targets that have answered a hello, which are the versions at one address, and fills in the report.
-func Run(ctx context.Context, o search.Options, kinds []shell.Disruption, targets []*specs.Target, report *reports.Report) {
+func Run(ctx context.Context, o search.Options, kinds []shell.Disruption, targets []*specs.Target, report *results.Report) {
 	loop := netem.NewReal(context.WithoutCancel(ctx)) // it has to mend and clean up after an interrupt
 	defer loop.Close()
 	c := &campaign{Options: o, ctx: ctx, loop: loop, network: netem.Sockets{Loop: loop}, report: report, targets: targets, kinds: kinds}
-	for _, t := range targets[0].Servers() {
+	for _, t := range protocols.Servers(targets[0]) {
 		c.nodes = append(c.nodes, realNode{t.Server, t})
 	}
 	c.run()

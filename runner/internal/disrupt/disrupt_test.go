@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -131,21 +133,21 @@ func (n *listener) Mend(context.Context) error {
 	return nil
 }
 
-func (x *trial) run(t *testing.T) *reports.Report {
+func (x *trial) run(t *testing.T) *results.Report {
 	t.Helper()
 	x.nodes = max(x.nodes, 1)
 	text := "durability: {" + x.claim + "}\n" + x.more + "\nnodes:\n"
 	for i := range x.nodes {
 		text += fmt.Sprintf("  - url: %q\n", strings.Replace(x.url, "HOST", fmt.Sprint("127.0.0.1:", 1000+i), 1))
 	}
-	profile, err := specs.ParseProfile(text)
+	profile, err := protocols.ParseProfile(text)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if err := launch.Prepare(profile, "", nil); err != nil {
 		t.Fatal(err)
 	}
-	targets, err := specs.ParseURL(profile.URLs()[0], profile)
+	targets, err := protocols.ParseURL(profile.URLs()[0], profile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -157,12 +159,12 @@ func (x *trial) run(t *testing.T) *reports.Report {
 	if x.ctx == nil {
 		x.ctx = t.Context()
 	}
-	report := new(reports.Report)
+	report := new(results.Report)
 	c := &campaign{
 		Options: search.Options{Seed: 7, Link: x.link, Cases: len(x.kinds) * x.nodes}, ctx: x.ctx, loop: x.loop, network: x.network,
 		report: report, targets: targets, kinds: x.kinds,
 	}
-	for _, part := range x.target.Servers() {
+	for _, part := range protocols.Servers(x.target) {
 		n := &listener{trial: x, endpoint: part.Endpoint, own: x.newServer()}
 		if _, err := x.network.Listen(n.endpoint, part.Scheme.Format, n.accept); err != nil {
 			t.Fatal(err)
@@ -174,7 +176,7 @@ func (x *trial) run(t *testing.T) *reports.Report {
 	return report
 }
 
-func want(t *testing.T, r *reports.Report, code int, kinds ...string) {
+func want(t *testing.T, r *results.Report, code int, kinds ...string) {
 	t.Helper()
 	var found []string
 	for _, f := range r.Findings {
@@ -205,7 +207,7 @@ func TestSoundServersKeepTheClaim(t *testing.T) {
 			t.Run(fmt.Sprint(url, nodes), func(t *testing.T) {
 				t.Parallel()
 				r := (&trial{url: url, nodes: nodes, claim: claimAll, kinds: shell.Disruptions}).run(t)
-				want(t, r, reports.ExitPassed)
+				want(t, r, results.ExitPassed)
 				met := map[string]bool{}
 				for _, round := range r.Durability.Rounds[1:] {
 					met[fmt.Sprint(round.Disruption, round.Node)] = true
@@ -228,17 +230,17 @@ func TestALossBelongsToItsDisruption(t *testing.T) {
 	for _, url := range everyProtocol {
 		t.Run(url, func(t *testing.T) {
 			t.Parallel()
-			run := func(claim string) *reports.Report {
+			run := func(claim string) *results.Report {
 				return (&trial{url: url, claim: claim, kinds: stopAndKill, forgets: shell.Kill}).run(t)
 			}
 			broken := run("survives: [stop, kill]")
-			want(t, broken, reports.ExitFailed, "lost-after-kill")
+			want(t, broken, results.ExitFailed, "lost-after-kill")
 			if f := broken.Findings[0]; f.Impact != reports.Loss || !strings.HasPrefix(f.Transcript[len(f.Transcript)-1].Text, "lost in ") {
 				t.Errorf("the finding is %+v", f)
 			}
 			for _, claim := range []string{"survives: [stop]", ""} {
 				r := run(claim)
-				want(t, r, reports.ExitPassed)
+				want(t, r, results.ExitPassed)
 				for _, round := range r.Durability.Rounds {
 					if lost := round.Account.Lost; round.Disruption == "kill" && lost < max(round.Backlog-1, 10) || round.Disruption != "kill" && lost > 0 {
 						t.Errorf("with the claim %q: %+v", claim, round)
@@ -329,7 +331,7 @@ func TestLateIsNotLost(t *testing.T) {
 	t.Parallel()
 	for _, claim := range []string{"survives: [kill]", ""} {
 		r := (&trial{url: mqtt5, claim: claim, kinds: kill, deliver: delayMessage(30 * time.Second)}).run(t)
-		want(t, r, reports.ExitPassed)
+		want(t, r, results.ExitPassed)
 		if total := r.Durability.Total(); total.Lost+total.Undrained > 0 || total.Reordered == 0 {
 			t.Errorf("with the claim %q: %+v", claim, total)
 		}
@@ -359,7 +361,7 @@ func TestNoVerdict(t *testing.T) {
 			t.Parallel()
 			x.kinds, x.claim = kill, claimAll+x.claim
 			r := x.run(t)
-			want(t, r, reports.ExitNoVerdict)
+			want(t, r, results.ExitNoVerdict)
 			if !strings.Contains(fmt.Sprint(r.Problems), problem) || r.Durability.Total().Lost > 0 {
 				t.Errorf("the problems are %q, with %+v", r.Problems, r.Durability.Total())
 			}
@@ -410,14 +412,14 @@ func TestABadLinkBreaksNoClaim(t *testing.T) {
 				t.Fatal(err)
 			}
 			x := &trial{url: url, nodes: 2, claim: claimAll, more: "limits: {connect_rate: 10}", kinds: []shell.Disruption{shell.Kill, shell.Pause}, link: link}
-			want(t, x.run(t), reports.ExitPassed)
+			want(t, x.run(t), results.ExitPassed)
 		})
 	}
 }
 
 func TestASeedRepeatsItsRounds(t *testing.T) {
 	t.Parallel()
-	run := func() *reports.Report { return (&trial{url: amqp091, nodes: 2, kinds: stopAndKill}).run(t) }
+	run := func() *results.Report { return (&trial{url: amqp091, nodes: 2, kinds: stopAndKill}).run(t) }
 	if first, second := run().Durability, run().Durability; !reflect.DeepEqual(first, second) {
 		t.Errorf("%+v\n%+v", first, second)
 	}

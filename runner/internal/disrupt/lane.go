@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -58,7 +59,7 @@ const (
 // openLanes gives each suite two queues on each node: one whose receiver stays, and one whose receiver goes away.
 func (c *campaign) openLanes() {
 	const keepAlive = 10 * time.Second
-	prefix, arguments := specs.NewPrefix(), map[string]string{}
+	prefix, arguments := greet.NewPrefix(), map[string]string{}
 	for name, value := range c.claim.QueueArguments {
 		arguments[name] = value.Text
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -69,7 +69,7 @@ func (c *campaign) play(r *round) error {
 		return err
 	}
 	if c.Status != nil {
-		latest := fmt.Sprintf("%s missing after %v", reports.Count(int(r.missing), "message"), r)
+		latest := fmt.Sprintf("%s missing after %v", words.Count(int(r.missing), "message"), r)
 		c.Status(search.Status{Latest: latest, Elapsed: c.loop.Now()})
 	}
 	return failed
@@ -123,7 +123,7 @@ func (c *campaign) strike() error {
 	}
 	began := c.loop.Now()
 	r.Disruption, r.Node, r.At, r.Backlog = string(r.kind), r.node+1, began.Seconds(), r.missing
-	c.note(nil, "%v begins, with %s acknowledged and not yet delivered", r, reports.Count(int(r.missing), "message"))
+	c.note(nil, "%v begins, with %s acknowledged and not yet delivered", r, words.Count(int(r.missing), "message"))
 	c.disrupted = true
 	defer func() { c.disrupted = false }()
 	err := c.meanwhile(func() error { return n.Disrupt(c.ctx, r.kind) })

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
@@ -27,7 +29,7 @@ const (
 // campaign is one search against the suites of one server.
 type campaign struct {
 	search.Options
-	report *reports.Report
+	report *results.Report
 	began  time.Time
 	fronts []*front
 	found  *findings
@@ -48,7 +50,7 @@ type front struct {
 }
 
 // Run explores targets that have answered a hello, or the built-in peers, and fills in the report.
-func Run(ctx context.Context, o search.Options, targets []*specs.Target, report *reports.Report) {
+func Run(ctx context.Context, o search.Options, targets []*specs.Target, report *results.Report) {
 	c := &campaign{Options: o, report: report, began: time.Now(), verdicts: map[reports.Verdict]int{}, states: map[uint64]bool{}}
 	c.found = newFindings(search.Files{Dir: o.Dir, Report: report})
 	for _, t := range targets {
@@ -189,7 +191,7 @@ func (c *campaign) weigh(p played) []*inquiry {
 			p.front.verdicts[id] = reports.Pass
 		}
 	}
-	c.report.Stats = reports.Stats{Cases: c.played, Seconds: time.Since(c.began).Seconds()}
+	c.report.Stats = results.Stats{Cases: c.played, Seconds: time.Since(c.began).Seconds()}
 	inquiries := c.found.note(p)
 	if len(inquiries) > 0 || time.Since(c.told) > time.Second/4 {
 		c.tell()
@@ -212,7 +214,7 @@ func (c *campaign) finish() {
 				f.verdicts[finding.Requirement] = finding.Level.Broken()
 			}
 		}
-		c.report.Requirements = append(c.report.Requirements, f.target.Suite.Requirements(f.verdicts)...)
+		c.report.Requirements = append(c.report.Requirements, evidence.Requirements(f.target.Suite, f.verdicts)...)
 	}
 	// A few histories may come to nothing on a busy machine. Many may hide a fault.
 	const tolerated = 100

@@ -12,9 +12,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -40,13 +43,13 @@ type File struct {
 	steps history.History
 }
 
-func writeFile(w io.Writer, f reports.Finding, p played, plays int) error {
+func writeFile(w io.Writer, f results.Finding, p played, plays int) error {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "# A finding of `mqdrill explore`. Play it with: mqdrill replay FILE URL\nformat: %d\nsuite: %s\nkind: %s\n", fileFormat, f.Suite, f.Kind)
 	if f.Requirement != "" {
 		fmt.Fprintf(&b, "requirement: %s\n", f.Requirement)
 	}
-	fmt.Fprintf(&b, "impact: %s\nacceptable: %+q\nseen: %+q\nseed: %d\n", f.Impact, reports.Printable(f.Acceptable), reports.Printable(f.Seen), p.seed)
+	fmt.Fprintf(&b, "impact: %s\nacceptable: %+q\nseen: %+q\nseed: %d\n", f.Impact, words.Printable(f.Acceptable), words.Printable(f.Seen), p.seed)
 	if plays > 1 {
 		fmt.Fprintf(&b, "plays: %d\n", plays)
 	}
@@ -73,7 +76,7 @@ func LoadFile(path string) (*File, error) {
 	if err := userfile.LoadYAML(path, f); err != nil {
 		return nil, err
 	}
-	suite, err := specs.Lookup(f.Suite)
+	suite, err := protocols.Lookup(f.Suite)
 	switch {
 	case f.Format != fileFormat:
 		err = fmt.Errorf("want format: %d", fileFormat)
@@ -92,7 +95,7 @@ func LoadFile(path string) (*File, error) {
 }
 
 // Replay plays the history against a target that has answered a hello, and reports what it shows.
-func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, report *reports.Report) {
+func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) {
 	front := &front{player: newPlayer(ctx, t, o)}
 	guard := newGuard(t, o.Wait)
 	p := played{front: front, seed: f.Seed, steps: f.steps}
@@ -102,8 +105,8 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, re
 			report.Stats.Cases++
 		}
 	})
-	result := p.Report()
-	report.Flows = append(report.Flows, reports.Flow{Suite: t.Suite.Name, Server: t.Endpoint.Address, Packets: len(p.Trace.Events), Transcript: result.Transcript})
+	result := evidence.Report(p.Outcome)
+	report.Flows = append(report.Flows, results.Flow{Suite: t.Suite.Name, Server: t.Endpoint.Address, Packets: len(p.Trace.Events), Transcript: result.Transcript})
 	switch {
 	case outage != nil:
 		report.Findings = append(report.Findings, crashFinding(p, outage.Seen))
@@ -114,15 +117,15 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, re
 	for _, failure := range p.Failures {
 		report.Findings = append(report.Findings, p.finding(failure))
 	}
-	if f.Kind != "" && !slices.ContainsFunc(report.Findings, func(g reports.Finding) bool { return g.Requirement == f.Requirement }) {
+	if f.Kind != "" && !slices.ContainsFunc(report.Findings, func(g results.Finding) bool { return g.Requirement == f.Requirement }) {
 		report.Notes = append(report.Notes, "the saved "+strings.TrimSpace(f.Kind+" "+f.Requirement)+" did not occur")
 	}
-	report.Requirements = t.Suite.Requirements(p.Judged)
+	report.Requirements = evidence.Requirements(t.Suite, p.Judged)
 }
 
 // WriteSpec writes the history as the source of a spec, for the user's own tests. name is its slug's last part.
 func (f *File) WriteSpec(w io.Writer, name string) error {
-	suite, _ := specs.Lookup(f.Suite) // it was checked when the file was read
+	suite, _ := protocols.Lookup(f.Suite) // it was checked when the file was read
 	cited := f.Requirement
 	if _, known := suite.Catalogue.Lookup(cited); !known {
 		cited = suite.Histories.Cites

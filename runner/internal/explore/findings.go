@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 )
@@ -45,7 +46,7 @@ type entry struct {
 	open      bool // an inquiry is under way
 	// best is the failing history to report: the shrunk one, or else the first that was seen for sure.
 	best      *played
-	finding   reports.Finding
+	finding   results.Finding
 	confirmed bool
 	// failed of tried plays of it showed the failure.
 	failed, tried int
@@ -119,7 +120,7 @@ func (f *findings) count() (n int) {
 }
 
 // add keeps a finding that needs no inquiry.
-func (f *findings) add(finding reports.Finding, p played) {
+func (f *findings) add(finding results.Finding, p played) {
 	c := cause{finding.Suite, fmt.Sprint(p.steps.Lines()), finding.Impact}
 	if f.entries[c] == nil {
 		f.entries[c] = &entry{best: &p, finding: finding, failed: 1, tried: 1}

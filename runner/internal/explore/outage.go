@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
@@ -24,7 +27,7 @@ func newGuard(t *specs.Target, wait time.Duration) *guard {
 	if t.Reference {
 		return new(guard)
 	}
-	return &guard{health.NewWatch(t, specs.NewPrefix()), wait}
+	return &guard{health.NewWatch(t, greet.NewPrefix()), wait}
 }
 
 // during does some work, and ends its context if the server goes down meanwhile.
@@ -143,9 +146,9 @@ func (c *campaign) blame(outage *health.Outage, suspects []played, fell func([]p
 	c.found.add(crashFinding(culprit, seen), culprit)
 }
 
-func crashFinding(p played, seen string) reports.Finding {
-	return reports.Finding{
+func crashFinding(p played, seen string) results.Finding {
+	return results.Finding{
 		Suite: p.Target.Suite.Name, Level: reports.Must, Impact: reports.Crash, Side: codec.Server.String(), Kind: crash,
-		Acceptable: "the target goes on serving other clients", Seen: seen, Transcript: p.Report().Transcript,
+		Acceptable: "the target goes on serving other clients", Seen: seen, Transcript: evidence.Report(p.Outcome).Transcript,
 	}
 }

@@ -7,7 +7,11 @@ import (
 	"sync/atomic"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
@@ -26,8 +30,8 @@ type player struct {
 func newPlayer(ctx context.Context, t *specs.Target, o search.Options) *player {
 	p := &player{target: t, link: o.Link, quirks: o.Quirks}
 	if !t.Reference {
-		p.prefix = specs.NewPrefix()
-		t.Learn(t.Probe(ctx, p.prefix))
+		p.prefix = greet.NewPrefix()
+		greet.Learn(t, greet.Probe(ctx, t, p.prefix))
 		return p
 	}
 	// A job greets the reference, quirks and all, before its spec. What that shows holds for every history.
@@ -37,7 +41,7 @@ func newPlayer(ctx context.Context, t *specs.Target, o search.Options) *player {
 	}
 	probed := probe.Run(ctx)
 	p.target = probed.Target
-	p.target.Learn(probed)
+	greet.Learn(p.target, probed)
 	return p
 }
 
@@ -129,27 +133,27 @@ func (p *player) playAll(ctx context.Context, all []played, patience patience) [
 
 // turnedAway reports whether the server was at a limit during the history.
 func (p played) turnedAway() bool {
-	return p.Trouble == specs.Busy || p.Trouble == specs.Unreachable || p.health != nil && p.health.Trouble == specs.Busy
+	return p.Trouble == trouble.Busy || p.Trouble == trouble.Unreachable || p.health != nil && p.health.Trouble == trouble.Busy
 }
 
 // shows returns the history's failure of a cause, if it has one.
 func (p played) shows(c cause) (reports.Failure, bool) {
 	i := slices.IndexFunc(p.Failures, func(f reports.Failure) bool { return causeOf(p, f) == c })
-	if i < 0 || p.Trouble != specs.None {
+	if i < 0 || p.Trouble != trouble.None {
 		return reports.Failure{}, false
 	}
 	return p.Failures[i], true
 }
 
 // finding words one of the history's failures.
-func (p played) finding(f reports.Failure) reports.Finding {
-	r := p.Report()
+func (p played) finding(f reports.Failure) results.Finding {
+	r := evidence.Report(p.Outcome)
 	for _, scrubbed := range slices.Concat(r.Failures, r.InPassing) {
 		if causeOf(p, scrubbed) == causeOf(p, f) {
 			f = scrubbed
 		}
 	}
-	return reports.Finding{
+	return results.Finding{
 		Suite: r.Suite, Requirement: f.Requirement, Level: f.Level, Impact: f.Impact, Side: r.Side, Kind: violation,
 		Acceptable: f.Acceptable, Seen: f.Seen, Transcript: r.Transcript,
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/explore"
@@ -35,7 +37,7 @@ func eachSuite(t *testing.T, measure func(t *testing.T, suite *specs.Suite, case
 }
 
 // untilAFinding explores the reference with some quirks.
-func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *reports.Report {
+func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *results.Report {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	o.Status = func(s search.Status) {
@@ -43,8 +45,8 @@ func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *reports.
 			cancel()
 		}
 	}
-	report := new(reports.Report)
-	explore.Run(ctx, o, []*specs.Target{specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+	report := new(results.Report)
+	explore.Run(ctx, o, []*specs.Target{protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
 	return report
 }
 
@@ -52,7 +54,7 @@ func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *reports.
 func TestReach(t *testing.T) {
 	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
 		var all, found, missed int
-		for _, q := range suite.Quirks(codec.Server) {
+		for _, q := range protocols.Quirks(suite, codec.Server) {
 			if !q.Defect() {
 				continue
 			}
@@ -110,14 +112,14 @@ func TestSoundness(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("MQDRILL_SEED"), 10, 64)
 	lossy, _ := netem.ParseLink("lossy")
 	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
-		variants := append(slices.DeleteFunc(suite.Quirks(codec.Server), sim.Quirk.Defect), sim.Quirk{Name: "plain"})
+		variants := append(slices.DeleteFunc(protocols.Quirks(suite, codec.Server), sim.Quirk.Defect), sim.Quirk{Name: "plain"})
 		share, played := max(cases/len(variants)/4, 1), 0
 		for i, q := range variants {
 			t.Run(q.Name, func(t *testing.T) {
 				for j, link := range []netem.Link{{}, {}, {}, lossy} {
-					report := new(reports.Report)
+					report := new(results.Report)
 					o := search.Options{Cases: share, Seed: seed<<32 + uint64(4*i+j), Link: link, Quirks: []string{q.Name}, Dir: t.ArtifactDir()}
-					explore.Run(t.Context(), o, []*specs.Target{specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+					explore.Run(t.Context(), o, []*specs.Target{protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
 					played += report.Stats.Cases
 					for _, f := range report.Findings {
 						t.Errorf("on the link %v, %s: want %s; %s (%s)", link, f.Requirement, f.Acceptable, f.Seen, f.File)

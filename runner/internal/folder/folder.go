@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // The files that commands write at the top of a folder.
@@ -50,7 +50,7 @@ func (f *Folder) Clear() error {
 	}
 	defer root.Close()
 	ours := written(f.Dir)
-	keepsReport := f.isInput(reports.JSONFile)
+	keepsReport := f.isInput(results.JSONFile)
 	f.FollowsUp = slices.ContainsFunc(ours, f.isInput)
 	var kept []string
 	var errs []error
@@ -84,7 +84,7 @@ func (f *Folder) Claim(names ...string) error {
 		file := filepath.Join(f.Dir, name)
 		switch info, err := os.Stat(file); {
 		case err != nil || info.Size() == 0:
-		case f.isInput(name) && (name != reports.JSONFile || !slices.Contains(ours, name)):
+		case f.isInput(name) && (name != results.JSONFile || !slices.Contains(ours, name)):
 			return fmt.Errorf("%s is read by this command and would be overwritten; choose another folder with --out", file)
 		case !slices.Contains(ours, name):
 			return fmt.Errorf("%s was not written by mqdrill and would be overwritten; move it, or choose another folder with --out", file)
@@ -112,7 +112,7 @@ func Write(dir, name string, write func(io.Writer) error) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 		return "", err
 	}
-	if err := reports.WriteFile(file, write); err != nil {
+	if err := results.WriteFile(file, write); err != nil {
 		return "", err
 	}
 	record(dir, name)

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // ledgerFile lists the files that we wrote into a folder, as sha256sum does. It grows with each, so it outlasts a killed run.
@@ -114,7 +114,7 @@ func written(dir string) []string {
 			ours[name] = true
 		}
 	}
-	for _, name := range links(dir, ours[reports.JSONFile]) {
+	for _, name := range links(dir, ours[results.JSONFile]) {
 		if _, listed := sums[name]; !listed && linkedName.MatchString(name) && !slices.Contains(topFiles, name) && digest(dir, name) != "" {
 			ours[name] = true
 		}
@@ -127,7 +127,7 @@ func links(dir string, hasReport bool) (names []string) {
 	if !hasReport {
 		return nil
 	}
-	r, err := reports.Load(dir)
+	r, err := results.Load(dir)
 	if err != nil {
 		return nil
 	}

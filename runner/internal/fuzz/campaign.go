@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
@@ -34,7 +36,7 @@ const (
 // campaign fuzzes the suites of one address in turn.
 type campaign struct {
 	Options
-	report *reports.Report
+	report *results.Report
 	began  time.Time
 	cases  int
 	states map[string]bool
@@ -55,7 +57,7 @@ type front struct {
 }
 
 // Live fuzzes targets that have answered a hello, and fills in the report.
-func Live(ctx context.Context, o Options, targets []*specs.Target, report *reports.Report) {
+func Live(ctx context.Context, o Options, targets []*specs.Target, report *results.Report) {
 	c := &campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{Files: search.Files{Dir: o.Dir, Report: report}}}
 	if t := targets[0]; o.Parallel == 0 && t.Datagram() && !t.Loopback() {
 		c.Parallel = 1 // it may be a very small device
@@ -93,13 +95,13 @@ func Live(ctx context.Context, o Options, targets []*specs.Target, report *repor
 			confirming.Go(func() { c.confirm(ctx, f, s) })
 		}
 	}
-	report.Stats = reports.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
+	report.Stats = results.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
 	confirming.Wait()
 	c.found.finish()
 	c.tell()
 	for _, f := range fronts {
 		f.finishChores(ctx, c.Parallel, report)
-		report.Requirements = append(report.Requirements, f.cook.target.Suite.Requirements(f.verdicts)...)
+		report.Requirements = append(report.Requirements, evidence.Requirements(f.cook.target.Suite, f.verdicts)...)
 	}
 }
 

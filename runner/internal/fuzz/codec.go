@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
@@ -41,7 +43,7 @@ type codecFinding struct {
 }
 
 // Codec fuzzes a wire format. With a command, that is the user's decoder, which speaks the pipe protocol.
-func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Scheme, command string, report *reports.Report) error {
+func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Scheme, command string, report *results.Report) error {
 	c := &codecCampaign{
 		campaign: campaign{Options: o, report: report, began: time.Now(), states: map[string]bool{}, found: findings{Files: search.Files{Dir: o.Dir, Report: report}}},
 		Inputs:   NewInputs(suite, scheme), smallest: map[string]codecFinding{},
@@ -61,7 +63,7 @@ func Codec(ctx context.Context, o Options, suite *specs.Suite, scheme specs.Sche
 			told = time.Now()
 		}
 	}
-	report.Stats = reports.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
+	report.Stats = results.Stats{Cases: c.cases, Seconds: time.Since(c.began).Seconds()}
 	c.finish()
 	switch {
 	case err != nil || ctx.Err() != nil:
@@ -161,7 +163,7 @@ func (c *codecCampaign) finish() {
 		f := c.smallest[key]
 		r, _ := c.suite.Rule(f.rule)
 		level := cmp.Or(r.Level, reports.Must)
-		finding := reports.Finding{
+		finding := results.Finding{
 			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,
 			Acceptable: "a decoder accepts what is legal, rejects what is not, and survives both",
 		}
@@ -169,11 +171,11 @@ func (c *codecCampaign) finish() {
 			finding.Impact = reports.Leniency
 		}
 		if f.kind != crash || c.theirs != nil {
-			finding.Transcript = []reports.Line{specs.Line(c.scheme.Format, &netem.Event{Flow: &netem.Flow{ID: 1}, Kind: netem.Packet, From: f.From, Data: f.Packet})}
+			finding.Transcript = []results.Line{evidence.Line(c.scheme.Format, &netem.Event{Flow: &netem.Flow{ID: 1}, Kind: netem.Packet, From: f.From, Data: f.Packet})}
 		}
 		c.found.add(key, finding, ".txt", func(w io.Writer) error { _, err := fmt.Fprintln(w, f.Input); return err })
 	}
 	c.found.finish()
 	c.tell()
-	c.report.Requirements = c.suite.Requirements(nil)
+	c.report.Requirements = evidence.Requirements(c.suite, nil)
 }

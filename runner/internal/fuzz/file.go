@@ -12,6 +12,9 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -40,18 +43,18 @@ type File struct {
 	} `yaml:"cases"`
 }
 
-func writeFile(w io.Writer, t *specs.Target, finding reports.Finding, cases ...Case) error {
+func writeFile(w io.Writer, t *specs.Target, finding results.Finding, cases ...Case) error {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "# A finding of `mqdrill fuzz`. Play it with: mqdrill replay FILE URL\nformat: %d\nsuite: %s\nkind: %s\n", fileFormat, t.Suite.Name, finding.Kind)
 	if finding.Requirement != "" {
 		fmt.Fprintf(&b, "requirement: %s\n", finding.Requirement)
 	}
-	fmt.Fprintf(&b, "seen: %+q\ncases:\n", reports.Printable(finding.Seen))
+	fmt.Fprintf(&b, "seen: %+q\ncases:\n", words.Printable(finding.Seen))
 	for _, c := range cases {
 		fmt.Fprintf(&b, "  - seed: %d\n    prefix: %s\n    steps:\n", c.Seed, c.Prefix)
 		for _, step := range c.Steps {
 			shown := t.Secrets.Redacted(t.Scheme.Format, &netem.Event{Kind: netem.Packet, From: codec.Client, Data: step.Data})
-			fmt.Fprintf(&b, "      # %s\n", reports.Printable(specs.Line(t.Scheme.Format, &shown).Text))
+			fmt.Fprintf(&b, "      # %s\n", words.Printable(evidence.Line(t.Scheme.Format, &shown).Text))
 			if step.Login {
 				b.WriteString("      - login: true  # made again from the credentials given to replay\n")
 			} else {
@@ -108,7 +111,7 @@ func (f *File) cases(k *cook) ([]Case, error) {
 }
 
 // Replay plays the file's cases against a target that has answered a hello, and reports what they draw.
-func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, report *reports.Report) error {
+func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, report *results.Report) error {
 	if t.Suite.Generator == nil {
 		return errors.New(t.Suite.Name + " cannot be fuzzed")
 	}
@@ -130,7 +133,7 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 			break
 		}
 		report.Stats.Cases++
-		flow := reports.Flow{Suite: t.Suite.Name, Server: t.Endpoint.Address, Transcript: res.transcript()}
+		flow := results.Flow{Suite: t.Suite.Name, Server: t.Endpoint.Address, Transcript: res.transcript()}
 		for _, e := range res.trace.Events {
 			if flow.Client = e.Flow.Client.String(); e.Kind == netem.Packet {
 				flow.Packets++
@@ -138,7 +141,7 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 		}
 		report.Flows = append(report.Flows, flow)
 		for _, v := range res.violations {
-			if !slices.ContainsFunc(report.Findings, func(f reports.Finding) bool { return f.Requirement == v.Requirement }) {
+			if !slices.ContainsFunc(report.Findings, func(f results.Finding) bool { return f.Requirement == v.Requirement }) {
 				finding := findingOf(t, v, res)
 				finding.Flow, fr.verdicts[v.Requirement] = i+1, v.Level.Broken()
 				report.Findings = append(report.Findings, finding)
@@ -151,10 +154,10 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 			break
 		}
 	}
-	if !slices.ContainsFunc(report.Findings, func(g reports.Finding) bool { return g.Requirement == f.Requirement }) {
+	if !slices.ContainsFunc(report.Findings, func(g results.Finding) bool { return g.Requirement == f.Requirement }) {
 		report.Notes = append(report.Notes, "the saved "+strings.TrimSpace(f.Kind+" "+f.Requirement)+" did not occur")
 	}
 	fr.finishChores(ctx, 1, report)
-	report.Requirements = t.Suite.Requirements(fr.verdicts)
+	report.Requirements = evidence.Requirements(t.Suite, fr.verdicts)
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -39,7 +39,7 @@ type findings struct {
 type entry struct {
 	seen, doubts int
 	open         bool // a rerun did not confirm it, so the next case that draws it is looked into
-	finding      *reports.Finding
+	finding      *results.Finding
 }
 
 func (f *findings) entry(key string) *entry {
@@ -72,7 +72,7 @@ func (f *findings) doubt(key string) {
 }
 
 // add keeps a finding, unless there is one of its kind, and saves the file that reproduces it.
-func (f *findings) add(key string, finding reports.Finding, extension string, save func(io.Writer) error) {
+func (f *findings) add(key string, finding results.Finding, extension string, save func(io.Writer) error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	e := f.entry(key)
@@ -104,7 +104,7 @@ func (f *findings) finish() {
 			f.Report.Findings = append(f.Report.Findings, *e.finding)
 		}
 	}
-	slices.SortFunc(f.Report.Findings, func(a, b reports.Finding) int {
+	slices.SortFunc(f.Report.Findings, func(a, b results.Finding) int {
 		return cmp.Or(cmp.Compare(a.Requirement, b.Requirement), cmp.Compare(a.Suite, b.Suite), cmp.Compare(a.File, b.File), cmp.Compare(a.Seen, b.Seen))
 	})
 	if len(f.entries) > maxFindings {
@@ -173,12 +173,12 @@ func (c *campaign) confirm(ctx context.Context, f *front, s suspicion) {
 	}
 }
 
-func findingOf(t *specs.Target, v specs.Violation, res *result) reports.Finding {
+func findingOf(t *specs.Target, v specs.Violation, res *result) results.Finding {
 	seen := v.Seen
 	if v.Unenforced {
 		seen = "did not enforce: " + seen
 	}
-	return reports.Finding{
+	return results.Finding{
 		Suite: t.Suite.Name, Requirement: v.Requirement, Level: v.Level, Impact: v.Impact, Side: codec.Server.String(), Frame: v.Frame, Kind: violation,
 		Acceptable: t.Secrets.Scrub(v.Acceptable), Seen: t.Secrets.Scrub(seen), Transcript: res.transcript(),
 	}

@@ -7,8 +7,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
@@ -17,7 +18,7 @@ import (
 
 // eachFormat runs a test for each suite, over a stream and over datagrams where it has both.
 func eachFormat(t *testing.T, test func(*testing.T, *specs.Suite, specs.Scheme)) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		for _, scheme := range suite.Schemes {
 			if !scheme.Secure && scheme.Transport != netem.WebSocket {
 				t.Run(suite.Name+"/"+scheme.Name, func(t *testing.T) {
@@ -29,7 +30,7 @@ func eachFormat(t *testing.T, test func(*testing.T, *specs.Suite, specs.Scheme))
 	}
 }
 
-func wantNoFindings(t *testing.T, r *reports.Report, cases int) {
+func wantNoFindings(t *testing.T, r *results.Report, cases int) {
 	t.Helper()
 	if len(r.Findings) > 0 || r.Stats.Cases != cases {
 		var text strings.Builder
@@ -40,8 +41,8 @@ func wantNoFindings(t *testing.T, r *reports.Report, cases int) {
 
 func TestTheReferencesGiveNoFinding(t *testing.T) {
 	eachFormat(t, func(t *testing.T, suite *specs.Suite, scheme specs.Scheme) {
-		target := specs.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server, Traits: specs.Traits{}.Over(scheme.Name)})
-		var r reports.Report
+		target := protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server, Traits: specs.Traits{}.Over(scheme.Name)})
+		var r results.Report
 		fuzz.Live(t.Context(), fuzz.Options{Options: search.Options{Cases: 2000, Seed: 1, Parallel: 4}}, []*specs.Target{target}, &r)
 		wantNoFindings(t, &r, 2000)
 	})
@@ -49,8 +50,8 @@ func TestTheReferencesGiveNoFinding(t *testing.T) {
 
 func TestOurCodecsGiveNoFinding(t *testing.T) {
 	// The formats run one by one, as the bound on memory counts the whole process.
-	for _, suite := range specs.Suites() {
-		var r reports.Report
+	for _, suite := range protocols.Table() {
+		var r results.Report
 		if err := fuzz.Codec(t.Context(), fuzz.Options{Options: search.Options{Cases: 3000, Seed: 1}}, suite, suite.Schemes[0], "", &r); err != nil {
 			t.Fatal(err)
 		}
@@ -83,7 +84,7 @@ func TestADecoderMayRefuseWhatNoLegalConversationHolds(t *testing.T) {
 		{"mqttsn", "\x07\x0a\x00\x05\x00\x01a", true}, // a client's REGISTER with a topic id
 		{"mqttsn", "\x07\x0a\x00\x00\x00\x01a", false},
 	} {
-		suite, _ := specs.Lookup(c.suite)
+		suite, _ := protocols.Lookup(c.suite)
 		inputs, in := fuzz.NewInputs(suite, suite.Schemes[0]), fuzz.Input{From: codec.Client, Packet: []byte(c.packet)}
 		refused, _ := inputs.Disagreement(in, errors.New("no"))
 		if accepted, _ := inputs.Disagreement(in, nil); (refused == "") != c.mayRefuse || accepted != "" {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -36,7 +37,7 @@ type Inputs struct {
 func NewInputs(suite *specs.Suite, scheme specs.Scheme) *Inputs {
 	in := &Inputs{suite: suite, scheme: scheme, env: vectors.Env{
 		Prefix: "fuzz", Username: "user", Password: "word", Host: "localhost",
-		Datagram: scheme.Transport == netem.UDP, Fixtures: new(specs.Profile).Values(suite),
+		Datagram: scheme.Transport == netem.UDP, Fixtures: new(profiles.Profile).Values(suite),
 	}}
 	for _, v := range suite.Vectors.All() {
 		own, special := suite.Scheme(v.Scheme)

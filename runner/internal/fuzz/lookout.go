@@ -5,7 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
@@ -25,7 +28,7 @@ func newLookout(ctx context.Context, t *specs.Target) *lookout {
 	if t.Reference {
 		return nil
 	}
-	l := &lookout{watch: health.NewWatch(t.Servers()[0], specs.NewPrefix())}
+	l := &lookout{watch: health.NewWatch(protocols.Servers(t)[0], greet.NewPrefix())}
 	l.start(ctx)
 	return l
 }
@@ -56,8 +59,8 @@ func (f *front) health(ctx context.Context) *specs.Outcome {
 		return nil
 	}
 	hello := l.watch.Check(true)
-	if hello.Trouble == specs.Busy { // our own connections may not have been freed yet
-		hello = health.Reach(ctx, t, specs.NewPrefix(), time.Second)
+	if hello.Trouble == trouble.Busy { // our own connections may not have been freed yet
+		hello = health.Reach(ctx, t, greet.NewPrefix(), time.Second)
 	}
 	outage := l.outage.Load()
 	if hello.Err() == nil && outage != nil {
@@ -73,7 +76,7 @@ func (f *front) health(ctx context.Context) *specs.Outcome {
 	}
 	switch {
 	case outage != nil && (hello.Err() == nil || outage.Sign == health.Exited):
-		hello.Verdict, hello.Trouble, hello.Message = reports.Inconclusive, specs.Unreachable, outage.Seen
+		hello.Verdict, hello.Trouble, hello.Message = reports.Inconclusive, trouble.Unreachable, outage.Seen
 	case hello.Err() == nil:
 		return nil
 	default:
@@ -92,5 +95,5 @@ func (f *front) revive(ctx context.Context, wait time.Duration) error {
 	if health.Restartable(t) {
 		return health.Restart(ctx, t, shell.Kill)
 	}
-	return health.Reach(ctx, t, specs.NewPrefix(), max(wait, supervised)).Err()
+	return health.Reach(ctx, t, greet.NewPrefix(), max(wait, supervised)).Err()
 }

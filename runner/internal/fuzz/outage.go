@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -48,7 +51,7 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 	cases := suspects(batch, c.Parallel)
 	unconfirmed := func(why string) {
 		finding := outageOf(t, hello, nil)
-		finding.Seen += fmt.Sprintf("; the file holds the %s in flight, as %s", reports.Count(len(cases), "case"), why)
+		finding.Seen += fmt.Sprintf("; the file holds the %s in flight, as %s", words.Count(len(cases), "case"), why)
 		c.found.add(t.Suite.Name+" unconfirmed", finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, cases...) })
 	}
 	lost := func(err error) bool {
@@ -88,7 +91,7 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 		key := strings.Join(append(types, t.Suite.Name, finding.Kind, f.firstFault(small)), " ")
 		c.found.claim(key)
 		c.found.add(key, finding, ".yaml", func(w io.Writer) error { return writeFile(w, t, finding, small) })
-	case hello.Trouble == specs.Busy && c.Parallel > 1:
+	case hello.Trouble == trouble.Busy && c.Parallel > 1:
 		c.Parallel /= 2 // a limit is no finding
 	case ctx.Err() == nil && len(cases) > 0:
 		unconfirmed("none of them does it alone")
@@ -96,12 +99,12 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 	return !lost(gone)
 }
 
-func outageOf(t *specs.Target, hello *specs.Outcome, res *result) reports.Finding {
-	finding := reports.Finding{
+func outageOf(t *specs.Target, hello *specs.Outcome, res *result) results.Finding {
+	finding := results.Finding{
 		Suite: t.Suite.Name, Level: reports.Must, Side: codec.Server.String(), Kind: hang,
 		Acceptable: "the target goes on serving other clients", Seen: hello.Err().Error(),
 	}
-	if hello.Trouble == specs.Unreachable || hello.Dropped {
+	if hello.Trouble == trouble.Unreachable || hello.Dropped {
 		finding.Kind = crash
 	}
 	if res != nil {

@@ -9,6 +9,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -41,7 +45,7 @@ type result struct {
 	answered    int      // how many were of the probe's answer's type
 	why         error    // why the connection ended, if the target ended it
 	firstAnswer time.Duration
-	trace       netem.Trace
+	trace       traces.Trace
 
 	player *player
 	clock  netem.Clock
@@ -71,7 +75,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	t, format := p.target, p.target.Scheme.Format
 	loop, network := p.world(ctx, c)
 	defer loop.Close()
-	res := &result{player: p, clock: loop, trace: netem.Trace{Format: format, Secrets: t.Secrets}}
+	res := &result{player: p, clock: loop, trace: traces.Trace{Format: format, Secrets: t.Secrets}}
 	watch := specs.NewWatch(t.Suite, t.Values, func(v specs.Violation) { res.violations = append(res.violations, v) })
 	watch.Params, watch.Judges[codec.Client] = t.Params, false
 	watch.Slack = func() time.Duration { return t.Values.Duration(specs.Tolerance) + t.RTT + 2*loop.Lag() }
@@ -83,7 +87,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	var frames int
 	conn.Record(1, "", func(e *netem.Event) {
 		if frames++; frames > 2*maxReplies {
-			loop.Abort(netem.ErrFlood)
+			loop.Abort(memory.ErrFlood)
 			return
 		}
 		if e.Frame = frames; record {
@@ -179,11 +183,11 @@ func appendCodes(state []string, fields []codec.Field) []string {
 	return state
 }
 
-func (r *result) transcript() []reports.Line {
+func (r *result) transcript() []results.Line {
 	const limit = 60
 	breaks := map[int][]string{}
 	for _, v := range r.violations {
 		breaks[v.Frame] = append(breaks[v.Frame], v.Requirement)
 	}
-	return specs.Transcript(r.trace.Format, r.trace.Events, breaks, limit)
+	return evidence.Transcript(r.trace.Format, r.trace.Events, breaks, limit)
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
-	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -107,10 +108,10 @@ func (f *front) doChores(ctx context.Context, parallel int) int {
 }
 
 // finishChores does the last of them, and notes what may be left.
-func (f *front) finishChores(ctx context.Context, parallel int, report *reports.Report) {
+func (f *front) finishChores(ctx context.Context, parallel int, report *results.Report) {
 	f.undone += f.doChores(ctx, parallel)
 	if f.undone > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s may have left a session, a message or a resource on %s, which did not answer the clean-up; their names hold \"mqf\"",
-			reports.Count(f.undone, "case"), f.cook.target.URL))
+			words.Count(f.undone, "case"), f.cook.target.URL))
 	}
 }

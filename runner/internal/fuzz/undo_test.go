@@ -5,18 +5,19 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 func TestACampaignLeavesNoSessionAndNoRetainedMessage(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{"3.1.1", "5"} {
-		targets, err := specs.ParseURL("mqtt://127.0.0.1:0?version="+version, new(specs.Profile))
+		targets, err := protocols.ParseURL("mqtt://127.0.0.1:0?version="+version, new(profiles.Profile))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +39,7 @@ func TestACampaignLeavesNoSessionAndNoRetainedMessage(t *testing.T) {
 		target.Endpoint.Address = l.Addr().String()
 		go func() {
 			defer stop()
-			fuzz.Live(ctx, fuzz.Options{Options: search.Options{Cases: 5000, Seed: 1}}, targets, new(reports.Report))
+			fuzz.Live(ctx, fuzz.Options{Options: search.Options{Cases: 5000, Seed: 1}}, targets, new(results.Report))
 		}()
 		loop.Run(netem.Forever, nil)
 		l.Close()

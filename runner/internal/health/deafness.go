@@ -6,8 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // hearing follows the hellos that go to a datagram server twice in each beat. It has no connection to lose when it reboots.
@@ -21,12 +22,12 @@ type hearing struct {
 
 func (w *Watch) probe() {
 	w.hearing.waiting.Add(1)
-	hello := w.target.Hello(w.ctx, w.prefix, nil)
+	hello := greet.Hello(w.ctx, w.target, w.prefix, nil)
 	w.hearing.waiting.Add(-1)
 	switch {
-	case hello.Verdict == reports.Pass || hello.Trouble == specs.Busy:
+	case hello.Verdict == reports.Pass || hello.Trouble == trouble.Busy:
 		w.heard()
-	case hello.Trouble == specs.Unreachable, w.hearing.lost.Add(1) > 2:
+	case hello.Trouble == trouble.Unreachable, w.hearing.lost.Add(1) > 2:
 		w.judge(hello)
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -46,7 +48,7 @@ func (o *Outage) Recover(ctx context.Context, connections int, wait time.Duratio
 	began := time.Now()
 	brief, cancel := context.WithTimeout(ctx, 3*time.Second+8*t.RTT)
 	defer cancel()
-	hello := t.Hello(brief, w.prefix, nil)
+	hello := greet.Hello(brief, t, w.prefix, nil)
 	prompt := hello.Verdict == reports.Pass && time.Since(began) < time.Second+8*t.RTT
 	if hello.Verdict != reports.Pass {
 		hello = Reach(brief, t, w.prefix, w.beat())
@@ -84,7 +86,7 @@ func (o *Outage) takesAnother(ctx context.Context) error {
 	if o.Sign != Unanswered {
 		return nil
 	}
-	if hello := o.Target.Hello(ctx, o.watch.prefix, nil); hello.Verdict != reports.Pass && hello.Trouble != specs.Busy {
+	if hello := greet.Hello(ctx, o.Target, o.watch.prefix, nil); hello.Verdict != reports.Pass && hello.Trouble != trouble.Busy {
 		return fmt.Errorf("it answers a login only long after the one before (%w); set limits.connect_rate in a profile", hello.Err())
 	}
 	return nil
@@ -109,7 +111,7 @@ func (w *Watch) dropsIdle(ctx context.Context, age time.Duration) bool {
 	if age <= w.tested.idle {
 		return false
 	}
-	l, _ := w.target.Login(ctx, w.prefix)
+	l, _ := greet.LogIn(ctx, w.target, w.prefix)
 	if l == nil {
 		return false
 	}
@@ -135,7 +137,7 @@ func (w *Watch) evicts(ctx context.Context, connections int) bool {
 	defer func() { release(logins) }()
 	for len(logins) < connections {
 		brief, cancel := context.WithTimeout(ctx, 3*w.beat()) // a suite may have only so many logins
-		l, _ := w.target.Login(brief, w.prefix)
+		l, _ := greet.LogIn(brief, w.target, w.prefix)
 		cancel()
 		if l == nil {
 			break

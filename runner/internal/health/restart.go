@@ -9,14 +9,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
 // controlled returns what stops and starts each of the target's servers, or nil unless all of them have a way.
 func controlled(t *specs.Target, how shell.Disruption) (servers []*shell.Server) {
-	for _, part := range t.Servers() {
+	for _, part := range protocols.Servers(t) {
 		if !part.Server.Can(how) {
 			return nil
 		}
@@ -53,12 +56,12 @@ func Restart(ctx context.Context, t *specs.Target, how shell.Disruption) (err er
 	if err != nil {
 		return errors.New(t.Secrets.Scrub(err.Error()))
 	}
-	return Reach(ctx, t, specs.NewPrefix(), shell.HookTimeout).Err()
+	return Reach(ctx, t, greet.NewPrefix(), shell.HookTimeout).Err()
 }
 
 // Exit says how a process of ours that serves the target has ended by itself, or is "".
 func Exit(t *specs.Target) string {
-	for _, part := range t.Servers() {
+	for _, part := range protocols.Servers(t) {
 		if p := part.Server.Process(); p != nil && p.Status() != "" {
 			const longest = 500
 			exit := t.Secrets.Scrub(fmt.Sprintf("the server ended with %s: %s", p.Status(), cmp.Or(p.Output.LastWords(), "it printed nothing")))
@@ -72,12 +75,12 @@ func Exit(t *specs.Target) string {
 func Reach(ctx context.Context, t *specs.Target, prefix string, wait time.Duration) *specs.Outcome {
 	deadline := time.Now().Add(wait)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		o := t.Hello(ctx, prefix, nil)
-		if o.Verdict != reports.Inconclusive || o.Trouble == specs.Refused || ctx.Err() != nil || time.Now().After(deadline) {
+		o := greet.Hello(ctx, t, prefix, nil)
+		if o.Verdict != reports.Inconclusive || o.Trouble == trouble.Refused || ctx.Err() != nil || time.Now().After(deadline) {
 			return o
 		}
 		if exit := Exit(t); exit != "" {
-			o.Trouble, o.Message = specs.Unreachable, exit
+			o.Trouble, o.Message = trouble.Unreachable, exit
 			return o
 		}
 		select {

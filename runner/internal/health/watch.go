@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -37,7 +39,7 @@ type Watch struct {
 }
 
 type login struct {
-	*specs.Login
+	*greet.Login
 	since time.Time
 }
 
@@ -46,7 +48,7 @@ func NewWatch(t *specs.Target, prefix string) *Watch {
 	w := &Watch{target: t, prefix: prefix, cancel: func() {}}
 	w.renewal = 2 * w.beat()
 	// A small device may have room for only one DTLS session, which a probe would take from the spec.
-	w.probes = t.Datagram() && !t.OneClient() && (t.Loopback() || !t.Scheme.Secure)
+	w.probes = t.Datagram() && !greet.OneClient(t) && (t.Loopback() || !t.Scheme.Secure)
 	return w
 }
 
@@ -131,9 +133,9 @@ func (w *Watch) raise(sign Sign, seen string) {
 	}
 }
 
-func (w *Watch) logIn() (*specs.Login, *specs.Outcome) {
+func (w *Watch) logIn() (*greet.Login, *specs.Outcome) {
 	defer w.strain.time(w.beat() / 2)()
-	return w.target.Login(w.ctx, w.prefix)
+	return greet.LogIn(w.ctx, w.target, w.prefix)
 }
 
 func (w *Watch) logInTwice() {
@@ -144,7 +146,7 @@ func (w *Watch) logInTwice() {
 			continue
 		}
 		// The protocol has nothing to hold, or the server takes one connection at a time and leaves the next waiting.
-		if hello.Verdict == reports.Pass || len(w.logins) == 1 && hello.Trouble == specs.None && !w.target.Datagram() {
+		if hello.Verdict == reports.Pass || len(w.logins) == 1 && hello.Trouble == trouble.None && !w.target.Datagram() {
 			release(w.logins)
 			w.logins, w.renewal = nil, 0
 		}
@@ -198,7 +200,7 @@ func (w *Watch) inspect() {
 // Any alarm is raised before it returns.
 func (w *Watch) Check(hello bool) (o *specs.Outcome) {
 	if hello {
-		o = w.target.Hello(w.ctx, w.prefix, nil)
+		o = greet.Hello(w.ctx, w.target, w.prefix, nil)
 	}
 	if hello && w.target.Datagram() && o.Verdict == reports.Pass {
 		w.heard()
@@ -212,11 +214,11 @@ func (w *Watch) Check(hello bool) (o *specs.Outcome) {
 
 // judge raises the alarm over a hello that failed, unless the server was there to turn it away.
 func (w *Watch) judge(hello *specs.Outcome) {
-	if hello.Verdict == reports.Pass || hello.Trouble == specs.Busy {
+	if hello.Verdict == reports.Pass || hello.Trouble == trouble.Busy {
 		return
 	}
 	sign := Unanswered
-	if hello.Trouble == specs.Unreachable {
+	if hello.Trouble == trouble.Unreachable {
 		sign = Unreachable
 	}
 	if !w.target.Datagram() && sleep(w.ctx, w.beat()/10) { // a dying server may close its port before its connections

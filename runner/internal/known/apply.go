@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/glob"
 	"github.com/mqdrill/mqdrill/specs"
@@ -12,7 +14,7 @@ import (
 
 // Apply puts the list in place of any that the report was made under, and concludes the report.
 // It marks the failures that the list accepts, and notes its stale lines and what is no longer judged.
-func (l *List) Apply(r *reports.Report) {
+func (l *List) Apply(r *results.Report) {
 	r.Conclude() // a simulation's thresholds become its specs
 	m := l.meet(r)
 	r.Specs, r.Findings, r.Stale = m.specs, m.findings, nil
@@ -30,10 +32,10 @@ func (l *List) Apply(r *reports.Report) {
 // meeting is a list held against a report, which it leaves as it is.
 type meeting struct {
 	*List
-	report *reports.Report
+	report *results.Report
 	// specs and findings are the report's, with this list's reasons. No breach in passing is charged to the specs.
-	specs    []reports.Spec
-	findings []reports.Finding
+	specs    []results.Spec
+	findings []results.Finding
 	// partial is set if a filter or a shard may have left specs out, and leftOut holds those of this mqdrill that it did.
 	partial bool
 	leftOut map[string]*specs.Spec
@@ -46,7 +48,7 @@ type nearKey struct {
 	suite, side, requirement string
 }
 
-func (l *List) meet(r *reports.Report) *meeting {
+func (l *List) meet(r *results.Report) *meeting {
 	m := &meeting{
 		List: l, report: r, findings: slices.Clone(r.Findings), partial: r.Filtered || r.Shard.Count > 1,
 		leftOut: map[string]*specs.Spec{}, used: map[*pattern]bool{}, near: map[nearKey]bool{},
@@ -78,11 +80,11 @@ func (m *meeting) findLeftOut() {
 		}
 	}
 	side := sideOf(m.report)
-	for _, suite := range specs.AllSuites() {
+	for _, suite := range specs.Suites() {
 		if !m.partial && !slices.Contains(m.absent, suite) {
 			continue
 		}
-		for _, spec := range suite.AllSpecs() {
+		for _, spec := range protocols.AllSpecs(suite) {
 			if runs[spec.ID] < max(targets[suite.Name], 1) && (side == bothSides || side == spec.Side.String()) {
 				m.leftOut[spec.ID] = spec
 			}
@@ -114,7 +116,7 @@ func (k *line) names(suite string, f reports.Failure) bool {
 }
 
 // mark gives a spec and its failures the reasons for which they are accepted.
-func (m *meeting) mark(s reports.Spec) reports.Spec {
+func (m *meeting) mark(s results.Spec) results.Spec {
 	s.Failures, s.InPassing, s.Known = slices.Clone(s.Failures), slices.Clone(s.InPassing), ""
 	for _, failures := range [][]reports.Failure{s.Failures, s.InPassing} {
 		for i, f := range failures {
@@ -145,7 +147,7 @@ func (m *meeting) mark(s reports.Spec) reports.Spec {
 }
 
 // knownElsewhere accepts a breach in passing for the reason that is given for the specs which cite it, as those may not have run.
-func (m *meeting) knownElsewhere(s reports.Spec, f reports.Failure) string {
+func (m *meeting) knownElsewhere(s results.Spec, f reports.Failure) string {
 	for _, k := range m.lines {
 		if k.names(s.Suite, f) && slices.ContainsFunc(k.places, func(p *pattern) bool { return m.isNear(k, p, s, f.Requirement) }) {
 			return k.reason()
@@ -155,7 +157,7 @@ func (m *meeting) knownElsewhere(s reports.Spec, f reports.Failure) string {
 }
 
 // isNear reports whether a line's place is a spec to which a breach that s saw in passing would be charged.
-func (m *meeting) isNear(k *line, p *pattern, s reports.Spec, requirement string) bool {
+func (m *meeting) isNear(k *line, p *pattern, s results.Spec, requirement string) bool {
 	key := nearKey{p, s.Suite, s.Side, requirement}
 	near, settled := m.near[key]
 	if settled {
@@ -166,7 +168,7 @@ func (m *meeting) isNear(k *line, p *pattern, s reports.Spec, requirement string
 		near = near || spec.Suite.Name == s.Suite && spec.Side.String() == s.Side && p.match(id) &&
 			(named || slices.Contains(spec.Requirements(), requirement))
 	}
-	near = near || named && slices.ContainsFunc(m.report.Specs, func(o reports.Spec) bool {
+	near = near || named && slices.ContainsFunc(m.report.Specs, func(o results.Spec) bool {
 		return o.Suite == s.Suite && o.Side == s.Side && p.match(o.ID)
 	})
 	m.near[key] = near
@@ -178,11 +180,11 @@ func (m *meeting) stale(k *line, p *pattern) bool {
 	if k.flaky || m.used[p] {
 		return false
 	}
-	ran := func(matches func(reports.Spec) bool) bool {
-		return slices.ContainsFunc(m.specs, func(s reports.Spec) bool { return s.Verdict.Judged() && matches(s) })
+	ran := func(matches func(results.Spec) bool) bool {
+		return slices.ContainsFunc(m.specs, func(s results.Spec) bool { return s.Verdict.Judged() && matches(s) })
 	}
-	if ran(func(s reports.Spec) bool { return p.match(s.ID) }) {
-		exact := ran(func(s reports.Spec) bool { return s.ID == p.text })
+	if ran(func(s results.Spec) bool { return p.match(s.ID) }) {
+		exact := ran(func(s results.Spec) bool { return s.ID == p.text })
 		return !m.leavesOut(p.match) && (exact || !m.cutShort())
 	}
 	if k.requirements != nil || m.partial || m.cutShort() { // any spec may break a requirement
@@ -193,7 +195,7 @@ func (m *meeting) stale(k *line, p *pattern) bool {
 			return q.Verdict.Judged() && p.match.Requirement(q.Suite, q.ID)
 		})
 	}
-	return ran(func(s reports.Spec) bool {
+	return ran(func(s results.Spec) bool {
 		return slices.ContainsFunc(s.Requirements, func(id string) bool { return p.match.Requirement(s.Suite, id) })
 	})
 }

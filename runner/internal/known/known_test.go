@@ -10,6 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/examples/echo"
 	"github.com/mqdrill/mqdrill/runner/internal/known"
@@ -23,14 +26,14 @@ const (
 	split = "echo/say/split"
 )
 
-type change func(*reports.Report)
+type change func(*results.Report)
 
 // run returns the report of a sound server, after some changes.
-func run(changes ...change) *reports.Report {
-	r := &reports.Report{Command: "run", Targets: []reports.Target{{URL: "echo://a", Suite: "echo", Side: "server"}}}
-	r.Requirements = echo.Suite.Requirements(map[string]reports.Verdict{"ECHO-1-2": reports.Pass, "ECHO-2-1": reports.Pass, "ECHO-3-1": reports.Pass})
-	for _, s := range echo.Suite.Specs()[:4] {
-		r.Specs = append(r.Specs, reports.Spec{
+func run(changes ...change) *results.Report {
+	r := &results.Report{Command: "run", Targets: []results.Target{{URL: "echo://a", Suite: "echo", Side: "server"}}}
+	r.Requirements = evidence.Requirements(echo.Suite, map[string]reports.Verdict{"ECHO-1-2": reports.Pass, "ECHO-2-1": reports.Pass, "ECHO-3-1": reports.Pass})
+	for _, s := range protocols.Specs(echo.Suite)[:4] {
+		r.Specs = append(r.Specs, results.Spec{
 			ID: s.ID, Suite: "echo", Side: "server", Title: s.Title, Level: reports.Must, Verdict: reports.Pass, Requirements: s.Requirements(),
 		})
 	}
@@ -41,8 +44,8 @@ func run(changes ...change) *reports.Report {
 	return r
 }
 
-func each(ids []string, f func(*reports.Spec)) change {
-	return func(r *reports.Report) {
+func each(ids []string, f func(*results.Spec)) change {
+	return func(r *results.Report) {
 		for i := range r.Specs {
 			if slices.Contains(ids, r.Specs[i].ID) {
 				f(&r.Specs[i])
@@ -53,7 +56,7 @@ func each(ids []string, f func(*reports.Spec)) change {
 
 // breaks has specs see a breach, which is in passing for those that do not cite the requirement.
 func breaks(requirement string, impact reports.Impact, ids ...string) change {
-	return each(ids, func(s *reports.Spec) {
+	return each(ids, func(s *results.Spec) {
 		f := reports.Failure{Requirement: requirement, Level: reports.Must, Impact: impact, Acceptable: "good", Seen: string(impact)}
 		if requirement == "" || slices.Contains(s.Requirements, requirement) {
 			s.Verdict, s.Failures = reports.Fail, append(s.Failures, f)
@@ -65,24 +68,24 @@ func breaks(requirement string, impact reports.Impact, ids ...string) change {
 }
 
 func ends(v reports.Verdict, ids ...string) change {
-	return each(ids, func(s *reports.Spec) { s.Verdict, s.Message = v, "it lacks that" })
+	return each(ids, func(s *results.Spec) { s.Verdict, s.Message = v, "it lacks that" })
 }
 
 func without(ids ...string) change {
-	return func(r *reports.Report) {
-		r.Specs = slices.DeleteFunc(r.Specs, func(s reports.Spec) bool { return slices.Contains(ids, s.ID) })
+	return func(r *results.Report) {
+		r.Specs = slices.DeleteFunc(r.Specs, func(s results.Spec) bool { return slices.Contains(ids, s.ID) })
 	}
 }
 
 func skipping(ids ...string) change {
-	return func(r *reports.Report) {
+	return func(r *results.Report) {
 		without(ids...)(r)
 		r.Filtered = true
 	}
 }
 
-func crashes(r *reports.Report) {
-	r.Findings = append(r.Findings, reports.Finding{Suite: "echo", Level: reports.Must, Kind: "crash", Seen: "crash"})
+func crashes(r *results.Report) {
+	r.Findings = append(r.Findings, results.Finding{Suite: "echo", Level: reports.Must, Kind: "crash", Seen: "crash"})
 }
 
 func file(t *testing.T, text string) string {
@@ -94,7 +97,7 @@ func file(t *testing.T, text string) string {
 	return path
 }
 
-func apply(t *testing.T, list string, r *reports.Report) *reports.Report {
+func apply(t *testing.T, list string, r *results.Report) *results.Report {
 	t.Helper()
 	l, err := known.Load(file(t, list))
 	if err != nil {
@@ -105,7 +108,7 @@ func apply(t *testing.T, list string, r *reports.Report) *reports.Report {
 }
 
 // update returns a list after --write-known, which has to accept the same run and to stay as it is the next time.
-func update(t *testing.T, list string, r *reports.Report) string {
+func update(t *testing.T, list string, r *results.Report) string {
 	t.Helper()
 	path := file(t, list)
 	var texts [2]string
@@ -161,10 +164,10 @@ func TestAWrittenListAcceptsOnlyWhatItSaw(t *testing.T) {
 		"a spec is left out":                  {changes{repeats}, changes{repeats, skipping(split, long)}, 0},
 		"a feature is gone, under a filter":   {nil, changes{skipping(long), ends(reports.NA, split)}, 1},
 		"a new spec does not apply":           {changes{without(split)}, changes{ends(reports.NA, split)}, 0},
-		"a spec is retired":                   {changes{func(r *reports.Report) { r.Specs[3].ID = "echo/say/retired" }}, nil, 0},
-		"a version is no longer spoken":       {nil, changes{skipping(long), func(r *reports.Report) { r.Targets[0].Unspoken = "refused" }}, 1},
-		"one of two targets is no longer run": {changes{func(r *reports.Report) { r.Specs = append(r.Specs, r.Specs...) }}, nil, 1},
-		"the list is used for a device too":   {nil, changes{without(split), func(r *reports.Report) { r.Targets[0].Side = "client" }}, 0},
+		"a spec is retired":                   {changes{func(r *results.Report) { r.Specs[3].ID = "echo/say/retired" }}, nil, 0},
+		"a version is no longer spoken":       {nil, changes{skipping(long), func(r *results.Report) { r.Targets[0].Unspoken = "refused" }}, 1},
+		"one of two targets is no longer run": {changes{func(r *results.Report) { r.Specs = append(r.Specs, r.Specs...) }}, nil, 1},
+		"the list is used for a device too":   {nil, changes{without(split), func(r *results.Report) { r.Targets[0].Side = "client" }}, 0},
 	} {
 		list := update(t, "", run(c.then...))
 		r := apply(t, list, run(c.now...))
@@ -238,18 +241,18 @@ func TestListsOfTheFirstReleaseKeepTheirMeaning(t *testing.T) {
 func TestMergedShardsEqualTheUnsplitRun(t *testing.T) {
 	for _, bug := range []change{everywhere, uncited} {
 		for exit, list := range []string{update(t, "", run(bug)), ""} {
-			var shards []*reports.Report
+			var shards []*results.Report
 			for i := range 4 {
-				shard := apply(t, list, run(bug, func(r *reports.Report) {
-					r.Shard, r.Specs = reports.Shard{Index: i + 1, Count: 4}, r.Specs[i:i+1]
+				shard := apply(t, list, run(bug, func(r *results.Report) {
+					r.Shard, r.Specs = results.Shard{Index: i + 1, Count: 4}, r.Specs[i:i+1]
 				}))
 				if len(shard.Causes) > 0 && shard.ExitCode() != exit || len(shard.Stale)+len(shard.Unjudged) > 0 {
 					t.Errorf("shard %d exits %d under:\n%s", i+1, shard.ExitCode(), list)
 				}
 				shards = append(shards, shard)
 			}
-			merged, err := reports.Merge(shards, make([]string, 4))
-			if diff := cmp.Diff(apply(t, list, run(bug)), merged, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(reports.Report{}, "Format")); diff != "" {
+			merged, err := results.Merge(shards, make([]string, 4))
+			if diff := cmp.Diff(apply(t, list, run(bug)), merged, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(results.Report{}, "Format")); diff != "" {
 				t.Errorf("%v\n%s", err, diff)
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -29,7 +31,7 @@ const (
 	bothSides     = "reference"
 )
 
-func sideOf(r *reports.Report) string {
+func sideOf(r *results.Report) string {
 	if len(r.Targets) == 0 {
 		return bothSides
 	}
@@ -99,7 +101,7 @@ func (m *meeting) concerns(c record) bool {
 }
 
 func (m *meeting) tried(suite string) bool {
-	return slices.ContainsFunc(m.report.Targets, func(t reports.Target) bool { return t.Suite == suite })
+	return slices.ContainsFunc(m.report.Targets, func(t results.Target) bool { return t.Suite == suite })
 }
 
 // standing is how a spec fared against the report's targets.
@@ -154,8 +156,8 @@ func (m *meeting) lapse(id string, times int, standings map[string]standing) str
 
 // retired reports whether this mqdrill lacks a spec. Those of a span come from the profile, which is the user's doing.
 func retired(id string) bool {
-	suite, err := specs.LookupAny(suiteOf(id))
-	return err != nil || suite.Span == nil && !slices.ContainsFunc(suite.AllSpecs(), func(s *specs.Spec) bool { return s.ID == id })
+	suite, err := protocols.LookupAny(suiteOf(id))
+	return err != nil || suite.Span == nil && !slices.ContainsFunc(protocols.AllSpecs(suite), func(s *specs.Spec) bool { return s.ID == id })
 }
 
 // unjudged words what the records hold and this run did not judge, a line for each suite and reason.

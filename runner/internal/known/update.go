@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -71,7 +73,7 @@ func (l *List) plausible() bool {
 		for _, p := range k.places {
 			words = true
 			if k.flaky || k.impact != "" || slices.Contains([]string{"*", "sim", "bench", "crash", "hang", "difference"}, suiteOf(p.text)) ||
-				slices.ContainsFunc(specs.AllSuites(), p.touches) {
+				slices.ContainsFunc(specs.Suites(), p.touches) {
 				return true
 			}
 		}
@@ -86,14 +88,14 @@ func (p *pattern) touches(suite *specs.Suite) bool {
 
 // Update rewrites the list at path, or starts one, so that it accepts what fails the gate in a concluded report.
 // It takes out what is stale, and keeps the comments, the flaky lines and all that the report did not judge.
-func Update(path string, r *reports.Report) error {
+func Update(path string, r *results.Report) error {
 	file, l, err := open(path)
 	if err != nil {
 		return err
 	}
 	l.update(r)
 	before, missing := os.Stat(file)
-	err = reports.WriteFile(file, l.write)
+	err = results.WriteFile(file, l.write)
 	if err == nil && missing == nil {
 		err = os.Chmod(file, before.Mode().Perm())
 	}
@@ -102,11 +104,11 @@ func Update(path string, r *reports.Report) error {
 
 // bug is a cause with the specs and findings that show it.
 type bug struct {
-	reports.Cause
-	entries []reports.Spec
+	results.Cause
+	entries []results.Spec
 }
 
-func (l *List) update(r *reports.Report) {
+func (l *List) update(r *results.Report) {
 	var bugs []bug
 	entries := r.Entries()
 	for _, c := range r.FindCauses() {
@@ -154,7 +156,7 @@ func (l *List) narrow(k *line, id string, bugs []bug) {
 			if b.entries[e.Entry].ID != id || b.Impact == reports.Crash {
 				continue
 			}
-			narrowed := b.line([]reports.Evidence{e}, k.comment)
+			narrowed := b.line([]results.Evidence{e}, k.comment)
 			if !slices.ContainsFunc(l.lines, func(k *line) bool { return k.String() == narrowed.String() }) {
 				l.lines = append(l.lines, narrowed)
 			}
@@ -163,13 +165,13 @@ func (l *List) narrow(k *line, id string, bugs []bug) {
 }
 
 // addMissing adds a line for each cause that still fails the gate, and for each spec that is inconclusive.
-func (l *List) addMissing(r *reports.Report, bugs []bug) {
+func (l *List) addMissing(r *results.Report, bugs []bug) {
 	marked := *r
 	l.Apply(&marked)
 	entries := marked.Entries()
 	var added []*line
 	for _, c := range marked.Causes {
-		open := slices.DeleteFunc(slices.Clone(c.Evidence), func(e reports.Evidence) bool {
+		open := slices.DeleteFunc(slices.Clone(c.Evidence), func(e results.Evidence) bool {
 			return !slices.ContainsFunc(e.Failures, func(f reports.Failure) bool { return f.Known == "" && r.Gates(f) })
 		})
 		if len(open) == 0 {
@@ -198,7 +200,7 @@ func (l *List) addMissing(r *reports.Report, bugs []bug) {
 }
 
 // line accepts a cause in the places that some of its evidence names.
-func (b bug) line(evidence []reports.Evidence, comment string) *line {
+func (b bug) line(evidence []results.Evidence, comment string) *line {
 	var places, requirements []string
 	for _, e := range evidence {
 		s := b.entries[e.Entry]
@@ -244,7 +246,7 @@ func brief(message string) string {
 	if len(first) > most {
 		first = strings.ToValidUTF8(first[:most], "") + "…"
 	}
-	return reports.Printable(first)
+	return words.Printable(first)
 }
 
 func (l *List) trimEnd() {

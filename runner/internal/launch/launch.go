@@ -13,8 +13,12 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/health"
 	"github.com/mqdrill/mqdrill/specs"
@@ -25,7 +29,7 @@ const startTime = time.Minute
 
 // Prepare gives a profile its servers and their ports, so that the targets that are then parsed with it have them. It starts nothing.
 // line is that of --start, or "". URLs that were given take the place of the profile's nodes.
-func Prepare(profile *specs.Profile, line string, urls []string) (err error) {
+func Prepare(profile *profiles.Profile, line string, urls []string) (err error) {
 	if len(urls) > 0 {
 		profile.Nodes = nil
 	}
@@ -94,10 +98,10 @@ func bindable(address string) error {
 
 // With starts the targets' servers, does work once they answer, and ends them, whatever happens. It also undoes every disruption.
 // The report is told if a server does not come up, and if one dies unnoticed by work. With no servers, it only does work.
-func With(ctx context.Context, targets []*specs.Target, wait time.Duration, report *reports.Report, work func()) {
+func With(ctx context.Context, targets []*specs.Target, wait time.Duration, report *results.Report, work func()) {
 	var all, owners []*specs.Target // the owners are the first target of each server
 	for _, t := range targets {
-		for _, part := range t.Servers() {
+		for _, part := range protocols.Servers(t) {
 			if part.Server == nil {
 				continue
 			}
@@ -164,15 +168,15 @@ func await(ctx context.Context, versions []*specs.Target, wait time.Duration) er
 	last := errors.New("it never answered")
 	for turn := 0; ctx.Err() == nil; turn++ {
 		t := versions[turn%len(versions)]
-		hello := health.Reach(ctx, t, specs.NewPrefix(), time.Second)
+		hello := health.Reach(ctx, t, greet.NewPrefix(), time.Second)
 		switch exit := health.Exit(t); {
 		case exit != "" && t.Server.Process().Failed():
 			return errors.New(exit)
 		case exit != "":
 			return errors.New("the server's command ended at once; it must stay in the foreground, or we can neither watch nor end the server")
-		case hello.Verdict != reports.Inconclusive || hello.Trouble == specs.Refused:
+		case hello.Verdict != reports.Inconclusive || hello.Trouble == trouble.Refused:
 			return nil
-		case hello.Trouble != specs.Cancelled:
+		case hello.Trouble != trouble.Cancelled:
 			last = hello.Err()
 		}
 	}
@@ -180,12 +184,12 @@ func await(ctx context.Context, versions []*specs.Target, wait time.Duration) er
 }
 
 // reportDeath adds a finding if the server has ended by itself, and the report does not say so yet.
-func reportDeath(t *specs.Target, report *reports.Report) {
+func reportDeath(t *specs.Target, report *results.Report) {
 	exit := health.Exit(t)
-	told := slices.ContainsFunc(report.Findings, func(f reports.Finding) bool { return strings.Contains(f.Seen, exit) }) ||
+	told := slices.ContainsFunc(report.Findings, func(f results.Finding) bool { return strings.Contains(f.Seen, exit) }) ||
 		slices.ContainsFunc(report.Problems, func(p string) bool { return strings.Contains(p, exit) })
 	if exit != "" && !told {
-		report.Findings = append(report.Findings, reports.Finding{
+		report.Findings = append(report.Findings, results.Finding{
 			Suite: t.Suite.Name, Level: reports.Must, Side: codec.Server.String(), Kind: string(reports.Crash),
 			Acceptable: "the server keeps running", Seen: exit,
 		})

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -24,7 +25,7 @@ var colour = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 
 // WithOutput returns a spec's transcript with what our servers printed from its start until a time, masked.
 // If other specs ran beside it, that is only the lines that name its names or its connections.
-func WithOutput(transcript []reports.Line, o *specs.Outcome, alone bool, until time.Time) []reports.Line {
+func WithOutput(transcript []results.Line, o *specs.Outcome, alone bool, until time.Time) []results.Line {
 	t := o.Target
 	marks := []string{o.Prefix}
 	for _, e := range o.Trace.Events {
@@ -37,7 +38,7 @@ func WithOutput(transcript []reports.Line, o *specs.Outcome, alone bool, until t
 		return !own && !alone
 	}
 	var seen []*shell.Server
-	for i, part := range t.Servers() {
+	for i, part := range protocols.Servers(t) {
 		if part.Server == nil || slices.Contains(seen, part.Server) {
 			continue
 		}
@@ -52,14 +53,14 @@ func WithOutput(transcript []reports.Line, o *specs.Outcome, alone bool, until t
 		}
 		for _, p := range printed {
 			text := t.Secrets.Scrub(colour.ReplaceAllString(p.Text, ""))
-			transcript = append(transcript, reports.Line{
-				AtMS: float64(p.At.Sub(o.Epoch).Microseconds()) / 1000, Kind: reports.LineNote,
+			transcript = append(transcript, results.Line{
+				AtMS: float64(p.At.Sub(o.Epoch).Microseconds()) / 1000, Kind: results.LineNote,
 				Text: who + " printed: " + strings.ToValidUTF8(text[:min(len(text), lineLength)], ""),
 			})
 		}
 	}
 	if len(seen) > 0 {
-		slices.SortStableFunc(transcript, func(a, b reports.Line) int { return cmp.Compare(a.AtMS, b.AtMS) })
+		slices.SortStableFunc(transcript, func(a, b results.Line) int { return cmp.Compare(a.AtMS, b.AtMS) })
 	}
 	return transcript
 }

@@ -9,6 +9,10 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
@@ -22,8 +26,8 @@ const maxCapture = 256 << 20
 // judged on its own leg, so that a fault of ours is charged to neither.
 type court struct {
 	*Proxy
-	report  *reports.Report
-	secrets netem.Secrets
+	report  *results.Report
+	secrets traces.Secrets
 	benches []*bench // the client's leg, then the server's if that differs
 }
 
@@ -36,7 +40,7 @@ type bench struct {
 	captured int
 }
 
-func newCourt(p *Proxy, report *reports.Report) (*court, error) {
+func newCourt(p *Proxy, report *results.Report) (*court, error) {
 	near := p.Near[0]
 	c := &court{Proxy: p, report: report, secrets: slices.Concat(near.Secrets, p.Far[0].Secrets)}
 	names := []string{"proxy"}
@@ -65,8 +69,8 @@ func newCourt(p *Proxy, report *reports.Report) (*court, error) {
 	return c, nil
 }
 
-func (c *court) announce(f reports.Finding) {
-	fmt.Fprintln(c.Out, reports.Printable(fmt.Sprintf("%s: the %s broke %s: %s", f.Level.Broken(), f.Side, f.Requirement, f.Seen)))
+func (c *court) announce(f results.Finding) {
+	fmt.Fprintln(c.Out, words.Printable(fmt.Sprintf("%s: the %s broke %s: %s", f.Level.Broken(), f.Side, f.Requirement, f.Seen)))
 }
 
 func (c *court) problem(err error) {
@@ -103,7 +107,7 @@ func (c *court) hear(id int, legs [2]*netem.Conn, fits []*specs.Target) {
 					e.Frame = b.capture.Frames()
 				}
 				if logged {
-					fmt.Fprintln(c.Out, specs.Line(format, &shown))
+					fmt.Fprintln(c.Out, evidence.Line(format, &shown))
 				}
 			}
 			account.Observe(e)
@@ -130,10 +134,10 @@ func (c *court) close() (err error) {
 	r := c.report
 	for _, b := range c.benches {
 		err = errors.Join(err, b.capture.Close(), b.file.Close())
-		var part reports.Report
+		var part results.Report
 		for _, suite := range b.Fill(&part) {
-			if !slices.ContainsFunc(r.Targets, func(t reports.Target) bool { return t.Suite == suite.Name }) {
-				r.Targets = append(r.Targets, reports.Target{URL: c.Far[0].URL, Suite: suite.Name, Standard: suite.Standard})
+			if !slices.ContainsFunc(r.Targets, func(t results.Target) bool { return t.Suite == suite.Name }) {
+				r.Targets = append(r.Targets, results.Target{URL: c.Far[0].URL, Suite: suite.Name, Standard: suite.Standard})
 			}
 		}
 		for _, f := range part.Findings {

@@ -6,12 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
 // relieve acts when the proxy is over its budget. Reading less, which the loop then does, loses
 // nothing of a stream. But a packet is passed on only whole, so long unfinished ones have to be cut.
-func (p *Proxy) relieve(shortage netem.Shortage) {
+func (p *Proxy) relieve(shortage memory.Shortage) {
 	const long = 256 << 10
 	if !p.short {
 		p.short = true

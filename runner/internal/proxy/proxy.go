@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -43,7 +44,7 @@ type Proxy struct {
 }
 
 // Run relays until ctx ends, and then fills in the report, which is nil for a raw proxy.
-func (p *Proxy) Run(ctx context.Context, report *reports.Report) error {
+func (p *Proxy) Run(ctx context.Context, report *results.Report) error {
 	near, far := p.Near[0], p.Far[0]
 	if near.Datagram() != far.Datagram() {
 		return errors.New("one URL is of a stream and the other of datagrams")
@@ -104,7 +105,7 @@ func (p *Proxy) handshakesOf(party codec.Side) func(*netem.Handshake) {
 }
 
 func (p *Proxy) trouble(err error) {
-	fmt.Fprintln(p.Out, reports.Printable(err.Error()))
+	fmt.Fprintln(p.Out, words.Printable(err.Error()))
 	if p.court != nil {
 		p.court.problem(err)
 	}

@@ -9,8 +9,9 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
 )
 
@@ -20,7 +21,7 @@ type Options struct {
 	Time  time.Duration
 	Cases int
 	Seed  uint64
-	Shard reports.Shard
+	Shard results.Shard
 	// Dir is the report's folder, in which findings are saved. With "" they are not.
 	Dir string
 	// Status, if set, is told the figures a few times a second.
@@ -45,8 +46,8 @@ func (s Status) String() string {
 	if s.Latest != "" {
 		return fmt.Sprintf("%v: %s", s.Elapsed.Round(time.Second), s.Latest)
 	}
-	return fmt.Sprintf("%v: %s, %.0f a second, %s, %s", s.Elapsed.Round(time.Second), reports.Count(s.Cases, "case"),
-		float64(s.Cases)/max(s.Elapsed.Seconds(), 1e-3), reports.Count(s.States, "state"), reports.Count(s.Findings, "finding"))
+	return fmt.Sprintf("%v: %s, %.0f a second, %s, %s", s.Elapsed.Round(time.Second), words.Count(s.Cases, "case"),
+		float64(s.Cases)/max(s.Elapsed.Seconds(), 1e-3), words.Count(s.States, "state"), words.Count(s.Findings, "finding"))
 }
 
 // Share returns how many cases this shard runs, or 0 for no limit.
@@ -63,14 +64,14 @@ func (o *Options) Number(n int) int { return n*max(o.Shard.Count, 1) + max(o.Sha
 // Files saves the findings of one report.
 type Files struct {
 	Dir    string
-	Report *reports.Report
+	Report *results.Report
 	counts map[string]int
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
 
 // Save writes the file that reproduces a finding, and links the finding to it.
-func (f *Files) Save(finding *reports.Finding, extension string, write func(io.Writer) error) {
+func (f *Files) Save(finding *results.Finding, extension string, write func(io.Writer) error) {
 	if f.Dir == "" {
 		return
 	}

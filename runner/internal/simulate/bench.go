@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -36,8 +37,8 @@ const (
 )
 
 // Bench measures one QoS after another, and fills in the report. Publishers use the first URL, and subscribers the last.
-func Bench(ctx context.Context, load Workload, o Options, report *reports.Report) error {
-	o.Profile = cmp.Or(o.Profile, new(specs.Profile))
+func Bench(ctx context.Context, load Workload, o Options, report *results.Report) error {
+	o.Profile = cmp.Or(o.Profile, new(profiles.Profile))
 	all, err := o.targets()
 	if err != nil {
 		return err

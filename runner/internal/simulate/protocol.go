@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
 // protocolURL returns the built-in gateway's URL for a protocol, which is a suite's name or a URL scheme.
 func protocolURL(protocol string, port int) string {
-	if suite, err := specs.Lookup(protocol); err == nil && suite.Schemes[0].Name != protocol {
+	if suite, err := protocols.Lookup(protocol); err == nil && suite.Schemes[0].Name != protocol {
 		return fmt.Sprintf("%s://127.0.0.1:%d?version=%s", suite.Schemes[0].Name, port, suite.Version)
 	}
 	return fmt.Sprintf("%s://127.0.0.1:%d", protocol, port)
@@ -22,10 +24,10 @@ func protocolURL(protocol string, port int) string {
 // named returns the targets that a group's protocol stands for.
 func named(g Group, port int) ([]*specs.Target, error) {
 	protocol := strings.ToLower(strings.TrimSpace(string(cmp.Or(g.Protocol, "mqtt"))))
-	targets, err := specs.ParseURL(protocolURL(protocol, port), new(specs.Profile))
+	targets, err := protocols.ParseURL(protocolURL(protocol, port), new(profiles.Profile))
 	if err != nil || strings.ContainsAny(protocol, ":/") {
 		var known []string
-		for _, suite := range specs.Suites() {
+		for _, suite := range protocols.Table() {
 			if suite.Reference != nil && suite.Reference.NewDevice != nil {
 				known = append(known, suite.Schemes[0].Name, suite.Name)
 			}
@@ -60,7 +62,7 @@ func protocolOf(t *specs.Target) fleet.Protocol {
 // targets returns those of each URL.
 func (o *Options) targets() (all [][]*specs.Target, err error) {
 	for _, raw := range o.URLs {
-		targets, err := specs.ParseURL(raw, o.Profile)
+		targets, err := protocols.ParseURL(raw, o.Profile)
 		if err != nil {
 			return nil, err
 		}

@@ -11,10 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/internal/sim/fleet"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/specs"
@@ -24,7 +27,7 @@ import (
 type Options struct {
 	// URLs are the servers. With none, a scenario runs against the built-in gateway, in virtual time.
 	URLs    []string
-	Profile *specs.Profile
+	Profile *profiles.Profile
 	// Net, if set, is the link of every group.
 	Net  string
 	Seed uint64
@@ -33,7 +36,7 @@ type Options struct {
 	Memory int
 	// Defects are the built-in gateway's.
 	Defects []string
-	Shard   reports.Shard
+	Shard   results.Shard
 	// Announce, if set, is told of each stretch of real time before it starts.
 	Announce func(string)
 }
@@ -49,12 +52,12 @@ const (
 )
 
 // Run runs a scenario and fills in the report. Its error is for a scenario or options that cannot be used.
-func Run(ctx context.Context, s *Scenario, o Options, report *reports.Report) error {
+func Run(ctx context.Context, s *Scenario, o Options, report *results.Report) error {
 	p := new(planner)
 	if err := p.read(s, o.Net); err != nil {
 		return err
 	}
-	o.Profile = cmp.Or(o.Profile, new(specs.Profile))
+	o.Profile = cmp.Or(o.Profile, new(profiles.Profile))
 	if o.Shard.Count > 1 {
 		whole, _ := json.Marshal(s) // it holds nothing that JSON lacks
 		report.Shard = o.Shard
@@ -83,7 +86,7 @@ func (p *planner) simulation(name string, virtual bool) *simulation.Simulation {
 	return s
 }
 
-func (p *planner) runVirtual(ctx context.Context, s *Scenario, o Options, report *reports.Report) error {
+func (p *planner) runVirtual(ctx context.Context, s *Scenario, o Options, report *results.Report) error {
 	var urls []string
 	var chosen []*specs.Target
 	for i, g := range s.Groups {
@@ -99,11 +102,11 @@ func (p *planner) runVirtual(ctx context.Context, s *Scenario, o Options, report
 			t = chosen[j]
 		} else {
 			chosen, urls = append(chosen, t), append(urls, t.URL)
-			report.Targets = append(report.Targets, reports.Target{URL: specs.ReferenceURL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
+			report.Targets = append(report.Targets, results.Target{URL: protocols.ReferenceURL, Suite: t.Suite.Name, Standard: t.Suite.Standard})
 		}
 		p.plan.Groups[i].Protocol = protocolOf(t)
 	}
-	config, err := serve.FromURLs(urls, new(specs.Profile), true)
+	config, err := serve.FromURLs(urls, new(profiles.Profile), true)
 	if err != nil {
 		return err
 	}
@@ -126,7 +129,7 @@ func (p *planner) runVirtual(ctx context.Context, s *Scenario, o Options, report
 	return err
 }
 
-func (p *planner) runReal(ctx context.Context, s *Scenario, o Options, report *reports.Report) error {
+func (p *planner) runReal(ctx context.Context, s *Scenario, o Options, report *results.Report) error {
 	if len(o.Defects) > 0 {
 		return errors.New("--defect is for the built-in gateway, and does not go with a URL")
 	}
@@ -162,7 +165,7 @@ func (o *Options) announce(format string, args ...any) {
 
 // connect gives each group the usual version among its candidates that the server speaks. It checks
 // the plan first, so that a mistake in it shows with no server. If it fails with no error, the report says why.
-func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o Options, report *reports.Report) (ok bool, err error) {
+func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o Options, report *results.Report) (ok bool, err error) {
 	var devices int
 	var delay time.Duration
 	for i, targets := range candidates {
@@ -177,7 +180,7 @@ func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o O
 	p.plan.Seed, p.plan.Pace = o.Seed, max(first.Pacer.Interval(), realPace)
 	p.plan.Drain, p.plan.Patience = cmp.Or(p.plan.Drain, realDrain+10*delay), realPatience+10*delay
 	p.plan.Root = cmp.Or(o.Profile.Fixtures[specs.TopicPrefix.Key].Text, "mqdrill")
-	p.plan.Prefix = specs.NewPrefix()
+	p.plan.Prefix = greet.NewPrefix()
 	if _, err := fleet.New(nil, nil, p.plan); err != nil {
 		return false, err
 	}
@@ -211,9 +214,9 @@ func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o O
 }
 
 // runOnSockets runs the plan under names that no other run has.
-func (p *planner) runOnSockets(ctx context.Context, report *reports.Report) error {
+func (p *planner) runOnSockets(ctx context.Context, report *results.Report) error {
 	plan := p.plan
-	plan.Prefix = specs.NewPrefix()
+	plan.Prefix = greet.NewPrefix()
 	plan.Root = strings.TrimSuffix(plan.Root, "/") + "/" + plan.Prefix
 	loop := netem.NewReal(ctx)
 	defer loop.Close()
@@ -225,7 +228,7 @@ func (p *planner) runOnSockets(ctx context.Context, report *reports.Report) erro
 }
 
 // record adds a fleet's result to the report.
-func (p *planner) record(result *fleet.Result, report *reports.Report) {
+func (p *planner) record(result *fleet.Result, report *results.Report) {
 	s := report.Simulation
 	for i, g := range result.Groups {
 		s.Groups = append(s.Groups, simulation.Group{

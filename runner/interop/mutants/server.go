@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -116,9 +117,9 @@ func (s *server) marks() []byte {
 // targets returns the suites that the server speaks.
 func (s *server) targets(patience time.Duration) []*specs.Target {
 	timing := fmt.Sprintf("timing: {patience: %v, quiet: 400ms, %s}\n", patience, s.setup.timing)
-	profile, err := specs.ParseProfile(s.setup.profile + timing)
+	profile, err := protocols.ParseProfile(s.setup.profile + timing)
 	must(err)
-	targets, err := specs.ParseURL(s.fill(s.setup.url), profile)
+	targets, err := protocols.ParseURL(s.fill(s.setup.url), profile)
 	must(err)
 	return targets
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -64,10 +65,10 @@ func (p play) judged() bool {
 func (l *lab) greet(ctx context.Context, st *stage, mutant int) (g greeting) {
 	l.withServer(ctx, order{st.setup, mutant, mutant == original}, func(s *server) {
 		t := s.target(st.suite, patience, nil)
-		hello := t.Hello(ctx, specs.NewPrefix(), nil)
+		hello := t.Hello(ctx, greet.NewPrefix(), nil)
 		if g.err = hello.Err(); g.err == nil {
 			t.Remember(hello)
-			t.Learn(t.Probe(ctx, specs.NewPrefix()))
+			t.Learn(t.Probe(ctx, greet.NewPrefix()))
 		}
 		g.facts, g.crashed, g.marks = t.Facts, s.crashed(), s.marks()
 	})
@@ -81,12 +82,12 @@ func (l *lab) run(ctx context.Context, c *check, o order, facts map[string]strin
 	}
 	l.withServer(ctx, o, func(s *server) {
 		t := s.target(c.suite, wait, facts)
-		outcome := specs.Job{Spec: c.spec, Target: t, Seed: 1, Prefix: specs.NewPrefix()}.Run(ctx)
+		outcome := specs.Job{Spec: c.spec, Target: t, Seed: 1, Prefix: greet.NewPrefix()}.Run(ctx)
 		p = play{verdict: outcome.Verdict, message: outcome.Message, took: outcome.Duration, marks: s.marks()}
 		for _, f := range outcome.Failures {
 			p.faults = append(p.faults, fault{fmt.Sprint(f.Requirement, " ", f.Impact), f.InPassing})
 		}
-		hangs := p.verdict == reports.Inconclusive && wait >= patience && t.Hello(ctx, specs.NewPrefix(), nil).Err() != nil
+		hangs := p.verdict == reports.Inconclusive && wait >= patience && t.Hello(ctx, greet.NewPrefix(), nil).Err() != nil
 		if hangs || s.crashed() {
 			p.faults = append(p.faults, fault{what: "crash"})
 		}

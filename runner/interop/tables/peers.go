@@ -70,12 +70,12 @@ func peerName(kept string) string {
 	return list
 }
 
-func describe(kept string, r *reports.Report) run {
+func describe(kept string, r *results.Report) run {
 	list, _, _ := strings.Cut(kept, "+")
 	var suites, schemes []string
 	var side string
 	for _, t := range r.Targets {
-		if slices.ContainsFunc(r.Specs, func(s reports.Spec) bool { return s.Suite == t.Suite }) {
+		if slices.ContainsFunc(r.Specs, func(s results.Spec) bool { return s.Suite == t.Suite }) {
 			scheme, _, _ := strings.Cut(t.URL, "://")
 			suites, schemes = append(suites, "`"+t.Suite+"`"), append(schemes, scheme)
 			side = t.Side
@@ -89,7 +89,7 @@ func describe(kept string, r *reports.Report) run {
 	return run{peerName(kept), list, what + setUps[list[strings.LastIndex(list, "-")+1:]], scheme}
 }
 
-func count(r *reports.Report) result {
+func count(r *results.Report) result {
 	verdicts := map[reports.Verdict]int{}
 	for _, s := range r.Specs {
 		verdicts[s.Verdict]++
@@ -108,7 +108,7 @@ func results(dir string) (map[run]result, error) {
 		if !entry.IsDir() || strings.Contains(entry.Name(), "-serve+") { // a capture, or our own servers
 			continue
 		}
-		r, err := reports.Load(filepath.Join(dir, entry.Name()))
+		r, err := results.Load(filepath.Join(dir, entry.Name()))
 		if err != nil {
 			return nil, err
 		}

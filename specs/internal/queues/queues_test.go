@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -24,7 +25,7 @@ func job(t *testing.T, suite *specs.Suite, steps []string) specs.Job {
 		t.Fatal(err)
 	}
 	spec := &specs.Spec{Suite: suite, ID: suite.Name, Side: codec.Server, Body: func(s *specs.Session) { suite.Histories.Play(s, h) }}
-	return specs.Job{Spec: spec, Target: specs.ReferenceTarget(spec), Seed: 1}
+	return specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: 1}
 }
 
 func TestRandomHistoriesPassTheReference(t *testing.T) {

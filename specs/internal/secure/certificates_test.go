@@ -22,6 +22,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/certs"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -108,10 +109,10 @@ func TestDevicesAreJudgedByTheServersTheyAccept(t *testing.T) {
 }
 
 func TestEverySuiteHasTheSpecsOfItsSecureSchemes(t *testing.T) {
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		for _, scheme := range suite.Schemes {
 			var counts, want [2]int
-			for _, spec := range suite.AllSpecs() {
+			for _, spec := range protocols.AllSpecs(suite) {
 				if spec.Secure && slices.Contains(spec.Schemes, scheme.Name) {
 					counts[spec.Side]++
 				}

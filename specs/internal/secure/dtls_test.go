@@ -15,6 +15,8 @@ import (
 	"github.com/pion/dtls/v3"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -27,11 +29,11 @@ import (
 const key = "tls: {psk_identity: me, psk: sesame}\n"
 
 func target(t *testing.T, url, profile string) *specs.Target {
-	p, err := specs.ParseProfile(profile)
+	p, err := protocols.ParseProfile(profile)
 	if err != nil {
 		t.Fatal(err)
 	}
-	targets, err := specs.ParseURL(url, p)
+	targets, err := protocols.ParseURL(url, p)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +65,7 @@ func secureSpecs(t *specs.Target) []*specs.Spec {
 }
 
 func run(ctx context.Context, t *specs.Target, spec *specs.Spec) *specs.Outcome {
-	return specs.Job{Spec: spec, Target: t, Seed: 1, Prefix: specs.NewPrefix()}.Run(ctx)
+	return specs.Job{Spec: spec, Target: t, Seed: 1, Prefix: greet.NewPrefix()}.Run(ctx)
 }
 
 func TestOurListenersPass(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -26,7 +27,7 @@ func (s *state) String() string {
 		return "4.04"
 	}
 	name, _, _ := bytes.Cut(s.body, []byte(" "))
-	return fmt.Sprintf("%s (%s)", name, reports.Count(len(s.body), "byte"))
+	return fmt.Sprintf("%s (%s)", name, words.Count(len(s.body), "byte"))
 }
 
 // shownBy reports whether a response is this state, or a block of it in its place.
@@ -167,7 +168,7 @@ func (c *Checker) identify(cl *client, r *resource, m coap.Message, allowed []*s
 			id = InPlace
 		}
 		c.fail(id, reports.Corruption, fmt.Sprintf("%s as the state of %s", anyOf(allowed), r.name),
-			"%s got %s %s: %s", cl.flow.Label, reports.Count(len(m.Payload), "byte"), what, codec.Brief(m.Payload))
+			"%s got %s %s: %s", cl.flow.Label, words.Count(len(m.Payload), "byte"), what, codec.Brief(m.Payload))
 		return nil
 	}
 	if value, tagged := m.Options.Get(coap.ETag); tagged {
