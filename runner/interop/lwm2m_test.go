@@ -13,6 +13,8 @@ import (
 
 	format "github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
@@ -127,9 +129,9 @@ func TestLwM2MInWireshark(t *testing.T) {
 	t.Parallel()
 	tshark := need(t, "tshark")
 	var all strings.Builder // a pcapng file may hold several sections
-	for _, spec := range lwm2m.Suite.Specs() {
+	for _, spec := range protocols.Specs(lwm2m.Suite) {
 		if !strings.HasSuffix(spec.ID, "/coap/malformed") {
-			if err := spectest.Run(spec).WriteCapture(&all); err != nil {
+			if err := evidence.WriteCapture(spectest.Run(spec), &all); err != nil {
 				t.Fatal(err)
 			}
 		}

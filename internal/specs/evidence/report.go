@@ -87,8 +87,8 @@ func WriteCapture(o *specs.Outcome, w io.Writer) error {
 	}
 	capture := netem.NewCaptureWriter(w, o.Epoch, name, port)
 	capture.KeepWebSockets = o.Spec.Schemes != nil || slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return e.Text })
-	for i := range o.Trace.Events {
-		capture.Add(&o.Trace.Events[i])
+	for e := range o.Trace.WithHandshakes() {
+		capture.Add(e)
 	}
 	return capture.Close()
 }

@@ -29,7 +29,7 @@ func eachSuite(t *testing.T, measure func(t *testing.T, suite *specs.Suite, case
 		t.Skip("it takes minutes: see the Makefile")
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	for _, suite := range specs.Suites() {
+	for _, suite := range protocols.Table() {
 		if suite.Histories != nil {
 			t.Run(suite.Name, func(t *testing.T) { measure(t, suite, cases) })
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -128,6 +129,6 @@ func (s *server) targets(patience time.Duration) []*specs.Target {
 func (s *server) target(suite *specs.Suite, patience time.Duration, facts map[string]string) *specs.Target {
 	targets := s.targets(patience)
 	t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite == suite })]
-	t.Learn(&specs.Outcome{Facts: maps.Clone(facts)})
+	greet.Learn(t, &specs.Outcome{Facts: maps.Clone(facts)})
 	return t
 }

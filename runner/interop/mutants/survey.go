@@ -65,10 +65,10 @@ func (p play) judged() bool {
 func (l *lab) greet(ctx context.Context, st *stage, mutant int) (g greeting) {
 	l.withServer(ctx, order{st.setup, mutant, mutant == original}, func(s *server) {
 		t := s.target(st.suite, patience, nil)
-		hello := t.Hello(ctx, greet.NewPrefix(), nil)
+		hello := greet.Hello(ctx, t, greet.NewPrefix(), nil)
 		if g.err = hello.Err(); g.err == nil {
 			t.Remember(hello)
-			t.Learn(t.Probe(ctx, greet.NewPrefix()))
+			greet.Learn(t, greet.Probe(ctx, t, greet.NewPrefix()))
 		}
 		g.facts, g.crashed, g.marks = t.Facts, s.crashed(), s.marks()
 	})
@@ -87,7 +87,7 @@ func (l *lab) run(ctx context.Context, c *check, o order, facts map[string]strin
 		for _, f := range outcome.Failures {
 			p.faults = append(p.faults, fault{fmt.Sprint(f.Requirement, " ", f.Impact), f.InPassing})
 		}
-		hangs := p.verdict == reports.Inconclusive && wait >= patience && t.Hello(ctx, greet.NewPrefix(), nil).Err() != nil
+		hangs := p.verdict == reports.Inconclusive && wait >= patience && greet.Hello(ctx, t, greet.NewPrefix(), nil).Err() != nil
 		if hangs || s.crashed() {
 			p.faults = append(p.faults, fault{what: "crash"})
 		}

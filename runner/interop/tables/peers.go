@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -97,8 +98,8 @@ func count(r *results.Report) result {
 	return result{verdicts[reports.Pass], verdicts[reports.Fail], verdicts[reports.Warn], len(r.Specs)}
 }
 
-// results reads the kept reports. Of several runs of one kind, the one with the most specs stands for them.
-func results(dir string) (map[run]result, error) {
+// readResults reads the kept reports. Of several runs of one kind, the one with the most specs stands for them.
+func readResults(dir string) (map[run]result, error) {
 	kept, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -121,7 +122,7 @@ func results(dir string) (map[run]result, error) {
 }
 
 func peers(dir string) ([]byte, error) {
-	found, err := results(dir)
+	found, err := readResults(dir)
 	if err != nil {
 		return nil, err
 	}
