@@ -25,7 +25,7 @@ func newBench(t *testing.T, timing string) bench {
 	dir := t.TempDir()
 	device := file(t, "device.sh", `exec 3<>/dev/tcp/$MQDRILL_HOST/$MQDRILL_PORT; printf '\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01a' >&3; cat <&3`)
 	hook := strings.NewReplacer("DIR", dir, "DEVICE", device).Replace("echo $MQDRILL_ACTION >>DIR/resets; cp DIR/out/report.json DIR/so-far.json; bash DEVICE &")
-	return bench{t, dir, file(t, "profile.yaml", "timing: {"+timing+"}\nhooks:\n  reset: "+hook+"\n")}
+	return bench{t: t, dir: dir, profile: file(t, "profile.yaml", "timing: {"+timing+"}\nhooks:\n  reset: "+hook+"\n")}
 }
 
 func (b bench) run(url string, args ...string) ending {
@@ -61,11 +61,16 @@ func TestWithoutAnAdapterItsSpecsCostNoResetAndNoResult(t *testing.T) {
 func TestAnActionThatTheDeviceLacksIsWaitedForOnce(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "device_wait: 3s")
-	e := b.run(listenMQTT, "--only", "*/client/qos2/publishes", "--only", "*/client/order/pubrel", "--only", "*/client/connect/valid")
+	e := b.run(listenMQTT, "--only", "*/client/qos2/publishes", "--only", "*/client/order/pubrel", "--only", "*/client/qos2/lost-pub*", "--only", "*/client/connect/valid")
 	b.wantResets("connect connect publish_qos2")
-	if e.count(reports.Skip) != 2 || e.Specs[1].Message != e.Specs[2].Message {
-		t.Errorf("want two skips for one reason:\n%s", e.output)
+	if e.count(reports.Skip) != len(e.Specs)-1 {
+		t.Errorf("want skips:\n%s", e.output)
 	}
+}
+
+func TestAPlanCountsTheResets(t *testing.T) {
+	t.Parallel()
+	newBench(t, "device_start: 1m").run(listenMQTT, "--plan", "--only", "*/client/connect/valid").want(0, "in about 2m0s, with 2 resets of 1m0s")
 }
 
 func TestAPlanReachesNoDeviceAndWritesNothing(t *testing.T) {

@@ -91,7 +91,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		if a.listen != "" {
-			o.Save = gate.saveSoFar
+			o.Save, o.Keyboard = gate.saveSoFar, keyboard(cmd.InOrStdin())
 		}
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), runMemory)))
 		err = certify.Run(ctx, o, report)

@@ -19,6 +19,14 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
+// keyboard returns the input, unless it is a file or a pipe, whose lines are not meant for us, or the terminal of another job.
+func keyboard(in io.Reader) io.Reader {
+	if f, ok := in.(*os.File); ok && !(term.IsTerminal(int(f.Fd())) && inForeground(f)) {
+		return nil
+	}
+	return in
+}
+
 // useColor follows the NO_COLOR convention.
 func useColor(w io.Writer) bool { return isTerminal(w) && os.Getenv("NO_COLOR") == "" }
 

@@ -37,22 +37,29 @@ func (s *Session) insist(step func()) ending {
 	return end
 }
 
-func (s *Session) cleanUp() {
-	if !s.Target.Reference || len(s.deferred) > 0 {
-		limit := s.Values.Duration(Patience)
-		if s.ctx.Err() != nil {
-			limit = cleanUpTime
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), limit)
-		defer cancel()
-		defer context.AfterFunc(s.ctx, func() { time.AfterFunc(cleanUpTime, cancel) })()
-		s.ctx = ctx
-		s.loop.Revive(ctx)
+// bound gives the clean-up its own time, also when the spec was interrupted.
+func (s *Session) bound() (cancel func()) {
+	if s.Target.Reference && len(s.deferred) == 0 {
+		return func() {}
 	}
-	for _, c := range s.conns {
-		c.Impair(netem.Link{}, 0)
+	outer, limit := s.ctx, s.Values.Duration(Patience)
+	if outer.Err() != nil {
+		limit = cleanUpTime
 	}
-	for len(s.deferred) > 0 {
+	ctx, end := context.WithTimeout(context.WithoutCancel(outer), limit)
+	stop := context.AfterFunc(outer, func() { time.AfterFunc(cleanUpTime, end) })
+	s.ctx = ctx
+	s.loop.Revive(ctx)
+	return func() {
+		stop()
+		end()
+		s.ctx = outer
+	}
+}
+
+// undo runs what was deferred, all but the first few.
+func (s *Session) undo(left int) {
+	for len(s.deferred) > left {
 		f := s.deferred[len(s.deferred)-1]
 		s.deferred = s.deferred[:len(s.deferred)-1]
 		switch end := s.insist(f); end.verdict {
@@ -63,6 +70,14 @@ func (s *Session) cleanUp() {
 			s.out.CleanUpErr = errors.Join(s.out.CleanUpErr, errors.New(end.message))
 		}
 	}
+}
+
+func (s *Session) cleanUp() {
+	defer s.bound()()
+	for _, c := range s.conns {
+		c.Impair(netem.Link{}, 0)
+	}
+	s.undo(0)
 	if err := s.out.CleanUpErr; err != nil {
 		s.Note("the clean-up failed, so something may be left on the target: %v", err)
 	}

@@ -46,6 +46,11 @@ type device struct {
 	// startUp is how long a command took to connect, if that was longer than a spec waits.
 	startUp time.Duration
 	app     application
+	// booting is set from a start, at bootedAt, until a spec takes a connection.
+	booting  bool
+	bootedAt time.Duration
+	// handedOn is set while the login of the spec before waits for [Shared].
+	handedOn bool
 }
 
 // arrival holds a connection's packets until a spec takes it.
@@ -119,7 +124,20 @@ func (s *Session) Idle(what string, args ...any) {
 	} else if !s.Target.Physical() {
 		remedy = "set actions." + s.job.Spec.Action + " in a profile to a command that does"
 	}
-	s.Skip("the device never %s: %s", fmt.Sprintf(what, args...), remedy)
+	s.out.Course.Idle = fmt.Sprintf(what, args...)
+	s.Skip("the device never %s: %s", s.out.Course.Idle, remedy)
+}
+
+// waitForDevice is [Session.Wait] for long enough that a device may act by itself.
+func (s *Session) waitForDevice(d time.Duration, done func() bool) bool {
+	if s.run(s.Now(), done) {
+		return true
+	}
+	c := &s.out.Course
+	c.LongWaits++
+	c.Login = ""
+	c.WaitedOut = c.LongWaits == s.job.Rehearsal.MissedWait || !s.waitAsAsked(d, done)
+	return !c.WaitedOut
 }
 
 // Accept returns the device's next connection, or nil if none comes within d. The
@@ -147,6 +165,11 @@ func (s *Session) Accept(label string, d time.Duration, handler func(*netem.Conn
 	}
 	if !came() {
 		return nil
+	}
+	if dev.booting {
+		dev.booting = false
+		s.out.Course.Starts++
+		s.out.Course.Starting += s.Now() - dev.bootedAt
 	}
 	if early {
 		dev.waiting[0].conn.Aim(faults...)
@@ -197,7 +220,7 @@ func (t *Target) Lacks(spec *Spec) string {
 
 func (s *Session) startDevice() {
 	t, dev, action := s.Target, &s.device, s.Target.Suite.action(s.job.Spec.Action)
-	dev.started = true
+	dev.started, dev.booting, dev.bootedAt = true, true, s.Now()
 	if why := t.Lacks(s.job.Spec); why != "" {
 		s.Skip("%s", why)
 	}
@@ -226,7 +249,7 @@ func (s *Session) startDevice() {
 	case t.adapted(s.job.Spec):
 		dev.launch = func() { s.startAdapter(action, s.placeholders(l.Addr())) }
 	case t.Reference:
-		dev.launch = func() { s.reference.startClient(s, action.Name) }
+		dev.launch = func() { s.reference.startClient(s, cmp.Or(s.job.Rehearsal.Action, action.Name)) }
 	case command != "":
 		dev.launch = func() {
 			var err error
@@ -236,10 +259,14 @@ func (s *Session) startDevice() {
 			go s.noteExit(dev.process)
 		}
 	default:
-		if s.job.Announce != nil {
-			s.job.Announce(fmt.Sprintf("%s: waiting up to %v on %s for the device to %s", s.job.Spec.ID, s.Initiative(), l.Addr(), action.Help))
+		reset, next := t.Profile.Hooks.Reset, ""
+		if reset.Text == "" {
+			next = "restart the device if it does not come by itself; "
 		}
-		if reset := t.Profile.Hooks.Reset; reset.Text != "" {
+		if s.job.Announce != nil {
+			s.job.Announce(fmt.Sprintf("%s: %swaiting up to %v on %s for the device to %s", s.job.Spec.ID, next, s.Initiative(), l.Addr(), action.Help))
+		}
+		if reset.Text != "" {
 			s.resetDevice(reset, s.placeholders(l.Addr()))
 		}
 		return
@@ -356,24 +383,4 @@ func (s *Session) startedProperly(end ending) ending {
 		return end
 	}
 	return unsure
-}
-
-// noteInitiative records how the spec's first wait for the device went.
-func (s *Session) noteInitiative(did string, wait func() (missed bool)) {
-	c := &s.out.FirstWait
-	if c.Did != "" {
-		wait()
-		return
-	}
-	var after strings.Builder
-	for _, e := range s.Events() {
-		if e.Kind == netem.Packet && e.From == codec.Server {
-			fmt.Fprint(&after, e.Format(s.Target.Scheme.Format).Type(e.From, e.Data), len(e.Data), " ")
-		}
-	}
-	for _, conn := range s.conns {
-		fmt.Fprint(&after, conn.Faults())
-	}
-	c.Did, c.After = did, after.String()
-	c.Missed = wait()
 }

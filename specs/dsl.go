@@ -85,7 +85,14 @@ func (d *DSL[S]) ClientSpec(slug, title string, traits Traits, body func(S)) {
 }
 
 func (d *DSL[S]) wrap(body func(S)) func(*Session) {
-	return func(s *Session) { body(d.session(s)) }
+	return func(s *Session) {
+		words, kept := s.words.(S)
+		if !kept || !s.device.handedOn {
+			words = d.session(s)
+		}
+		s.words = words
+		body(words)
+	}
 }
 
 func (d *DSL[S]) add(spec Spec) {

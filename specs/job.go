@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -36,6 +37,8 @@ type Job struct {
 	Waits *Waits
 	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
 	Strained func() bool
+	// Seat, if set, is shared by the jobs at a physical device.
+	Seat *seat.Seat
 	// Restart, if set, restarts a real target for a spec, and returns when it answers again.
 	Restart func(context.Context) error
 
@@ -50,6 +53,8 @@ type Job struct {
 	Before func(*Session)
 	// Held, if set, keeps a hello waiting at [Session.Hold] until it returns.
 	Held func(s *Session, loop *netem.Loop, remembered func() bool)
+	// Rehearsal changes what the reference client does.
+	Rehearsal seat.Rehearsal
 }
 
 func base36(n uint64) string {
@@ -75,8 +80,15 @@ func (j Job) Run(ctx context.Context) *Outcome {
 		target.Remember(hello.Run(ctx))
 		j.Target = &target
 	}
-	s := j.newSession(ctx)
-	defer s.loop.Close()
+	if j.Seat != nil {
+		return j.takeSeat(ctx)
+	}
+	return j.newSession(ctx).play()
+}
+
+// play runs the session's spec and cleans up. It ends the session, unless the device stays logged in for the next spec.
+func (s *Session) play() *Outcome {
+	j := s.job
 	if !j.Target.Reference {
 		defer s.out.Trace.Share()()
 	}
@@ -102,18 +114,23 @@ func (j Job) Run(ctx context.Context) *Outcome {
 	if s.device.crash != "" && j.Spec.Cited != nil { // a hello leaves that to the specs
 		s.out.Crash("a client that stays alive, or exits by itself", s.device.crash)
 	}
-	if !s.fleeting() {
-		s.cleanUp()
+	if !s.stay() {
+		s.sitting = nil
+		if !s.fleeting() {
+			s.cleanUp()
+		}
+		s.loop.Close()
 	}
+	s.overrun.Stop()
 	return s.out
 }
 
 func (j Job) newSession(ctx context.Context) *Session {
 	t := j.Target
 	s := &Session{
-		Target: t, Values: t.Values, Rand: rand.New(rand.NewPCG(j.seed(), 0)), job: j, ctx: ctx,
+		Target: t, Values: t.Values, Rand: rand.New(rand.NewPCG(j.seed(), 0)),
 		prefix: j.Prefix + base36(digest(fmt.Sprint(j.Spec.ID, t.URL, j.Try))),
-		focus:  slices.Concat(j.Spec.Cited, j.Spec.Enforced), heard: map[*netem.Flow]bool{}, asked: map[*netem.Flow]time.Duration{},
+		heard:  map[*netem.Flow]bool{}, asked: map[*netem.Flow]time.Duration{},
 	}
 	if j.Prefix == "" {
 		s.prefix = "mqdrill0" + s.prefix
@@ -128,6 +145,17 @@ func (j Job) newSession(ctx context.Context) *Session {
 	if s.Clock = s.loop; !j.Spec.Clean {
 		s.link = j.Link
 	}
+	s.begin(ctx, j)
+	return s
+}
+
+// begin sets up what belongs to one spec.
+func (s *Session) begin(ctx context.Context, j Job) {
+	t := j.Target
+	s.job, s.ctx, s.focus, s.settled, s.frames = j, ctx, slices.Concat(j.Spec.Cited, j.Spec.Enforced), false, 0
+	if s.sitting != nil {
+		s.began = s.Now()
+	}
 	s.out = &Outcome{
 		Spec: j.Spec, Target: t, Prefix: s.prefix, Judged: map[string]reports.Verdict{}, Epoch: s.loop.Epoch(),
 		Trace: traces.Trace{Format: t.Scheme.Format, Secrets: t.Secrets, Learns: t.Side == codec.Client && !t.Reference, Subprotocols: t.Suite.Subprotocols}, Breaks: map[int][]string{},
@@ -141,8 +169,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 
 	// No spec needs this long. It ends one whose target keeps it busy for ever.
 	deadline := 4*j.Spec.Duration + 10*(s.Patience()+s.Initiative()) + 2*shell.HookTimeout
-	s.loop.After(deadline, func() { s.loop.Abort(fmt.Errorf("the spec was still running after %v", deadline)) })
-	return s
+	s.overrun = s.loop.After(deadline, func() { s.loop.Abort(fmt.Errorf("the spec was still running after %v", deadline)) })
 }
 
 // try runs part of a spec, and returns how it ended.
@@ -173,8 +200,15 @@ func (s *Session) checkFaults() {
 
 // settle ends the trace and gives the verdict.
 func (s *Session) settle(end ending) {
+	if !s.undisturbed() {
+		s.sitting = nil
+	}
 	closing := s.try(func() {
 		for _, c := range s.conns {
+			if s.sitting != nil { // the flow goes on, and ends only for this spec's monitor
+				s.watch.Observe(&netem.Event{Flow: c.Flow(), Kind: netem.Ended, At: s.Now()})
+				continue
+			}
 			s.out.Disturbed = s.out.Disturbed || c.Disturbed() && datagram(c)
 			c.StopRecording()
 		}
@@ -182,7 +216,7 @@ func (s *Session) settle(end ending) {
 	if closing.verdict == reports.Error {
 		end = closing
 	}
-	s.settled, s.out.Duration, s.out.Connections = true, s.Now(), len(s.conns)
+	s.settled, s.out.Duration, s.out.Connections = true, s.Now()-s.began, len(s.conns)
 	// Even a spec that resends waits in vain if the link loses every try.
 	tolerated := s.job.Spec.Tolerates && (end.verdict == reports.Pass || s.Now() < s.Values.Duration(Patience))
 	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !tolerated

@@ -171,13 +171,7 @@ func (m *Mailbox[P]) Expect(acceptable string, match func(P) bool) P {
 
 // GetOrSkip waits for something that a device does by itself, or never. did completes "the device never ...".
 func (m *Mailbox[P]) GetOrSkip(did string, match func(P) bool) P {
-	var p P
-	var instead string
-	m.s.noteInitiative(did, func() bool {
-		began := m.s.Now()
-		p, instead = m.next(m.s.Initiative(), match)
-		return instead != "" && m.s.Now()-began >= m.s.Initiative()
-	})
+	p, instead := m.next(m.s.Initiative(), match)
 	if instead != "" {
 		m.s.Idle("%s", did)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
+	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -54,12 +55,8 @@ type Outcome struct {
 	Uses     []*Setting
 	Needs    []string
 	Declined bool
-	// FirstWait is the first thing that the spec waited for a device to do by itself.
-	FirstWait struct {
-		Did    string
-		After  string // what we had sent before it, and the faults that were aimed
-		Missed bool   // the device stayed connected, and never did that
-	}
+	// Course is how it has gone with a device.
+	Course seat.Course
 }
 
 // Err returns why the outcome is no pass, or nil.

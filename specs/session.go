@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -53,6 +54,11 @@ type Session struct {
 	spread     spread
 	device     device
 	reference  referencePeer
+
+	sitting *sitting      // set while the device may stay logged in for the next spec
+	words   any           // the protocol's own session, which such a spec takes over
+	began   time.Duration // when the spec did, if it is not the sitting's first
+	overrun *netem.Timer
 }
 
 // maxLabel keeps a name within the 23 characters that every MQTT broker accepts.
@@ -102,6 +108,13 @@ func (s *Session) Sleep(d time.Duration) { s.run(s.Now()+d, nil) }
 // Wait runs until done reports true, or for d, and returns which. Time that
 // packets spend stalled in a bad link of ours is not held against the target.
 func (s *Session) Wait(d time.Duration, done func() bool) bool {
+	if s.Target.Side == codec.Client && done != nil && !s.settled && d >= s.Initiative() {
+		return s.waitForDevice(d, done)
+	}
+	return s.waitAsAsked(d, done)
+}
+
+func (s *Session) waitAsAsked(d time.Duration, done func() bool) bool {
 	switch {
 	case done == nil || d != s.Patience():
 		return s.wait(d, done)
@@ -156,7 +169,12 @@ func (s *Session) Await(done func() bool) bool { return s.Wait(s.Patience(), don
 // run does not ask done while the last packets of a client that has exited may be on their way.
 func (s *Session) run(deadline time.Duration, done func() bool) bool {
 	dev := &s.device
-	ok := s.loop.Run(deadline, func() bool { return done != nil && (dev.app.fault != "" || !dev.draining && done()) })
+	ok := s.loop.Run(deadline, func() bool {
+		return s.skippedByHand() || done != nil && (dev.app.fault != "" || !dev.draining && done())
+	})
+	if s.skippedByHand() {
+		s.Skip(seat.SkippedByHand)
+	}
 	if dev.app.fault != "" && !s.settled {
 		s.Inconclusive("%s", dev.app.fault)
 	}
@@ -200,6 +218,7 @@ func (s *Session) Plot(p reports.Plot) { s.out.Plots = append(s.out.Plots, p) }
 func (s *Session) Events() []netem.Event { return s.out.Trace.Events }
 
 func (s *Session) observe(e *netem.Event) {
+	s.sitting.record(e)
 	if s.settled {
 		return
 	}

@@ -66,6 +66,8 @@ var (
 	Tolerance  = Interval("tolerance", 100*time.Millisecond, "the error allowed in a measured time, besides the round trip")
 	Settle     = Interval("settle", 0, "how long a change on one node of a cluster may take to reach the others")
 	DeviceWait = Interval("device_wait", 2*time.Minute, "how long a device may take to act by itself; 10s by default for a command")
+	// DeviceStart is for estimates alone.
+	DeviceStart = Interval("device_start", 5*time.Second, "how long a device takes from the start of its reset until it connects, for --plan")
 )
 
 // KeepAliveGrace is for the suites whose servers supervise a client's keep-alive.
@@ -81,7 +83,7 @@ var (
 
 // AllSettings returns the suite's settings, with those of every suite.
 func (s *Suite) AllSettings() []*Setting {
-	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, Heavy}, s.Settings)
+	return slices.Concat([]*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, Heavy}, s.Settings)
 }
 
 // Values are settings by key, with their defaults.

@@ -1,10 +1,14 @@
 package coap
 
 import (
+	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // recipient is a target, of either side, that is ready for a message of ours.
@@ -16,12 +20,23 @@ type recipient struct {
 }
 
 func (s *session) recipient() recipient {
-	if s.judgesClient() {
+	if !s.judgesClient() {
+		return recipient{s.login("client").ping(), get(s.anyPath()), s.Now()}
+	}
+	login := func() recipient {
 		p, request := s.anyRequest()
 		p.acknowledge(request)
 		return recipient{p, plausible(request), s.Now()}
 	}
-	return recipient{s.login("client").ping(), get(s.anyPath()), s.Now()}
+	return specs.Shared(s.Session, "waiting for a response", login, func(r recipient) bool {
+		r.drain()
+		return !slices.ContainsFunc(s.Events(), s.isOurResponse) && !r.withhold
+	})
+}
+
+func (s *session) isOurResponse(e netem.Event) bool {
+	m, err := s.format.Parse(e.Data)
+	return e.From == codec.Server && err == nil && m.Code.IsResponse()
 }
 
 // bare returns the sound message, stamped, in a type of message and with no payload.

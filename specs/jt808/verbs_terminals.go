@@ -47,6 +47,15 @@ func (p *peer) firstMessage() message {
 
 // device returns the connection of a terminal that is authenticated.
 func (s *session) device() *peer {
+	return specs.Shared(s.Session, "authenticated", s.authenticatedDevice, func(p *peer) bool {
+		held := p.holds != nil // what it sent meanwhile is still being resent
+		p.TakeAll(func(m message) bool { return !isLogin(m) })
+		clear(p.accepted)
+		return !held && p.garbled == nil
+	})
+}
+
+func (s *session) authenticatedDevice() *peer {
 	const connections = 3 // some terminals hang up after they have registered
 	for range connections {
 		s.accept(nil)

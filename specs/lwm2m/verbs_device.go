@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // device is the client under test, as we, its server and Bootstrap-Server, know it.
@@ -49,6 +50,24 @@ func (s *session) accept(withhold lwm2m.Operation, faults ...*netem.Fault) *devi
 
 // device starts the client, and returns once it has registered.
 func (s *session) device() *device {
+	var fresh device
+	login := func() *device {
+		d := s.registeredDevice()
+		fresh = *d
+		return d
+	}
+	return specs.Shared(s.Session, "registered", login, func(d *device) bool {
+		again := slices.ContainsFunc(d.heard[len(fresh.heard):], func(q *request) bool { return q.Op != lwm2m.Update })
+		if again || d.Objects != fresh.Objects || d.location != fresh.location || d.peer != fresh.peer || d.peer.silent {
+			return false
+		}
+		d.withhold, d.format = noOperation, 0
+		d.drain()
+		return true
+	})
+}
+
+func (s *session) registeredDevice() *device {
 	d := s.accept(noOperation)
 	if d.requestOrSkip("registered", lwm2m.Register, lwm2m.BootstrapRequest).Op == lwm2m.BootstrapRequest {
 		s.Need(mayBootstrap)

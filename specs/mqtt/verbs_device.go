@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // unsolicited is a topic that no device has subscribed to, unless it takes everything.
@@ -33,12 +34,18 @@ func (s *Session) persistentDevice(opts ...Option) *Peer {
 
 // subscribedDevice is a device that has subscribed, and has shown that it acknowledges our messages and does not leave after the first.
 func (s *Session) subscribedDevice() *Peer {
-	d := s.device()
-	d.subscriptionOrSkip(mqtt.QoS1)
-	d.ping()
-	s.settle()
-	d.ping()
-	return d
+	login := func() *Peer {
+		d := s.device()
+		d.subscriptionOrSkip(mqtt.QoS1)
+		d.ping()
+		s.settle()
+		d.ping()
+		return d
+	}
+	return specs.Shared(s.Session, "subscribed", login, func(d *Peer) bool {
+		d.TakeAll(nil)
+		return !d.withholds && !d.silent && !d.left && len(d.client.Unacked) == 0
+	})
 }
 
 func (p *Peer) accept(did string, opts []Option) *Peer {

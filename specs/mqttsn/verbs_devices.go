@@ -90,7 +90,13 @@ func (p *peer) serve(m sn.Message) (leftOver bool) {
 }
 
 // device returns our gateway, once the device has connected.
-func (s *session) device() *peer { return s.accept(nil).connectedOrSkip() }
+func (s *session) device() *peer {
+	login := func() *peer { return s.accept(nil).connectedOrSkip() }
+	return specs.Shared(s.Session, "connected", login, func(p *peer) bool {
+		p.TakeAll(nil)
+		return p.holds == nil && p.gateway.Connected()
+	})
+}
 
 // connectedOrSkip waits until the device has connected, and has had time to read that.
 func (p *peer) connectedOrSkip() *peer {

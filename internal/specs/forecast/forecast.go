@@ -3,12 +3,15 @@ package forecast
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/seat"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -21,13 +24,10 @@ type Forecast struct {
 	// Needs are the keys of the profile that the spec uses.
 	Needs []string
 
-	first initiative
-}
-
-// initiative is the first thing that a spec waits for a device to do by itself.
-type initiative struct {
-	action, did string
-	after       string // what we have sent before it, and the faults that are aimed
+	// login names the shared login that the spec can start with.
+	login string
+	// faults and sent say how far the spec is from the plainest exchange: by the faults that it aims, and by the bytes that it sends.
+	faults, sent int
 }
 
 // Of rehearses a spec against the reference, in virtual time, with the target's settings.
@@ -38,7 +38,7 @@ func Of(ctx context.Context, t *specs.Target, spec *specs.Spec) (f Forecast) {
 	if why := t.Lacks(spec); why != "" {
 		return Forecast{Verdict: reports.Skip, Why: why}
 	}
-	if t.Suite.Span != nil || t.Reference {
+	if t.Suite.Span != nil || t.Reference && t.Side == codec.Server {
 		return f
 	}
 	if spec.Loads && !t.Loopback() && t.Values.Text(specs.Heavy) != "true" {
@@ -47,52 +47,42 @@ func Of(ctx context.Context, t *specs.Target, spec *specs.Spec) (f Forecast) {
 	if spec.Loads || spec.Generated { // they are many or long, and use no fixture
 		return f
 	}
-	reference := *protocols.ReferenceTarget(spec)
-	reference.Values = t.Values
 	var judged bool
-	o := specs.Job{Spec: spec, Target: &reference, Asserted: func(callsite.Location, bool) { judged = true }}.Run(ctx)
-	f.Needs, f.first = slices.Compact(slices.Sorted(slices.Values(o.Needs))), initiative{spec.Suite.Name + "/" + spec.Action, o.FirstWait.Did, o.FirstWait.After}
+	job := rehearse(t, spec, seat.Rehearsal{})
+	job.Asserted = func(callsite.Location, bool) { judged = true }
+	o := job.Run(ctx)
+	f.Needs, f.login = slices.Compact(slices.Sorted(slices.Values(o.Needs))), o.Course.Login
 	if t.Physical() && t.Profile.Hooks.Reset.Text != "" {
 		f.Needs = append(f.Needs, "hooks.reset")
 	}
 	if o.Declined && !judged {
 		f.Verdict, f.Why = o.Verdict, o.Message
 	}
+	for _, e := range o.Trace.Events {
+		if e.Kind == netem.Injected {
+			f.faults++
+		} else if e.From == codec.Server {
+			f.sent += len(e.Data)
+		}
+	}
 	return f
 }
 
-// Habits is what a physical device has been waited for in a run.
-type Habits struct {
-	mu     sync.Mutex
-	missed map[initiative]string // the spec that waited in vain
+// standIn returns the reference peer for a spec, with the target's settings and, if it is not secure, its scheme.
+func standIn(t *specs.Target, spec *specs.Spec) *specs.Target {
+	placed := *spec
+	if !t.Scheme.Secure {
+		placed.Schemes = []string{t.Scheme.Name}
+	}
+	reference := protocols.ReferenceTarget(&placed)
+	reference.Values = t.Values
+	return reference
 }
 
-// Run runs a job against a physical device, but ends it before it costs the device a reset if it could only be skipped.
-// A wait counts for another only if all that leads up to it is the same.
-func (h *Habits) Run(ctx context.Context, job specs.Job) *specs.Outcome {
-	f := Of(ctx, job.Target, job.Spec)
-	h.mu.Lock()
-	earlier := h.missed[f.first]
-	h.mu.Unlock()
-	job.Before = func(s *specs.Session) {
-		switch {
-		case f.Verdict == reports.NA:
-			s.NA("%s", f.Why)
-		case f.Verdict != "":
-			s.Skip("%s", f.Why)
-		case earlier != "":
-			s.Note("it was not run, as %s had waited for that in vain", earlier)
-			s.Idle("%s", f.first.did)
-		}
-	}
-	o := job.Run(ctx)
-	if o.FirstWait.Missed && o.FirstWait.Did == f.first.did {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.missed == nil {
-			h.missed = map[initiative]string{}
-		}
-		h.missed[f.first] = job.Spec.ID
-	}
-	return o
+// rehearse returns a job in which a wait for the device to act by itself is longer than any other, and so can be told from them.
+func rehearse(t *specs.Target, spec *specs.Spec, r seat.Rehearsal) specs.Job {
+	reference := standIn(t, spec)
+	reference.Values = maps.Clone(t.Values)
+	reference.Values[specs.DeviceWait.Key] = max(t.Values.Duration(specs.DeviceWait), 2*t.Values.Duration(specs.Patience)).String()
+	return specs.Job{Spec: spec, Target: reference, Rehearsal: r}
 }

@@ -33,6 +33,8 @@ type run struct {
 	// planned are all the tasks, and resumed those of them that have their result from an earlier run.
 	planned, resumed []*task
 	nextSave         time.Time
+
+	bench *bench // set if the target is a physical device
 }
 
 // Run runs the specs and fills in the report, which is complete as far as the
@@ -58,7 +60,9 @@ func Run(ctx context.Context, o Options, report *results.Report) error {
 
 func (r *run) certify(ctx context.Context) {
 	r.planned = slices.Clone(r.tasks)
+	hellos, greeted := len(r.needed()), time.Now()
 	r.greet(ctx)
+	startUp := time.Since(greeted) / time.Duration(max(hellos, 1))
 	r.setAside()
 	r.timeRoutes(ctx, r.needed())
 	if r.Shard.Count > 1 {
@@ -66,7 +70,9 @@ func (r *run) certify(ctx context.Context) {
 		r.tasks, r.report.Shard.Plan = deal(r.tasks, r.Shard)
 	}
 	width := r.widthWanted()
-	r.Progress.Start(len(r.tasks), r.expected(width))
+	r.bench = r.newBench(ctx, startUp)
+	r.Progress.Start(len(r.tasks), r.expected(r.tasks, width))
+	defer r.openBench()()
 	r.began = time.Now()
 	newScheduler(r, width).runAll(ctx)
 	r.gather()
@@ -157,13 +163,19 @@ func (r *run) overlaps() bool {
 }
 
 // expected estimates how long the run takes against a sound target.
-func (r *run) expected(width int) time.Duration {
+func (r *run) expected(tasks []*task, width int) time.Duration {
+	if r.bench != nil {
+		return r.bench.expected(tasks)
+	}
 	var longest, shared, alone time.Duration
-	for _, t := range r.tasks {
+	for _, t := range tasks {
 		if t.target.Reference || len(t.spec.Schemes) > 0 && !slices.Contains(t.spec.Schemes, t.target.Scheme.Name) {
 			continue
 		}
 		d := max(t.spec.Duration, t.target.Values.Duration(specs.Quiet)/2+10*t.target.RTT)
+		if t.target.Side == codec.Client && t.target.Profile.Timing[specs.DeviceStart.Key].Line > 0 {
+			d += t.target.Values.Duration(specs.DeviceStart)
+		}
 		if t.spec.Exclusive {
 			alone += d
 		} else {
@@ -193,6 +205,7 @@ func (r *run) commit(t *task, o *specs.Outcome) {
 	t.result, t.judged, t.unmet = &result, o.Judged, o.Unmet
 	if first {
 		r.Progress.Done(result)
+		r.tellTimeLeft()
 	}
 	r.save()
 }

@@ -5,6 +5,7 @@ package certify
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -48,6 +49,8 @@ type Options struct {
 	Save func(*results.Report) error
 	// Progress, if set, is told how the run goes.
 	Progress Progress
+	// Keyboard, if set, has what a person at a physical device types.
+	Keyboard io.Reader
 }
 
 // Progress follows a run. Only Announce may be called from several goroutines.

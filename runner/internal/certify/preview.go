@@ -15,7 +15,6 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/forecast"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // group is the specs of one target that need the same of it.
@@ -37,6 +36,10 @@ func Preview(ctx context.Context, o Options, report *results.Report, out io.Writ
 	if r.Shard.Count > 1 {
 		r.tasks, _ = deal(r.tasks, r.Shard)
 	}
+	r.bench = r.newBench(ctx, 0)
+	if r.bench != nil {
+		r.tasks = r.bench.order
+	}
 	var groups []*group
 	var running []*task
 	left := map[string]int{} // by verdict and reason
@@ -54,7 +57,7 @@ func Preview(ctx context.Context, o Options, report *results.Report, out io.Writ
 		groups[i].tasks, running = append(groups[i].tasks, t), append(running, t)
 	}
 	width := r.widthWanted()
-	timeOf := func(tasks []*task) time.Duration { return (&run{tasks: tasks}).expected(width).Round(time.Second) }
+	timeOf := func(tasks []*task) time.Duration { return r.expected(tasks, width).Round(time.Second) }
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SUITE\tSPECS\tTIME\tNEEDS\tACTION")
 	for _, g := range groups {
@@ -67,11 +70,11 @@ func Preview(ctx context.Context, o Options, report *results.Report, out io.Writ
 	if len(r.resumed) > 0 {
 		fmt.Fprintf(out, "%s would be kept from the earlier run\n", words.Count(len(r.resumed), "result"))
 	}
-	fmt.Fprintf(out, "%s would run, at most %d at once, in about %v", words.Count(len(running), "spec"), width, timeOf(running))
-	if slices.ContainsFunc(r.Targets, (*specs.Target).Physical) {
-		fmt.Fprint(out, ", and for each the time that the device takes to connect")
+	if r.bench != nil {
+		r.bench.preview(out, running)
+		return err
 	}
-	fmt.Fprintln(out, ".")
+	fmt.Fprintf(out, "%s would run, at most %d at once, in about %v.\n", words.Count(len(running), "spec"), width, timeOf(running))
 	return err
 }
 

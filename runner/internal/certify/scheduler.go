@@ -10,7 +10,6 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
-	"github.com/mqdrill/mqdrill/internal/specs/forecast"
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
@@ -34,7 +33,6 @@ type scheduler struct {
 	quiet time.Duration
 
 	waits   specs.Waits
-	habits  forecast.Habits
 	retries retries
 	crashes crashes
 }
@@ -62,6 +60,9 @@ func newScheduler(r *run, width int) *scheduler {
 		}
 	}
 	slices.SortStableFunc(s.queue, func(a, b *task) int { return cmp.Compare(b.spec.Duration, a.spec.Duration) })
+	if r.bench != nil {
+		s.queue = slices.Clone(r.bench.order)
+	}
 	return s
 }
 
@@ -313,7 +314,7 @@ func (r *round) try(a *attempt, job specs.Job, limit time.Duration) {
 		defer time.AfterFunc(limit, cancel).Stop()
 	}
 	if job.Target.Physical() {
-		a.outcome = r.habits.Run(ctx, job)
+		a.outcome = r.bench.Run(ctx, job)
 	} else {
 		a.outcome = job.Run(ctx)
 	}
