@@ -30,6 +30,7 @@ type device struct {
 	outdated      map[string]bool // the locations that it used before it registered with this spec
 	bootstrapping bool
 	format        lwm2m.MediaType
+	altered       bool // it has kept attributes that we tried to unset
 }
 
 // noOperation is one that no request has.
@@ -58,7 +59,7 @@ func (s *session) device() *device {
 	}
 	return specs.Shared(s.Session, "registered", login, func(d *device) bool {
 		again := slices.ContainsFunc(d.heard[len(fresh.heard):], func(q *request) bool { return q.Op != lwm2m.Update })
-		if again || d.Objects != fresh.Objects || d.location != fresh.location || d.peer != fresh.peer || d.peer.silent {
+		if again || d.altered || d.Objects != fresh.Objects || d.location != fresh.location || d.peer != fresh.peer || d.peer.silent {
 			return false
 		}
 		d.withhold, d.format = noOperation, 0

@@ -295,7 +295,10 @@ func (d *device) tryWriteAttributes(p lwm2m.Path, query string) reply {
 	}
 	r := d.do(lwm2m.WriteAttributes, p, coap.URIQuery.Each(arguments...)...)
 	if r.is(coap.Changed) {
-		d.s.Defer(func() { d.do(lwm2m.WriteAttributes, p, coap.URIQuery.Each(names...)...) })
+		d.s.Defer(func() {
+			unset := d.do(lwm2m.WriteAttributes, p, coap.URIQuery.Each(names...)...)
+			d.altered = d.altered || !unset.succeeded()
+		})
 	}
 	return r
 }
