@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -404,5 +405,22 @@ func TestPatienceGoesOnWhileTheServerIsStrained(t *testing.T) {
 			})
 			judge(t, "run", m.URL, "--only", "echo/lines/unknown-verb", "-p", file(t, "p", "timing: {patience: "+patience.String()+", quiet: 200ms}")).want(c.code)
 		})
+	}
+}
+
+func TestAnUnansweredGoodbyeIsNoDeafness(t *testing.T) {
+	t.Parallel()
+	url := serve(t, "mqttsn://127.0.0.1:0", "--defect", "silent-disconnect")
+	judge(t, "run", url, "--only", "mqttsn/retain/*", "-p", file(t, "p", "timing: {patience: 2s, quiet: 200ms}")).want(0)
+}
+
+func TestASecondTryDoesNotWaitOutTheSameStep(t *testing.T) {
+	t.Parallel()
+	var subscribes atomic.Int32
+	isSubscribe := func(packet []byte) bool { return packet[0] == 0x82 }
+	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(isSubscribe, func(*mock, *sim.Shim) { subscribes.Add(1) }))
+	e := judge(t, "run", m.URL, "--only", "*/will/on-second-connect", "-p", file(t, "p", "timing: {patience: 2s, quiet: 100ms}")).want(3)
+	if s := e.Specs[0]; subscribes.Load() != 2 || len(s.Attempts) != 0 || !strings.Contains(s.Message, "SUBACK") {
+		t.Errorf("after %d tries, want 2 and the result of the first:\n%s", subscribes.Load(), e.output)
 	}
 }

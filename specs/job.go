@@ -33,8 +33,10 @@ type Job struct {
 	// Announce, if set, tells the user what a physical device is expected to do.
 	Announce func(string)
 
-	// Waits, if set, is shared by the jobs of a run.
-	Waits *Waits
+	// StuckAt, if set, is that of an earlier try. This one is cancelled unless it gets past there promptly.
+	StuckAt int
+	// Answered, if set, is called at the target's first packet, and must not wait.
+	Answered func()
 	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
 	Strained func() bool
 	// Seat, if set, is shared by the jobs at a physical device.

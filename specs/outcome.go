@@ -31,8 +31,10 @@ type Outcome struct {
 	Epoch    time.Time
 	Trace    traces.Trace
 
-	// WaitedInVain is set if the spec ran out of patience.
-	WaitedInVain bool
+	// StuckAt is set if the spec ran out of patience: it is the number of that wait, among its long ones.
+	StuckAt int
+	// SlowestLogin is the longest that a server took for its first answer on a connection.
+	SlowestLogin time.Duration
 	// Prefix starts every name that the spec created.
 	Prefix string
 	// Connections counts those that the spec made or took.

@@ -45,10 +45,10 @@ type Session struct {
 	listeners  []netem.Listener
 	heard      map[*netem.Flow]bool
 	asked      map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
-	slowest    time.Duration                 // of the flows' first answers
 	foreign    func(*netem.Event) bool
 	checker    func(*netem.Event)
 	frames     int // how many events there have been
+	longWaits  int
 	abridged   bool
 	deferred   []func()
 	spread     spread
@@ -82,11 +82,13 @@ func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
 
 // Patience is how long a duty with no deadline may take. Only a failing target uses it up.
 func (s *Session) Patience() time.Duration {
-	if s.settled || s.job.Spec.Cited == nil {
+	if s.hasBriefPatience() {
 		return min(s.Values.Duration(Patience), briefPatience+(4*s.Target.RTT).Round(time.Second))
 	}
 	return s.Values.Duration(Patience)
 }
+
+func (s *Session) hasBriefPatience() bool { return s.settled || s.job.Spec.Cited == nil }
 
 // briefPatience is for a hello and for the clean-up, which must end promptly when the target hangs.
 const briefPatience = 8 * time.Second
@@ -94,7 +96,7 @@ const briefPatience = 8 * time.Second
 // Quiet is how long to listen to show that nothing comes. It grows when a server has been slow to answer this spec's logins.
 func (s *Session) Quiet() time.Duration {
 	const mostAdded = 8 * time.Second
-	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.slowest, mostAdded)) + 2*s.settleTime()
+	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.out.SlowestLogin, mostAdded)) + 2*s.settleTime()
 }
 
 // Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
@@ -115,22 +117,11 @@ func (s *Session) Wait(d time.Duration, done func() bool) bool {
 }
 
 func (s *Session) waitAsAsked(d time.Duration, done func() bool) bool {
-	switch {
-	case done == nil || d != s.Patience():
-		return s.wait(d, done)
-	case s.job.Waits != nil:
+	// A verb that waits in a loop asks for what is left of its patience.
+	if left := s.Patience() - d; done != nil && left >= 0 && left < s.Patience()/200 {
 		return s.waitPatiently(d, done)
 	}
-	return s.outwait(d, done)
-}
-
-// outwait waits for d, and then for as long as the server is strained, up to twice the patience. Late is not lost.
-func (s *Session) outwait(d time.Duration, done func() bool) bool {
-	came := s.wait(d, done)
-	for limit := s.Now() + 2*s.Patience(); !came && !s.settled && s.job.Strained != nil && s.job.Strained() && s.Now() < limit; {
-		came = s.wait(s.Quiet(), done)
-	}
-	return came
+	return s.wait(d, done)
 }
 
 func (s *Session) wait(d time.Duration, done func() bool) bool {
@@ -226,7 +217,10 @@ func (s *Session) observe(e *netem.Event) {
 		switch e.Kind {
 		case netem.Packet:
 			if at, ok := s.asked[e.Flow]; ok && !s.heard[e.Flow] {
-				s.slowest = max(s.slowest, e.At-at)
+				s.out.SlowestLogin = max(s.out.SlowestLogin, e.At-at)
+			}
+			if s.job.Answered != nil && len(s.heard) == 0 {
+				s.job.Answered()
 			}
 			s.heard[e.Flow] = true
 		case netem.Closed:

@@ -52,6 +52,8 @@ type Target struct {
 	Adapter string
 	// Pacer spaces out our connections. The targets of one URL share it.
 	Pacer *pacing.Pacer
+	// Waits, if set, is shared by the jobs of a run.
+	Waits *Waits
 
 	// Facts and RTT are what the suite's Hello learned.
 	Facts map[string]string

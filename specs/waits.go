@@ -8,10 +8,12 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
-// Waits remembers how the long waits of a run have ended, so that a step which the target never answers costs the run one
+// Waits remembers how the long waits for one target have ended, so that a step which the target never answers costs the run one
 // wait of patience. Once enough specs have waited out that step in vain, and none has ever got past it, the others stop early.
 type Waits struct {
 	mu    sync.Mutex
@@ -20,10 +22,9 @@ type Waits struct {
 
 // waitingStep is a line that waits, and what we had last sent when it began to.
 type waitingStep struct {
-	url   string
-	suite *Suite
 	where callsite.Location
 	after string
+	brief bool // it is a hello's, or the clean-up's
 }
 
 type waitRecord struct{ inVain, answered atomic.Int32 }
@@ -48,12 +49,15 @@ func (w *Waits) record(step waitingStep) *waitRecord {
 
 // waitPatiently is [Session.Wait] for the whole patience, unless the step has proved hopeless.
 func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
-	step := waitingStep{url: s.Target.URL, suite: s.Target.Suite, after: s.lastSent()}
+	if s.Target.Waits == nil {
+		return s.outwait(patience, done)
+	}
+	step := waitingStep{after: s.lastSent(), brief: s.hasBriefPatience()}
 	if frames := callsite.Author(callsite.Stack()); len(frames) > 0 {
 		step.where = frames[0]
 	}
-	record := s.job.Waits.record(step)
-	began, least := s.Now(), s.job.Spec.Duration+2*s.Quiet()
+	record := s.Target.Waits.record(step)
+	began, least := s.Now(), s.leastWait()
 	var came bool
 	cutShort := s.outwait(patience, func() bool {
 		came = done()
@@ -70,8 +74,42 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 		s.Note("the wait was ended after %v: %s had waited %v in vain at this step, and none has got past it",
 			(s.Now() - began).Round(shown), words.Count(int(record.inVain.Load()), "other spec"), patience.Round(shown))
 	}
-	s.out.WaitedInVain = s.out.WaitedInVain || !s.settled
+	s.noteStuck()
 	return false
+}
+
+// leastWait is how long a step is given that is not expected to succeed.
+func (s *Session) leastWait() time.Duration {
+	if s.settled {
+		return s.Quiet() / 2
+	}
+	return s.job.Spec.Duration + 2*s.Quiet()
+}
+
+// outwait is a long wait. It lasts for d, and then for as long as the server is strained, up to twice the patience. Late is not lost.
+func (s *Session) outwait(d time.Duration, done func() bool) bool {
+	s.longWaits++
+	again := s.longWaits == s.job.StuckAt && !s.settled
+	if again {
+		d = min(d, s.leastWait())
+	}
+	came := s.wait(d, done)
+	for limit := s.Now() + 2*s.Patience(); !came && !s.settled && s.job.Strained != nil && s.job.Strained() && s.Now() < limit; {
+		came = s.wait(s.Quiet(), done)
+	}
+	if !came && again {
+		s.end(reports.Inconclusive, trouble.Cancelled, "it was stuck where it had been before", nil)
+	}
+	if !came {
+		s.noteStuck()
+	}
+	return came
+}
+
+func (s *Session) noteStuck() {
+	if !s.settled {
+		s.out.StuckAt = s.longWaits
+	}
 }
 
 // lastSent returns the type of our latest packet.

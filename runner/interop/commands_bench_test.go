@@ -80,11 +80,7 @@ func BenchmarkCommands(b *testing.B) {
 			timeCommand(b, "check", "check", writeFile(b, "once.pcapng", "%s", sections))
 			timeCommand(b, "check-x10", "check", writeFile(b, "ten.pcapng", "%s", bytes.Repeat(sections, 10)))
 			timeCommand(b, "fuzz-codec", "fuzz", "--codec", suite.Name, "--seed", "1", "--time", "1s")
-			url := suite.Schemes[0].Name + "://127.0.0.1:0"
-			if suite.Version != "" {
-				url += "?version=" + suite.Version
-			}
-			timeCommand(b, "fuzz-live", "fuzz", serve(b, url)[0], "--seed", "1", "--time", "2s")
+			timeCommand(b, "fuzz-live", "fuzz", serve(b, anyPort(suite))[0], "--seed", "1", "--time", "2s")
 		})
 	}
 }

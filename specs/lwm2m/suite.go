@@ -133,11 +133,14 @@ func bootstrapServerSpec(slug, title string, traits specs.Traits, body func(*ses
 	serverSpec(slug, title, traits.When("role", "bootstrap"), body)
 }
 
-// serverSpec adds a spec of a server in either role. They run one at a time, as a server may know us by one name only.
+// oneEndpoint reports whether the server knows us by one name only, so that its specs have to take turns.
+func oneEndpoint(t *specs.Target) bool { return t.Values.Text(endpoint) != "" || t.Scheme.Secure }
+
+// serverSpec adds a spec of a server in either role.
 // Where a later version would leave only the draft to judge by, we speak 1.0 if the server lets us.
 func serverSpec(slug, title string, traits specs.Traits, body func(*session)) {
 	standIns := draftsOf(traits)
-	dsl.Spec(slug, title, traits.Also(standIns...).Holds(peers.EndpointKey), func(s *session) {
+	dsl.Spec(slug, title, traits.Also(standIns...).HoldsIf(peers.EndpointKey, oneEndpoint), func(s *session) {
 		s.speak(s.newest())
 		if standIns != nil && s.Fact(oldestKey) == "" && s.newest() > lwm2m.V10 {
 			s.speak(lwm2m.V10)

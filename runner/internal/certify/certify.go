@@ -233,7 +233,7 @@ func (r *run) gather() {
 		if t.result == nil {
 			o := &specs.Outcome{Spec: t.spec, Target: t.target, Verdict: reports.Skip, Message: "not run: the run ended early", Judged: map[string]reports.Verdict{}}
 			if t.earlier != nil {
-				o, t.earlier, t.history = t.earlier, nil, t.history[:len(t.history)-1]
+				o = t.unshelve()
 			}
 			r.Progress = silent{}
 			r.commit(t, o)

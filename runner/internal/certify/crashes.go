@@ -116,6 +116,10 @@ func (s *scheduler) search(ctx context.Context, r *round) (found bool) {
 		return s.convict(ctx, r)
 	}
 	half := len(r.suspects) / 2
+	// Those that had long been waiting would make every round as long.
+	if idle := slices.IndexFunc(r.suspects, s.wasIdle); idle > 0 {
+		half = idle
+	}
 	for _, group := range [][]attempt{r.suspects[:half], r.suspects[half:]} {
 		if found { // most are innocent, and need no round of their own
 			s.requeue(group)
@@ -174,7 +178,7 @@ func (s *scheduler) blame(r *round) {
 	a := r.suspects[0]
 	t := a.task
 	if t.earlier == a.outcome {
-		t.earlier, t.history = nil, t.history[:len(t.history)-1]
+		t.unshelve()
 	}
 	a.outcome.Crash(staysUp, r.outage.Seen)
 	t.crashed, t.failedInCompany, t.closedUnanswered, t.passedAlone = true, false, false, false
@@ -207,6 +211,16 @@ func (s *scheduler) reportCrashes() {
 			s.note("%s has no room for a client of ours beside the specs, so a quick restart may have gone unnoticed; --start sees every one", target.URL)
 		}
 	}
+}
+
+// wasIdle reports whether an attempt had sent nothing for a good while when it ended.
+func (s *scheduler) wasIdle(a attempt) bool {
+	for _, e := range slices.Backward(a.outcome.Trace.Events) {
+		if e.From == codec.Client && e.Flow != nil {
+			return a.outcome.Duration-e.At > 5*s.quiet
+		}
+	}
+	return false
 }
 
 // sentIllegal reports whether a spec sent a packet that is not well formed, which is what most crashes come of.

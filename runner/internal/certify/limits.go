@@ -52,7 +52,7 @@ func (p *pace) narrow(used int) {
 // observe widens the run again after enough attempts that were not turned away.
 func (p *pace) observe(a attempt) {
 	if a.health != nil {
-		p.slow = a.health.Duration > promptHello+8*a.task.target.RTT
+		p.slow = a.health.SlowestLogin > promptHello+8*a.task.target.RTT
 	}
 	if p.streak++; a.turnedAway() {
 		p.streak = 0

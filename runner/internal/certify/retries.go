@@ -57,7 +57,7 @@ func (s *scheduler) refill() bool {
 }
 
 // retryUndecided queues some inconclusive specs of each cause. Quick ones run alone.
-// Slow ones only wait, so one of each cause runs beside the others. If that helps, the rest follow at half the width.
+// Of slow ones, one of each cause runs beside the others, and only briefly where it was stuck. If that helps, the rest follow at half the width.
 func (s *scheduler) retryUndecided() {
 	planned, narrowed := map[*cause]time.Duration{}, false
 	for _, t := range s.tasks {
@@ -65,8 +65,8 @@ func (s *scheduler) retryUndecided() {
 		if a == nil {
 			continue
 		}
-		c, took := s.causeOf(a), a.outcome.Duration
-		switch slow := a.outcome.WaitedInVain || took >= established; {
+		c, took := s.causeOf(a), a.ended.Sub(a.began)
+		switch slow := a.outcome.StuckAt > 0 || took >= established; {
 		case c.cured && slow && !t.regrouped:
 			if t.regrouped = true; !narrowed {
 				s.narrow(len(s.tasks))
@@ -104,7 +104,7 @@ func (s *scheduler) noteResult(a attempt) {
 	switch c := t.cause; {
 	case c == nil:
 	case o.Verdict == reports.Inconclusive:
-		c.wasted, c.tried = c.wasted+o.Duration, t.spec.ID
+		c.wasted, c.tried = c.wasted+a.ended.Sub(a.began), t.spec.ID
 		if t.lastTry {
 			c.wasted += established
 		}

@@ -32,26 +32,30 @@ type scheduler struct {
 	// quiet is the longest timing.quiet of the real servers, or 0 if there is none.
 	quiet time.Duration
 
-	waits   specs.Waits
 	retries retries
 	crashes crashes
 }
 
 // attempt is a try of a task.
 type attempt struct {
-	task    *task
-	outcome *specs.Outcome
-	health  *specs.Outcome // the hello that followed, if the outcome needed one
-	width   int            // how many specs could run when it began
-	ended   time.Time
-	cut     bool // it was given only so long, and needed longer
-	counts  bool // it is to be the task's result
+	task         *task
+	outcome      *specs.Outcome
+	health       *specs.Outcome // the hello that followed, if the outcome needed one
+	width        int            // how many specs could run when it began
+	began, ended time.Time
+	cut          bool // it was given only so long, and needed longer
+	counts       bool // it is to be the task's result
 }
 
 func newScheduler(r *run, width int) *scheduler {
 	s := &scheduler{run: r, pace: newPace(width, r.overlaps()), queue: slices.Clone(r.tasks), watches: map[string]*health.Watch{}}
 	for _, t := range s.queue {
 		t.alone = t.spec.Exclusive && !t.target.Reference
+		for _, target := range slices.Concat(t.servers(), []*specs.Target{t.target}) {
+			if target.Waits == nil && !target.Reference {
+				target.Waits = new(specs.Waits)
+			}
+		}
 		for _, server := range t.servers() {
 			if s.watches[server.URL] == nil {
 				s.watches[server.URL] = health.NewWatch(server, r.prefix)
@@ -163,6 +167,9 @@ func (r *round) take(a attempt) {
 		r.shelve(a)
 	case t.recheck:
 		r.rechecked(a)
+	case a.cut && t.lastTry && t.earlier != nil:
+		a.outcome = t.unshelve()
+		a.counts = r.weigh(a)
 	case a.cut:
 		r.queue = append(r.queue, t)
 	default:
@@ -199,15 +206,18 @@ func (r *round) withdraw() (suspects []attempt) {
 			r.queue = slices.DeleteFunc(r.queue, func(u *task) bool { return u == t })
 		}
 	}
-	illegal, legal := []attempt{}, []attempt{}
+	var illegal, legal, idle []attempt
 	for _, a := range suspects {
-		if a.sentIllegal() {
+		switch {
+		case r.wasIdle(a):
+			idle = append(idle, a)
+		case a.sentIllegal():
 			illegal = append(illegal, a)
-		} else {
+		default:
 			legal = append(legal, a)
 		}
 	}
-	return append(illegal, legal...)
+	return slices.Concat(illegal, legal, idle)
 }
 
 func (r *round) startMore() {
@@ -255,8 +265,10 @@ func (r *round) start(t *task) {
 		job.Target = t.target.Nodes[0]
 	}
 	if !t.target.Reference {
-		job.Waits = &r.waits
 		job.Strained = r.strainOf(t)
+	}
+	if t.lastTry && t.earlier != nil && !t.recheck {
+		job.StuckAt = t.earlier.StuckAt
 	}
 	if t.clean {
 		job.Link = netem.Link{}
@@ -273,7 +285,7 @@ func (r *round) start(t *task) {
 	}
 	t.tries++
 	r.running[t] = time.Now()
-	a := attempt{task: t, width: r.width}
+	a := attempt{task: t, width: r.width, began: time.Now()}
 	limit, unwatched := t.limit, t.unwatched
 	t.limit = 0
 	go func() {
@@ -385,6 +397,13 @@ func (s *scheduler) shelve(a attempt) {
 		t.history = t.history[:kept-1]
 	}
 	t.earlier, t.history = o, append(t.history, results.Attempt{Verdict: r.Verdict, Message: r.Message, Transcript: r.Transcript})
+}
+
+// unshelve takes back the attempt that was shelved last.
+func (t *task) unshelve() *specs.Outcome {
+	o := t.earlier
+	t.earlier, t.history = nil, t.history[:len(t.history)-1]
+	return o
 }
 
 // retry withdraws an attempt, and queues its task again.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // hearing follows the hellos that go to a datagram server twice in each beat. It has no connection to lose when it reboots.
@@ -22,12 +21,17 @@ type hearing struct {
 
 func (w *Watch) probe() {
 	w.hearing.waiting.Add(1)
-	hello := greet.Hello(w.ctx, w.target, w.prefix, nil)
+	var answered bool
+	hello := greet.Knock(w.ctx, w.target, w.prefix, func() {
+		answered = true
+		w.hearing.waiting.Add(-1)
+		w.tasks.Go(w.heard)
+	})
+	if answered {
+		return
+	}
 	w.hearing.waiting.Add(-1)
-	switch {
-	case hello.Verdict == reports.Pass || hello.Trouble == trouble.Busy:
-		w.heard()
-	case hello.Trouble == trouble.Unreachable, w.hearing.lost.Add(1) > 2:
+	if hello.Trouble == trouble.Unreachable || hello.Trouble != trouble.Busy && w.hearing.lost.Add(1) > 2 {
 		w.judge(hello)
 	}
 }
