@@ -52,6 +52,10 @@ type Info struct {
 	// TextIn says that the latest bytes arrived in a WebSocket text frame.
 	// Setting TextOut sends text frames from then on.
 	TextIn, TextOut bool
+	// Group is the multicast group that the connection is in, if any. GroupIn says that the latest datagram
+	// was sent to it. While GroupOut is set, ours are.
+	Group             netip.AddrPort
+	GroupIn, GroupOut bool
 	// SplitIn says that the latest packet took several reads, and MergedIn that it shared one with an earlier packet.
 	SplitIn, MergedIn bool
 	// SplitOver is how long the reads of a split packet took, from the first to the last.
@@ -326,7 +330,7 @@ func (c *Conn) emerge(from codec.Side, data []byte) {
 	case !c.shut && !c.gone:
 		if c.tap != nil {
 			c.wroteAt, c.unanswered = c.loop.Now(), true
-			c.tap.Feed(Event{At: c.wroteAt, From: from, Data: data, Text: c.info.TextOut})
+			c.tap.Feed(Event{At: c.wroteAt, From: from, Data: data, Text: c.info.TextOut, ToGroup: c.info.GroupOut})
 		}
 		c.pipe.write(data)
 	}
@@ -337,7 +341,7 @@ func (c *Conn) arrive(data []byte, text bool) {
 	c.info.TextIn = text
 	if c.tap != nil {
 		c.timeAnswer()
-		c.tap.Feed(Event{At: c.loop.Now(), From: c.in.from, Data: data, Text: text})
+		c.tap.Feed(Event{At: c.loop.Now(), From: c.in.from, Data: data, Text: text, ToGroup: c.info.GroupIn})
 	}
 	if !c.deaf {
 		c.frame(data)

@@ -42,38 +42,53 @@ func bindUDP(e Endpoint) (*net.UDPConn, error) {
 type udpListener struct {
 	socket *net.UDPConn
 	peers  map[netip.AddrPort]*udpPeer
+	group  netip.AddrPort // if it is in one
+
+	loop     *Loop
+	endpoint Endpoint
+	format   codec.Format
+	accept   func(*Conn)
+}
+
+func (s Sockets) newUDPListener(socket *net.UDPConn, e Endpoint, format codec.Format, accept func(*Conn)) *udpListener {
+	return &udpListener{socket: socket, peers: map[netip.AddrPort]*udpPeer{}, loop: s.Loop, endpoint: e, format: format, accept: accept}
 }
 
 func (l *udpListener) Addr() netip.AddrPort { return addrOf(l.socket.LocalAddr()) }
 func (l *udpListener) Close()               { _ = l.socket.Close() }
 
+func (l *udpListener) arrive(from netip.AddrPort, data []byte, byGroup bool) {
+	p := l.peers[from]
+	if p == nil {
+		if len(l.peers) >= maxAddresses {
+			return
+		}
+		c := newConn(l.loop, codec.Server, l.endpoint, l.format)
+		c.info.Client, c.info.Server, c.info.Group = netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), l.Addr(), l.group
+		p = &udpPeer{listener: l, addr: from, conn: c, idle: l.loop.After(idleAddress, c.Close)}
+		l.peers[from], c.pipe, c.opened = p, p, true
+		l.accept(c)
+	} else {
+		p.idle.Reset(idleAddress)
+	}
+	p.conn.info.GroupIn = byGroup
+	p.conn.arrive(data, false)
+}
+
 func (s Sockets) listenUDP(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
+	if e.Group.Named() {
+		return s.listenInGroup(e, format, accept)
+	}
 	socket, err := bindUDP(e)
 	if err != nil {
 		return nil, err
 	}
-	l := &udpListener{socket: socket, peers: map[netip.AddrPort]*udpPeer{}}
-	arrive := func(from netip.AddrPort, data []byte) {
-		p := l.peers[from]
-		if p == nil {
-			if len(l.peers) >= maxAddresses {
-				return
-			}
-			c := newConn(s.Loop, codec.Server, e, format)
-			c.info.Client, c.info.Server = netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), l.Addr()
-			p = &udpPeer{listener: l, addr: from, conn: c, idle: s.Loop.After(idleAddress, c.Close)}
-			l.peers[from], c.pipe, c.opened = p, p, true
-			accept(c)
-		} else {
-			p.idle.Reset(idleAddress)
-		}
-		p.conn.arrive(data, false)
-	}
+	l := s.newUDPListener(socket, e, format, accept)
 	go func() {
 		buf := make([]byte, maxDatagram)
 		for {
 			n, from, err := l.socket.ReadFromUDPAddrPort(buf)
-			if errors.Is(err, net.ErrClosed) || err == nil && !s.Loop.Do(func() { arrive(from, buf[:n]) }) {
+			if errors.Is(err, net.ErrClosed) || err == nil && !s.Loop.Do(func() { l.arrive(from, buf[:n], false) }) {
 				return
 			}
 		}
@@ -89,7 +104,13 @@ type udpPeer struct {
 }
 
 // write ignores errors: a datagram that cannot be sent is a lost one.
-func (p *udpPeer) write(data []byte) { _, _ = p.listener.socket.WriteToUDPAddrPort(data, p.addr) }
+func (p *udpPeer) write(data []byte) {
+	to := p.addr
+	if p.conn.info.GroupOut {
+		to = p.listener.group
+	}
+	_, _ = p.listener.socket.WriteToUDPAddrPort(data, to)
+}
 
 func (p *udpPeer) close(bool) {
 	delete(p.listener.peers, p.addr)

@@ -45,6 +45,8 @@ type Event struct {
 	Note  string
 	Text  bool // the packet came in a WebSocket text frame
 	Reset bool
+	// ToGroup says that the datagram was sent to its flow's multicast group.
+	ToGroup bool
 	// Pieces are the sizes of the segments that a packet came in, all but the last.
 	Pieces []int
 }

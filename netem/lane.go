@@ -184,9 +184,13 @@ func (l *lane) schedule(at time.Duration, data []byte) {
 	if !l.conn.datagram() {
 		at = max(at, l.last)
 	}
+	byGroup := *l.byGroup()
 	l.later(at, func() {
 		l.queued -= len(data)
+		since := *l.byGroup()
+		*l.byGroup() = byGroup
 		l.conn.emerge(l.from, data)
+		*l.byGroup() = since
 	})
 }
 

@@ -150,7 +150,7 @@ func (l *Loop) carry(deadline time.Duration) bool {
 		l.parcels, l.carried = slices.Delete(l.parcels, 0, l.carried), 0
 	}
 	l.now = p.when
-	p.pipe.deliver(p.data, p.text)
+	p.arrive()
 	return true
 }
 

@@ -26,6 +26,9 @@ type Endpoint struct {
 	Secure    bool
 	Address   string // host:port
 
+	// Group, if it is named, is a multicast group that a plain UDP endpoint is in.
+	Group Group
+
 	Path         string   // of a WebSocket; a listener accepts any
 	Subprotocols []string // those that a client offers or a listener accepts
 	Origins      []string // other sites whose pages a listener lets in, or "*"

@@ -96,6 +96,9 @@ func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort)
 
 func (c *CaptureWriter) datagram(e *Event) {
 	src, dst := c.ends(e.Flow, e.From)
+	if e.ToGroup {
+		dst = netip.AddrPortFrom(e.Flow.Group.Addr(), cmp.Or(e.Flow.PlainPort, c.port))
+	}
 	udp := &layers.UDP{SrcPort: layers.UDPPort(src.Port()), DstPort: layers.UDPPort(dst.Port())}
 	c.write(e.At, src.Addr(), dst.Addr(), layers.IPProtocolUDP, udp, e.Data)
 }

@@ -30,6 +30,9 @@ type Sockets struct{ Loop *Loop }
 
 // Dial implements [Network].
 func (s Sockets) Dial(e Endpoint, format codec.Format) *Conn {
+	if e.Group.Named() {
+		return s.dialInGroup(e, format)
+	}
 	c := newConn(s.Loop, codec.Client, e, format)
 	c.info.Offered = e.Subprotocols
 	p := newSocket(c)

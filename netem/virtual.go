@@ -25,6 +25,7 @@ type Virtual struct {
 	listeners map[netip.AddrPort]*virtualListener
 	issued    uint32
 	spare     []byte
+	joined    []*Conn // the dialled connections that hear their groups
 }
 
 // NewVirtualNetwork returns an empty network.
@@ -52,6 +53,14 @@ type virtualListener struct {
 func (l *virtualListener) Addr() netip.AddrPort { return l.addr }
 func (l *virtualListener) Close()               { delete(l.network.listeners, l.addr) }
 
+// group is the address of the listener's group, if it is in one.
+func (l *virtualListener) group() netip.AddrPort {
+	if !l.endpoint.Group.Named() {
+		return netip.AddrPort{}
+	}
+	return l.endpoint.Group.At(l.addr.Port())
+}
+
 // Listen implements [Network].
 func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
 	addr, err := netip.ParseAddrPort(e.Address)
@@ -66,6 +75,9 @@ func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (L
 	}
 	l := &virtualListener{v, addr, e, format, accept}
 	v.listeners[addr] = l
+	if e.Group.Named() {
+		return groupListener{l, joinGroup(v.loop, e, format, addr, func(c *Conn) pipe { return &memoryPipe{network: v, near: c} })}, nil
+	}
 	return l, nil
 }
 
@@ -79,6 +91,12 @@ func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
 	c.pipe = p
 	c.info.Client, c.info.Offered = v.fresh(), e.Subprotocols
 	c.info.Server, _ = netip.ParseAddrPort(e.Address) // nobody listens on a bad address
+	if e.Group.Named() {
+		c.info.Group = e.Group.At(c.info.Server.Port())
+		if !e.Group.SendOnly {
+			v.joined = append(v.joined, c)
+		}
+	}
 	if c.datagram() && !e.Secure {
 		c.opened = true
 	} else {
@@ -116,7 +134,8 @@ func (p *memoryPipe) connect() bool {
 		}
 	}
 	far := newConn(c.loop, codec.Server, l.endpoint, l.format)
-	far.info, far.info.TextOut = c.info, false
+	far.info = c.info
+	far.info.TextOut, far.info.GroupOut, far.info.Group = false, false, l.group()
 	far.pipe = &memoryPipe{network: p.network, near: far, far: c}
 	p.far, c.opened, far.opened = far, true, true
 	l.accept(far)
@@ -147,12 +166,13 @@ type parcel struct {
 	pipe       *memoryPipe
 	data       []byte
 	text       bool
+	toGroup    bool
 }
 
 func (p *memoryPipe) write(data []byte) {
 	l := p.network.loop
 	l.timers.serial++
-	l.parcels = append(l.parcels, parcel{timerEntry{when: l.now + Latency, serial: l.timers.serial}, p, p.network.keep(data), p.near.info.TextOut})
+	l.parcels = append(l.parcels, parcel{timerEntry{when: l.now + Latency, serial: l.timers.serial}, p, p.network.keep(data), p.near.info.TextOut, p.near.info.GroupOut})
 }
 
 // keep copies bytes. Small packets share an allocation.
@@ -166,11 +186,38 @@ func (v *Virtual) keep(data []byte) []byte {
 	return slices.Clip(kept)
 }
 
-func (p *memoryPipe) deliver(data []byte, text bool) {
+// multicast delivers a datagram that was sent to the group. A connection hears only its own server,
+// so a client's is for that server alone, and a server's is for those of its clients that have joined.
+func (p *memoryPipe) multicast(data []byte) {
+	from := p.near.info
+	if p.near.side == codec.Client {
+		if l := p.network.listeners[from.Server]; l != nil && l.group() == from.Group {
+			p.deliver(data, false, true)
+		}
+		return
+	}
+	for _, c := range p.network.joined {
+		if c.info.Server == from.Server && c.info.Group == from.Group && !c.shut {
+			c.info.GroupIn = true
+			c.arrive(data, false)
+		}
+	}
+}
+
+func (p parcel) arrive() {
+	if p.toGroup {
+		p.pipe.multicast(p.data)
+	} else {
+		p.pipe.deliver(p.data, p.text, false)
+	}
+}
+
+func (p *memoryPipe) deliver(data []byte, text, byGroup bool) {
 	if p.near.datagram() && p.near.side == codec.Client && (p.far == nil || p.far.shut) && !p.connect() {
 		return
 	}
 	if p.far != nil && !p.far.gone {
+		p.far.info.GroupIn = byGroup
 		p.far.arrive(data, text)
 	}
 }

@@ -91,7 +91,13 @@ func Late(d time.Duration) Wrap {
 		send, end := s.OnSend, s.OnClose
 		s.OnSend = func(data []byte) {
 			data = bytes.Clone(data)
-			s.After(d, func() { send(data) })
+			info := s.Port.Info()
+			toGroup := info.GroupOut
+			s.After(d, func() {
+				info.GroupOut = toGroup
+				send(data)
+				info.GroupOut = false
+			})
 		}
 		s.OnClose = func(reset bool) { s.After(d, func() { end(reset) }) }
 	}

@@ -225,6 +225,7 @@ func (s *Session) startDevice() {
 	}
 	command := cmp.Or(t.Profile.Actions[action.Name].Text, t.Exec)
 	e := t.Endpoint
+	e.Group = t.Group
 	if !t.Reference && !t.Physical() {
 		e.Address = net.JoinHostPort(t.Host, "0") // a port of its own, so that specs run side by side
 	}
@@ -343,7 +344,8 @@ func (s *Session) placeholders(addr netip.AddrPort) map[string]string {
 	}
 	port := strconv.Itoa(int(addr.Port()))
 	u := url.URL{Scheme: s.Target.Scheme.Name, Host: net.JoinHostPort(host, port)}
-	return map[string]string{"url": u.String(), "host": host, "port": port, "name": s.Name(""), "action": s.job.Spec.Action}
+	vars := map[string]string{"url": u.String(), "host": host, "port": port, "name": s.Name(""), "action": s.job.Spec.Action}
+	return s.Target.groupPlaceholders(vars, addr.Port())
 }
 
 // describe says what became of a command, for a spec that did not pass.

@@ -64,6 +64,7 @@ func (r *referencePeer) startServer(s *Session) {
 	}
 	r.server = r.peers(s).NewServer(r.env(s))
 	e := s.Target.Endpoint
+	e.Group = s.Target.Group
 	if own, ok := r.server.(sim.Listener); ok {
 		own.Listening(&e)
 	}
@@ -74,7 +75,9 @@ func (r *referencePeer) startServer(s *Session) {
 }
 
 func (r *referencePeer) startClient(s *Session, action string) {
-	r.peers(s).StartClient(r.env(s), r.dialer(s, s.Target.Endpoint, s.Target.Scheme), action)
+	e := s.Target.Endpoint
+	e.Group = s.Target.Group
+	r.peers(s).StartClient(r.env(s), r.dialer(s, e, s.Target.Scheme), action)
 	r.starts++
 }
 

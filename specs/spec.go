@@ -48,6 +48,7 @@ type Traits struct {
 	Generated bool // it is one of many that a table gives, so that a sample of them stands for all
 	Loads     bool
 	Versions  []string
+	Multicast bool
 }
 
 // Cites names the requirements that a spec judges. They pass if its body reaches

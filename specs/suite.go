@@ -5,6 +5,7 @@ package specs
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -95,6 +96,8 @@ type Scheme struct {
 	Port      uint16
 	// ALPN is the protocol id that TLS offers unless the profile names others.
 	ALPN string
+	// Groups are the usual multicast groups, one for each version of IP, of a scheme that has multicast.
+	Groups []netip.Addr
 	// Format is set where the transport has a wire format of its own.
 	Format codec.Format
 }

@@ -25,6 +25,8 @@ type Target struct {
 	Side     codec.Side
 	Endpoint netem.Endpoint
 	Host     string
+	// Group is the multicast group that the URL names. Only the listeners and connections that take part in it add it to the endpoint.
+	Group netem.Group
 	// Path is the URL's, decoded. Over WebSocket it is the endpoint's, and this is ?path=.
 	Path string
 	// Params are the URL's parameters, with their defaults. "version" is there only if it was given.
@@ -71,6 +73,9 @@ func (t *Target) Specs() []*Spec {
 // selects reports whether a spec is meant for the target's side, dialect and role.
 func (t *Target) selects(spec *Spec) bool {
 	if spec.Secure && (t.Reference || !slices.Contains(spec.Schemes, t.Scheme.Name)) {
+		return false
+	}
+	if spec.Multicast && !t.Reference && !t.Group.Named() {
 		return false
 	}
 	for param, value := range spec.Params {

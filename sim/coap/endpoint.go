@@ -47,6 +47,8 @@ type Config struct {
 	Token func() []byte
 	// Backoff returns the schedule of one Confirmable message; by default, that of RFC 7252, 4.2.
 	Backoff func(p coap.Parameters, r *rand.Rand) sim.Schedule
+
+	leisure time.Duration // within which a request to a group is answered
 }
 
 // Endpoint is one end of a connection. It implements [netem.Handler]. Messages
@@ -106,6 +108,8 @@ func (e *Endpoint) Receive(packet []byte) {
 	case e.ended != nil:
 	case e.format.Stream:
 		e.receiveFrame(m, err)
+	case e.port.Info().GroupIn:
+		e.receiveFromGroup(m, err)
 	case len(packet) < 4 || codec.RuleOf(err) == coap.RuleVersion:
 	case m.Type.IsReply():
 		if err == nil {
@@ -115,7 +119,7 @@ func (e *Endpoint) Receive(packet []byte) {
 		e.write(coap.Message{Type: coap.RST, ID: m.ID})
 	case e.repeat(m):
 	case m.Code.IsRequest():
-		e.serve(m)
+		e.serve(m, false)
 	default:
 		e.receiveResponse(m)
 	}

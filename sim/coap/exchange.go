@@ -23,6 +23,7 @@ type Exchange struct {
 
 	last         coap.Message // the message to answer: the request, or its last block
 	observer     *Observer
+	byGroup      bool
 	acknowledged bool
 	answered     bool
 }
@@ -37,14 +38,14 @@ func Content(format uint32, body []byte, options ...coap.Option) coap.Message {
 	return coap.Message{Code: coap.Content, Options: coap.Options{coap.ContentFormat.Uint(format)}.Add(options...), Payload: body}
 }
 
-func (e *Endpoint) serve(m coap.Message) {
+func (e *Endpoint) serve(m coap.Message, byGroup bool) {
 	n, critical := e.sift(&m)
 	if critical && !e.format.Stream && m.Type == coap.NON {
 		e.reply(m, coap.Message{Type: coap.RST})
 		return
 	}
 	e.peer.unanswered++
-	x := &Exchange{Endpoint: e, Request: m.Without(coap.Block1, coap.Block2, coap.Size1, coap.Size2), last: m}
+	x := &Exchange{Endpoint: e, Request: m.Without(coap.Block1, coap.Block2, coap.Size1, coap.Size2), last: m, byGroup: byGroup}
 	b1, _ := m.Options.Block(coap.Block1)
 	b2, _ := m.Options.Block(coap.Block2)
 	switch {
@@ -101,6 +102,8 @@ func (x *Exchange) send(m coap.Message) {
 	switch {
 	case m.Code.IsResponse() && unwanted&(1<<(m.Code.Class()-1)) != 0:
 		x.Acknowledge()
+	case x.byGroup:
+		e.respondAtLeisure(m)
 	case e.format.Stream || m.Type == coap.NON:
 		m.ID = e.nextID()
 		e.write(m)

@@ -75,6 +75,8 @@ func (g *guest) serve(x *Exchange) {
 	topic := strings.Join(path[1:], "/")
 	qos, valid := qosOf(m)
 	switch {
+	case x.byGroup:
+		x.Respond(coap.Message{Code: coap.Forbidden})
 	case m.Code == coap.DELETE && len(path) == 1:
 		g.leave()
 		x.Respond(coap.Message{Code: coap.Deleted})

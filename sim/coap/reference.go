@@ -24,6 +24,7 @@ const (
 	GetTwo         = "get_two"
 	GetBlocks      = "get_blocks"
 	GetProxied     = "get_proxied"
+	GetGroup       = "get_group"
 	PutBlocks      = "put_blocks"
 	Observe        = "observe"
 	ObserveBriefly = "observe_briefly"
@@ -73,7 +74,7 @@ type parts struct {
 }
 
 func newParts(env *sim.Env) *parts {
-	return &parts{env: env, Config: Config{Rand: env.Rand, Parameters: ParametersOf(env.Settings)}}
+	return &parts{env: env, Config: Config{Rand: env.Rand, Parameters: ParametersOf(env.Settings), leisure: env.Duration("leisure", defaultLeisure)}}
 }
 
 type server struct {
@@ -159,6 +160,11 @@ func startClient(env *sim.Env, dial sim.Dialer, action string) {
 		p.act(e, coap.Request(coap.GET, "/query"))
 	case GetBlocks:
 		m = m.With(coap.Block2.Block(coap.Block{SZX: 2}), coap.Size2.Uint(0))
+	case GetGroup:
+		m = coap.Request(coap.GET, coap.WellKnownCore)
+		e.askGroup(m, p.use)
+		env.After(2*defaultLeisure, func() { e.askGroup(m, p.use) })
+		return
 	case GetProxied:
 		m = coap.Request(coap.GET, "", coap.ProxyURI.Text("coap://origin.example/test"))
 	case PutBlocks:

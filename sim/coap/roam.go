@@ -23,7 +23,7 @@ func (v *visit) Receive(packet []byte) {
 	if v.guest == nil {
 		return
 	}
-	if g := v.guest; g.member == nil && !g.endpoint.format.Stream {
+	if g := v.guest; g.member == nil && !g.endpoint.format.Stream && !v.port.Info().GroupIn {
 		v.recognise(packet)
 	}
 	v.guest.endpoint.Receive(packet)

@@ -32,7 +32,7 @@ func (e *Endpoint) receiveFrame(m coap.Message, err error) {
 	case m.Code.IsSignal():
 		e.receiveSignal(m)
 	case m.Code.IsRequest():
-		e.serve(m)
+		e.serve(m, false)
 	default:
 		e.receiveResponse(m)
 	}

@@ -143,8 +143,11 @@ func variants(of sides) {
 		})(p)
 	})
 	of.server.variant("never-validates", "answers 2.05 whatever ETags a request has", in(when(isRequest, strip(coap.ETag))))
-	of.server.variant("no-filters", "returns every link, whatever the query", in(func(_ *wire, m *coap.Message) {
+	of.server.variant("no-filters", "returns every link, whatever the query", in(func(w *wire, m *coap.Message) {
 		if m.Code == coap.GET && m.Options.Path() == coap.WellKnownCore {
+			if w.Port.Info().GroupIn && m.Options.Has(coap.URIQuery) {
+				w.drop()
+			}
 			*m = m.Without(coap.URIQuery)
 		}
 	}))

@@ -48,9 +48,3 @@ func (c *device) measure(qos uint8) {
 		})
 	}
 }
-
-// search asks for a gateway at ever longer intervals (6.1). GWINFO makes the client connect.
-func (c *device) search() {
-	ask := func(int) { c.say(sn.Message{Type: sn.SEARCHGW, Radius: 1}) }
-	c.searching = sim.Retransmit(c, c.searches, ask, nil)
-}

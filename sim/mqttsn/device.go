@@ -28,6 +28,7 @@ type clientParts struct {
 	retries  int           // Nretry
 	wait     time.Duration // Twait
 	searches sim.Schedule
+	delay    func() time.Duration // before a SEARCHGW or a GWINFO to the group
 }
 
 // device is a [Client] that stays connected by itself, and works through its tasks.
@@ -51,6 +52,8 @@ type device struct {
 	pause     *netem.Timer // runs while the gateway is congested
 	later     *netem.Timer // the next reconnection, nap or awakening
 
+	discovery
+
 	subscriptions []task
 	tasks         []task
 }
@@ -64,6 +67,7 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) *device {
 		},
 		retry: env.Duration(RetryKey, DefaultRetry), retries: retries, wait: congestedFor,
 		searches: sim.Doubling(searchDelay, sim.Endless),
+		delay:    func() time.Duration { return time.Duration(env.Rand.Int64N(int64(searchDelay))) },
 	}
 	clientQuirks.Apply(env, &c.clientParts)
 	c.dial = c.Dialer(env, dial)
@@ -80,7 +84,11 @@ type socket struct {
 }
 
 func (s *socket) Receive(datagram []byte) {
-	if m, err := s.c.decode(datagram); err == nil && s.port == s.c.port {
+	decode := s.c.decode
+	if s.port.Info().GroupIn {
+		decode = decodeFromGroup
+	}
+	if m, err := decode(datagram); err == nil && s.port == s.c.port {
 		s.c.receive(s.c, m)
 	}
 }
@@ -94,14 +102,23 @@ func (s *socket) Closed(why error) {
 
 func (c *device) say(m sn.Message) { c.send(c, m) }
 
-func (c *device) write(m sn.Message) {
+// open returns the client's socket, which it makes if it has none.
+func (c *device) open() netem.Port {
 	if c.port == nil {
 		s := &socket{c: c}
 		s.port = c.dial(s)
 		c.port = s.port
 	}
+	return c.port
+}
+
+func (c *device) write(m sn.Message) {
 	c.buffer = m.Append(c.buffer[:0])
-	c.port.Send(c.buffer)
+	if (m.Type == sn.SEARCHGW || m.Type == sn.GWINFO) && c.inGroup() {
+		netem.SendToGroup(c.port, c.buffer)
+	} else {
+		c.open().Send(c.buffer)
+	}
 }
 
 func seconds(d time.Duration) uint16 { return uint16(min(math.Ceil(d.Seconds()), math.MaxUint16)) }
@@ -121,6 +138,7 @@ func (c *device) stopTimers() {
 	c.out.stop()
 	c.ping.Stop()
 	c.searching.Stop()
+	c.delayedSearch.Stop()
 	c.later.Stop()
 }
 
@@ -192,6 +210,7 @@ func (c *device) doze() {
 }
 
 func (c *device) handle(m sn.Message) {
+	c.overhear(m)
 	open := c.out.open.Type
 	switch {
 	case m.Type == sn.DISCONNECT && open == sn.DISCONNECT && !c.closed:

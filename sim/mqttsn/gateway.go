@@ -2,6 +2,8 @@ package mqttsn
 
 import (
 	"bytes"
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -33,6 +35,8 @@ type gatewayParts struct {
 	subscribe func(s *session, filter string, qos uint8) error
 	deliver   func(*session, sim.Message)
 	timeout   func(*session) time.Duration // how long it may be silent, or 0
+	// advertised is the Duration in its ADVERTISE, and period the time between two.
+	advertised, period time.Duration
 }
 
 type gateway struct {
@@ -68,6 +72,9 @@ func newGateway(env *sim.Env) sim.Server {
 		assign: (*session).newID, publish: sim.Member.Publish, deliver: (*session).enqueue, timeout: (*session).tolerance,
 		subscribe: func(s *session, filter string, qos uint8) error { return s.member.Subscribe(filter, qos) },
 	}
+	g.period = min(env.Duration(AdvertiseKey, 0), math.MaxUint16*time.Second).Round(time.Second)
+	g.period = cmp.Or(g.period, defaultAdvertise)
+	g.advertised = g.period
 	gatewayQuirks.Apply(env, &g.gatewayParts)
 	return g
 }
@@ -106,6 +113,9 @@ type login struct {
 func (a *address) Receive(datagram []byte) {
 	m, err := a.g.decode(datagram)
 	if err != nil && (m.Type != sn.CONNECT || m.ClientID == "") {
+		return
+	}
+	if a.port.Info().GroupIn && !isForEveryGateway(m) {
 		return
 	}
 	n := &a.direct
@@ -155,7 +165,11 @@ func (n *node) say(m sn.Message) {
 
 func (n *node) write(m sn.Message) {
 	n.g.buffer = m.Append(n.g.buffer[:0])
-	n.port.Send(n.g.buffer)
+	if m.Type == sn.GWINFO && n.port.Info().GroupIn {
+		netem.SendToGroup(n.port, n.g.buffer)
+	} else {
+		n.port.Send(n.g.buffer)
+	}
 }
 
 // handle takes what needs no connection, and leaves the rest to the session.

@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, gatewayVariants)
-	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientVariants)
+	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, gatewayDiscoveryDefects, gatewayVariants)
+	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientDiscoveryDefects, clientVariants)
 )
 
 // hook stands in for a step of a peer. It goes on, if at all, by calling next.

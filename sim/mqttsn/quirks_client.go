@@ -127,7 +127,9 @@ func clientVariants(q *sim.Quirks[clientParts]) {
 			c.search()
 		}, sn.CONNECT)
 		p.onReceive(func(c *device, m sn.Message, next pass) {
-			found, c.port = true, nil
+			if !found {
+				found, c.port = true, nil
+			}
 			next(m)
 		}, sn.GWINFO)
 	})

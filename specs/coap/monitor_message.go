@@ -3,9 +3,11 @@ package coap
 import (
 	"bytes"
 	"hash/crc32"
+	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 )
 
@@ -101,6 +103,9 @@ func (f *flow) datagram(sound bool) {
 	if m.Type == coap.NON {
 		f.pass(coap.RuleEmptyNON)
 	}
+	if m.Code.IsRequest() && f.toGroup() {
+		f.groupRequest()
+	}
 	sent := &message{kind: m.Type, code: m.Code, digest: digest(m), times: []time.Duration{f.e.At}}
 	if earlier := f.from.messages.get(m.ID); earlier != nil && f.since(earlier.times[0]) < f.lifetime(earlier)-f.w.Slack() {
 		// The same bytes, long after they were answered, are a new message under an old ID.
@@ -127,6 +132,19 @@ func (f *flow) datagram(sound bool) {
 		f.response(r, false)
 	}
 	f.started(sent)
+}
+
+// toGroup reports whether the datagram in hand went to a multicast group. In a capture, that is one end of the flow.
+func (f *flow) toGroup() bool {
+	ends := [...]netip.AddrPort{codec.Client: f.e.Flow.Client, codec.Server: f.e.Flow.Server}
+	return f.e.ToGroup || ends[f.e.From.Other()].Addr().IsMulticast()
+}
+
+func (f *flow) groupRequest() {
+	f.check("RFC7252-8.1-1", f.m.Type == coap.NON, "a Non-confirmable request to a group")
+	if f.m.Code == coap.GET {
+		f.check("RFC7252-8.2.1-1", !f.m.Options.Has(coap.ETag), "no ETag in a GET to a group")
+	}
 }
 
 // digest is equal for the transmissions of one message. Max-Age and Observe may be brought up to date between them.

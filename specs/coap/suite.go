@@ -10,6 +10,7 @@ package coap
 import (
 	"crypto/tls"
 	_ "embed"
+	"net/netip"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -43,6 +44,7 @@ var (
 	changeable  = specs.Feature("changeable_resources", "takes PUT, POST or DELETE on some resource")
 	unconfirmed = specs.Feature("non_requests", "as a client, sends Non-confirmable requests")
 	concurrent  = specs.Feature("concurrent_requests", "as a client, can have two requests under way")
+	multicast   = specs.Feature("multicast", "answers a request for /.well-known/core that is sent to its group")
 	longTokens  = specs.Feature("long_tokens", "takes tokens of more than 8 bytes (RFC 8974)")
 
 	readablePath    = specs.Fixture("readable_path", "", "a resource that answers GET")
@@ -56,6 +58,7 @@ var (
 	postPaths       = specs.Fixture("post_paths", "", "resources, separated by spaces, to which we may POST any text")
 	echoPath        = specs.Fixture("large_post_path", "", "a resource that answers a POST of a large body with a large body")
 
+	leisure        = specs.Interval("leisure", 5*time.Second, "the period within which a CoAP server answers a request to a group")
 	maxUnconfirmed = specs.Number("max_unconfirmed", 1000, "the most Non-confirmable notifications that a CoAP server sends in a row").Between(2, 1e9)
 )
 
@@ -74,11 +77,14 @@ fixtures:
   large_post_path: /large-post
 `
 
+// allCoAPNodes are the groups of RFC 7252, 12.8; in IPv6, the one of the link.
+var allCoAPNodes = []netip.Addr{netip.MustParseAddr("224.0.1.187"), netip.MustParseAddr("ff02::fd")}
+
 // Suite is CoAP's row in the protocol table.
 var Suite = specs.Register(&specs.Suite{
 	Name: "coap", Standard: "CoAP (RFC 7252, 7641, 7959, 6690, 8323)", Catalogue: specs.MustParseCatalogue(catalogue),
 	Schemes: []specs.Scheme{
-		{Name: "coap", Transport: netem.UDP, Port: 5683},
+		{Name: "coap", Transport: netem.UDP, Port: 5683, Groups: allCoAPNodes},
 		{Name: "coaps", Transport: netem.UDP, Secure: true, Port: 5684},
 		{Name: "coap+tcp", Port: 5683, Format: coap.TCP},
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
@@ -86,9 +92,9 @@ var Suite = specs.Register(&specs.Suite{
 	Format: coap.UDP, Vectors: material.Golden, Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
-		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens,
+		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens, multicast,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
-		writablePath, creatablePath, postPaths, echoPath, maxUnconfirmed,
+		writablePath, creatablePath, postPaths, echoPath, maxUnconfirmed, leisure,
 	}, TransmissionSettings...),
 	Actions: []specs.Action{
 		{Name: peers.Get, Help: "send a Confirmable GET, and fetch all the blocks of the response"},
@@ -96,6 +102,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: peers.GetTwo, Help: "make two Confirmable requests at once, from one port"},
 		{Name: peers.GetBlocks, Help: "send a GET that asks for blocks of 64 bytes or more"},
 		{Name: peers.GetProxied, Help: "send a request with Proxy-Uri or Proxy-Scheme, using us as its proxy"},
+		{Name: peers.GetGroup, Help: "send a GET to the multicast group, fetch all the blocks of the response, and then do so again"},
 		{Name: peers.PutBlocks, Help: "send a body of 4 or more blocks, each of 32 bytes or more"},
 		{Name: peers.Observe, Help: "observe a resource for two minutes"},
 		{Name: peers.ObserveBriefly, Help: "observe a resource, and deregister after a few seconds"},
@@ -126,6 +133,7 @@ type session struct {
 
 	aside, reference *peer // the connections of setup and client
 	accepting        bool  // the device has been started, and each of its ports is served
+	judgesGroup      bool  // the device's requests that are on trial are those to the group, and not the others
 }
 
 func newSession(s *specs.Session) *session {

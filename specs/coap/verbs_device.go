@@ -20,7 +20,7 @@ func (s *session) device(did string, kind match) (*peer, coap.Message) {
 			switch {
 			case found == p:
 				return false
-			case found == nil && kind(m):
+			case found == nil && kind(m) && conn.Info().GroupIn == s.judgesGroup:
 				found, request = p, m
 			default:
 				p.respond(m, plausible(m))

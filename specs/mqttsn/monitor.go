@@ -82,6 +82,11 @@ func (w *monitor) Flow(*netem.Flow) func(*netem.Event) {
 			return
 		}
 		m, err := sn.Decode(e.From, e.Data)
+		if err != nil && inCapturedGroup(e.Flow) {
+			if _, other := sn.Decode(e.From.Other(), e.Data); other == nil {
+				return
+			}
+		}
 		if err != nil {
 			w.Illegal(e, err)
 			direct, forwarded = requests{}, nil // the other side may make something of it
@@ -106,6 +111,11 @@ func (w *monitor) Flow(*netem.Flow) func(*netem.Event) {
 		}
 		w.message(e, r, &m)
 	}
+}
+
+// inCapturedGroup reports whether a flow leads to a multicast group. Gateways and clients both send there, so its sides say nothing of who is which.
+func inCapturedGroup(f *netem.Flow) bool {
+	return f.Server.Addr().IsMulticast() || f.Client.Addr().IsMulticast()
 }
 
 func (w *monitor) message(e *netem.Event, r *requests, m *sn.Message) {

@@ -5,6 +5,7 @@ import (
 	_ "embed" // the catalogue
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
@@ -27,6 +28,7 @@ var (
 	minusOne    = specs.Feature("qos_minus1", "it passes on messages at QoS -1")
 	forwarders  = specs.Feature("forwarders", "it serves clients behind a forwarder")
 	discovery   = specs.Feature("unicast_discovery", "it answers SEARCHGW to the sender's own address")
+	multicast   = specs.Feature("multicast", "it answers a SEARCHGW that is sent to its group")
 
 	predefinedTopics = specs.Fixture(sn.PredefinedKey, "", "its predefined topics, as in 1=plant/alarm, 2=plant/time; we publish on the first").
 				Checked(func(list string) error { _, err := sn.ParsePredefined(list); return err })
@@ -46,26 +48,30 @@ var (
 			return nil
 		})
 
-	retryTime  = specs.Interval(reference.RetryKey, reference.DefaultRetry, "Tretry: the longest that it waits before it retransmits")
-	retryCount = specs.Number("mqttsn_retries", 5, "Nretry: how often the client retransmits before it gives up").Between(1, 100)
-	waitTime   = specs.Interval("mqttsn_wait", time.Second, "Twait: the least that the client waits when the gateway is congested")
+	retryTime     = specs.Interval(reference.RetryKey, reference.DefaultRetry, "Tretry: the longest that it waits before it retransmits")
+	retryCount    = specs.Number("mqttsn_retries", 5, "Nretry: how often the client retransmits before it gives up").Between(1, 100)
+	advertiseTime = specs.Interval(reference.AdvertiseKey, 0, "TADV: the time between a gateway's ADVERTISE messages")
+	waitTime      = specs.Interval("mqttsn_wait", time.Second, "Twait: the least that the client waits when the gateway is congested")
 )
 
 const referenceProfile = `
-features: {qos_minus1: true, forwarders: true, unicast_discovery: true}
+features: {qos_minus1: true, forwarders: true, unicast_discovery: true, multicast: true}
 fixtures: {short_topic: t1, predefined_topics: 9=mqdrill/predefined}
-timing: {mqttsn_retries: 5}
+timing: {mqttsn_retries: 5, mqttsn_advertise: 16m}
 `
 
 // Suite is MQTT-SN's row of the protocol table. The standard names no port; these are MQTT's, as is customary.
 var Suite = specs.Register(&specs.Suite{
 	Name: "mqttsn", Standard: "MQTT-SN 1.2", Catalogue: specs.MustParseCatalogue(catalogue),
-	Schemes: []specs.Scheme{{Name: "mqttsn", Transport: netem.UDP, Port: 1883}, {Name: "mqttsns", Transport: netem.UDP, Secure: true, Port: 8883}},
-	Format:  sn.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
+	Schemes: []specs.Scheme{
+		{Name: "mqttsn", Transport: netem.UDP, Port: 1883, Groups: []netip.Addr{netip.MustParseAddr("225.1.1.1")}}, // Eclipse Paho's
+		{Name: "mqttsns", Transport: netem.UDP, Secure: true, Port: 8883},
+	},
+	Format: sn.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: reference.Reference, ReferenceProfile: referenceProfile,
 	Settings: []*specs.Setting{
-		mqtt.FeatureQoS1, mqtt.FeatureQoS2, mqtt.FeatureRetain, mqtt.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery,
-		specs.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, specs.KeepAliveGrace, retryTime, retryCount, waitTime,
+		mqtt.FeatureQoS1, mqtt.FeatureQoS2, mqtt.FeatureRetain, mqtt.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery, multicast,
+		specs.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, specs.KeepAliveGrace, retryTime, retryCount, waitTime, advertiseTime,
 	},
 	Actions: []specs.Action{
 		{Name: connects, Help: "connect, and stay connected"},
@@ -76,7 +82,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: publishesQoS2, Help: "publish several messages at QoS 2"},
 		{Name: publishesQoSMinus1, Help: "publish at QoS -1"},
 		{Name: sleeps, Help: "connect, go to sleep, and wake to fetch its messages"},
-		{Name: searches, Help: "search for a gateway at our address"},
+		{Name: searches, Help: "search for a gateway, at our address or in our group, and stay connected to it"},
 		{Name: disconnects, Help: "connect, and then disconnect"},
 	},
 	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,

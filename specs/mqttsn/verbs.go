@@ -140,7 +140,11 @@ func (p *peer) answer(m sn.Message) {
 
 func (p *peer) send(m sn.Message) {
 	m.Envelope = p.envelope
-	p.Send(m.Encode())
+	if m.Type == sn.GWINFO && p.Info().GroupIn {
+		p.broadcast(m)
+	} else {
+		p.Send(m.Encode())
+	}
 }
 
 func (p *peer) nextID() uint16 {

@@ -64,6 +64,9 @@ type deviceAddress struct {
 
 // Receive answers where the datagram came from. That is the device's address from then on, unless the message needs no connection.
 func (a deviceAddress) Receive(datagram []byte) {
+	if m, err := sn.Parse(datagram); err == nil && m.Type == sn.ADVERTISE && a.conn.Info().GroupIn {
+		return // it is another gateway's
+	}
 	before := a.p.Conn
 	a.p.Conn = a.conn
 	a.p.Receive(datagram)

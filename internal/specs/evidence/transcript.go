@@ -34,6 +34,9 @@ func Line(format codec.Format, e *netem.Event) results.Line {
 				l.Text += " (illegal: " + err.Error() + ")"
 			}
 		}
+		if e.ToGroup {
+			l.Text += ", to the group"
+		}
 	case netem.Fragment:
 		l.Kind, l.Text = results.LinePacket, fmt.Sprintf("the first %s of a packet", words.Count(len(e.Data), "byte"))
 	case netem.Closed:

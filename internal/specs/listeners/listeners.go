@@ -71,6 +71,7 @@ func (*sniffer) Closed(error) {}
 // ForGateway is [Listen] for a gateway: it describes one URL's targets, which their reference servers are to serve.
 func ForGateway(targets []*specs.Target) gateway.Listener {
 	l := gateway.Listener{URL: targets[0].URL, Endpoint: sharedEndpoint(targets)}
+	l.Endpoint.Group = targets[0].Group
 	for _, t := range targets {
 		l.Protocols = append(l.Protocols, gateway.Protocol{Format: t.Scheme.Format, Reference: t.Suite.Reference, Env: *t.Env(nil, nil)})
 	}

@@ -3,6 +3,7 @@ package protocols
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"net/url"
 	"sync"
 
@@ -30,6 +31,9 @@ func ReferenceTarget(spec *specs.Spec) *specs.Target {
 	// Neither can fail: the parameters are defaults and the address is fixed.
 	_ = setParams(t, nil)
 	_ = setAddress(t, &url.URL{Scheme: t.Scheme.Name, Host: "127.0.0.1"})
+	if spec.Multicast {
+		t.Group = netem.Group{Interface: "virtual", Address: netip.AddrPortFrom(t.Scheme.Groups[0], 0)}
+	}
 	maps.Copy(t.Params, spec.Params)
 	setDialect(t)
 	if suite.Version != "" {

@@ -127,8 +127,12 @@ func setParams(t *specs.Target, query url.Values) error {
 		case name == "path" && t.Scheme.Transport == netem.WebSocket:
 			t.Path = value
 		case name == "origin" && t.Scheme.Transport == netem.WebSocket: // it goes into the endpoint
+		case name == interfaceParam || name == groupParam: // they go into the group
 		case allowed == nil:
 			known := append(slices.Sorted(maps.Keys(t.Suite.Params)), "version")
+			if t.Scheme.Groups != nil {
+				known = append(known, interfaceParam, groupParam)
+			}
 			if t.Suite.Version == "" && len(known) == 1 {
 				return fmt.Errorf("unknown URL parameter %q; %s takes none", name, t.Scheme.Name)
 			}
@@ -163,6 +167,9 @@ func setAddress(t *specs.Target, u *url.URL) error {
 		t.Endpoint.Subprotocols, t.Endpoint.Origins = t.Suite.Subprotocols, u.Query()["origin"]
 	} else {
 		t.Path = u.Path
+	}
+	if err := setGroup(t, u.Query()); err != nil {
+		return err
 	}
 	t.Username, t.Password = t.Profile.Credentials.Username.Text, t.Profile.Credentials.Password.Text
 	if u.User != nil {

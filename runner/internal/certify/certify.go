@@ -138,7 +138,7 @@ func (r *run) widthWanted() int {
 	width := serverWidth
 	for _, t := range r.Targets {
 		switch {
-		case t.Physical():
+		case t.Physical(), t.Side == codec.Client && t.Group.Address.Port() != 0: // every listener would hear every client
 			return 1
 		case t.Profile.Limits.Parallel > 0:
 			width = t.Profile.Limits.Parallel

@@ -48,6 +48,7 @@ var peerNames = []struct{ part, name string }{
 var setUps = map[string]string{
 	"strict":       ", strict dialect",
 	"profile":      ", fixtures only",
+	"multicast":    ", in a multicast group",
 	"proxy":        ", as a proxy",
 	"certificates": ", certificates only",
 	"newest":       ", newest protocols",
