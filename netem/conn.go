@@ -46,6 +46,7 @@ type Info struct {
 	Client, Server netip.AddrPort
 	Transport      Transport
 	Secure         bool
+	WholeMessages  bool     // see [Endpoint]
 	Offered        []string // the WebSocket subprotocols that the client offered
 	Subprotocol    string   // the one that the server chose
 	ALPN           string   // the protocol that TLS agreed on
@@ -90,6 +91,8 @@ type Conn struct {
 	faults  []*Fault
 	out, in lane
 
+	gathered []byte // the start of a WebSocket message that is to arrive whole
+
 	handshake *Handshake // of a connection that we dialled
 
 	feeds        Port
@@ -110,7 +113,7 @@ type Conn struct {
 }
 
 func newConn(loop *Loop, side codec.Side, e Endpoint, format codec.Format) *Conn {
-	c := &Conn{loop: loop, side: side, info: Info{Transport: e.Transport, Secure: e.Secure}}
+	c := &Conn{loop: loop, side: side, info: Info{Transport: e.Transport, Secure: e.Secure, WholeMessages: e.WholeMessages}}
 	c.framer.Format = format
 	c.out = lane{conn: c, from: side}
 	c.in = lane{conn: c, from: side.Other()}

@@ -66,7 +66,7 @@ func (l *lane) strike(f *Fault, packet []byte) {
 	case swap:
 		l.swapped = bytes.Clone(packet)
 	case split:
-		if l == &c.in || c.datagram() {
+		if l == &c.in || c.datagram() || c.info.WholeMessages {
 			l.carry(packet)
 			return
 		}
@@ -134,10 +134,10 @@ func (l *lane) impair(data []byte) {
 	case c.datagram():
 		f = l.channel.datagram(now, data, deliver)
 		l.account(data, f)
-	case l == &c.out:
+	case l == &c.out && !c.info.WholeMessages:
 		f = l.channel.stream(now, data, deliver)
 	default:
-		// Our peer takes whole packets, so this one arrives with its last segment.
+		// The receiver takes whole packets, so this one arrives with its last segment.
 		var last time.Duration
 		f = l.channel.stream(now, data, func(at time.Duration, _ []byte) { last = at })
 		deliver(last, data)

@@ -82,7 +82,7 @@ func (c *Conn) keepRation() {
 	if r == nil || c.deaf {
 		return
 	}
-	weight := r.unrecorded + 2*int64(len(c.framer.Held())) // the tap holds it too
+	weight := r.unrecorded + int64(len(c.gathered)) + 2*int64(len(c.framer.Held())) // the tap holds it too
 	if r.share.Resize(weight) && !errors.Is(c.loop.err, memory.ErrFlood) {
 		return
 	}

@@ -32,6 +32,8 @@ type Endpoint struct {
 	Path         string   // of a WebSocket; a listener accepts any
 	Subprotocols []string // those that a client offers or a listener accepts
 	Origins      []string // other sites whose pages a listener lets in, or "*"
+	// WholeMessages is set for a protocol whose packets are the messages of a WebSocket, which are then neither split nor merged.
+	WholeMessages bool
 
 	// TLS holds the certificates for TLS and for DTLS.
 	TLS *tls.Config

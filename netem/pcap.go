@@ -61,7 +61,7 @@ func (c *CaptureWriter) Add(e *Event) {
 			}
 			piece := data[:n]
 			if c.framed(e.Flow) {
-				piece = webSocketFrame(e, piece)
+				piece = webSocketFrame(e, piece, i == 0, n == len(data))
 			}
 			c.segment(e, e.From, layers.TCP{PSH: true, ACK: true}, piece)
 			data = data[n:]

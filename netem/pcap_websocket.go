@@ -10,7 +10,9 @@ import (
 // webPort is where Wireshark looks for a WebSocket's upgrade.
 const webPort = 80
 
-func (c *CaptureWriter) framed(f *Flow) bool { return c.KeepWebSockets && f.Transport == WebSocket }
+func (c *CaptureWriter) framed(f *Flow) bool {
+	return c.KeepWebSockets && f.Transport == WebSocket || f.WholeMessages
+}
 
 // upgradeOf returns a request and a response that name the flow's subprotocols. The key is the example in RFC 6455.
 func upgradeOf(f *Flow) [2][]byte {
@@ -27,11 +29,18 @@ func upgradeOf(f *Flow) [2][]byte {
 }
 
 // webSocketFrame wraps at most [maxSegment] bytes of an event. A client's mask is 0, which leaves them readable.
-func webSocketFrame(e *Event, data []byte) []byte {
+// Where messages are packets, the pieces of one are its fragments.
+func webSocketFrame(e *Event, data []byte, first, last bool) []byte {
 	const final, text, binaryData, masked, longer = 0x80, 1, 2, 0x80, 126
 	frame := []byte{final | binaryData, byte(min(len(data), longer))}
 	if e.Text {
 		frame[0] = final | text
+	}
+	if e.Flow.WholeMessages && !first {
+		frame[0] = final
+	}
+	if e.Flow.WholeMessages && !last {
+		frame[0] &^= final
 	}
 	if len(data) >= longer {
 		frame = binary.BigEndian.AppendUint16(frame, uint16(len(data)))

@@ -223,9 +223,12 @@ func (s *socket) serve(w *wire, open func()) {
 	var congested bool
 	check := func() { congested = c.congested() }
 	arrive := func() { c.arrive(buf[:n], text); check() }
+	if c.info.WholeMessages {
+		arrive = func() { c.gather(buf[:n], text, !w.midMessage()); check() }
+	}
 	for err == nil {
 		n, text, err = w.read(buf)
-		if n > 0 || err == nil && c.datagram() {
+		if n > 0 || err == nil && (c.datagram() || c.info.WholeMessages) {
 			c.loop.Do(arrive)
 		}
 		for congested && c.loop.Do(check) {

@@ -108,7 +108,7 @@ func webSocketWire(raw net.Conn, ws *websocket.Conn) *wire {
 		return ws.Write(context.Background(), websocket.MessageBinary, data)
 	}
 	return &wire{
-		raw: raw, read: read, write: write, subprotocol: ws.Subprotocol(),
+		raw: raw, read: read, write: write, subprotocol: ws.Subprotocol(), midMessage: func() bool { return message != nil },
 		finish: func() error { return ws.Close(websocket.StatusNormalClosure, "") },
 	}
 }

@@ -20,6 +20,8 @@ type wire struct {
 	read   func(buf []byte) (n int, text bool, err error)
 	write  func(data []byte, text bool) error
 	finish func() error // tells the other end that no more is coming
+	// midMessage, of a WebSocket, reports whether the latest read ended inside a message.
+	midMessage func() bool
 
 	offered     []string
 	subprotocol string

@@ -96,6 +96,8 @@ type Scheme struct {
 	Port      uint16
 	// ALPN is the protocol id that TLS offers unless the profile names others.
 	ALPN string
+	// WholeMessages is set where each message of a WebSocket is one packet.
+	WholeMessages bool
 	// Groups are the usual multicast groups, one for each version of IP, of a scheme that has multicast.
 	Groups []netip.Addr
 	// Format is set where the transport has a wire format of its own.

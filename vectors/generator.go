@@ -46,6 +46,7 @@ type Env struct {
 	Host               string
 	Path               string            // the URL's path, such as a virtual host
 	Datagram           bool              // whether the transport is UDP or DTLS
+	WholeMessages      bool              // whether each packet is one message of a WebSocket
 	Fixtures           map[string]string // from the profile, with their defaults
 }
 

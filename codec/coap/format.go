@@ -43,7 +43,7 @@ func (f Format) Recode(_ codec.Side, packet []byte) ([]byte, error) {
 func (f Format) Dissect(from codec.Side, packet []byte) (codec.Dissection, error) {
 	var m Message
 	err := f.strict(&m, packet)
-	if rule := codec.RuleOf(err); f.Type(from, packet) == "malformed" || f.Stream && (rule == RuleFrameLength || rule == RuleTokenLength) {
+	if rule := codec.RuleOf(err); f.Type(from, packet) == "malformed" || f.Stream && (rule == RuleFrameLength || rule == RuleZeroLen || rule == RuleTokenLength) {
 		return codec.Dissection{Summary: f.Type(from, packet) + " " + codec.Brief(packet)}, err
 	}
 	fields := []codec.Field{{Name: "Code", Value: m.Code.String()}}

@@ -12,13 +12,15 @@ import (
 // Format is one of CoAP's wire formats. It implements [codec.Format].
 type Format struct {
 	Stream     bool // the framing of RFC 8323, for TCP and TLS
+	WebSocket  bool // with Stream: a frame is one WebSocket message, and its Len is zero
 	LongTokens bool // tokens may be longer than 8 bytes, as RFC 8974 allows
 }
 
-// The two formats.
+// The three formats.
 var (
-	UDP = Format{}
-	TCP = Format{Stream: true}
+	UDP       = Format{}
+	TCP       = Format{Stream: true}
+	WebSocket = Format{Stream: true, WebSocket: true}
 )
 
 // The requirements that a message which [Format.Decode] refuses can break.
@@ -36,6 +38,7 @@ const (
 	RuleRSTContent   = "RFC7252-4.2-4"
 	RuleEmptyNON     = "RFC7252-4.3-1"
 	RuleFrameLength  = "RFC8323-3.2-1"
+	RuleZeroLen      = "RFC8323-4.2-1"
 )
 
 const (
@@ -52,7 +55,16 @@ const (
 func (f Format) Decode(m *Message, data []byte) error {
 	*m = Message{Options: m.Options[:0]}
 	var rest []byte
-	if f.Stream {
+	switch {
+	case f.WebSocket:
+		if len(data) < 2 {
+			return codec.Errorf(RuleTruncated, "Header", "has %d of 2 bytes", len(data))
+		}
+		if data[0]>>4 != 0 {
+			return codec.Errorf(RuleZeroLen, "Len", "is %d, not 0", data[0]>>4)
+		}
+		m.Code, rest = Code(data[1]), data[2:]
+	case f.Stream:
 		if n, err := f.Split(data, 0); err != nil {
 			return err
 		} else if n != len(data) || n == 0 {
@@ -60,7 +72,7 @@ func (f Format) Decode(m *Message, data []byte) error {
 		}
 		at := 1 + extension(data[0]>>4)
 		m.Code, rest = Code(data[at]), data[at+1:]
-	} else {
+	default:
 		if len(data) < 4 {
 			return codec.Errorf(RuleTruncated, "Header", "has %d of 4 bytes", len(data))
 		}
@@ -185,9 +197,9 @@ func extended(nibble int, data []byte) (int, []byte) {
 	return -1, nil
 }
 
-// Split measures the frame at the start of a stream. A datagram is one message.
+// Split measures the frame at the start of a stream. A datagram is one message, and so is a WebSocket's.
 func (f Format) Split(data []byte, _ int) (int, error) {
-	if !f.Stream || len(data) == 0 {
+	if !f.Stream || f.WebSocket || len(data) == 0 {
 		return len(data), nil
 	}
 	if err := f.checkTokenLength(data[0] & 15); err != nil {
@@ -215,7 +227,10 @@ func (f Format) Append(dst []byte, m *Message) []byte {
 		}
 	}
 	if f.Stream {
-		n := bodyLength(options, m.Payload)
+		var n int
+		if !f.WebSocket {
+			n = bodyLength(options, m.Payload)
+		}
 		dst = append(appendExtension(append(dst, nibble(n)<<4|nibble(len(m.Token))), n), byte(m.Code))
 	} else {
 		dst = append(dst, 1<<6|byte(m.Type&3)<<4|nibble(len(m.Token)), byte(m.Code), byte(m.ID>>8), byte(m.ID))

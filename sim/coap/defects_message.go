@@ -223,7 +223,7 @@ func transmissionDefects(of sides) {
 		}
 	})))
 	of.client.defect("code-in-ack", "acknowledges a response with 2.04", "RFC7252-5.2.2-2", out(when(isEmpty(coap.ACK), recode(coap.Changed))))
-	of.server.defect("keeps-old-port", "knows a client by its IP address, and answers at the first port that it used", "RFC7252-5.3.2-1 RFC7252-9.1.2-1 RFC8323-3.3-4", func(p *parts) {
+	of.server.defect("keeps-old-port", "knows a client by its IP address, and answers at the first port that it used", "RFC7252-5.3.2-1 RFC7252-9.1.2-1 RFC8323-3.3-4 RFC8323-4.3-2", func(p *parts) {
 		var first netem.Port
 		p.Wrap(func(s *sim.Shim) {
 			if first == nil {

@@ -22,9 +22,9 @@ func gives(up string) edit {
 	})
 }
 
-// streamDefects are those of CoAP over TCP (RFC 8323).
+// streamDefects are those of CoAP over TCP and WebSockets (RFC 8323).
 func streamDefects(of sides) {
-	of.both.defect("no-csm", "sends no CSM", "RFC8323-3.3-1", out(when(is(coap.CSM), drop)))
+	of.both.defect("no-csm", "sends no CSM", "RFC8323-3.3-1 RFC8323-4.3-1", out(when(is(coap.CSM), drop)))
 	of.client.defect("waits-for-csm", "sends nothing before the server's CSM", "RFC8323-3.3-2", func(p *parts) {
 		var held []coap.Message
 		inOut(onStream(func(w *wire, _ *coap.Message) {
@@ -59,6 +59,14 @@ func streamDefects(of sides) {
 			gives("a short frame")(w, m)
 		}
 	}))
+	of.both.defect("len-in-websocket", "frames its messages for TCP in a WebSocket too", "RFC8323-4.2-1", out(func(w *wire, m *coap.Message) {
+		if w.format.WebSocket {
+			w.drop()
+			w.toNet(coap.TCP.Encode(*m))
+		}
+	}))
+	of.both.defect("text-frames", "sends text frames in a WebSocket", "RFC8323-4.2-2", out(func(w *wire, _ *coap.Message) { w.Port.Info().TextOut = w.format.WebSocket }))
+	of.client.defect("no-subprotocol", "offers no subprotocol", "RFC8323-4.1-1", out(func(w *wire, _ *coap.Message) { w.Port.Info().Offered = nil }))
 	of.client.defect("deaf-to-requests", "does not answer a request", "RFC8323-3.3-5", in(onStream(when(isRequest, drop))))
 	of.both.defect("pong-without-token", "leaves the token out of a Pong", "RFC8323-5.4-1", out(when(is(coap.Pong), func(_ *wire, m *coap.Message) { m.Token = nil })))
 	of.both.defect("late-pong", "answers a Ping after 10 s", "RFC8323-5.4-2", out(when(is(coap.Pong), func(w *wire, m *coap.Message) {

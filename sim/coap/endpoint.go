@@ -73,7 +73,9 @@ type Endpoint struct {
 }
 
 // formatOf returns the wire format of a connection.
-func formatOf(info *netem.Info) coap.Format { return coap.Format{Stream: info.Transport != netem.UDP} }
+func formatOf(info *netem.Info) coap.Format {
+	return coap.Format{Stream: info.Transport != netem.UDP, WebSocket: info.Transport == netem.WebSocket}
+}
 
 // NewEndpoint returns the endpoint of a connection. On a stream it sends its CSM.
 func NewEndpoint(clock netem.Clock, port netem.Port, cfg Config) *Endpoint {

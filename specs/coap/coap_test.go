@@ -91,9 +91,19 @@ func runWith(t *testing.T, spec *specs.Spec, scheme, profile string, quirks ...s
 	return specs.Job{Spec: &changed, Target: target, Seed: 1, Quirks: quirks}.Run(t.Context())
 }
 
-func TestSharedSpecsPassOverTCP(t *testing.T) {
+func TestSharedSpecsPassOverStreams(t *testing.T) {
 	for _, spec := range protocols.Specs(Suite) {
 		if o := runWith(t, spec, "coap+tcp", referenceProfile); o.Verdict != reports.Pass {
+			t.Error(spectest.Explain(o))
+		}
+		inWebSocket := *spec
+		if slices.Contains(spec.Schemes, "coap+ws") {
+			inWebSocket.Schemes = nil
+		}
+		if inWebSocket.Schemes != nil {
+			continue
+		}
+		if o := runWith(t, &inWebSocket, "coap+ws", referenceProfile); o.Verdict != reports.Pass {
 			t.Error(spectest.Explain(o))
 		}
 	}

@@ -26,7 +26,7 @@ var watched = strings.Fields(`
 	RFC7959-2.1-2 RFC7959-2.2-1 RFC7959-2.2-3 RFC7959-2.3-1 RFC7959-2.3-2 RFC7959-2.3-3 RFC7959-2.3-4 RFC7959-2.3-5 RFC7959-2.3-7
 	RFC7959-2.4-1 RFC7959-2.4-2 RFC7959-2.4-3 RFC7959-2.6-1 RFC7959-2.10-1 RFC7959-4-1 RFC7959-4-3
 	RFC6690-2-1 RFC6690-3.1-1 RFC6690-3.2-1 RFC6690-3.3-2 RFC6690-4-2
-	RFC8323-3.3-1 RFC8323-5.3.1-1 RFC8323-5.6-1 RFC8323-5.6-2`)
+	RFC8323-3.3-1 RFC8323-4.2-1 RFC8323-4.2-2 RFC8323-4.3-1 RFC8323-5.3.1-1 RFC8323-5.6-1 RFC8323-5.6-2`)
 
 // monitor holds CoAP's rules. Either end of a flow may send requests, so each
 // rule is charged to whoever sent the message, not to "the client".
@@ -96,7 +96,8 @@ func (r *recent[K, V]) put(k K, v V) {
 }
 
 func (mon *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
-	f := &flow{monitor: mon, format: coap.Format{Stream: nf.Transport != netem.UDP, LongTokens: mon.longTokens}, blind: nf.Midstream}
+	format := coap.Format{Stream: nf.Transport != netem.UDP, WebSocket: nf.WholeMessages, LongTokens: mon.longTokens}
+	f := &flow{monitor: mon, format: format, blind: nf.Midstream}
 	return func(e *netem.Event) {
 		switch e.Kind {
 		case netem.Packet:

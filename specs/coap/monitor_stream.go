@@ -11,12 +11,20 @@ type stream struct {
 
 func (f *flow) frame(sound bool) {
 	m := &f.m
+	csmFirst := "RFC8323-3.3-1"
+	if f.format.WebSocket {
+		csmFirst = "RFC8323-4.3-1"
+		f.check("RFC8323-4.2-2", !f.e.Text, "a binary frame")
+		if len(m.Options)+len(m.Payload) > 0 { // otherwise Len is zero over TCP too
+			f.pass(coap.RuleZeroLen)
+		}
+	}
 	if m.Code == coap.Empty { // it may be sent at any time
 		return
 	}
 	// An end that has just read something illegal may abort before it has greeted.
 	if !f.from.greeted && !f.blind && m.Code != coap.Abort {
-		f.check("RFC8323-3.3-1", m.Code == coap.CSM, "a CSM as the first message")
+		f.check(csmFirst, m.Code == coap.CSM, "a CSM as the first message")
 	}
 	f.from.greeted = true
 	// A limit binds once it has surely arrived, as it has when a later request is answered.

@@ -9,20 +9,7 @@ import (
 )
 
 var _ = describe("RFC 8323, 3 CoAP over TCP", func() {
-	spec("tcp/csm", "sends a CSM first", cites("RFC8323-3.3-1", "RFC8323-5.3-1").Over(streams...), func(s *session) {
-		p := s.login("client").ping()
-		s.Expect(p.log[0].Packet).To(s.haveCode(coap.CSM), "the first message")
-	})
-
-	clientSpec("client/tcp/csm", "sends a CSM first, without waiting for ours", cites("RFC8323-3.3-1", "RFC8323-3.3-2").Over(streams...), func(s *session) {
-		p := s.accept()
-		first, unprompted := p.Await(nil)
-		if !unprompted {
-			first = p.greet().Get("a message from the client", nil)
-		}
-		s.Check("RFC8323-3.3-2", unprompted, "a CSM before ours", "it spoke only after ours")
-		s.CheckThat("RFC8323-3.3-1", first).To(s.haveCode(coap.CSM), "the first message")
-	})
+	connectionSpecs("tcp", overTCP, "RFC8323-3.3-1", "RFC8323-3.3-4")
 
 	const missingCSM = "aborts a connection that does not start with a CSM"
 
@@ -48,7 +35,7 @@ var _ = describe("RFC 8323, 3 CoAP over TCP", func() {
 		s.Require(!came, "no answer to an Empty message", "%s", s.show(got))
 	})
 
-	bothSpecs("tcp/framing", "reads frames of each length, however they are split and merged", cites("RFC8323-3.2-1").Over(streams...), func(s *session) {
+	bothSpecs("tcp/framing", "reads frames of each length, however they are split and merged", cites("RFC8323-3.2-1").Over(overTCP...), func(s *session) {
 		r := s.signalling()
 		ping := func(size int) []byte {
 			m := r.stamp(coap.Message{Code: coap.Ping, Payload: bytes.Repeat([]byte("p"), size)})
@@ -69,7 +56,30 @@ var _ = describe("RFC 8323, 3 CoAP over TCP", func() {
 		}
 	})
 
-	spec("tcp/own-connection", "answers each request on its own connection", cites("RFC8323-3.3-4").Over(streams...), func(s *session) {
+	clientSpec("client/tcp/request", "answers a request, if only with an error", cites("RFC8323-3.3-5").Over(streams...), func(s *session) {
+		r := s.recipient()
+		r.Expect("a response, if only an error", responseTo(r.send(get("/"+s.Name("absent")))))
+	})
+})
+
+// connectionSpecs adds the specs of the rules that RFC 8323 states for TCP, and again for WebSockets.
+func connectionSpecs(group string, schemes []string, csmFirst, ownConnection string) {
+	spec(group+"/csm", "sends a CSM first", cites(csmFirst, "RFC8323-5.3-1").Over(schemes...), func(s *session) {
+		p := s.login("client").ping()
+		s.Expect(p.log[0].Packet).To(s.haveCode(coap.CSM), "the first message")
+	})
+
+	clientSpec("client/"+group+"/csm", "sends a CSM first, without waiting for ours", cites(csmFirst, "RFC8323-3.3-2").Over(schemes...), func(s *session) {
+		p := s.accept()
+		first, unprompted := p.Await(nil)
+		if !unprompted {
+			first = p.greet().Get("a message from the client", nil)
+		}
+		s.Check("RFC8323-3.3-2", unprompted, "a CSM before ours", "it spoke only after ours")
+		s.CheckThat(csmFirst, first).To(s.haveCode(coap.CSM), "the first message")
+	})
+
+	spec(group+"/own-connection", "answers each request on its own connection", cites(ownConnection).Over(schemes...), func(s *session) {
 		first, second := s.login("first"), s.login("second")
 		first.ping()
 		m := second.send(get(s.anyPath()))
@@ -80,9 +90,4 @@ var _ = describe("RFC 8323, 3 CoAP over TCP", func() {
 			s.Busy("a second connection is not served: %s", second.Silence())
 		}
 	})
-
-	clientSpec("client/tcp/request", "answers a request, if only with an error", cites("RFC8323-3.3-5").Over(streams...), func(s *session) {
-		r := s.recipient()
-		r.Expect("a response, if only an error", responseTo(r.send(get("/"+s.Name("absent")))))
-	})
-})
+}

@@ -38,7 +38,11 @@ var _ = describe("RFC 8323, 5 Signaling", func() {
 
 	bothSpecs("signal/malformed", "aborts on a malformed message", cites("RFC8323-5.6-3").Over(streams...), func(s *session) {
 		r := s.signalling()
-		r.Send([]byte{0x21, byte(r.sound.Code), 't', 0xf1, 0}) // an option delta of 15
+		frame := []byte{0x21, byte(r.sound.Code), 't', 0xf1, 0} // an option delta of 15
+		if s.format.WebSocket {
+			frame[0] = 0x01
+		}
+		r.Send(frame)
 		r.expectAbort()
 	})
 

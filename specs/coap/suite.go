@@ -1,6 +1,6 @@
 // Package coap is the conformance suite for CoAP servers and clients: RFC 7252,
 // Observe (RFC 7641), block-wise transfer (RFC 7959), the link format (RFC 6690)
-// and CoAP over TCP (RFC 8323).
+// and CoAP over TCP and WebSockets (RFC 8323).
 //
 // Each file that is named for a section holds that section's specs, of servers and of
 // clients. verbs*.go have their steps, and monitor*.go the rules that traffic alone can show.
@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	_ "embed"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -88,7 +89,10 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: "coaps", Transport: netem.UDP, Secure: true, Port: 5684},
 		{Name: "coap+tcp", Port: 5683, Format: coap.TCP},
 		{Name: "coaps+tcp", Secure: true, Port: 5684, ALPN: "coap", Format: coap.TCP},
+		{Name: "coap+ws", Transport: netem.WebSocket, Port: 80, WholeMessages: true, Format: coap.WebSocket},
+		{Name: "coaps+ws", Transport: netem.WebSocket, Secure: true, Port: 443, WholeMessages: true, Format: coap.WebSocket},
 	},
+	Subprotocols: []string{subprotocol}, WebSocketPath: "/.well-known/coap",
 	Format: coap.UDP, Vectors: material.Golden, Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
@@ -117,7 +121,13 @@ var (
 )
 
 // The schemes of each kind of transport.
-var datagrams, streams = []string{"coap", "coaps"}, []string{"coap+tcp", "coaps+tcp"}
+var (
+	datagrams           = []string{"coap", "coaps"}
+	overTCP, webSockets = []string{"coap+tcp", "coaps+tcp"}, []string{"coap+ws", "coaps+ws"}
+	streams             = slices.Concat(overTCP, webSockets)
+)
+
+const subprotocol = "coap"
 
 // bothSpecs adds a spec of a duty that servers and clients share, once for each.
 func bothSpecs(slug, title string, traits specs.Traits, body func(*session)) {
@@ -145,7 +155,7 @@ func newSession(s *specs.Session) *session {
 	}
 	return &session{
 		Session: s, parameters: peers.ParametersOf(s.Values),
-		format: coap.Format{Stream: !s.Target.Datagram(), LongTokens: s.Values.On(longTokens)},
+		format: coap.Format{Stream: !s.Target.Datagram(), WebSocket: s.Target.Scheme.WholeMessages, LongTokens: s.Values.On(longTokens)},
 	}
 }
 

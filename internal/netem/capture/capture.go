@@ -30,6 +30,8 @@ type Protocol struct {
 	Family   string
 	Format   codec.Format
 	Datagram bool
+	// Subprotocol is set if its packets are the messages of a WebSocket. The flows that name it speak nothing else, and no others speak it.
+	Subprotocol string
 	// Ports are those on which weak evidence is enough. Any port will do for strong evidence.
 	Ports []uint16
 }

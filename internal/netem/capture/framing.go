@@ -83,7 +83,7 @@ func (s *framing) take(p *piece) {
 		side.closed = true
 		s.fragment(side, p)
 		s.emit(netem.Closed, p, nil, "")
-	case s.out.Transport == netem.UDP:
+	case s.out.Transport == netem.UDP || s.out.WholeMessages:
 		s.emit(netem.Packet, p, p.data, "")
 	default:
 		s.data(side, p)

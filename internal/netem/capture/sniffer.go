@@ -83,7 +83,7 @@ type sample struct {
 // samples joins what follows a side's known start. Elsewhere, each segment may be the start of a packet.
 func (s *sniffer) samples() []sample {
 	var out []sample
-	datagrams := s.flow.info.Transport == netem.UDP
+	datagrams := s.flow.info.Transport == netem.UDP || s.flow.info.WholeMessages
 	lost, opening := s.flow.midstream, [2]int{-1, -1}
 	for n, p := range s.held {
 		switch i, latest := opening[p.from], n == len(s.held)-1; {
@@ -176,7 +176,7 @@ func (s *sniffer) recognise(samples []sample, final bool) ([]*Protocol, codec.Si
 			continue
 		}
 		for i := range f.r.Protocols {
-			if p := &f.r.Protocols[i]; p.Datagram == (f.info.Transport == netem.UDP) {
+			if p := &f.r.Protocols[i]; p.Datagram == (f.info.Transport == netem.UDP) && p.Subprotocol == f.messageSubprotocol() {
 				if g := s.weigh(p, client, samples, final); g.convincing(len(samples)) {
 					guesses = append(guesses, g)
 				}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -119,7 +120,7 @@ func (w *webSocket) take(p *piece) {
 		}
 		w.frames(side, p, data)
 	case pieceGap:
-		if !side.lost && !side.compressed && side.frame.opcode < opClose && p.size > 0 && uint64(p.size) <= side.left {
+		if !side.lost && !side.compressed && !w.flow.info.WholeMessages && side.frame.opcode < opClose && p.size > 0 && uint64(p.size) <= side.left {
 			side.left -= uint64(p.size)
 			w.pass(p)
 		} else {
@@ -160,7 +161,19 @@ func (w *webSocket) upgrade(side *webSocketSide, p *piece) []byte {
 		w.next = nil
 		return nil
 	}
+	info.WholeMessages = w.flow.messageSubprotocol() != ""
 	return rest
+}
+
+// messageSubprotocol returns the flow's subprotocol if that is one whose packets are messages. Failing a choice, the client's offer counts.
+func (f *flow) messageSubprotocol() string {
+	for _, p := range f.r.Protocols {
+		offered := f.info.Subprotocol == "" && slices.Contains(f.info.Offered, p.Subprotocol)
+		if p.Subprotocol != "" && (p.Subprotocol == f.info.Subprotocol || offered) {
+			return p.Subprotocol
+		}
+	}
+	return ""
 }
 
 func (w *webSocket) frames(side *webSocketSide, p *piece, data []byte) {
@@ -209,13 +222,17 @@ func (w *webSocket) payload(side *webSocketSide, p *piece, data []byte) {
 		return
 	case h.opcode > opClose:
 		return
-	case side.compressed:
+	case side.compressed || w.flow.info.WholeMessages:
 		if side.message = append(side.message, data...); len(side.message) > codec.MaxPacket {
-			w.lose(side, p, "a compressed WebSocket message that is "+codec.ErrLimit.Error())
+			w.lose(side, p, "a WebSocket message that is "+codec.ErrLimit.Error())
 			return
 		}
 		if !h.final || side.left > 0 {
 			return
+		}
+		if !side.compressed {
+			data, side.message = side.message, nil
+			break
 		}
 		var ok bool
 		data, ok = side.inflate()

@@ -164,6 +164,7 @@ func setAddress(t *specs.Target, u *url.URL) error {
 	t.Endpoint = netem.Endpoint{Transport: t.Scheme.Transport, Secure: t.Scheme.Secure, Address: net.JoinHostPort(t.Host, port)}
 	if t.Scheme.Transport == netem.WebSocket {
 		t.Endpoint.Path = cmp.Or(u.EscapedPath(), t.Suite.WebSocketPath, "/")
+		t.Endpoint.WholeMessages = t.Scheme.WholeMessages
 		t.Endpoint.Subprotocols, t.Endpoint.Origins = t.Suite.Subprotocols, u.Query()["origin"]
 	} else {
 		t.Path = u.Path

@@ -10,7 +10,7 @@ import (
 )
 
 func TestGolden(t *testing.T) {
-	for f, all := range map[coap.Format][]golden{coap.UDP: datagrams(), coap.TCP: frames()} {
+	for f, all := range map[coap.Format][]golden{coap.UDP: datagrams(), coap.TCP: frames(), coap.WebSocket: messages()} {
 		vectortest.Golden(t, f, func(_ codec.Side, data []byte) (coap.Message, error) {
 			m, err := f.Parse(data)
 			if err == nil {
@@ -22,8 +22,8 @@ func TestGolden(t *testing.T) {
 }
 
 func TestGenerator(t *testing.T) {
-	for _, f := range []coap.Format{coap.UDP, coap.TCP} {
-		vectortest.Generator(t, f, Generator{}, vectors.Env{Prefix: "mq1", Datagram: !f.Stream, Fixtures: map[string]string{"creatable_path": "/"}})
+	for _, f := range []coap.Format{coap.UDP, coap.TCP, coap.WebSocket} {
+		vectortest.Generator(t, f, Generator{}, vectors.Env{Prefix: "mq1", Datagram: !f.Stream, WholeMessages: f.WebSocket, Fixtures: map[string]string{"creatable_path": "/"}})
 	}
 }
 

@@ -14,10 +14,12 @@ import (
 // readable_path, and writes only if the fixture creatable_path gives it a place.
 type Generator struct{}
 
-// generator is a Generator for one of the two formats.
+// generator is a Generator for one of the formats.
 type generator struct{ Format coap.Format }
 
-func generatorFor(env vectors.Env) generator { return generator{coap.Format{Stream: !env.Datagram}} }
+func generatorFor(env vectors.Env) generator {
+	return generator{coap.Format{Stream: !env.Datagram, WebSocket: env.WholeMessages}}
+}
 
 // Conversation returns a few requests, with a CSM first on a stream.
 func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
@@ -114,6 +116,10 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 		m, err = g.Format.Parse(packet)
 	}
 	if err != nil {
+		g.Format = coap.WebSocket
+		m, err = g.Format.Parse(packet)
+	}
+	if err != nil {
 		return packet
 	}
 	switch r.IntN(8) {
@@ -138,6 +144,9 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 		}
 		return packet
 	default:
+		if g.Format.WebSocket {
+			return coap.TCP.Encode(m)
+		}
 		if g.Format.Stream {
 			return packet[:len(packet)-1]
 		}
@@ -150,7 +159,7 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 func (g generator) withTail(m coap.Message, tail []byte) []byte {
 	m.Payload = bytes.Repeat([]byte{0}, len(tail))
 	packet := g.Format.Encode(m)
-	if !g.Format.Stream {
+	if !g.Format.Stream || g.Format.WebSocket {
 		return append(packet[:len(packet)-len(tail)-1], tail...)
 	}
 	// The frame keeps its length, with an empty repeat of the last option in the marker's place.

@@ -2,6 +2,7 @@
 package coap
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -158,11 +159,29 @@ func frames() []vectors.Golden[coap.Message] {
 	}
 }
 
-// Golden returns the vectors of both transports.
+// messages returns the vectors of [coap.WebSocket].
+func messages() []golden {
+	return []golden{
+		legal("ws-csm", client, "00 e1 22 0480", frame(coap.CSM, "", "", option(2, "\x04\x80"))),
+		legal("ws-get", client, "01 01 53 b1 'a'", frame(coap.GET, "S", "", option(11, "a"))),
+		legal("ws-content", server, "01 45 53 ff '22.3 Cel'", frame(coap.Content, "S", "22.3 Cel")),
+		legal("ws-long", server, "00 45 ff '"+xs(300)+"'", frame(coap.Content, "", xs(300))),
+		illegal("ws-with-len", client, "21 01 53 b1 'a'", coap.RuleZeroLen),
+		illegal("ws-one-byte", client, "00", coap.RuleTruncated),
+		illegal("ws-short-token", client, "02 01 53", coap.RuleTruncated),
+		illegal("ws-bare-marker", client, "00 02 ff", coap.RuleBareMarker),
+	}
+}
+
+// Golden returns the vectors of each format.
 func Golden() []vectors.Vector {
 	onStreams := vectors.Plain(frames()).All()
 	for i := range onStreams {
 		onStreams[i].Scheme = "coap+tcp"
 	}
-	return append(vectors.Plain(datagrams()).All(), onStreams...)
+	inMessages := vectors.Plain(messages()).All()
+	for i := range inMessages {
+		inMessages[i].Scheme = "coap+ws"
+	}
+	return slices.Concat(vectors.Plain(datagrams()).All(), onStreams, inMessages)
 }

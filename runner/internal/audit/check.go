@@ -65,7 +65,7 @@ func (s Source) options() (capture.Options, map[string]url.Values, error) {
 		for _, datagram := range []bool{false, true} {
 			p := capture.Protocol{Name: suite.Name, Family: suite.Schemes[0].Name, Datagram: datagram}
 			for _, scheme := range suite.Schemes {
-				if (scheme.Transport == netem.UDP) != datagram {
+				if (scheme.Transport == netem.UDP) != datagram || scheme.WholeMessages {
 					continue
 				}
 				// The web's ports say nothing of what a flow holds.
@@ -76,6 +76,10 @@ func (s Source) options() (capture.Options, map[string]url.Values, error) {
 			if p.Format != nil {
 				opts.Protocols = append(opts.Protocols, p)
 			}
+		}
+		if i := slices.IndexFunc(suite.Schemes, func(s specs.Scheme) bool { return s.WholeMessages }); i >= 0 {
+			p := capture.Protocol{Name: suite.Name, Family: suite.Schemes[0].Name, Format: suite.Schemes[i].Format, Subprotocol: suite.Subprotocols[0]}
+			opts.Protocols = append(opts.Protocols, p)
 		}
 	}
 	return opts, params, nil

@@ -238,18 +238,23 @@ func (p Replay) place(f *capture.Flow, matched map[string]bool) (*specs.Target, 
 	readings := readingsOf(f)
 	for _, reading := range readings {
 		for _, t := range p.Targets {
-			if (t.Suite == reading.Suite || slices.Contains(reading.Suite.Carriers, t.Suite.Name)) && t.Datagram() == (f.Transport == netem.UDP) {
+			if (t.Suite == reading.Suite || slices.Contains(reading.Suite.Carriers, t.Suite.Name)) && framedAlike(t, f) {
 				return t, ""
 			}
 		}
 	}
 	// A Sparkplug broker also serves the plain MQTT clients that the recorded nodes talked with.
 	for _, t := range p.Targets {
-		if slices.Contains(t.Suite.Carriers, readings[0].Suite.Name) && t.Datagram() == (f.Transport == netem.UDP) {
+		if slices.Contains(t.Suite.Carriers, readings[0].Suite.Name) && framedAlike(t, f) {
 			return t, ""
 		}
 	}
 	return nil, "of " + readings[0].Suite.Standard + ", which the URL does not name"
+}
+
+// framedAlike reports whether a flow's packets can go to a target as they are.
+func framedAlike(t *specs.Target, f *capture.Flow) bool {
+	return t.Datagram() == (f.Transport == netem.UDP) && t.Scheme.WholeMessages == f.WholeMessages
 }
 
 // liveCapture writes the replay's own traffic, without its secrets.

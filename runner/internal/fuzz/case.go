@@ -47,6 +47,7 @@ type cook struct {
 func (k *cook) env(prefix string, dummy bool) vectors.Env {
 	t := k.target
 	env := vectors.Env{Prefix: prefix, Username: t.Username, Password: t.Password, Host: t.Host, Path: t.Path, Datagram: t.Datagram(), Fixtures: t.Values}
+	env.WholeMessages = t.Scheme.WholeMessages
 	if dummy {
 		env.Username, env.Password = "mqdrill-nobody", "not-a-password"
 	}
@@ -120,7 +121,7 @@ func (k *cook) change(r *rand.Rand, c *Case) {
 		c.Steps = slices.Insert(c.Steps, i+1+r.IntN(len(c.Steps)-1-i), *step)
 	case n < 18:
 		c.Steps = slices.Delete(c.Steps, i, i+1)
-	case len(step.Data) > 1 && !k.target.Datagram():
+	case len(step.Data) > 1 && !k.target.Datagram() && !k.target.Scheme.WholeMessages:
 		step.Split = 1 + r.IntN(min(len(step.Data)-1, vectors.Pick(r, 4, 1<<20)))
 	}
 }

@@ -49,6 +49,9 @@ func (p *Proxy) Run(ctx context.Context, report *results.Report) error {
 	if near.Datagram() != far.Datagram() {
 		return errors.New("one URL is of a stream and the other of datagrams")
 	}
+	if near.Scheme.WholeMessages != far.Scheme.WholeMessages {
+		return fmt.Errorf("%s and %s have different wire formats", near.Scheme.Name, far.Scheme.Name)
+	}
 	p.loop, p.rand, p.open = netem.NewReal(ctx), rand.New(rand.NewPCG(p.Seed, 0)), map[*netem.Conn]bool{}
 	defer p.loop.Close()
 	p.loop.Guard(p.Memory, p.relieve)
