@@ -29,6 +29,7 @@ func checkCommand() *cobra.Command {
 		Args: arguments(1, 1),
 	}
 	gate, loadProfile, source, limit := gateFlags(cmd), profileFlag(cmd), captureFlags(cmd), timeoutFlag(cmd)
+	complete := completeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		profile, err := loadProfile()
 		if err != nil {
@@ -42,6 +43,7 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		in.Complete = *complete
 		report, err := gate.begin(profile)
 		if err != nil {
 			return err
@@ -50,12 +52,20 @@ func checkCommand() *cobra.Command {
 			return err
 		}
 		printFlows(cmd.OutOrStdout(), report.Flows)
+		var more []string
+		if in.Complete {
+			more = []string{"--complete"}
+		}
 		for i := range report.Findings {
-			report.Findings[i].Rerun = source.rerun(args[0], nil, profile.Path)
+			report.Findings[i].Rerun = source.rerun(args[0], nil, profile.Path, more...)
 		}
 		return gate.end(ctx, report)
 	}
 	return cmd
+}
+
+func completeFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("complete", false, "the traffic is all that the broker has had, and it has no bridges, rewriting or access rules: judge leaks, copies and losses too")
 }
 
 // printFlows lists the first flows, under the numbers that `replay --flow` takes.

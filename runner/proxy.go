@@ -42,6 +42,7 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 	quiet := flags.BoolP("quiet", "q", false, "print findings only, not every packet")
 	limit := flags.Duration("time", 0, "stop after this long")
 	gate, loadProfile, link, seed := gateFlags(cmd), profileFlag(cmd), netFlag(cmd), seedFlag(cmd)
+	complete := completeFlag(cmd)
 	memory := memoryFlag(cmd, serverMemory, "the most to hold, over all connections")
 
 	gate.writes = slices.Concat(folder.Report, folder.Proxy)
@@ -64,7 +65,7 @@ It ends with a report: after --time or on SIGTERM with the gate's exit code, and
 			p.Faults = append(p.Faults, f)
 		}
 		p.Link, p.Seed, p.Dir, p.Out, p.Log = link.Link, *seed, gate.out, cmd.OutOrStdout(), !*quiet
-		p.Memory = *memory
+		p.Memory, p.Complete = *memory, *complete
 		ctx := cmd.Context()
 		if *limit > 0 {
 			var cancel context.CancelFunc

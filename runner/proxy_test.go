@@ -7,18 +7,31 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
 // converse sends lines to a URL, and returns the first n bytes of the answer, or all of it if the connection ends.
 func converse(t *testing.T, url, lines string, n int) string {
 	t.Helper()
+	c := dial(t, url)
+	defer c.Close()
+	return exchange(t, c, lines, n)
+}
+
+func dial(t *testing.T, url string) net.Conn {
+	t.Helper()
 	_, address, _ := strings.Cut(url, "://")
 	c, err := net.Dial("tcp", address)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.Close()
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func exchange(t *testing.T, c net.Conn, lines string, n int) string {
+	t.Helper()
 	go io.WriteString(c, lines) //nolint:errcheck // a short write shows as a short answer
 	answer, _ := io.ReadAll(io.LimitReader(c, int64(n)))
 	return string(answer)
@@ -50,6 +63,26 @@ func TestTheProxyJudgesTheClient(t *testing.T) {
 	}
 	if again := judge(t, "check", dir+"/"+r.Findings[0].File, "--as", "7007=echo").want(1); again.Findings[0].Frame != r.Findings[0].Frame {
 		t.Errorf("the proxy names frame %d of its capture, and check frame %d", r.Findings[0].Frame, again.Findings[0].Frame)
+	}
+}
+
+func TestTheProxyJudgesAcrossConnections(t *testing.T) {
+	t.Parallel()
+	login := func(id string) string { return string(mqtt.V311.Encode(&mqtt.Connect{ClientID: id, CleanStart: true})) }
+	retained := string(mqtt.V311.Encode(&mqtt.Publish{QoS: mqtt.QoS1, ID: 1, Retain: true, Topic: "t", Payload: []byte("on")}))
+	subscribe := string(mqtt.V311.Encode(&mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: "t", QoS: mqtt.QoS1}}}))
+	const anyMQTT, connack, puback, suback, publish = "mqtt://127.0.0.1:0", 4, 4, 5, 7
+	for flag, want := range map[string]string{"--complete": "the server broke MQTT-3.8.4-6", "--complete=false": "seems to break MQTT-3.8.4-6"} {
+		// A fault makes the proxy judge the server on a leg of its own.
+		urls, stop := background(t, 1, "proxy", anyMQTT, serve(t, anyMQTT, "--defect", "delivers-at-qos0"), "-o", t.TempDir(), "-q", "--fault", "drop:PINGREQ", flag)
+		publisher, subscriber := dial(t, urls[0]), dial(t, urls[0])
+		exchange(t, publisher, login("publisher"), connack)
+		exchange(t, publisher, retained, puback)
+		exchange(t, subscriber, login("subscriber"), connack)
+		exchange(t, subscriber, subscribe, suback+publish)
+		if _, output := stop(); !strings.Contains(output, want) {
+			t.Errorf("with %s, no %q in:\n%s", flag, want, output)
+		}
 	}
 }
 

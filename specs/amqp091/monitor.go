@@ -7,6 +7,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // The requirements that the monitor judges, besides the decoder's.
@@ -103,8 +104,13 @@ func newMonitor(w *specs.Watch) specs.Monitor {
 
 // Flow implements [specs.Monitor].
 func (m monitor) Flow(f *netem.Flow) func(*netem.Event) {
-	c := &connection{monitor: m, blind: f.Midstream, channels: map[uint16]*channelState{}}
-	return c.observe
+	c := &connection{monitor: m, blind: f.Midstream, channels: map[uint16]*channelState{}, witness: promises.Witness(m.Watch)}
+	return func(e *netem.Event) {
+		c.observe(e)
+		if c.blind {
+			c.witness.Abandon()
+		}
+	}
 }
 
 // connection is what the monitor knows of one flow.
@@ -120,6 +126,9 @@ type connection struct {
 	handshake
 	channels map[uint16]*channelState
 	offence  *offence
+	witness  *queues.Witness
+	// consumes counts the consumers that have been started.
+	consumes int
 }
 
 // offence is the first illegal frame of a flow, and the requests that its sender made after it.

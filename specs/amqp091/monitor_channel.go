@@ -24,6 +24,7 @@ type channelState struct {
 	phase   [2]phase
 	closes  [2]int // of the other side's, that this side has yet to answer
 	content [2]content
+	passing [2]passing
 	pending [2][]wire.Payload // requests that await their replies
 
 	// vague is set when the lists here no longer tell the whole story.
@@ -35,7 +36,16 @@ type channelState struct {
 	highest       uint64
 }
 
-type consumerState struct{ noAck, cancelling bool }
+type consumerState struct {
+	noAck, cancelling bool
+	queue             string
+	serial            int
+}
+
+func (c *connection) newConsumer(asked *wire.BasicConsume) consumerState {
+	c.consumes++
+	return consumerState{noAck: asked.NoAck, queue: asked.Queue, serial: c.consumes}
+}
 
 // content is how much of a content a side still owes.
 type content struct {
@@ -73,6 +83,9 @@ func (c *connection) onChannel(frame wire.Frame, info *wire.Info) {
 		if h, ok := frame.Payload.(*wire.ContentHeader); ok && from == codec.Client {
 			c.fieldNames(h.Properties.Headers)
 		}
+		if c.witness != nil {
+			c.witnessContent(ch, frame)
+		}
 		return
 	}
 	var request wire.Payload
@@ -91,6 +104,9 @@ func (c *connection) onChannel(frame wire.Frame, info *wire.Info) {
 	}
 	if from == codec.Client {
 		c.requested(ch, frame, info)
+	}
+	if c.witness != nil {
+		c.witnessMethod(ch, frame, request)
 	}
 	switch {
 	case ch.vague:
@@ -124,6 +140,7 @@ func (c *connection) followPhase(ch *channelState, frame wire.Frame) bool {
 	other := from.Other()
 	switch frame.Payload.(type) {
 	case *wire.ChannelOpen:
+		c.witness.Discharge(transactionOn(frame.Channel), false) // that of an earlier channel with this number
 		if c.channelMax != 0 {
 			c.judge(ruleChannelMax, frame.Channel <= c.channelMax, "a channel within channel-max", frame)
 		}
@@ -210,7 +227,7 @@ func (c *connection) consuming(ch *channelState, frame wire.Frame) {
 		c.judge(ruleConsumerTag, !inUse || old.cancelling, "a consumer tag that is not in use", frame)
 		ch.vague = inUse || m.NoWait && m.ConsumerTag == ""
 		if m.NoWait {
-			ch.consumers[m.ConsumerTag] = consumerState{noAck: m.NoAck}
+			ch.consumers[m.ConsumerTag] = c.newConsumer(m)
 		}
 	case *wire.BasicCancel:
 		if state, ok := ch.consumers[m.ConsumerTag]; ok {
@@ -275,7 +292,7 @@ func (c *connection) delivering(ch *channelState, frame wire.Frame, request wire
 	switch m := frame.Payload.(type) {
 	case *wire.BasicConsumeOk:
 		if asked, ok := request.(*wire.BasicConsume); ok {
-			ch.consumers[m.ConsumerTag] = consumerState{noAck: asked.NoAck}
+			ch.consumers[m.ConsumerTag] = c.newConsumer(asked)
 		}
 	case *wire.BasicCancelOk:
 		delete(ch.consumers, m.ConsumerTag)

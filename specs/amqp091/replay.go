@@ -186,6 +186,7 @@ func (f *replayFlow) adapt(channel uint16, payload wire.Payload) (mapping replay
 	case *wire.BasicCancel:
 		p.ConsumerTag, mapping = replays.Map(f.Playback, f.kind("consumer", channel), p.ConsumerTag)
 	case *wire.BasicPublish:
+		f.Sends(replayAddress(p.Exchange, p.RoutingKey), fmt.Sprintf("channel %d to the exchange %q", channel, p.Exchange))
 		p.Exchange = f.exchange(p.Exchange)
 		if p.Exchange == "" {
 			p.RoutingKey = f.queue(p.RoutingKey)

@@ -23,6 +23,8 @@ type replayChannel struct {
 	tag    uint64
 	size   uint64
 	body   []byte
+	// address is where it was published.
+	address string
 
 	// Publishes up to floor have been confirmed, and so have those in confirmed.
 	floor     uint64
@@ -118,7 +120,7 @@ func (r *replayReader) confirm(ch *replayChannel, channel uint16, tag uint64, mu
 }
 
 func (r *replayReader) begin(ch *replayChannel, key string, tag uint64, exchange, routingKey string) {
-	ch.key, ch.tag, ch.body = key, tag, nil
+	ch.key, ch.tag, ch.body, ch.address = key, tag, nil, replayAddress(exchange, routingKey)
 	if strings.HasPrefix(routingKey, replayReplyTo) {
 		routingKey = replayReplyTo
 	}
@@ -161,5 +163,13 @@ func (r *replayReader) body(ch *replayChannel, channel uint16, data []byte) {
 		replays.Choose(r.answers, r.flow.kind("delivery", channel), ch.tag, ch.key+" "+ch.fields["body"])
 	}
 	r.answers.Add(ch.key, ch.fields)
+	// Section 4.7 orders the messages of one priority on one path. Gets on a channel may be of several queues.
+	if ch.fields["redelivered"] == "false" && strings.HasPrefix(ch.key, "basic.deliver") {
+		r.answers.InOrder(ch.address, ch.fields["priority"])
+	}
 	ch.fields = nil
+}
+
+func replayAddress(exchange, routingKey string) string {
+	return fmt.Sprintf("%q %q", exchange, routingKey)
 }

@@ -7,6 +7,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // maxTracked bounds the sessions, links and unsettled deliveries that are followed in one flow.
@@ -37,6 +38,7 @@ type flow struct {
 	buffered int
 	named    map[linkKey]*watchedLink
 	owed     *debt
+	witness  *queues.Witness
 
 	// The packet in hand, and who sent it.
 	event  *netem.Event
@@ -67,7 +69,7 @@ type debt struct {
 
 // Flow implements [specs.Monitor].
 func (m *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
-	f := &flow{monitor: m}
+	f := &flow{monitor: m, witness: promises.Witness(m.w)}
 	if nf.Midstream {
 		f.lose()
 	}
@@ -75,6 +77,7 @@ func (m *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
 }
 
 func (f *flow) lose() {
+	f.witness.Abandon()
 	f.lost, f.soiled, f.named = true, true, nil
 	for i := range f.ends {
 		f.ends[i].channels, f.ends[i].awaiting = nil, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // maxBuffered bounds the bytes of incomplete messages that are kept for one flow. Larger messages are not judged.
@@ -154,8 +155,32 @@ func (f *flow) lastTransfer(d *sending, t *wire.Transfer) {
 	switch {
 	case d.unjudged || d.format.Value != 0:
 		f.soiled = true
+		if f.side == codec.Client {
+			f.witness.Abandon()
+		}
 	case f.side == codec.Client || !f.soiled:
 		f.onMessage(d, payload)
+	case f.witness != nil && f.message.Decode(payload) == nil:
+		f.witnessMessage(d)
+	}
+}
+
+// witnessMessage shows the checker the message that has just been decoded.
+func (f *flow) witnessMessage(d *sending) {
+	if f.witness == nil {
+		return
+	}
+	m := &f.message
+	var body []byte
+	if len(m.Data) == 1 {
+		body = m.Data[0]
+	} else {
+		body = (&wire.Message{Data: m.Data, Sequences: m.Sequences, Value: m.Value}).Bytes()
+	}
+	if f.side == codec.Client {
+		f.witness.Publish(f.event, queues.Publication{Transaction: string(d.txn), Body: body})
+	} else {
+		f.witness.Deliver(f.event, queues.Delivery{Consumer: d.link.key.name, Body: body})
 	}
 }
 
@@ -178,9 +203,13 @@ func (f *flow) onMessage(d *sending, payload []byte) {
 	}
 	coordinator, ok := d.link.of(wire.Receiver).Target.(*wire.Coordinator)
 	if !ok {
+		f.witnessMessage(d)
 		return
 	}
 	request, err := wire.DecodeControl(m.Value)
+	if discharge, ok := request.(*wire.Discharge); ok {
+		f.witness.Discharge(string(discharge.TxnID), !discharge.Fail)
+	}
 	f.holds(validControl, err == nil)
 	f.holds(controlUnsettled, !d.settled)
 	if declare, ok := request.(*wire.Declare); ok && !slices.Contains(coordinator.Capabilities, wire.DistributedTransactions) {

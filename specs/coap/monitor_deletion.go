@@ -25,7 +25,7 @@ func (f *flow) placeOf(r *request, to codec.Side) place {
 	if to == codec.Client {
 		return place{f.e.Flow.Client, r.Options.Path()}
 	}
-	return place{f.e.Flow.Server, r.Options.Path()}
+	return place{f.w.Witness.Server(f.e.Flow), r.Options.Path()}
 }
 
 // mayCreate notes a request that could bring a resource back, when it is sent and again when it is answered.

@@ -8,6 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/mqtt/internal/checker"
 )
 
 // maxSessions bounds the ended connections whose sessions the monitor remembers. Of any other it assumes nothing.
@@ -52,6 +53,8 @@ type flow struct {
 	ledger   *ledger
 	requests map[uint16]request
 	pings    int
+	// witness judges the connection against the others. It is nil in a spec, where a history has a checker of its own.
+	witness *checker.Witness
 }
 
 type flowSide struct {
@@ -67,6 +70,9 @@ func (m *monitor) Flow(net *netem.Flow) func(*netem.Event) {
 	f := &flow{Watch: m.Watch, net: net, whole: !net.Midstream, m: m, serial: m.flows, version: m.v, ledger: &ledger{}}
 	if m.v == mqtt.V5 {
 		f.v5 = &flow5{w: f}
+	}
+	if m.Witness != nil && m.Judges[codec.Server] {
+		f.witness = checker.NewWitness(m.Witness, m.Watch, m.v)
 	}
 	return f.observe
 }
@@ -94,13 +100,24 @@ func (f *flow) observe(e *netem.Event) {
 		f.ended(e)
 	default:
 	}
+	if f.witness != nil {
+		f.witness.Event(e)
+	}
 }
 
 // doubt gives up what depends on having seen the whole of an orderly conversation.
 func (f *flow) doubt() {
 	f.whole, f.requests = false, nil
+	f.abandon("a connection has a gap or an illegal packet")
 	// The count of steps goes on, as another connection of the session may be comparing places.
 	f.ledger.sent[codec.Client].flying, f.ledger.sent[codec.Server].flying = nil, nil
+}
+
+// abandon keeps the checker from a connection that is not all in sight and legal.
+func (f *flow) abandon(why string) {
+	if f.witness != nil {
+		f.witness.Abandon(why)
+	}
 }
 
 func (f *flow) packet(e *netem.Event) {
@@ -147,6 +164,9 @@ func (f *flow) packet(e *netem.Event) {
 	if f.v5 != nil {
 		f.v5.observe(e, p)
 	}
+	if f.witness != nil && (first && f.whole && f.version == f.m.v || p.Type() != mqtt.CONNECT) {
+		f.witness.Packet(e, p)
+	}
 }
 
 func (f *flow) decode(e *netem.Event) (mqtt.Packet, error) {
@@ -180,6 +200,9 @@ func (f *flow) opening(e *netem.Event) bool {
 		f.version = level
 	case named && level != f.version, !named && f.version == mqtt.V311 && len(mqtt.Body(e.Data)) > 6:
 		f.muted = true
+	}
+	if f.muted || f.version != f.m.v {
+		f.abandon("a connection is of another version")
 	}
 	return !f.muted
 }
@@ -219,7 +242,7 @@ func (f *flow) control(e *netem.Event, packet mqtt.Packet, first bool) {
 	}
 }
 
-func (f *flow) key() sessionKey { return sessionKey{f.net.Server, f.connect.ClientID} }
+func (f *flow) key() sessionKey { return sessionKey{f.Witness.Server(f.net), f.connect.ClientID} }
 
 // onConnect finds the session's ledger at once, since a client need not wait for the CONNACK.
 func (f *flow) onConnect(p *mqtt.Connect) {

@@ -172,4 +172,7 @@ func (f *flow) fail(e *netem.Event, r *rule, acceptable, seen string, args ...an
 	for _, id := range r.in(f.m.v) {
 		f.Fail(e, e.From, id, acceptable, seen, args...)
 	}
+	if e.From == codec.Client && r != offersSubprotocol {
+		f.abandon("a client has broken a rule")
+	}
 }

@@ -16,7 +16,7 @@ import (
 
 // Replay is MQTT's part of `mqdrill replay`, in every version.
 func Replay(p *replays.Playback) replays.Replayer {
-	return &replayer{Playback: p, sessions: map[string]*mqtt.Connect{}, retained: map[string]*mqtt.Connect{}}
+	return &replayer{Playback: p, sessions: map[string]*mqtt.Connect{}, retained: map[string]*mqtt.Connect{}, filters: map[string]map[string]bool{}}
 }
 
 // replayer remembers what would outlive the replay, each with a login that may remove it.
@@ -24,6 +24,8 @@ type replayer struct {
 	*replays.Playback
 	sessions map[string]*mqtt.Connect // by client id
 	retained map[string]*mqtt.Connect // by topic
+	// filters are all that each session has subscribed to, as recorded.
+	filters map[string]map[string]bool
 }
 
 type replayFlow struct {
@@ -75,11 +77,16 @@ func (f *replayFlow) Request(packet []byte) {
 		if p.Topic != "" {
 			f.aliases[alias] = p.Topic
 		}
+		f.Sends(f.aliases[alias], fmt.Sprint("QoS ", p.QoS))
 		if p.Retain {
 			f.all.retained[f.aliases[alias]] = f.login
 		}
 	case *mqtt.Subscribe:
+		if f.all.filters[f.packetIDs] == nil {
+			f.all.filters[f.packetIDs] = map[string]bool{}
+		}
 		for i := range p.Filters {
+			f.all.filters[f.packetIDs][p.Filters[i].Filter] = true
 			p.Filters[i].Filter = f.filter(p.Filters[i].Filter)
 		}
 	case *mqtt.Unsubscribe:
@@ -116,6 +123,7 @@ func (f *replayFlow) connect(c *mqtt.Connect, legal bool) {
 		}
 	}
 	if will := c.Will; will != nil {
+		f.Sends(will.Topic, "")
 		if will.Topic, will.Props = f.topic(will.Topic), f.properties(will.Props); will.Retain {
 			f.all.retained[will.Topic] = f.login
 		}
@@ -247,6 +255,22 @@ func (f *replayFlow) delivery(a *replays.Answers, topic string, p *mqtt.Publish)
 		fields["properties"] = fmt.Sprint(props)
 	}
 	a.Add(key, fields)
+	if !a.Live && !p.Retain && !p.Dup && f.hasOneWay(topic) {
+		a.InOrder(topic, fields["qos"])
+	}
+}
+
+// hasOneWay reports whether a topic reaches the session by one subscription, which is not shared. Section 4.6 orders no others.
+func (f *replayFlow) hasOneWay(topic string) bool {
+	ways := 0
+	for filter := range f.all.filters[f.packetIDs] {
+		_, pattern, shared := mqtt.SplitShared(filter)
+		if shared && mqtt.Match(pattern, topic) {
+			return false
+		}
+		ways += bit(mqtt.Match(filter, topic))
+	}
+	return ways == 1
 }
 
 // replayOutcome counts "no matching subscribers" as plain success: a server need not say so.

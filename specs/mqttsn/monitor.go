@@ -7,6 +7,7 @@ import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/mqttsn/internal/checker"
 )
 
 var watched = []string{
@@ -74,6 +75,10 @@ func (r *requests) judge(from codec.Side, kind sn.Type, msgID uint16, fits func(
 func (w *monitor) Flow(*netem.Flow) func(*netem.Event) {
 	var direct requests
 	var forwarded map[string]*requests
+	var witness *checker.Witness
+	if w.Witness != nil && w.Witness.Claimed && w.Judges[codec.Server] {
+		witness = checker.NewWitness(w.Witness, w.Watch)
+	}
 	return func(e *netem.Event) {
 		if e.Kind == netem.Gap {
 			direct, forwarded = requests{}, nil
@@ -89,6 +94,9 @@ func (w *monitor) Flow(*netem.Flow) func(*netem.Event) {
 		}
 		if err != nil {
 			w.Illegal(e, err)
+			if witness != nil {
+				w.Witness.Lack("a flow had an illegal message")
+			}
 			direct, forwarded = requests{}, nil // the other side may make something of it
 			return
 		}
@@ -110,6 +118,9 @@ func (w *monitor) Flow(*netem.Flow) func(*netem.Event) {
 			}
 		}
 		w.message(e, r, &m)
+		if witness != nil {
+			witness.Message(e, m)
+		}
 	}
 }
 

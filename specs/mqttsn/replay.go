@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/specs"
@@ -32,6 +33,12 @@ type replayClient struct {
 	asked   map[uint16]string    // the name in each REGISTER and SUBSCRIBE, by MsgId
 	names   [2]map[uint16]string // by the recorded gateway's ids, and by the live one's
 	liveIDs map[string]uint16
+	filters []string
+}
+
+// hasOneWay reports whether a topic reaches the client by one subscription. The copies of several may come in any order.
+func (c *replayClient) hasOneWay(topic string) bool {
+	return len(slices.DeleteFunc(slices.Clone(c.filters), func(filter string) bool { return !mqtt.Match(filter, topic) })) == 1
 }
 
 func (r *replayer) client(id string) *replayClient {
@@ -118,14 +125,19 @@ func (f *replayFlow) rewrite(m *sn.Message) bool {
 		c.asked[m.MsgID] = name
 	case sn.SUBSCRIBE, sn.UNSUBSCRIBE:
 		c.asked[m.MsgID] = name
+		if !slices.Contains(c.filters, name) {
+			c.filters = append(c.filters, name)
+		}
 		return f.permitted(*m)
 	case sn.WILLTOPIC, sn.WILLTOPICUPD:
 		f.retains(*m, name)
+		f.Sends(name, "")
 	case sn.PUBLISH:
 		if m.TopicIDType != sn.Normal {
 			return f.permitted(*m)
 		}
 		f.retains(*m, c.names[0][m.TopicID])
+		f.Sends(c.names[0][m.TopicID], fmt.Sprint("QoS ", m.QoS, " of ", m.NodeID))
 		m.TopicID = f.liveID(c, m.TopicID)
 	case sn.REGACK, sn.PUBACK, sn.PUBREC, sn.PUBCOMP:
 		if live := c.liveIDs[c.names[0][m.TopicID]]; live != 0 {
@@ -257,4 +269,8 @@ func (f *replayFlow) read(a *replays.Answers, m sn.Message) {
 		}
 	}
 	a.Add(key, fields)
+	// Datagrams may overtake one another unless each waits for its acknowledgement.
+	if m.Type == sn.PUBLISH && m.QoS > 0 && !m.Retain && m.TopicIDType == sn.Normal && c.hasOneWay(c.names[side][m.TopicID]) {
+		a.InOrder(c.names[side][m.TopicID], fields["qos"])
+	}
 }

@@ -46,7 +46,7 @@ func (f *flow) judgeNextBdSeq() {
 	if f.will.Type != sp.NDEATH || !f.willNumber.Set || f.event.Flow.Info == nil {
 		return
 	}
-	node, bdSeq := nodeAt{f.will, f.event.Flow.Server}, f.willNumber.V
+	node, bdSeq := nodeAt{f.will, f.watch.Witness.Server(f.event.Flow)}, f.willNumber.V
 	last, known := f.wills[node]
 	if !known && len(f.wills) >= maxKept {
 		clear(f.wills)

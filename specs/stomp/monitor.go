@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // watched are the requirements that the monitor can pass, in any version.
@@ -38,6 +39,7 @@ type monitor struct {
 	v stomp.Version
 	// sessions are those that are open. A closed one's id may come again after a restart.
 	sessions map[sessionKey]bool
+	promises *queues.Protocol
 }
 
 type sessionKey struct {
@@ -46,7 +48,8 @@ type sessionKey struct {
 }
 
 func newMonitor(w *specs.Watch) specs.Monitor {
-	return &monitor{w: w, v: stomp.Version(w.Suite.Version), sessions: map[sessionKey]bool{}}
+	v := stomp.Version(w.Suite.Version)
+	return &monitor{w: w, v: v, sessions: map[sessionKey]bool{}, promises: promises(v)}
 }
 
 // flow is what the monitor knows of one connection.
@@ -56,6 +59,9 @@ type flow struct {
 	*monitor
 	e       *netem.Event // the one being judged
 	session *sessionKey
+	witness *queues.Witness
+	// subscribes counts the SUBSCRIBE frames.
+	subscribes int
 
 	blind     bool    // something was missed, so only a frame's own form is judged
 	foreign   bool    // it settled on another version, which is another suite's business
@@ -82,7 +88,7 @@ type flow struct {
 // Flow implements [specs.Monitor].
 func (m *monitor) Flow(f *netem.Flow) func(*netem.Event) {
 	return (&flow{
-		monitor: m, blind: f.Midstream,
+		monitor: m, blind: f.Midstream, witness: m.promises.Witness(m.w),
 		subscriptions: map[string]*subscribed{}, destinations: map[string]bool{}, handles: map[handle]bool{},
 		transactions: map[string]bool{}, receipts: map[string]*request{},
 	}).observe
@@ -109,6 +115,7 @@ func (c *flow) observe(e *netem.Event) {
 }
 
 func (c *flow) goBlind() {
+	c.witness.Abandon()
 	c.blind, c.due = true, [2]time.Duration{}
 	c.subscriptions, c.destinations, c.handles, c.transactions, c.receipts, c.farewell = nil, nil, nil, nil, nil, nil
 }

@@ -1,12 +1,14 @@
 package stomp
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // subscribed is what is known of the subscriptions that have had one id.
@@ -15,6 +17,8 @@ type subscribed struct {
 	gone     bool // the server has confirmed its removal
 	explicit bool // its messages need an ACK
 	reused   bool // so a MESSAGE may be for either
+	// name is unlike that of any other subscription of the connection.
+	name string
 }
 
 // handle is what an ACK calls a message.
@@ -51,12 +55,14 @@ func (c *flow) clientFrame(f stomp.Frame, rule string) {
 			rule == stomp.RuleUnknownEscape && strings.Contains(f.Get(stomp.HeaderReceipt), `\`) {
 			c.goBlind()
 		}
+		c.witness.Abandon()
 		return
 	}
 	switch f.Command {
 	case stomp.Connect, stomp.Stomp:
 		c.connect(f)
 	case stomp.Send:
+		c.witness.Publish(c.e, queues.Publication{Body: f.Body, Transaction: f.Get(stomp.HeaderTransaction)})
 		// RabbitMQ subscribes a client to the temporary queue that it names for replies.
 		if to, ok := f.Lookup("reply-to"); ok && c.subscriptions[to] == nil {
 			c.subscriptions[to] = &subscribed{}
@@ -148,6 +154,8 @@ func (c *flow) subscribe(f stomp.Frame) {
 	}
 	mode := f.Get(stomp.HeaderAck)
 	c.subscriptions[id] = &subscribed{open: true, explicit: mode == stomp.AckClient || mode == stomp.AckIndividual, reused: earlier != nil && !earlier.gone}
+	c.subscribes++
+	c.subscriptions[id].name = fmt.Sprint(f.Get(stomp.HeaderDestination), " #", c.subscribes)
 }
 
 func (c *flow) unsubscribe(f stomp.Frame, r *request) {
@@ -185,6 +193,7 @@ func (c *flow) finish(f stomp.Frame, rule string) {
 		c.fail(rule, "a transaction in progress", "%s", f)
 	}
 	delete(c.transactions, id)
+	c.witness.Discharge(id, f.Command == stomp.Commit)
 }
 
 // serverFrame follows a server's frame, which has broken the given rule, or none.
@@ -225,13 +234,14 @@ func (c *flow) settle(f stomp.Frame) {
 		c.fail(rule, "a version that the client offered", "%s", codec.Brief(v))
 	}
 	if c.connected, c.foreign = true, v != c.v; c.foreign {
+		c.witness.Abandon()
 		return
 	}
 	if name, ok := f.Lookup(stomp.HeaderServer); ok && c.broken("STOMP-connected-2", name != "" && name[0] != '/' && name[0] != ' ') {
 		c.fail("STOMP-connected-2", "a name, and then any version and comments", "server %s", codec.Brief(name))
 	}
 	if id, ok := f.Lookup(stomp.HeaderSession); ok {
-		key := sessionKey{c.e.Flow.Server, id}
+		key := sessionKey{c.w.Witness.Server(c.e.Flow), id}
 		if len(c.sessions) > 0 && c.broken("STOMP-connected-3", !c.sessions[key]) {
 			c.fail("STOMP-connected-3", "an id of this session's own", "%s, which another session has", codec.Brief(id))
 		}
@@ -248,6 +258,9 @@ func (c *flow) message(f stomp.Frame, rule string) {
 	s := c.subscriptions[id]
 	if c.w.Judges[client] {
 		c.noteHandles(f, id, rule)
+	}
+	if s != nil && s.name != "" && !c.anonymous {
+		c.witness.Deliver(c.e, queues.Delivery{Consumer: s.name, Body: f.Body, Auto: !s.explicit && !s.reused})
 	}
 	if c.anonymous { // any MESSAGE may be for that one
 		return

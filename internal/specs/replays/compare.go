@@ -26,6 +26,8 @@ type answer struct {
 	optional bool
 	frame    int
 	at       time.Duration
+	// address and class are set for a message whose order may be promised.
+	address, class string
 }
 
 func (a *Answers) add(key string, fields Fields, optional bool) {
@@ -33,7 +35,7 @@ func (a *Answers) add(key string, fields Fields, optional bool) {
 	for name, value := range fields {
 		fields[name] = a.Plain(value)
 	}
-	a.list = append(a.list, answer{key, fields, optional, a.track.frame, a.track.Now()})
+	a.list = append(a.list, answer{key: key, fields: fields, optional: optional, frame: a.track.frame, at: a.track.Now()})
 	if !optional || a.Live {
 		a.count[key]++
 	}
@@ -52,7 +54,7 @@ func (a answer) String() string {
 func (t *Track) differences(recordingEnd time.Duration) []Difference {
 	recorded, live := t.answers[0].list, t.answers[1].list
 	partner, taken := slices.Repeat([]int{-1}, len(recorded)), make([]bool, len(live))
-	for _, identity := range []func(answer) string{answer.String, func(a answer) string { return a.key }} {
+	pair := func(identity func(answer) string) {
 		free := map[string][]int{}
 		for j, a := range live {
 			if !taken[j] {
@@ -67,8 +69,10 @@ func (t *Track) differences(recordingEnd time.Duration) []Difference {
 			}
 		}
 	}
+	pair(answer.String)
+	found := t.disorder(partner)
+	pair(func(a answer) string { return a.key })
 
-	var found []Difference
 	// Where the capture, or its replay, stops short, what would have come next is unknown.
 	knownUpTo, events := len(live), t.recording.Events
 	if t.state.stopped || !t.state.closed && recordingEnd-events[len(events)-1].At < time.Second {

@@ -55,7 +55,8 @@ type Playback struct {
 	roots     map[string]bool
 	unmove    *strings.Replacer
 	leftOut   map[string]int
-	frame     int // of the recorded event at hand
+	senders   map[string]string // by address
+	frame     int               // of the recorded event at hand
 
 	// The client's last act: its track, and when it was in the recording.
 	actor   *Track
@@ -105,7 +106,7 @@ type step struct {
 
 func (r *Recording) play(s *specs.Session) {
 	p := &Playback{Session: s, Verbatim: r.Verbatim, Credentials: r.Credentials, recording: r, roots: map[string]bool{}, leftOut: map[string]int{}}
-	p.guard = newGuard(s.Target.Password)
+	p.guard, p.senders = newGuard(s.Target.Password), map[string]string{}
 	for i := range p.choices {
 		p.choices[i] = choices{map[choice]string{}, map[choice]any{}, map[choice]int{}}
 	}

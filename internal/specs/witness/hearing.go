@@ -1,8 +1,9 @@
 package witness
 
 import (
-	"hash/maphash"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -38,7 +39,7 @@ func (h *Hearing) Suspect(e *netem.Event, address string, f reports.Failure) {
 	case f.Requirement == "":
 	case h.Record.Complete():
 		h.Court.Breach(e, f)
-	case !h.isMixed(maphash.String(seed, address)):
+	case !h.isMixed(xxhash.Sum64String(address)):
 		h.Record.Suspect(e, f)
 	}
 }
@@ -46,7 +47,7 @@ func (h *Hearing) Suspect(e *netem.Event, address string, f reports.Failure) {
 // Charge takes a breach in a delivery that had to come. Were that delivery the copy of a publisher out of sight, the true
 // one would follow it. So the charge stands once the connection has gone on for a while, or was closed, with no such copy.
 func (h *Hearing) Charge(e *netem.Event, address string, f reports.Failure) {
-	key := maphash.String(seed, address)
+	key := xxhash.Sum64String(address)
 	switch {
 	case h.Record.Complete() || h.isMixed(key) || f.Requirement == "":
 		h.Suspect(e, address, f)
@@ -57,14 +58,18 @@ func (h *Hearing) Charge(e *netem.Event, address string, f reports.Failure) {
 
 // Stray takes a delivery that no publication accounts for, or a further copy of one. Its address may have a publisher out of sight.
 func (h *Hearing) Stray(address string) {
-	key := maphash.String(seed, address)
 	if h.mixed == nil {
 		h.mixed = map[uint64]struct{}{}
 	}
 	if len(h.mixed) < maxMixed {
-		h.mixed[key] = struct{}{}
+		h.mixed[xxhash.Sum64String(address)] = struct{}{}
 	}
-	h.held = slices.DeleteFunc(h.held, func(c charge) bool { return c.address == key })
+	h.Dismiss(address)
+}
+
+// Dismiss takes a delivery that may be any of several messages, and so the true copy that a charge waits for.
+func (h *Hearing) Dismiss(address string) {
+	h.held = slices.DeleteFunc(h.held, func(c charge) bool { return c.address == xxhash.Sum64String(address) })
 }
 
 func (h *Hearing) isMixed(address uint64) bool {
@@ -76,9 +81,9 @@ func (h *Hearing) isMixed(address uint64) bool {
 func (h *Hearing) Observe(e *netem.Event) {
 	for len(h.held) > 0 {
 		switch c := &h.held[0]; {
-		case e.Kind == netem.Gap || e.Kind == netem.Ended:
+		case e.Kind == netem.Gap, e.Kind == netem.Ended && h.Record.Latest-c.event.At < h.Record.Quiet:
 			h.Record.Suspect(&c.event, c.failure)
-		case e.Kind == netem.Closed || e.At-c.event.At >= h.Record.Quiet:
+		case e.Kind == netem.Closed, e.Kind == netem.Ended, e.At-c.event.At >= h.Record.Quiet:
 			h.Court.Breach(&c.event, c.failure)
 		default:
 			return

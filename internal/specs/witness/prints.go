@@ -1,24 +1,23 @@
 package witness
 
 import (
-	"hash/maphash"
 	"math/bits"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // Print stands for a message's address and payload. It ties a delivery to its publication, unless two publications have one print.
 type Print uint64
 
-var seed = maphash.MakeSeed()
-
 // PrintOf returns a message's print. The middle of a long payload counts only where its damage could be proven.
 func (r *Record) PrintOf(address string, payload []byte) Print {
 	const edge = 256
-	sum := bits.RotateLeft64(maphash.String(seed, address), 1) + uint64(len(payload))
+	sum := bits.RotateLeft64(xxhash.Sum64String(address), 1) + uint64(len(payload))
 	if len(payload) > 2*edge && !r.Claimed {
-		sum = bits.RotateLeft64(sum^maphash.Bytes(seed, payload[:edge]), 1)
+		sum = bits.RotateLeft64(sum^xxhash.Sum64(payload[:edge]), 1)
 		payload = payload[len(payload)-edge:]
 	}
-	return Print(sum ^ maphash.Bytes(seed, payload))
+	return Print(sum ^ xxhash.Sum64(payload))
 }
 
 // prints is a Bloom filter in two generations. It holds at least the latest [generation] prints, and a few that it was never given.

@@ -24,6 +24,8 @@ type Record struct {
 	Quiet, Patience, Tolerance time.Duration
 	// Suspect is told of a breach that something out of sight could explain.
 	Suspect func(*netem.Event, reports.Failure)
+	// Latest is the time of the latest event on any flow.
+	Latest time.Duration
 	// Lacking is the first sign that the trace is not as Claimed, or "".
 	Lacking string
 

@@ -31,6 +31,8 @@ type Source struct {
 	As []string
 	// Memory, if set, bounds what reading it takes.
 	Memory *memory.Budget
+	// Complete is the user's word that it holds all the traffic of its servers, and that they have no rules of their own.
+	Complete bool
 }
 
 // options returns the protocol table as the capture reader takes it, and the parameters that As gives each suite.
@@ -120,6 +122,7 @@ func Check(ctx context.Context, source Source, profile *profiles.Profile, r *res
 			w.Params[param] = params[w.Suite.Name].Get(param)
 		}
 	}}
+	ledger.Witness.Claimed = source.Complete
 	opts.Open = func(f *capture.Flow) func(*netem.Event) {
 		traced = f.Traced
 		account := ledger.Open(&f.Flow, readingsOf(f)...)

@@ -15,6 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/witness"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -44,13 +45,17 @@ type Ledger struct {
 	Found func(results.Finding)
 	// Secrets are masked wherever they occur, besides those that the codecs know of.
 	Secrets traces.Secrets
+	// Witness serves the rules that span flows. Set its Claimed and OneServer.
+	Witness witness.Record
 
-	watches  map[watchKey]*specs.Watch
-	caught   []specs.Violation // by the event at hand
-	recent   recent
-	listed   []*Account
-	findings []results.Finding
-	shown    map[breach][]int // indexes into findings
+	suspicions []suspicion
+	speaker    *juror // of the event at hand
+	watches    map[watchKey]*specs.Watch
+	caught     []specs.Violation // by the event at hand
+	recent     recent
+	listed     []*Account
+	findings   []results.Finding
+	shown      map[breach][]int // indexes into findings
 
 	flows, packets, incomplete int
 }
@@ -83,6 +88,7 @@ type Account struct {
 }
 
 type juror struct {
+	account    *Account
 	reading    Reading
 	watch      *specs.Watch
 	objections int
@@ -91,6 +97,9 @@ type juror struct {
 // Open starts the account of a flow. Several readings are versions that the traffic does not tell apart.
 func (l *Ledger) Open(flow *netem.Flow, readings ...Reading) *Account {
 	a := &Account{ledger: l, flow: flow, readings: readings, secrets: l.Secrets}
+	if a.midstream() {
+		l.Witness.Lack("a flow starts before the capture")
+	}
 	if l.flows++; l.flows <= MaxListed {
 		a.list()
 	}
@@ -107,6 +116,7 @@ func (a *Account) list() {
 // Observe judges the flow's next event.
 func (a *Account) Observe(e *netem.Event) {
 	l := a.ledger
+	l.Witness.Latest = max(l.Witness.Latest, e.At)
 	switch e.Kind {
 	case netem.Packet:
 		a.packets++
@@ -114,6 +124,7 @@ func (a *Account) Observe(e *netem.Event) {
 	case netem.Gap:
 		if a.gaps++; a.gaps == 1 {
 			a.firstGap = fmt.Sprintf("the %s's, at frame %d: %s", e.From, e.Frame, e.Note)
+			l.Witness.Lack("a flow has a gap")
 		}
 	case netem.Fragment:
 		a.cutOff = e.From.String()
@@ -165,7 +176,7 @@ func (a *Account) convene(first *netem.Event) {
 		for _, r := range readings {
 			watch := a.ledger.watch(watchKey{r.Suite, len(readings) > 1})
 			watch.Observe(&a.opened)
-			panel = append(panel, juror{reading: r, watch: watch})
+			panel = append(panel, juror{account: a, reading: r, watch: watch})
 		}
 		if panel != nil {
 			a.panels = append(a.panels, panel)
@@ -177,6 +188,7 @@ func (l *Ledger) watch(key watchKey) *specs.Watch {
 	w := l.watches[key]
 	if w == nil {
 		w = specs.NewWatch(key.suite, l.Profile.Values(key.suite), func(v specs.Violation) { l.caught = append(l.caught, v) })
+		l.swearIn(w)
 		if l.Prepare != nil {
 			l.Prepare(w)
 		}
@@ -196,7 +208,7 @@ func (a *Account) judge(panel []juror, e *netem.Event) {
 	unanimous := true
 	for i := range panel {
 		j := &panel[i]
-		l.caught = nil
+		l.caught, l.speaker = nil, j
 		if j.watch.Observe(e); len(l.caught) == 0 {
 			unanimous = false
 		} else if j.objections++; speaker == nil || j.objections < speaker.objections {
@@ -281,6 +293,7 @@ func (l *Ledger) Fill(r *results.Report) []*specs.Suite {
 	if l.flows > len(l.listed) {
 		r.Notes = append(r.Notes, fmt.Sprintf("all %d flows were judged; the first %d are listed, and others where they show a finding", l.flows, MaxListed))
 	}
+	r.Notes = append(r.Notes, l.unproven()...)
 	if l.incomplete > 0 {
 		r.Notes = append(r.Notes, words.Count(l.incomplete, "flow")+" started before the capture, had gaps or ended within a packet; what was not seen was not judged")
 	}

@@ -70,6 +70,7 @@ func (p Replay) Run(ctx context.Context, r *results.Report) error {
 		// The client's packets are the recording's, which `check` judges.
 		w.Judges[target.Side.Other()] = false
 	}}
+	ledger.Witness.OneServer = true
 	accounts, differences := map[*replays.RecordedFlow]*Account{}, map[*replays.RecordedFlow][]replays.Difference{}
 	live := p.liveCapture(target)
 	recording := &replays.Recording{

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
@@ -27,6 +28,11 @@ func replay(t *testing.T, file string, p audit.Replay, suites ...string) (*resul
 	if err != nil {
 		t.Fatal(err)
 	}
+	return replayBytes(t, recorded, p, suites...)
+}
+
+func replayBytes(t *testing.T, recorded []byte, p audit.Replay, suites ...string) (*results.Report, []byte) {
+	t.Helper()
 	for _, name := range suites {
 		suite, err := protocols.Lookup(name)
 		if err != nil {
@@ -108,6 +114,40 @@ func TestAServersOwnWaysAreNoDifference(t *testing.T) {
 		}
 		if r, _ := replay(t, c.file, p, strings.Fields(c.suites)...); len(r.Findings) > 0 {
 			t.Errorf("%s: %d findings\n%s", c.variant, len(r.Findings), differences(r))
+		}
+	}
+}
+
+func TestReplayComparesTheOrderOfOneSender(t *testing.T) {
+	for id, defect := range map[string]string{
+		"mqtt311/order/queued": "resumes-in-reverse", "amqp091/order/single-path": "newest-first", "mqttsn/order/kept": "newest-first",
+	} {
+		spec := specNamed(t, id)
+		_, file := record(t, spec)
+		if r, _ := replayBytes(t, file, audit.Replay{}, spec.Suite.Name); len(r.Findings) > 0 {
+			t.Errorf("%s against the sound reference:\n%s", id, differences(r))
+		}
+		r, _ := replayBytes(t, file, audit.Replay{Job: specs.Job{Quirks: []string{defect}}}, spec.Suite.Name)
+		if !strings.Contains(differences(r), "the other order") {
+			t.Errorf("%s under %s:\n%s", id, defect, differences(r))
+		}
+	}
+}
+
+func TestReplayLetsSendersOvertakeOneAnother(t *testing.T) {
+	for senders, differs := range map[int]bool{1: true, 2: false} {
+		s := newScene()
+		sub, first := s.subscriber(mqtt.V311), s.client(mqtt.V311, "first")
+		second := first
+		if senders == 2 {
+			second = s.client(mqtt.V311, "second")
+		}
+		first.publishes("one")
+		second.publishes("two")
+		sub.gets(message("two"), message("one"))
+		r, _ := replayBytes(t, s.file.Bytes(), audit.Replay{}, "mqtt311")
+		if strings.Contains(differences(r), "the other order") != differs || !differs && len(r.Findings) > 0 {
+			t.Errorf("with %d senders:\n%s", senders, differences(r))
 		}
 	}
 }

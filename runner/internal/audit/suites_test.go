@@ -66,6 +66,16 @@ func check(t *testing.T, profile *profiles.Profile, file []byte, as ...string) *
 	return &r
 }
 
+// checkComplete is check under --complete.
+func checkComplete(t *testing.T, profile *profiles.Profile, file []byte) *results.Report {
+	t.Helper()
+	var r results.Report
+	if err := audit.Check(context.Background(), audit.Source{Name: "file", In: bytes.NewReader(file), Complete: true}, profile, &r); err != nil {
+		t.Fatal(err)
+	}
+	return &r
+}
+
 func found(r *results.Report, side codec.Side, id string) bool {
 	return slices.ContainsFunc(r.Findings, func(f results.Finding) bool { return f.Side == side.String() && f.Requirement == id })
 }
@@ -73,7 +83,13 @@ func found(r *results.Report, side codec.Side, id string) bool {
 func TestCheckAgreesWithTheRun(t *testing.T) {
 	eachSpec(t, func(t *testing.T, spec *specs.Spec) {
 		outcome, file := record(t, spec)
-		for _, f := range check(t, outcome.Target.Profile, file).Findings {
+		judge := checkComplete
+		if strings.Contains(spec.ID, "/volume/") { // its trace may be abridged
+			judge = func(t *testing.T, profile *profiles.Profile, file []byte) *results.Report {
+				return check(t, profile, file)
+			}
+		}
+		for _, f := range judge(t, outcome.Target.Profile, file).Findings {
 			if f.Side == spec.Side.String() && outcome.Verdict == reports.Pass {
 				t.Errorf("%s passed, and its capture shows %s: %s", spec.ID, f.Requirement, f.Seen)
 			}

@@ -83,6 +83,17 @@ func (a *Account) learn(e *netem.Event) {
 	}
 }
 
+// learnLogin searches the flow's first events for secrets, if that has not been done.
+func (a *Account) learnLogin() {
+	r := &a.ledger.recent
+	for i := range r.slots {
+		if s := &r.slots[i]; s.unlearned == a {
+			s.unlearned = nil
+			a.learn(&s.Event)
+		}
+	}
+}
+
 // Redacted returns a copy of one of the flow's events without any secret that is known, or that the flow has shown.
 func (a *Account) Redacted(e *netem.Event) netem.Event {
 	a.learn(e)
@@ -130,12 +141,7 @@ func (a *Account) line(e *netem.Event, size int) results.Line {
 func (a *Account) leadUp(latest *netem.Event, v specs.Violation) []results.Line {
 	var shown []*slot
 	r := &a.ledger.recent
-	for i := range r.slots {
-		if s := &r.slots[i]; s.unlearned == a {
-			s.unlearned = nil
-			a.learn(&s.Event)
-		}
-	}
+	a.learnLogin()
 	for i := r.count - 1; i >= max(r.count-recentEvents, 0) && len(shown) < leadLines; i-- {
 		switch s := &r.slots[i%recentEvents]; {
 		case s.Flow != a.flow:

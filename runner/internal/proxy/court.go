@@ -50,6 +50,7 @@ func newCourt(p *Proxy, report *results.Report) (*court, error) {
 	for i, name := range names {
 		b := &bench{name: name + ".pcapng"}
 		b.Profile, b.Secrets, b.Found = near.Profile, c.secrets, c.announce
+		b.Witness.Claimed, b.Witness.OneServer = p.Complete, true
 		b.Prepare = func(w *specs.Watch) {
 			for _, t := range slices.Concat(p.Near, p.Far) {
 				if t.Suite == w.Suite {

@@ -27,6 +27,8 @@ type Proxy struct {
 	Seed      uint64
 	// Raw relays bytes as they come. Nothing is decoded, judged or captured.
 	Raw bool
+	// Complete is the user's word that no client reaches the server by another way, and that it has no rules of its own.
+	Complete bool
 	// Memory is its budget, in bytes.
 	Memory int
 	// Dir is the report's folder, for the captures.

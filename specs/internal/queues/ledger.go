@@ -8,12 +8,20 @@ import (
 
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 )
+
+// host is the spec's session in which the checker runs, or what stands in for one.
+type host interface {
+	Now() time.Duration
+	Quiet() time.Duration
+	Slack() time.Duration
+	Breach(*netem.Event, reports.Failure)
+	Reached(state ...int)
+}
 
 // ledger is the checker. It knows of each message in each queue whether it must come, may come or must not.
 type ledger struct {
-	*specs.Session
+	host
 	*Protocol
 	queues    []*queue
 	bindings  []Binding

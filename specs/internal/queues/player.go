@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -15,6 +16,7 @@ import (
 
 // player takes the steps of one history.
 type player struct {
+	*specs.Session
 	ledger
 	broker   Broker
 	clients  []*client // every connection so far
@@ -33,8 +35,11 @@ type request struct {
 }
 
 func newPlayer(s *specs.Session, protocol *Protocol) *player {
-	return &player{ledger: ledger{Session: s, Protocol: protocol, messages: map[string]*Message{}}}
+	return &player{Session: s, ledger: ledger{host: s, Protocol: protocol, messages: map[string]*Message{}}}
 }
+
+// Now is both the session's and its ledger's.
+func (p *player) Now() time.Duration { return p.host.Now() }
 
 func (p *player) play(h history.History) {
 	for _, feature := range p.featuresOf(h) {
