@@ -1,6 +1,12 @@
 package codec
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
+
+// maxSpare is the largest buffer that one packet hands on to the next.
+const maxSpare = 64 << 10
 
 // Framer cuts one direction of a stream into packets, however it arrives.
 type Framer struct {
@@ -18,6 +24,16 @@ type Framer struct {
 func (f *Framer) Feed(data []byte, emit func(packet []byte)) {
 	if f.err != nil {
 		return
+	}
+	// Once a held packet is complete, the rest is read where it lies, and the buffer serves the next start.
+	var spare []byte
+	if missing := f.Missing(); missing > 0 && missing < len(data) {
+		packet := append(f.held, data[:missing]...)
+		f.held, f.need, data = nil, 0, data[missing:]
+		emit(slices.Clip(packet))
+		if cap(packet) <= maxSpare {
+			spare = packet[:0]
+		}
 	}
 	seen := len(f.held)
 	if seen > 0 {
@@ -50,7 +66,7 @@ func (f *Framer) Feed(data []byte, emit func(packet []byte)) {
 	case len(data) == 0:
 		f.held = nil
 	case len(data) != whole || f.held == nil:
-		f.held = append([]byte(nil), data...)
+		f.held = append(spare, data...)
 	}
 }
 

@@ -16,8 +16,9 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 )
 
-// writeBusyCapture writes MQTT connections, some at a time, that each publish at QoS 1, a packet to a frame. It returns how many packets there are.
-func writeBusyCapture(b *testing.B, path string, connections, atOnce, publishes int) (packets int) {
+// writeBusyCapture writes MQTT connections, some at a time, that each publish at QoS 1, a packet to a frame.
+// If they are delivered, one subscriber gets them all. It returns how many packets there are.
+func writeBusyCapture(b *testing.B, path string, connections, atOnce, publishes int, delivered bool) (packets int) {
 	file, err := os.Create(path)
 	if err != nil {
 		b.Fatal(err)
@@ -27,6 +28,14 @@ func writeBusyCapture(b *testing.B, path string, connections, atOnce, publishes 
 	say := func(f *capturetest.Flow, from codec.Side, p mqtt.Packet) {
 		packets++
 		_ = w.Add(f.Send(from, mqtt.V311.Encode(p))) // Flush reports it
+	}
+	subscriber, delivery := capturetest.NewFlow("10.2.0.1:40000", "10.0.0.1:1883"), uint16(0)
+	if delivered {
+		_ = w.Add(subscriber.Handshake()...)
+		say(subscriber, codec.Client, &mqtt.Connect{ClientID: "subscriber", CleanStart: true})
+		say(subscriber, codec.Server, &mqtt.Connack{})
+		say(subscriber, codec.Client, &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: "plant/#", QoS: mqtt.QoS1}}})
+		say(subscriber, codec.Server, &mqtt.Suback{ID: 1, Codes: []mqtt.Code{1}})
 	}
 	for first := 0; first < connections; first += atOnce {
 		var flows []*capturetest.Flow
@@ -40,8 +49,15 @@ func writeBusyCapture(b *testing.B, path string, connections, atOnce, publishes 
 		for i := range publishes {
 			for n, f := range flows {
 				id := uint16(i%65535 + 1)
-				say(f, codec.Client, &mqtt.Publish{QoS: mqtt.QoS1, ID: id, Topic: fmt.Sprint("plant/line/", n), Payload: fmt.Appendf(nil, "%064d", i)})
+				p := &mqtt.Publish{QoS: mqtt.QoS1, ID: id, Topic: fmt.Sprint("plant/line/", n), Payload: fmt.Appendf(nil, "%064d", i)}
+				say(f, codec.Client, p)
 				say(f, codec.Server, &mqtt.Ack{Kind: mqtt.PUBACK, ID: id})
+				if delivered {
+					delivery = delivery%65535 + 1
+					p.ID = delivery
+					say(subscriber, codec.Server, p)
+					say(subscriber, codec.Client, &mqtt.Ack{Kind: mqtt.PUBACK, ID: p.ID})
+				}
 			}
 		}
 		for _, f := range flows {
@@ -71,16 +87,17 @@ func BenchmarkCheck(b *testing.B) {
 	for _, c := range []struct {
 		name                           string
 		connections, atOnce, publishes int
-		againstTshark                  bool
+		delivered, againstTshark       bool
 	}{
-		{"500k-packets", 100, 100, 2500, true},
-		{"5M-packets", 100, 100, 25_000, false},
-		{"100k-connections", 100_000, 50, 1, false},
+		{"500k-packets", 100, 100, 2500, false, true},
+		{"500k-packets-delivered", 100, 100, 1250, true, true},
+		{"5M-packets", 100, 100, 25_000, false, false},
+		{"100k-connections", 100_000, 50, 1, false, false},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			dir := b.TempDir()
 			path := filepath.Join(dir, "busy.pcap")
-			packets := writeBusyCapture(b, path, c.connections, c.atOnce, c.publishes)
+			packets := writeBusyCapture(b, path, c.connections, c.atOnce, c.publishes, c.delivered)
 			var memory float64
 			for b.Loop() {
 				_, _, peak := measureProgram(b, binary, "check", path, "-o", dir)

@@ -3,7 +3,7 @@
 //
 // A frame passes these stages, each of which has a file of its name:
 //
-//	file -> link, tunnel and IP -> fragments -> TCP or UDP -> proxy -> TLS or DTLS -> WebSocket -> sniffer -> framing
+//	file -> link, tunnel and IP -> fragments -> TCP or UDP -> proxy -> TLS or DTLS -> WebSocket -> sniffer -> framing -> dispatch
 //
 // Whatever the capture lacks becomes a [netem.Gap] event, never a damaged
 // packet. Memory follows the number of flows that are open at once, not the file's size, and keeps to [Options.Memory].
@@ -58,7 +58,7 @@ type Options struct {
 	// Memory, if set, bounds what all flows hold together, with what their observers do.
 	Memory *memory.Budget
 	// Open is called for each recognised flow, and returns what observes its events.
-	// An event and its data are valid only during the call.
+	// An event and its data are valid only during the call. The calls come one at a time, and not all from one goroutine.
 	Open func(*Flow) func(*netem.Event)
 }
 
@@ -105,7 +105,8 @@ func Read(ctx context.Context, in io.Reader, opts Options) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	r := &reader{Options: opts, file: file, flows: map[flowKey]*flow{}}
+	r := &reader{Options: opts, file: file, flows: map[flowKey]*flow{}, dispatch: dispatch{open: opts.Open, filling: new(batch)}}
+	defer r.dispatch.close()
 	var f frame
 	for ctx.Err() == nil {
 		if err = file.next(&f); err != nil {
@@ -116,6 +117,7 @@ func Read(ctx context.Context, in io.Reader, opts Options) (Summary, error) {
 		}
 		r.Frames, r.now = f.number, stamp{at: max(f.time.Sub(r.Start), -maxAge), frame: f.number}
 		r.link(&f)
+		r.dispatch.passFull()
 		r.work += len(f.data) + frameWork
 		if r.work < glanceEvery {
 			continue
@@ -158,15 +160,17 @@ type reader struct {
 	layers    decoders
 	fragments defragmenter
 	flows     map[flowKey]*flow
+	latest    *flow                     // the one that was found last
+	servers   map[netip.AddrPort]string // see [sniffer.hurry]
+	dispatch  dispatch
 	queues    [3]queue
 	unread    map[unread]int
 	work      int // since the memory was last looked at
 	opened    int // flows passed to Open
 	buffered  int // bytes that wait for a hole to fill, or for their protocol to be known
 
-	// These are reused, so that a packet costs no allocation.
+	// piece is reused, so that a packet costs no allocation.
 	piece piece
-	event netem.Event
 }
 
 // maxBuffered bounds [reader.buffered]. Past it, flows are decided on what is there.

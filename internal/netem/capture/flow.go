@@ -143,7 +143,11 @@ func (f *flow) moveTo(q *queue) {
 
 // find returns the flow of a packet, or nil, and the packet's side in it.
 func (r *reader) find(src, dst netip.AddrPort, transport netem.Transport) (*flow, codec.Side) {
-	f := r.flows[keyOf(src, dst, transport)]
+	f := r.latest
+	if f == nil || f.key.udp != uint16(transport) || !(f.ends[0] == src && f.ends[1] == dst || f.ends[1] == src && f.ends[0] == dst) {
+		f = r.flows[keyOf(src, dst, transport)]
+	}
+	r.latest = f
 	if f == nil {
 		return nil, 0
 	}
@@ -206,6 +210,7 @@ func (f *flow) forget() {
 	f.end()
 	f.unlink()
 	delete(f.r.flows, f.key)
+	f.r.latest = nil
 }
 
 // abandon counts the flow as skipped, and drops the rest of it.

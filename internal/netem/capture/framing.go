@@ -14,10 +14,10 @@ const trial = 8
 
 // framing is the last stage. It cuts a flow into packets, and finds their edges again after a gap.
 type framing struct {
-	flow    *flow
-	out     *Flow // apart, so that those who keep it do not keep this
-	observe func(*netem.Event)
-	sides   [2]framingSide
+	flow   *flow
+	out    *Flow // apart, so that those who keep it do not keep this
+	outlet *outlet
+	sides  [2]framingSide
 }
 
 type framingSide struct {
@@ -55,17 +55,16 @@ func newFraming(f *flow, protocols []*Protocol, samples []sample) *framing {
 }
 
 func (s *framing) emit(kind netem.Kind, p *piece, data []byte, note string) {
-	e := &s.flow.r.event
-	*e = netem.Event{
+	r := s.flow.r
+	r.dispatch.add(s.outlet, &netem.Event{
 		Flow: &s.out.Flow, Kind: kind, At: p.at, From: p.from ^ s.flow.client,
 		Data: data, Frame: p.frame, Note: note, Text: p.text, Reset: p.reset,
-	}
-	s.observe(e)
+	}, r.now.frame)
 }
 
 func (s *framing) take(p *piece) {
-	if s.observe == nil {
-		s.observe = s.flow.r.Open(s.out)
+	if s.outlet == nil {
+		s.outlet = s.flow.r.dispatch.newOutlet(s.out)
 		s.emit(netem.Opened, &piece{stamp: s.flow.first, from: s.flow.client}, nil, "")
 	}
 	side := &s.sides[p.from^s.flow.client]

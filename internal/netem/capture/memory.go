@@ -99,4 +99,5 @@ func (r *reader) endQuietest(memory.Shortage) {
 			q.oldest.forget()
 		}
 	}
+	r.dispatch.drain() // so that their observers let go too
 }

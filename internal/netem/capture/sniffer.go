@@ -3,6 +3,7 @@ package capture
 import (
 	"bytes"
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -50,9 +51,18 @@ func (s *sniffer) take(p *piece) {
 	}
 	next, reason := s.choose(final)
 	if next == nil && reason == "" && !final {
+		s.hurry()
 		return
 	}
-	r.buffered -= s.bytes
+	s.release(next, reason)
+	if p.kind != pieceEnd {
+		s.noteServer(next, final)
+	}
+}
+
+// release puts the next stage in the sniffer's place, or gives the flow up.
+func (s *sniffer) release(next stream, reason string) {
+	s.flow.r.buffered -= s.bytes
 	*s.place = next
 	if next == nil {
 		if s.data > 0 || s.snapped() {
@@ -65,6 +75,54 @@ func (s *sniffer) take(p *piece) {
 		if *s.place != nil && s.flow.next != nil {
 			(*s.place).take(&s.held[i])
 		}
+	}
+}
+
+// hurry decides at once on datagrams to a server whose other flows have shown their protocol, and never a certain sign of any.
+// A short flow would otherwise be held to the end of the file, long after the flows that it bears on.
+func (s *sniffer) hurry() {
+	f := s.flow
+	if f.info.Transport != netem.UDP {
+		return
+	}
+	family := cmp.Or(f.r.servers[f.ends[0]], f.r.servers[f.ends[1]])
+	if family == "" {
+		return
+	}
+	samples := s.samples()
+	if protocols, client := s.recognise(samples, true); len(protocols) > 0 && protocols[0].Family == family {
+		f.orient(client)
+		s.release(newFraming(f, protocols, samples), "")
+	}
+}
+
+// noteServer remembers what a server of datagrams has turned out to speak, and hurries the flows to it that are still held.
+func (s *sniffer) noteServer(next stream, weakly bool) {
+	const most = 4096
+	r := s.flow.r
+	decided, ok := next.(*framing)
+	if !ok || decided.out.Transport != netem.UDP || len(r.servers) >= most {
+		return
+	}
+	if r.servers == nil {
+		r.servers = map[netip.AddrPort]string{}
+	}
+	server := decided.out.Server
+	if !weakly {
+		r.servers[server] = ""
+	}
+	if _, known := r.servers[server]; known {
+		return
+	}
+	r.servers[server] = decided.out.Protocols[0].Family
+	var held []*sniffer
+	for f := r.queues[unrecognised].oldest; f != nil; f = f.newer {
+		if other, waits := f.next.(*sniffer); waits && slices.Contains(f.ends[:], server) {
+			held = append(held, other)
+		}
+	}
+	for _, other := range held {
+		other.hurry()
 	}
 }
 

@@ -22,43 +22,43 @@ func (r *Record) PrintOf(address string, payload []byte) Print {
 
 // prints is a Bloom filter in two generations. It holds at least the latest [generation] prints, and a few that it was never given.
 type prints struct {
-	words [2]*[1 << 16]uint64 // the newer first
+	// cells has the generations side by side, so that a look-up reads one line of the cache.
+	cells *[1 << 16][2]uint64
 	added int
-	// lossy is set once it has dropped a generation.
-	lossy bool
 }
 
 const generation = 1 << 18
 
-// place returns a print's word in a generation, and its bits there.
-func (p Print) place() (word uint16, mask uint64) {
+// place returns a print's cell, and its bits in either word of that.
+func (p Print) place() (cell uint16, mask uint64) {
 	return uint16(p), 1<<(p>>16&63) | 1<<(p>>22&63) | 1<<(p>>28&63) | 1<<(p>>34&63) | 1<<(p>>40&63)
 }
 
-// Met reports whether a print may have been given to [Record.Meet].
-func (r *Record) Met(p Print) bool {
-	word, mask := p.place()
-	for _, words := range r.prints.words {
-		if words != nil && words[word]&mask == mask {
-			return true
-		}
-	}
-	return false
+func (f *prints) has(p Print) bool {
+	cell, mask := p.place()
+	return f.cells != nil && (f.cells[cell][0]&mask == mask || f.cells[cell][1]&mask == mask)
 }
 
 // Meet remembers a print, and reports whether it is surely new.
 func (r *Record) Meet(p Print) (isNew bool) {
-	isNew = !r.Met(p)
 	f := &r.prints
-	if f.added%generation == 0 {
-		f.lossy = f.words[1] != nil
-		f.words[0], f.words[1] = new([1 << 16]uint64), f.words[0]
+	isNew = !f.has(p)
+	current := f.added / generation % 2
+	switch {
+	case f.cells == nil:
+		f.cells = new([1 << 16][2]uint64)
+	case f.added%generation == 0:
+		for i := range f.cells {
+			f.cells[i][current] = 0
+		}
 	}
-	word, mask := p.place()
-	f.words[0][word] |= mask
+	cell, mask := p.place()
+	f.cells[cell][current] |= mask
 	f.added++
 	return isNew
 }
 
 // Invented reports whether nobody can have published a message with this print.
-func (r *Record) Invented(p Print) bool { return r.Complete() && !r.prints.lossy && !r.Met(p) }
+func (r *Record) Invented(p Print) bool {
+	return r.Complete() && r.prints.added <= 2*generation && !r.prints.has(p)
+}

@@ -48,6 +48,7 @@ type Ledger struct {
 	// Witness serves the rules that span flows. Set its Claimed and OneServer.
 	Witness witness.Record
 
+	scratch    []byte
 	suspicions []suspicion
 	speaker    *juror // of the event at hand
 	watches    map[watchKey]*specs.Watch

@@ -95,7 +95,18 @@ func (a *Account) learnLogin() {
 }
 
 // Redacted returns a copy of one of the flow's events without any secret that is known, or that the flow has shown.
+// Its data is valid until the next call.
 func (a *Account) Redacted(e *netem.Event) netem.Event {
+	if l := a.ledger; e.Kind == netem.Packet && len(e.Data) <= dissectedBytes && len(a.readings) == 1 {
+		l.scratch = append(l.scratch[:0], e.Data...)
+		e.Format(a.readings[0].Format).Redact(e.From, l.scratch)
+		if bytes.Equal(l.scratch, e.Data) { // as nearly all are, it is without a secret of its own
+			masked := *e
+			masked.Data = l.scratch
+			a.secrets.Mask(masked.Data)
+			return masked
+		}
+	}
 	a.learn(e)
 	return a.secrets.Redacted(a.readings[0].Format, e)
 }

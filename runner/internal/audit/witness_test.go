@@ -230,19 +230,24 @@ func TestCheckJudgesAcrossConnectionsInEachProtocol(t *testing.T) {
 }
 
 func TestCheckFollowsAnotherClientsDelete(t *testing.T) {
-	for deletes, want := range map[bool]string{false: "", true: "RFC7641-4.2-3"} {
+	for _, c := range []struct {
+		deletes       bool
+		notifications int
+		want          string
+	}{{false, 2, ""}, {true, 2, "RFC7641-4.2-3"}, {true, 3000, "RFC7641-4.2-3"}} {
 		s := newScene()
 		observer, other := capturetest.NewFlow("10.0.0.7:40000", "10.0.0.1:5683"), capturetest.NewFlow("10.0.0.8:40000", "10.0.0.1:5683")
 		s.add(observer.Datagram(codec.Client, []byte("\x41\x01\x00\x01o\x60\x51t")), observer.Datagram(codec.Server, []byte("\x61\x45\x00\x01o\x61\x01\xffv")))
-		if deletes {
+		if c.deletes {
 			s.add(other.Datagram(codec.Client, []byte("\x41\x04\x00\x02d\xb1t")), other.Datagram(codec.Server, []byte("\x61\x42\x00\x02d")))
 		}
-		for n := range byte(2) {
+		for n := range c.notifications {
+			high, low := byte(1+n>>8), byte(n)
 			s.wait(4 * time.Second)
-			s.add(observer.Datagram(codec.Server, []byte{0x41, 0x45, 1, n, 'o', 0x61, 2 + n, 0xff, 'v'}), observer.Datagram(codec.Client, []byte{0x60, 0, 1, n}))
+			s.add(observer.Datagram(codec.Server, []byte{0x41, 0x45, high, low, 'o', 0x62, high, low, 0xff, 'v'}), observer.Datagram(codec.Client, []byte{0x60, 0, high, low}))
 		}
-		if got := charged(check(t, new(profiles.Profile), s.file.Bytes())); got != want {
-			t.Errorf("found %q, want %q", got, want)
+		if got := charged(check(t, new(profiles.Profile), s.file.Bytes())); got != c.want {
+			t.Errorf("%+v: found %q", c, got)
 		}
 	}
 }

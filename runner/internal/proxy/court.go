@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +23,9 @@ import (
 // maxCapture is how many bytes of packets a capture takes. Later ones are still judged.
 const maxCapture = 256 << 20
 
+// captureBuffer is how much of a capture is written at once.
+const captureBuffer = 256 << 10
+
 // court judges the two parties. Where the proxy changes the traffic, each is
 // judged on its own leg, so that a fault of ours is charged to neither.
 type court struct {
@@ -36,6 +40,7 @@ type bench struct {
 	audit.Ledger
 	name     string
 	file     *os.File
+	buffer   *bufio.Writer
 	capture  *netem.CaptureWriter
 	captured int
 }
@@ -64,7 +69,8 @@ func newCourt(p *Proxy, report *results.Report) (*court, error) {
 		if b.file, err = os.Create(filepath.Join(p.Dir, b.name)); err != nil {
 			return nil, err
 		}
-		b.capture = netem.NewCaptureWriter(b.file, p.loop.Epoch(), "", near.Suite.PlainPort(near.Datagram()))
+		b.buffer = bufio.NewWriterSize(b.file, captureBuffer)
+		b.capture = netem.NewCaptureWriter(b.buffer, p.loop.Epoch(), "", near.Suite.PlainPort(near.Datagram()))
 		c.benches = append(c.benches, b)
 	}
 	return c, nil
@@ -134,7 +140,7 @@ func (c *court) hearHandshake(party codec.Side, h *netem.Handshake) {
 func (c *court) close() (err error) {
 	r := c.report
 	for _, b := range c.benches {
-		err = errors.Join(err, b.capture.Close(), b.file.Close())
+		err = errors.Join(err, b.capture.Close(), b.buffer.Flush(), b.file.Close())
 		var part results.Report
 		for _, suite := range b.Fill(&part) {
 			if !slices.ContainsFunc(r.Targets, func(t results.Target) bool { return t.Suite == suite.Name }) {

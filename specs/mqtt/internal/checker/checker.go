@@ -52,8 +52,8 @@ type Checker struct {
 	root    string
 	// lag is how long a broker's stores may lag behind what it has shown on the wire.
 	lag time.Duration
-	// owesNothing is set where access rules may keep any message from any client.
-	owesNothing bool
+	// witnessing is set for other people's traffic, and owesNothing while access rules may keep any message from any client there.
+	witnessing, owesNothing bool
 
 	event   *netem.Event
 	now     moment

@@ -306,6 +306,9 @@ func (c *Checker) record(s *session, m *message, p *mqtt.Publish, why reasons) {
 	if p.QoS > mqtt.QoS0 {
 		s.flight[p.ID] = &delivery{message: m, frame: c.now.frame, qos: p.QoS, excused: shared && p.QoS == mqtt.QoS1}
 	}
+	if c.witnessing {
+		return
+	}
 	const several = 2
 	c.host.Reached(2, int(m.QoS), int(p.QoS), flag(m.will), flag(m.Retain), flag(p.Retain), flag(shared), flag(m.repeated), flag(m.from == s),
 		min(len(why.live), several), min(len(why.retained), several), flag(m.sent.before(s.last.opened)), flag(s.last.unanswered > 1),

@@ -21,6 +21,7 @@ type Witness struct {
 	*observed
 	version mqtt.Version
 	aliases [2]aliases
+	topic   string // a copy of the one that it published on last
 
 	// broker and conn are nil unless every packet of the connection has been shown, and was legal.
 	broker *Checker
@@ -47,6 +48,10 @@ func (w *Witness) Packet(e *netem.Event, packet mqtt.Packet) {
 		p = new(*p)
 		p.Topic = strings.Clone(p.Topic)
 		w.aliases[e.From].resolve(p)
+	}
+	// Until somebody subscribes, nothing that is not retained can be delivered and judged.
+	if t := packet.Type(); !w.subscribed && !w.Record.Claimed && t >= mqtt.PUBLISH && t <= mqtt.PUBCOMP && !(publishes && p.Retain) {
+		return
 	}
 	if w.conn != nil {
 		w.tidy()
@@ -174,7 +179,10 @@ func (w *Witness) publish(e *netem.Event, p *mqtt.Publish) {
 		return
 	}
 	m := &message{Publish: *p, conn: conn, from: conn.session, sent: never, accepted: never, routed: never, ambiguous: !unique}
-	m.Topic, m.Props = strings.Clone(p.Topic), p.Props.Clone()
+	if w.topic != p.Topic {
+		w.topic = strings.Clone(p.Topic)
+	}
+	m.Topic, m.Props = w.topic, p.Props.Clone()
 	w.keep(e, mark, m, p.Payload)
 	w.weight += 1 + (len(e.Data)-len(p.Payload))/bytesPerWeight
 	w.broker.admit(m)

@@ -15,7 +15,7 @@ import (
 // The bounds on what is followed of other people's traffic.
 const (
 	// window is the weight at which messages are forgotten. A connection, a subscription, a message and a delivery weigh 1 each.
-	window, bytesPerWeight = 4096, 256
+	window, bytesPerWeight = 2048, 256
 	maxSubscriptions       = 256 // of one session
 	maxGroups              = 256
 	maxOffline             = 4096 // sessions
@@ -50,6 +50,7 @@ func (o *observed) brokerOf(record *witness.Record, flow *netem.Flow) *Checker {
 	server := record.Server(flow)
 	if o.brokers[server] == nil {
 		o.brokers[server] = New(o, 0, "", record.Quiet/4)
+		o.brokers[server].witnessing = true
 	}
 	return o.brokers[server]
 }
@@ -69,7 +70,7 @@ func (w *Witness) meet(mark witness.Print) bool {
 func (o *observed) keep(e *netem.Event, mark witness.Print, m *message, payload []byte) {
 	m.Payload, m.unkept = nil, len(payload)
 	if len(payload) > 0 {
-		m.name = "in frame " + strconv.Itoa(e.Frame)
+		m.name = string(strconv.AppendInt(append(make([]byte, 0, 32), "in frame "...), int64(e.Frame), 10))
 	}
 	if !m.ambiguous {
 		o.messages[mark] = m
