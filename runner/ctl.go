@@ -17,8 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
+	"github.com/mqdrill/mqdrill/runner/internal/httpapi"
 	"github.com/mqdrill/mqdrill/runner/serve"
-	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
 func ctlCommand() *cobra.Command {
@@ -53,7 +54,7 @@ func ctlCommand() *cobra.Command {
 	})
 	var qos uint8
 	verb("subscribe GATEWAY CLIENT FILTER", "Subscribe for a client", func(r remote, args []string) error {
-		return sendJSON(r, http.MethodPost, pathOf(args[0], "clients", args[1], "subscriptions"), gateway.Subscription{Filter: args[2], QoS: qos})
+		return sendJSON(r, http.MethodPost, pathOf(args[0], "clients", args[1], "subscriptions"), gateways.Subscription{Filter: args[2], QoS: qos})
 	}).Flags().Uint8Var(&qos, "qos", 0, "the QoS `N`")
 	verb("unsubscribe GATEWAY CLIENT FILTER", "End a client's subscription", func(r remote, args []string) error {
 		return r.send(http.MethodDelete, pathOf(args[0], "clients", args[1], "subscriptions")+"?filter="+url.QueryEscape(args[2]), nil)
@@ -95,7 +96,7 @@ func (r remote) exchange(method, path string, body []byte) ([]byte, error) {
 	if r.address == "" || token == "" {
 		return nil, fmt.Errorf("it needs the API's address in --api or $%s, and its token in $%s", apiVariable, tokenVariable)
 	}
-	address, err := serve.APIAddress(r.address)
+	address, err := httpapi.Address(r.address)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (r remote) exchange(method, path string, body []byte) ([]byte, error) {
 	if body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, serverMemory)); err != nil || response.StatusCode < http.StatusMultipleChoices {
 		return body, err
 	}
-	var failure serve.Failure
+	var failure httpapi.Failure
 	_ = json.Unmarshal(body, &failure) // the status will do
 	return nil, errors.New(cmp.Or(failure.Error, "the API answered "+response.Status))
 }
@@ -141,7 +142,7 @@ func fetch[T any](r remote, path string) (value T, err error) {
 
 const countsHeading = "MESSAGES IN\tOUT\tBYTES IN\tOUT"
 
-func countsRow(c gateway.Counts) string {
+func countsRow(c gateways.Counts) string {
 	return fmt.Sprintf("%d\t%d\t%d\t%d", c.MessagesIn, c.MessagesOut, c.BytesIn, c.BytesOut)
 }
 
@@ -176,7 +177,7 @@ func (r remote) gateways([]string) error {
 func (r remote) clients(args []string) error {
 	table := r.table("CLIENT\tUSER\tADDRESS\t" + countsHeading + "\tSUBSCRIPTIONS")
 	for after := ""; ; {
-		page, err := fetch[serve.ClientPage](r, pathOf(args[0], "clients")+"?after="+url.QueryEscape(after))
+		page, err := fetch[httpapi.ClientPage](r, pathOf(args[0], "clients")+"?after="+url.QueryEscape(after))
 		if err != nil {
 			return err
 		}

@@ -121,7 +121,7 @@ func writeSection(out io.Writer, section, comment string, targets []*specs.Targe
 	seen := map[string]bool{}
 	for _, t := range targets {
 		for _, s := range t.Suite.AllSettings() {
-			if s.Section != section || seen[s.Key] || s == specs.DeviceWait {
+			if s.Section != section || seen[s.Key] || s == profiles.DeviceWait {
 				continue
 			}
 			seen[s.Key] = true

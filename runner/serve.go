@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/serve"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -107,7 +109,8 @@ The API's token is $` + tokenVariable + `; without it, one is made up and printe
 			fmt.Fprintln(cmd.ErrOrStderr(), "each protocol has a server of its own; with --gateway, messages cross between them")
 		}
 		for i, rule := range config.Rules {
-			if rule.For != nil && rule.For.Gateway != "" && !strings.Contains(string(rule.For.Gateway), "*") && service.Gateway(string(rule.For.Gateway)) == nil {
+			named := func(g gateway.Gateway) bool { return g.Name() == string(rule.For.Gateway) }
+			if rule.For != nil && rule.For.Gateway != "" && !strings.Contains(string(rule.For.Gateway), "*") && !slices.ContainsFunc(service.Gateways(), named) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "rule %d is for the gateway %q, and there is none of that name\n", i+1, rule.For.Gateway)
 			}
 		}

@@ -15,7 +15,7 @@ type Message struct {
 	QoS     uint8
 	Retain  bool
 	// Filter is set on a hub's delivery that is for one subscription alone: a shared one whose
-	// turn it is, or a new one that is given a retained message. See [Takers].
+	// turn it is, or a new one that is given a retained message.
 	Filter string
 }
 
@@ -25,24 +25,6 @@ func (m Message) IsFor(filter string) bool {
 		return filter == m.Filter
 	}
 	return !strings.HasPrefix(filter, mqtt.SharePrefix) && mqtt.Match(filter, m.Topic)
-}
-
-// Takers returns those of a guest's subscriptions, given oldest first, that a delivery is for.
-// turn counts the deliveries to the guest's shared subscriptions, of which equal ones take turns.
-func Takers[S any](m Message, subscriptions []S, filterOf func(S) string, turn *int) (takers []S) {
-	for _, s := range subscriptions {
-		if m.IsFor(filterOf(s)) {
-			takers = append(takers, s)
-		}
-	}
-	switch {
-	case m.Filter == "" || len(takers) < 2:
-		return takers
-	case m.Retain:
-		return takers[len(takers)-1:]
-	}
-	*turn++
-	return takers[*turn%len(takers):][:1]
 }
 
 // ErrDenied is a hub's refusal of a login, a topic or a filter.
@@ -61,24 +43,6 @@ type Guest interface {
 	Deliver(Message)
 	// Kick disconnects it. It has already left the hub.
 	Kick()
-}
-
-// Choosy is a guest whose protocol can deliver only on the subscriptions that its client has made.
-type Choosy interface {
-	// Wants reports whether the client has subscribed to a filter.
-	Wants(filter string) bool
-}
-
-// Holder is a guest that keeps messages for its client. Those that hold the most are kicked when memory runs short.
-type Holder interface {
-	// Held is roughly how many bytes wait for the client.
-	Held() int
-}
-
-// Dropper is a guest that drops messages when too many wait for its client.
-type Dropper interface {
-	// Dropped is how many it has dropped so far.
-	Dropped() int
 }
 
 // Member is a guest's hold on the hub.

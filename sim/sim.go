@@ -15,6 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -109,7 +110,7 @@ type Reference struct {
 	NewDevice func(env *Env, dial Dialer, config DeviceConfig) Device
 	Device    DeviceTraits
 	// NewQueue is set if the protocol's servers keep messages for a receiver that is away.
-	NewQueue func(QueueConfig) Queue
+	NewQueue func(queueing.Config) Queue
 	// SoleReceiver is set if a queue's new receiver takes the place of the old one, and does not compete with it.
 	SoleReceiver bool
 
@@ -118,3 +119,7 @@ type Reference struct {
 
 	ServerQuirks, ClientQuirks QuirkLister
 }
+
+// Queue opens one connection to its queue, which it creates if need be. Unlike a
+// [Device], the client never connects again and never sends a message twice.
+type Queue func(*Env, Dialer, queueing.Visit) queueing.Visitor

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -42,7 +43,7 @@ func (s *Session) bound() (cancel func()) {
 	if s.Target.Reference && len(s.deferred) == 0 {
 		return func() {}
 	}
-	outer, limit := s.ctx, s.Values.Duration(Patience)
+	outer, limit := s.ctx, s.Values.Duration(profiles.Patience)
 	if outer.Err() != nil {
 		limit = cleanUpTime
 	}

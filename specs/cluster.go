@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -71,5 +72,5 @@ func (s *Session) settleTime() time.Duration {
 	if len(s.Target.Nodes) == 0 {
 		return 0
 	}
-	return s.Values.Duration(Settle)
+	return s.Values.Duration(profiles.Settle)
 }

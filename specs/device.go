@@ -84,8 +84,8 @@ func (a *arrival) Closed(why error) {
 
 // Initiative is how long to wait for a device to do something by itself.
 func (s *Session) Initiative() time.Duration {
-	if s.Target.Physical() || s.Target.Reference || s.Target.Profile.Timing[DeviceWait.Key].Line > 0 {
-		return s.Values.Duration(DeviceWait)
+	if s.Target.Physical() || s.Target.Reference || s.Target.Profile.Timing[profiles.DeviceWait.Key].Line > 0 {
+		return s.Values.Duration(profiles.DeviceWait)
 	}
 	return commandWait
 }
@@ -156,7 +156,7 @@ func (s *Session) Accept(label string, d time.Duration, handler func(*netem.Conn
 	over := func() bool { return came() || s.Exited() }
 	// A command may be slow to start. The first try does not wait for that, as many copies start beside it.
 	if !s.Wait(d, over) && first && dev.process != nil && s.job.Try > 0 && d >= s.Initiative() {
-		s.Wait(s.Values.Duration(Patience), over)
+		s.Wait(s.Values.Duration(profiles.Patience), over)
 		dev.startUp = s.Now()
 	}
 	if s.Exited() {

@@ -64,9 +64,6 @@ type Explorer struct {
 
 func (s *Session) fleeting() bool { return s.job.Explorer != nil && s.job.Explorer.Fleeting }
 
-// Heavy is the permission for specs that load the target, where it is on another machine.
-var Heavy = Permission("heavy_load", "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do")
-
 // Follow shows each event of the trace to a checker, before [Session.Foreign] is asked about it.
 func (s *Session) Follow(checker func(*netem.Event)) { s.checker = checker }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
@@ -99,7 +100,7 @@ func (s *Session) play() *Outcome {
 			s.NA("it applies only over %s", strings.Join(j.Spec.Schemes, ", "))
 		}
 		if j.Spec.Loads && !j.Target.Loopback() {
-			s.Need(Heavy)
+			s.Need(profiles.HeavyLoad)
 		}
 		if j.Target.Reference && j.Target.Side == codec.Server {
 			s.reference.startServer(s)
@@ -220,7 +221,7 @@ func (s *Session) settle(end ending) {
 	}
 	s.settled, s.out.Duration, s.out.Connections = true, s.Now()-s.began, len(s.conns)
 	// Even a spec that resends waits in vain if the link loses every try.
-	tolerated := s.job.Spec.Tolerates && (end.verdict == reports.Pass || s.Now() < s.Values.Duration(Patience))
+	tolerated := s.job.Spec.Tolerates && (end.verdict == reports.Pass || s.Now() < s.Values.Duration(profiles.Patience))
 	s.out.Disturbed = s.out.Disturbed && !s.job.Link.Clean() && !s.job.Spec.Clean && !tolerated
 	s.out.GotThrough = s.out.Disturbed && s.gotThrough()
 	if s.device.process != nil {
@@ -240,7 +241,7 @@ func (s *Session) settle(end ending) {
 // An answer that the link lost counts as let through if we asked again, and the target has been silent from that answer on.
 // A spec that does not tolerate loss may be misled by it in other ways, so it needs such a silence.
 func (s *Session) gotThrough() bool {
-	patience := s.Values.Duration(Patience)
+	patience := s.Values.Duration(profiles.Patience)
 	var lastHeard int // the flow's number
 	for _, e := range s.Events() {
 		if e.Kind == netem.Packet && e.From == s.Target.Side {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
@@ -83,9 +84,9 @@ func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
 // Patience is how long a duty with no deadline may take. Only a failing target uses it up.
 func (s *Session) Patience() time.Duration {
 	if s.hasBriefPatience() {
-		return min(s.Values.Duration(Patience), briefPatience+(4*s.Target.RTT).Round(time.Second))
+		return min(s.Values.Duration(profiles.Patience), briefPatience+(4*s.Target.RTT).Round(time.Second))
 	}
-	return s.Values.Duration(Patience)
+	return s.Values.Duration(profiles.Patience)
 }
 
 func (s *Session) hasBriefPatience() bool { return s.settled || s.job.Spec.Cited == nil }
@@ -96,12 +97,12 @@ const briefPatience = 8 * time.Second
 // Quiet is how long to listen to show that nothing comes. It grows when a server has been slow to answer this spec's logins.
 func (s *Session) Quiet() time.Duration {
 	const mostAdded = 8 * time.Second
-	return s.Values.Duration(Quiet) + max(4*s.Target.RTT, min(3*s.out.SlowestLogin, mostAdded)) + 2*s.settleTime()
+	return s.Values.Duration(profiles.Quiet) + max(4*s.Target.RTT, min(3*s.out.SlowestLogin, mostAdded)) + 2*s.settleTime()
 }
 
 // Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
 func (s *Session) Slack() time.Duration {
-	return s.Values.Duration(Tolerance) + s.Target.RTT + 2*s.loop.Lag() + 2*s.settleTime()
+	return s.Values.Duration(profiles.Tolerance) + s.Target.RTT + 2*s.loop.Lag() + 2*s.settleTime()
 }
 
 // Sleep lets exactly d pass, while packets are still handled.

@@ -115,7 +115,7 @@ func (t Traits) Adapted(abilities ...string) Traits {
 // Against names the variants that the reference needs for the spec to apply, such as a disclaimed feature.
 func (t Traits) Against(variants ...string) Traits { t.Variants = variants; return t }
 
-// Heavy marks a spec that loads the target. It runs on a clean link, and off loopback it needs the permission [Heavy].
+// Heavy marks a spec that loads the target. It runs on a clean link, and off loopback it needs the profile's heavy_load.
 func (t Traits) Heavy() Traits { t.Loads = true; return t.CleanLink() }
 
 // CleanLink keeps --net away from a spec that measures time, or that a stall of ours would mislead.

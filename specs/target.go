@@ -108,8 +108,8 @@ func (t *Target) Env(clock netem.Clock, r *rand.Rand) *sim.Env {
 	}
 	if t.Username != "" {
 		env.Users = map[string]string{t.Username: t.Password}
-		if second := t.Values[SecondUsername.Key]; second != "" {
-			env.Users[second] = t.Values[SecondPassword.Key]
+		if second := t.Values[profiles.SecondUsername.Key]; second != "" {
+			env.Users[second] = t.Values[profiles.SecondPassword.Key]
 		}
 	}
 	return env

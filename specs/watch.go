@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/witness"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -69,7 +70,7 @@ func NewWatch(suite *Suite, values Values, report func(Violation)) *Watch {
 	for name, choices := range suite.Params {
 		w.Params[name] = choices[0]
 	}
-	tolerance := values.Duration(Tolerance)
+	tolerance := values.Duration(profiles.Tolerance)
 	w.Slack = func() time.Duration { return tolerance }
 	return w
 }

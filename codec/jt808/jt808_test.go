@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
@@ -59,7 +60,7 @@ func TestDamagedBodiesKeepTheContract(t *testing.T) {
 			data := bytes.Clone(f.Data)
 			data[r.IntN(len(data))] = byte(r.Uint32())
 			packet := jt808.Frame{Header: f.Header, Data: data[:len(data)-r.IntN(2)]}.Encode()
-			if err := vectors.Exercise(format, g.From, packet); err != nil {
+			if err := mangle.Exercise(format, g.From, packet); err != nil {
 				t.Fatalf("%x: %v", packet, err)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
@@ -39,7 +40,7 @@ func TestMutatedPacketsKeepTheContract(t *testing.T) {
 			for range 2000 / (len(g.Bytes) + 20) {
 				data := bytes.Clone(g.Bytes)
 				data[r.IntN(len(data))] ^= 1 << r.IntN(8)
-				if err := vectors.Exercise(v, g.From, data); err != nil {
+				if err := mangle.Exercise(v, g.From, data); err != nil {
 					t.Fatalf("%v %x: %v", v, data, err)
 				}
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
@@ -39,7 +40,7 @@ func TestWhatParsesIsWrittenBackUnchanged(t *testing.T) {
 				t.Fatalf("%x became %x", b, m.Encode())
 			}
 		}
-		if err := vectors.Exercise(mqttsn.Format{}, codec.Side(r.IntN(2)), vectors.Mutate(r, b)); err != nil {
+		if err := mangle.Exercise(mqttsn.Format{}, codec.Side(r.IntN(2)), mangle.Mutate(r, b)); err != nil {
 			t.Fatal(err)
 		}
 	}

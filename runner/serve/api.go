@@ -11,35 +11,17 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
+	"github.com/mqdrill/mqdrill/runner/internal/httpapi"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
-// MaxRequest is the largest body that the API reads, in bytes.
-const MaxRequest = 1 << 20
-
-// APIAddress reads "PORT", "HOST:PORT" or "http://HOST:PORT". The API has no TLS, so the host must be this machine.
-func APIAddress(text string) (netip.AddrPort, error) {
-	text = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(text), "http://"), "/")
-	if host, port, found := strings.Cut(text, ":"); !found {
-		text = "127.0.0.1:" + text
-	} else if host == "localhost" {
-		text = "127.0.0.1:" + port
-	}
-	address, err := netip.ParseAddrPort(text)
-	if err != nil || !address.Addr().IsLoopback() {
-		return address, errors.New("the API's address is a port, or a loopback address such as 127.0.0.1:18083")
-	}
-	return address, nil
-}
-
-// ListenAPI serves [Service.Handler] on loopback until stop is called. The loop must be a real one.
+// ListenAPI serves the HTTP API on loopback until stop is called. The loop must be a real one.
 func (s *Service) ListenAPI(address, token string) (url string, stop func(), err error) {
-	at, err := APIAddress(address)
+	at, err := httpapi.Address(address)
 	if err != nil {
 		return "", nil, err
 	}
@@ -51,15 +33,15 @@ func (s *Service) ListenAPI(address, token string) (url string, stop func(), err
 		return "", nil, fmt.Errorf("the API: %w", err)
 	}
 	server := &http.Server{
-		Handler: s.Handler(token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 256 << 10, // room for MQTT's longest client identifier
+		Handler: s.handler(token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 256 << 10, // room for MQTT's longest client identifier
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute,
 	}
 	go func() { _ = server.Serve(l) }() // it returns once it is closed
 	return "http://" + l.Addr().String(), func() { _ = server.Close() }, nil
 }
 
-// Handler is the HTTP API, for those who show the token as "Authorization: Bearer TOKEN".
-func (s *Service) Handler(token string) http.Handler {
+// handler is the HTTP API, for those who show the token as "Authorization: Bearer TOKEN".
+func (s *Service) handler(token string) http.Handler {
 	mux, want := s.routes(), sha256.Sum256([]byte(token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -71,11 +53,6 @@ func (s *Service) Handler(token string) http.Handler {
 		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-// Failure is the body of a call that failed.
-type Failure struct {
-	Error string `json:"error"`
 }
 
 // refusal is an error with its HTTP status.
@@ -92,12 +69,12 @@ func fail(w http.ResponseWriter, err error) {
 	status := http.StatusBadRequest
 	if r, ok := errors.AsType[refusal](err); ok {
 		status = r.status
-	} else if errors.Is(err, gateway.ErrStandalone) {
+	} else if errors.Is(err, gateways.ErrStandalone) {
 		status = http.StatusConflict
 	} else if errors.Is(err, sim.ErrDenied) {
 		status = http.StatusForbidden
 	}
-	reply(w, status, Failure{err.Error()})
+	reply(w, status, httpapi.Failure{err.Error()})
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {
@@ -121,7 +98,7 @@ func call[In, Out any](s *Service, f func(*http.Request, In) (Out, error)) http.
 		if _, bodiless := any(in).(none); !bodiless {
 			err = readBody(w, r, &in)
 		}
-		if err == nil && !s.Loop().Do(func() { out, err = f(r, in) }) {
+		if err == nil && !s.server.Loop().Do(func() { out, err = f(r, in) }) {
 			err = refusal{http.StatusServiceUnavailable, errors.New("the server is shutting down")}
 		}
 		if _, bodiless := any(out).(none); err != nil {
@@ -135,9 +112,9 @@ func call[In, Out any](s *Service, f func(*http.Request, In) (Out, error)) http.
 }
 
 func readBody[T any](w http.ResponseWriter, r *http.Request, into *T) error {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequest))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, httpapi.MaxRequest))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return refusal{http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over %d MiB", MaxRequest>>20)}
+		return refusal{http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over %d MiB", httpapi.MaxRequest>>20)}
 	} else if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/runner/internal/httpapi"
 	"github.com/mqdrill/mqdrill/runner/serve"
 )
 
@@ -172,7 +173,7 @@ func TestAPIAddress(t *testing.T) {
 		"18083": "127.0.0.1:18083", "localhost:1": "127.0.0.1:1", "http://127.0.0.1:2/": "127.0.0.1:2", "[::1]:3": "[::1]:3",
 		"": "", ":80": "", "0.0.0.0:80": "", "[::]:80": "", "192.0.2.1:80": "", "broker.invalid:80": "", "127.0.0.1": "",
 	} {
-		if got, err := serve.APIAddress(text); (err != nil) != (want == "") || err == nil && got.String() != want {
+		if got, err := httpapi.Address(text); (err != nil) != (want == "") || err == nil && got.String() != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -230,7 +231,7 @@ func TestAPIAuthenticatorsLimitsAndFaults(t *testing.T) {
 	} {
 		a.call("PUT mqtt/authenticators "+body, http.StatusBadRequest, says)
 	}
-	a.call("PUT mqtt/authenticators ["+strings.Repeat(" ", serve.MaxRequest)+"]", http.StatusRequestEntityTooLarge)
+	a.call("PUT mqtt/authenticators ["+strings.Repeat(" ", httpapi.MaxRequest)+"]", http.StatusRequestEntityTooLarge)
 	ann := a.connect(address, "ann", "ann", "sesame")
 	if ann == nil || a.connect(address, "eve") != nil || a.connect(address, "bob", "bob", "from-the-environment") != nil {
 		t.Fatal("the chain does not hold")
@@ -256,8 +257,8 @@ func TestAPIClients(t *testing.T) {
 	for _, id := range ids {
 		clients = append(clients, a.connect(a.address("mqtt", 0), id))
 	}
-	page := get[serve.ClientPage](a, "mqtt/clients?limit=2")
-	if rest := get[serve.ClientPage](a, "mqtt/clients?after="+url.QueryEscape(page.Next)); len(page.Clients) != 2 || len(rest.Clients) != 1 || rest.Next != "" {
+	page := get[httpapi.ClientPage](a, "mqtt/clients?limit=2")
+	if rest := get[httpapi.ClientPage](a, "mqtt/clients?after="+url.QueryEscape(page.Next)); len(page.Clients) != 2 || len(rest.Clients) != 1 || rest.Next != "" {
 		t.Errorf("the pages are %+v and %+v", page, rest)
 	}
 	a.call("GET mqtt/clients?limit=0", http.StatusBadRequest)
@@ -274,7 +275,7 @@ func TestAPIClients(t *testing.T) {
 		a.call("DELETE "+path+"/subscriptions?filter=t/%23", http.StatusNotFound)
 		// CONNECT, and twice PUBLISH and PINGREQ; CONNACK, PUBLISH, and twice PINGRESP.
 		want := fmt.Sprintf("{%d 13 5 4 2 1 0 1 0 0 0} m/", 14+len(ids[i])+2*7)
-		if got := get[serve.ClientState](a, path); fmt.Sprint(got.Counts, " ", got.Mountpoint) != want || got.Address.String() != c.LocalAddr().String() {
+		if got := get[httpapi.ClientState](a, path); fmt.Sprint(got.Counts, " ", got.Mountpoint) != want || got.Address.String() != c.LocalAddr().String() {
 			t.Errorf("got %+v, want %s", got, want)
 		}
 		if a.call("DELETE "+path, http.StatusNoContent); !c.closed() {

@@ -12,8 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
-	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
 // Config is the configuration file. The API takes and gives its parts as JSON.
@@ -106,7 +106,7 @@ type Faults struct {
 // Text is a value in which a file's ${NAME} is replaced from the environment, unless it is one of [gateway.Placeholders].
 type Text string
 
-var placeholders = regexp.MustCompile(`\$?(\$\{(?:` + strings.Join(gateway.Placeholders, "|") + `)\})`)
+var placeholders = regexp.MustCompile(`\$?(\$\{(?:` + strings.Join(gateways.Placeholders, "|") + `)\})`)
 
 // UnmarshalYAML implements [yaml.Unmarshaler].
 func (t *Text) UnmarshalYAML(node *yaml.Node) error {

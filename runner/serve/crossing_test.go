@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
@@ -214,11 +215,11 @@ func TestSubscribingForAClient(t *testing.T) {
 		c.Unsubscribe("own")
 		sender.publish("own")
 		receiver.want()
-		if err := c.Subscribe(gateway.Subscription{Filter: "own"}); err != nil {
+		if err := c.Subscribe(gateways.Subscription{Filter: "own"}); err != nil {
 			t.Errorf("%v: %v", e, err)
 		}
 		want := []string{"own"}
-		if c.Subscribe(gateway.Subscription{Filter: "added"}) == nil { // what is granted has to work
+		if c.Subscribe(gateways.Subscription{Filter: "added"}) == nil { // what is granted has to work
 			want = append(want, "added")
 		}
 		sender.publish("own", "added")

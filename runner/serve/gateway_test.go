@@ -255,13 +255,13 @@ func TestStopAndStart(t *testing.T) {
 	for _, e := range ends {
 		w := pair(t, mqttURL, e.url)
 		g, d := w.Gateway("to"), w.device("to", named(phone))
-		address := g.Listeners()[0].Addr()
+		address := g.Listeners()[0].Endpoint.Address
 		g.Stop()
 		if w.settle(); g.Connections()+g.ClientCount() != 0 || w.device("to", named("1")).up {
 			t.Errorf("%v: it has %d connections and %d clients", e, g.Connections(), g.ClientCount())
 		}
 		d.Close()
-		if err := g.Start(); err != nil || g.Listeners()[0].Addr() != address || !w.device("to", named("2")).up {
+		if err := g.Start(); err != nil || g.Listeners()[0].Endpoint.Address != address || !w.device("to", named("2")).up {
 			t.Errorf("%v: it has not come back: %v", e, err)
 		}
 	}

@@ -60,7 +60,8 @@ func TestASpentBudgetStoresNoMoreAndStillDelivers(t *testing.T) {
 			loop.Memory.Check(func(memory.Shortage) {})
 			config, _ := serve.Parse("gateways: [{name: g, standalone: true, listeners: [{url: '" + e.url + "'}]}]")
 			w := &world{T: t, network: netem.NewVirtualNetwork(loop)}
-			w.Service, _ = serve.Start(loop, w.network, config, serve.Options{})
+			service, _ := serve.Start(loop, w.network, config, serve.Options{})
+			w.Server = service.Server()
 			spelled := func(c *sim.DeviceConfig) { c.Spelled = true }
 			listener, sender := w.device("g", named("l"), spelled), w.device("g", named("s"), spelled)
 			listener.subscribe("heard")

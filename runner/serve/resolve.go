@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/internal/glob"
 	"github.com/mqdrill/mqdrill/sim/gateway"
@@ -30,9 +31,9 @@ func resolveAll[From, To any](what string, list []From, resolve func(From) (To, 
 	return all, nil
 }
 
-var actions = map[string]gateway.Action{"publish": gateway.Publish, "subscribe": gateway.Subscribe, "all": gateway.Publish | gateway.Subscribe}
+var actions = map[string]gateways.Action{"publish": gateways.Publish, "subscribe": gateways.Subscribe, "all": gateways.Publish | gateways.Subscribe}
 
-func (r Rule) resolve() (rule gateway.Rule, err error) {
+func (r Rule) resolve() (rule gateways.Rule, err error) {
 	rule.Allow, rule.Actions = r.Allow != "", actions[strings.ToLower(string(cmp.Or(r.Allow, r.Deny)))]
 	if rule.Actions == 0 || r.Allow != "" && r.Deny != "" {
 		return rule, errors.New("it needs either allow or deny, with publish, subscribe or all")
@@ -89,7 +90,7 @@ func (a Authenticator) resolve() (gateway.Authenticator, error) {
 				return nil, fmt.Errorf("the user %q: a name is not taken from the environment", user)
 			}
 		}
-		return gateway.Users(passwords), nil
+		return gateways.Users(passwords), nil
 	case a.Users != nil || (a.Allow == nil) == (a.Deny == nil):
 		return nil, errors.New("it needs one of users, allow and deny, not empty; each authenticator starts with a dash of its own")
 	case a.Deny != nil:

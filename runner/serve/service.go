@@ -9,11 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -26,12 +29,12 @@ type Options struct {
 	Profile *profiles.Profile
 }
 
-// Service is a configuration that is running. Like its server, it is used on its loop only.
+// Service is a configuration that is running. It is used on its loop only: from another goroutine, call it inside [netem.Loop.Do].
 type Service struct {
-	*gateway.Server
+	server  *gateways.Server
 	profile *profiles.Profile
 	dir     string
-	records map[*gateway.Gateway]*record
+	records map[*gateways.Gateway]*record
 }
 
 // record is a gateway as it was last configured. Its listeners are the running ones.
@@ -42,7 +45,7 @@ type record struct {
 
 // Start binds a configuration's listeners, or none of them. It leaves the API to [Service.ListenAPI].
 func Start(loop *netem.Loop, network netem.Network, config *Config, options Options) (*Service, error) {
-	s := &Service{profile: cmp.Or(options.Profile, new(profiles.Profile)), dir: config.Dir, records: map[*gateway.Gateway]*record{}}
+	s := &Service{profile: cmp.Or(options.Profile, new(profiles.Profile)), dir: config.Dir, records: map[*gateways.Gateway]*record{}}
 	rules, err := resolveAll("rule", config.Rules, Rule.resolve)
 	if err != nil {
 		return nil, err
@@ -51,11 +54,11 @@ func Start(loop *netem.Loop, network netem.Network, config *Config, options Opti
 	for key, value := range s.profile.Fixtures {
 		fixtures[key] = value.Text
 	}
-	if s.Server, err = gateway.New(loop, network, gateway.Options{Seed: options.Seed, Rules: rules, Quirks: options.Defects, Settings: fixtures}); err != nil {
+	if s.server, err = gateways.New(loop, network, gateways.Options{Seed: options.Seed, Rules: rules, Quirks: options.Defects, Settings: fixtures}); err != nil {
 		return nil, err
 	}
 	for i, g := range config.Gateways {
-		if _, err := s.Configure(g); err != nil {
+		if _, err := s.configure(g); err != nil {
 			s.Close()
 			return nil, fmt.Errorf("gateway %s: %w", cmp.Or(string(g.Name), fmt.Sprint(i+1)), err)
 		}
@@ -63,8 +66,37 @@ func Start(loop *netem.Loop, network netem.Network, config *Config, options Opti
 	return s, nil
 }
 
-// Configure adds a gateway for a protocol in the protocol table.
-func (s *Service) Configure(config Gateway) (*gateway.Gateway, error) {
+// Add starts a gateway. If it fails, nothing is left of it.
+func (s *Service) Add(config gateway.Config) (gateway.Gateway, error) {
+	g, err := s.server.Add(config)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Gateways returns the gateways in the order in which they were added.
+func (s *Service) Gateways() (all []gateway.Gateway) {
+	for _, g := range s.server.Gateways() {
+		all = append(all, g)
+	}
+	return all
+}
+
+// OnEvent adds a hook. It runs on the loop just after what it is told of, and may use the service, but must not block.
+func (s *Service) OnEvent(hook func(gateway.Event)) { s.server.OnEvent(hook) }
+
+// Publish sends a message of the service's own through the hub. No rule or mountpoint applies to it.
+func (s *Service) Publish(m sim.Message) error { return s.server.Publish(m) }
+
+// Relieve frees memory by ending the clients that hold the most, and returns how many it has ended.
+func (s *Service) Relieve(shortage memory.Shortage) int { return s.server.Relieve(shortage) }
+
+// Close stops every gateway.
+func (s *Service) Close() { s.server.Close() }
+
+// configure adds a gateway for a protocol in the protocol table.
+func (s *Service) configure(config Gateway) (*gateways.Gateway, error) {
 	if len(config.Listeners) == 0 {
 		return nil, errors.New("it needs listeners, each with a url")
 	}
@@ -76,7 +108,7 @@ func (s *Service) Configure(config Gateway) (*gateway.Gateway, error) {
 	if err := cmp.Or(err, chainErr, limitsErr, faultsErr); err != nil {
 		return nil, err
 	}
-	g, err := s.Add(gateway.Config{
+	g, err := s.server.Add(gateway.Config{
 		Name: cmp.Or(string(config.Name), r.protocol), Listeners: listeners, Standalone: config.Standalone, Stopped: config.Stopped,
 		Mountpoint: string(config.Mountpoint), Authenticators: chain, Limits: limits, Faults: faults,
 	})

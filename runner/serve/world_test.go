@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
@@ -19,7 +20,7 @@ import (
 // world is a configuration that runs in virtual time.
 type world struct {
 	*testing.T
-	*serve.Service
+	*gateways.Server
 	network netem.Network
 }
 
@@ -36,10 +37,11 @@ func startConfig(t *testing.T, config *serve.Config) *world {
 	t.Helper()
 	loop := netem.NewVirtual(t.Context())
 	w := &world{T: t, network: netem.NewVirtualNetwork(loop)}
-	var err error
-	if w.Service, err = serve.Start(loop, w.network, config, serve.Options{}); err != nil {
+	service, err := serve.Start(loop, w.network, config, serve.Options{})
+	if err != nil {
 		t.Fatal(err)
 	}
+	w.Server = service.Server()
 	return w
 }
 

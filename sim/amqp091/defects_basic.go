@@ -10,8 +10,8 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// queueing changes each entry before it enters its queue.
-func queueing(change func(*entry)) quirk {
+// onQueues changes each entry before it enters its queue.
+func onQueues(change func(*entry)) quirk {
 	return func(b *Broker) { b.parts.enqueue = func(e *entry) { change(e); enqueue(e) } }
 }
 
@@ -24,10 +24,10 @@ func messageDefects(q *sim.Quirks[Broker]) {
 	defect("drops-headers", "does not pass on a message's headers", "AMQP091-3.1.1-2", before(func(c *call, _ *wire.BasicPublish) { c.Properties.Headers = nil }))
 	defect("drops-timestamp", "does not pass on the timestamp property", "AMQP091-3.1.1-2", before(func(c *call, _ *wire.BasicPublish) { c.Properties.Timestamp = 0 }))
 	defect("forgets-exchange", "names no exchange in a delivery", "AMQP091-basic.deliver-1", rewrites(func(m *wire.BasicDeliver) { m.Exchange = "" }))
-	defect("newest-first", "keeps its queues as stacks", "AMQP091-4.7-1", queueing(func(e *entry) { e.serial = -e.serial }))
+	defect("newest-first", "keeps its queues as stacks", "AMQP091-4.7-1", onQueues(func(e *entry) { e.serial = -e.serial }))
 	defect("transient-first", "lets transient messages overtake persistent ones", "basic.08",
-		queueing(func(e *entry) { e.level = wire.Persistent - min(e.Properties.DeliveryMode, wire.Persistent) }))
-	defect("one-priority", "has one priority level", "basic.06", queueing(func(e *entry) { e.level = 0 }))
+		onQueues(func(e *entry) { e.level = wire.Persistent - min(e.Properties.DeliveryMode, wire.Persistent) }))
+	defect("one-priority", "has one priority level", "basic.06", onQueues(func(e *entry) { e.level = 0 }))
 	defect("returns-everything", "returns every unroutable message", "AMQP091-basic.publish-1", before(func(_ *call, m *wire.BasicPublish) { m.Mandatory = true }))
 	defect("returns-nothing", "ignores mandatory and immediate", "basic.publish.mandatory.01 basic.publish.immediate.01",
 		before(func(_ *call, m *wire.BasicPublish) { m.Mandatory, m.Immediate = false, false }))
@@ -96,7 +96,7 @@ func acknowledgementDefects(q *sim.Quirks[Broker]) {
 	defect("ignores-acks", "keeps a message after its acknowledgement", "basic.10", on(func(*call, *wire.BasicAck) *Exception { return nil }))
 	defect("tags-from-zero", "counts delivery tags from zero", "domain.delivery-tag.non-zero", rewrites(func(m *wire.BasicGetOk) { m.DeliveryTag-- }))
 	defect("one-delivery-tag", "gives every delivery the tag 1", "AMQP091-delivery-tag-1", rewrites(func(m *wire.BasicDeliver) { m.DeliveryTag = 1 }))
-	defect("always-redelivered", "flags every delivery as redelivered", "AMQP091-redelivered-1", queueing(func(e *entry) { e.redelivered = true }))
+	defect("always-redelivered", "flags every delivery as redelivered", "AMQP091-redelivered-1", onQueues(func(e *entry) { e.redelivered = true }))
 	defect("never-redelivered", "never sets the redelivered flag", "domain.redelivered.implementation basic.recover.01 basic.recover-async.01",
 		rewrites(func(m *wire.BasicDeliver) { m.Redelivered = false }))
 	defect("ignores-multiple", "settles one delivery whatever multiple says", "AMQP091-basic.ack-1 extension.nack", all(
@@ -146,5 +146,5 @@ func extensionDefects(q *sim.Quirks[Broker]) {
 	defect("mixes-modes", "puts a transactional channel in confirm mode", "extension.confirm.not-transactional", overlooks(mixedModes))
 	defect("no-cancel-notice", "does not tell a consumer that its queue is gone", "extension.cancel-notify", withholds[*wire.BasicCancel]())
 	defect("no-dead-letters", "drops what it should dead-letter", "extension.dead-letter", func(b *Broker) { b.parts.discard = func(*entry, string) {} })
-	defect("never-expires", "keeps messages past their time to live", "extension.ttl", queueing(func(e *entry) { e.deadline = netem.Forever }))
+	defect("never-expires", "keeps messages past their time to live", "extension.ttl", onQueues(func(e *entry) { e.deadline = netem.Forever }))
 }

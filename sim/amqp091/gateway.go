@@ -116,7 +116,7 @@ func (g *guest) Deliver(m sim.Message) {
 	}
 }
 
-// Held implements [sim.Holder]. Only its exclusive queues would go with it.
+// Held implements [guests.Holder]. Only its exclusive queues would go with it.
 func (g *guest) Held() (size int) {
 	for _, q := range g.conn.owned {
 		size += q.held
@@ -124,7 +124,7 @@ func (g *guest) Held() (size int) {
 	return size
 }
 
-// Wants implements [sim.Choosy].
+// Wants implements [guests.Subscriber].
 func (g *guest) Wants(filter string) bool { return g.filters[filter] > 0 }
 
 // Kick implements [sim.Guest].

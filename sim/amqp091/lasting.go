@@ -8,14 +8,15 @@ import (
 	"strconv"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // lastingVisitor is a client of a [sim.Queue]. It declares the queue, and publishes to it through the default exchange, with confirms.
 type lastingVisitor struct {
-	sim.Visit
-	config      sim.QueueConfig
+	queueing.Visit
+	config      queueing.Config
 	client      *Client
 	published   uint64
 	unconfirmed []unconfirmed
@@ -33,8 +34,8 @@ const (
 	lastingPrefetch = 100
 )
 
-func newLasting(config sim.QueueConfig) sim.Queue {
-	return func(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visitor {
+func newLasting(config queueing.Config) sim.Queue {
+	return func(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queueing.Visitor {
 		login := loginOf(env)
 		login.Tune.Heartbeat = devices.Seconds(config.KeepAlive)
 		login.Capabilities = []string{"publisher_confirms", "basic.nack", "consumer_cancel_notify"}
@@ -69,7 +70,7 @@ func (v *lastingVisitor) react(cmd Command) {
 	case *wire.ChannelOpenOk:
 		v.begin()
 	case *wire.QueueDeclareOk:
-		if v.Purpose == sim.Sending {
+		if v.Purpose == queueing.Sending {
 			v.call(&wire.ConfirmSelect{})
 		} else {
 			v.call(&wire.BasicQos{PrefetchCount: lastingPrefetch})
@@ -92,7 +93,7 @@ func (v *lastingVisitor) react(cmd Command) {
 	case *wire.BasicCancel:
 		v.end(errors.New("the broker cancelled the consumer"))
 	case *wire.ChannelClose:
-		if v.Purpose == sim.Removing && m.ReplyCode == wire.NotFound {
+		if v.Purpose == queueing.Removing && m.ReplyCode == wire.NotFound {
 			v.Ready()
 		}
 		v.end(fmt.Errorf("the broker closed the channel: %d %q", m.ReplyCode, m.ReplyText))
@@ -103,10 +104,10 @@ func (v *lastingVisitor) react(cmd Command) {
 
 func (v *lastingVisitor) begin() {
 	switch c := v.config; {
-	case v.Purpose == sim.Removing:
+	case v.Purpose == queueing.Removing:
 		v.call(&wire.QueueDelete{Queue: c.Name})
 	case c.ExactlyOnce:
-		v.end(sim.Unsupported("AMQP 0-9-1 has no way to deliver exactly once"))
+		v.end(queueing.Unsupported("AMQP 0-9-1 has no way to deliver exactly once"))
 	default:
 		v.call(&wire.QueueDeclare{Queue: c.Name, Durable: !c.Transient, Arguments: argumentTable(c.Arguments)})
 	}

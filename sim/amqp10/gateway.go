@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/guests"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -56,7 +57,7 @@ func topicMessage(m sim.Message) *wire.Message {
 func (v *visitor) Deliver(m sim.Message) {
 	payload := topicMessage(m).Bytes()
 	size := len(payload) + messageOverhead
-	for _, t := range sim.Takers(m, v.subscriptions, func(t *terminus) string { return t.node.Address }, &v.turn) {
+	for _, t := range guests.Takers(m, v.subscriptions, func(t *terminus) string { return t.node.Address }, &v.turn) {
 		if m.QoS > 0 && !t.queue.fits(size) { // a loss above QoS 0 has to show
 			v.conn.close(fault(wire.ResourceLimitExceeded, "a receiver is too far behind"))
 			return
@@ -65,7 +66,7 @@ func (v *visitor) Deliver(m sim.Message) {
 	}
 }
 
-// Held implements [sim.Holder].
+// Held implements [guests.Holder].
 func (v *visitor) Held() (size int) {
 	for _, t := range v.subscriptions {
 		size += t.queue.size
@@ -73,7 +74,7 @@ func (v *visitor) Held() (size int) {
 	return size
 }
 
-// Wants implements [sim.Choosy].
+// Wants implements [guests.Subscriber].
 func (v *visitor) Wants(filter string) bool {
 	return slices.ContainsFunc(v.subscriptions, func(t *terminus) bool { return t.node.Address == filter })
 }

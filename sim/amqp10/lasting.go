@@ -7,6 +7,7 @@ import (
 
 	wire091 "github.com/mqdrill/mqdrill/codec/amqp091"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/amqp091"
 )
@@ -14,15 +15,15 @@ import (
 // lastingVisitor is a client of a [sim.Queue]. The standard has no way to declare or delete a node, so the queue is the one
 // that a link to the profile's address brings into being. RabbitMQ is asked for both over AMQP 0-9-1, on the same port.
 type lastingVisitor struct {
-	sim.Visit
-	config sim.QueueConfig
+	queueing.Visit
+	config queueing.Config
 	env    *sim.Env
 	client *client
 	link   *link
 }
 
-func newLasting(config sim.QueueConfig) sim.Queue {
-	return func(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visitor {
+func newLasting(config queueing.Config) sim.Queue {
+	return func(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queueing.Visitor {
 		parts := newParts(env, clientQuirks)
 		parts.idleTimeOut = config.KeepAlive
 		c := dialClient(env, parts, dial)
@@ -38,16 +39,16 @@ func newLasting(config sim.QueueConfig) sim.Queue {
 func (v *lastingVisitor) opened() {
 	template := cmp.Or(v.env.Settings["amqp10_address"], "/queue/{name}")
 	switch c := v.config; {
-	case c.ExactlyOnce && v.Purpose != sim.Removing:
-		v.end(sim.Unsupported("our AMQP 1.0 client resumes no links, and so cannot have messages delivered exactly once"))
+	case c.ExactlyOnce && v.Purpose != queueing.Removing:
+		v.end(queueing.Unsupported("our AMQP 1.0 client resumes no links, and so cannot have messages delivered exactly once"))
 	case v.client.conn.remote.Product() == "RabbitMQ":
 		v.askRabbitMQ()
-	case v.Purpose == sim.Removing:
-		v.end(sim.Unsupported("AMQP 1.0 has no way to delete a node"))
+	case v.Purpose == queueing.Removing:
+		v.end(queueing.Unsupported("AMQP 1.0 has no way to delete a node"))
 	case c.Transient || len(c.Arguments) > 0:
-		v.end(sim.Unsupported("over AMQP 1.0, only RabbitMQ can be asked for a transient queue or given queue arguments"))
+		v.end(queueing.Unsupported("over AMQP 1.0, only RabbitMQ can be asked for a transient queue or given queue arguments"))
 	case !strings.Contains(template, "{name}"):
-		v.end(sim.Unsupported("put {name} in fixtures.amqp10_address, so that each queue is new"))
+		v.end(queueing.Unsupported("put {name} in fixtures.amqp10_address, so that each queue is new"))
 	default:
 		v.attach(strings.ReplaceAll(template, "{name}", c.Name))
 	}
@@ -59,15 +60,15 @@ func (v *lastingVisitor) askRabbitMQ() {
 	if version, _ := v.client.conn.remote.Properties.Get(wire.Symbol("version")).(wire.String); strings.HasPrefix(string(version), "3.") {
 		address = "/amq/queue/" + v.config.Name
 	}
-	var aside sim.Visitor
+	var aside queueing.Visitor
 	var answered bool
-	errand := sim.Visit{Purpose: sim.Sending, Message: func([]byte) {}}
-	if v.Purpose == sim.Removing {
-		errand.Purpose = sim.Removing
+	errand := queueing.Visit{Purpose: queueing.Sending, Message: func([]byte) {}}
+	if v.Purpose == queueing.Removing {
+		errand.Purpose = queueing.Removing
 	}
 	errand.Ready = func() {
 		answered = true
-		if v.Purpose == sim.Removing {
+		if v.Purpose == queueing.Removing {
 			v.Ready()
 		} else if v.client.conn.phase == open {
 			v.attach(address)
@@ -84,7 +85,7 @@ func (v *lastingVisitor) askRabbitMQ() {
 
 func (v *lastingVisitor) attach(address string) {
 	node := wire.Node{Address: address}
-	if v.Purpose == sim.Sending {
+	if v.Purpose == queueing.Sending {
 		v.link = v.client.sender("sender", &wire.Target{Node: node}, wire.Unsettled)
 	} else {
 		v.link = v.client.receiver("receiver", node, wire.Unsettled)

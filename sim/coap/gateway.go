@@ -169,10 +169,10 @@ func (s *subscription) notify(n coap.Message, size, room int) (dropped int) {
 	return dropped
 }
 
-// Dropped implements [sim.Dropper].
+// Dropped implements [guests.Dropper].
 func (g *guest) Dropped() int { return g.dropped }
 
-// Held implements [sim.Holder].
+// Held implements [guests.Holder].
 func (g *guest) Held() (size int) {
 	for _, s := range g.subscriptions {
 		size += len(s.observer.waiting) * s.largest
@@ -180,7 +180,7 @@ func (g *guest) Held() (size int) {
 	return size
 }
 
-// Wants implements [sim.Choosy].
+// Wants implements [guests.Subscriber].
 func (g *guest) Wants(filter string) bool {
 	return slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.filter == filter })
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/subtle"
 	"net/netip"
 
 	"github.com/mqdrill/mqdrill/sim"
@@ -26,25 +25,3 @@ const (
 
 // Authenticator judges logins. It runs on the loop, so it must not block.
 type Authenticator func(Attempt) Verdict
-
-// Users allows or denies the users that it knows by their passwords, and passes on the others.
-func Users(passwords map[string]string) Authenticator {
-	return func(a Attempt) Verdict {
-		switch password, known := passwords[a.Username]; {
-		case !known:
-			return Pass
-		case subtle.ConstantTimeCompare([]byte(password), []byte(a.Password)) == 1:
-			return Allow
-		}
-		return Deny
-	}
-}
-
-func (g *Gateway) authenticate(a Attempt) bool {
-	for _, judge := range g.authenticators {
-		if verdict := judge(a); verdict != Pass {
-			return verdict == Allow
-		}
-	}
-	return len(g.authenticators) == 0
-}

@@ -1,16 +1,15 @@
+// Package gateway is how a Go program describes a gateway to serve.Service, judges its logins, and follows its clients.
+//
+// One MQTT broker is the hub. Each gateway is a front on it, with listeners, limits, authenticators,
+// client identifiers and a mountpoint of its own. Other protocols reach the hub through [sim.Hub].
 package gateway
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Config describes a gateway.
@@ -22,7 +21,7 @@ type Config struct {
 	Standalone bool
 	// Stopped leaves the listeners unbound until [Gateway.Start].
 	Stopped bool
-	// Mountpoint goes before each topic of each client. It ends with "/", and may hold [Placeholders].
+	// Mountpoint goes before each topic of each client. It ends with "/", and may hold placeholders such as ${clientid}.
 	// By default it is the protocol's, which for most is none.
 	Mountpoint string
 	// Authenticators are asked in turn. With none, anyone may log in.
@@ -31,176 +30,55 @@ type Config struct {
 	Faults         Faults
 }
 
-// Gateway is one protocol's way into the server.
-type Gateway struct {
-	// Counts are its totals since it was added.
-	Counts Counts
-
-	server         *Server
-	name           string
-	standalone     bool
-	mountpoint     string
-	authenticators []Authenticator
-	limits         Limits
-	faults         Faults
-
-	running, removed bool
-	listeners        []*BoundListener
-	servers          map[serverKey]sim.Server
-	broker           *mqtt.Broker // nil, as is front, for a standalone server of another protocol
-	front            *mqtt.Front
-	conns            map[*netem.Info]*conn
-	arrivals         bucket
+// Listener describes an address to serve.
+type Listener struct {
+	// Name is by default the listener's number in its gateway, from 1.
+	Name      string
+	URL       string
+	Endpoint  netem.Endpoint
+	Protocols []Protocol
+	// Sniff is needed with several protocols. Its handler reads a connection's
+	// first bytes, and passes the index of theirs to choose inside [netem.Conn.Adopt].
+	Sniff func(c *netem.Conn, choose func(i int) netem.Handler) netem.Handler
 }
 
-// Counts are totals of traffic, as the server sees it: "in" comes from clients.
-type Counts struct {
-	BytesIn    uint64 `json:"bytes_in"`
-	BytesOut   uint64 `json:"bytes_out"`
-	PacketsIn  uint64 `json:"packets_in"`
-	PacketsOut uint64 `json:"packets_out"`
-	// MessagesIn were published, and MessagesOut handed over for delivery.
-	MessagesIn  uint64 `json:"messages_in"`
-	MessagesOut uint64 `json:"messages_out"`
-	// Dropped messages had a subscriber that was too far behind.
-	Dropped uint64 `json:"messages_dropped"`
-	// Denied are the publishes and subscriptions that were not authorised.
-	Denied uint64 `json:"denied"`
-
-	// Only a gateway has these.
-	Accepted      uint64 `json:"connections_accepted,omitempty"`
-	Refused       uint64 `json:"connections_refused,omitempty"`
-	LoginsRefused uint64 `json:"logins_refused,omitempty"`
+// Protocol is a wire format and the server that speaks it.
+type Protocol struct {
+	// Format frames a stream. If it is nil, the server gets bytes as they come.
+	Format codec.Format
+	// Of the Reference, only NewServer and Mountpoint are used. Its server is to leave logins and routing to [sim.Env.Hub].
+	Reference *sim.Reference
+	// Env holds the server's parameters and settings. The gateway fills in the rest.
+	Env sim.Env
 }
 
-// ErrStandalone refuses what only the hub can do.
-var ErrStandalone = errors.New("a standalone server checks its own logins and routes its own messages")
-
-func (s *Server) newGateway(config Config) (*Gateway, error) {
-	g := &Gateway{
-		server: s, name: config.Name, standalone: config.Standalone, mountpoint: config.Mountpoint,
-		servers: map[serverKey]sim.Server{}, conns: map[*netem.Info]*conn{},
-	}
-	if !g.standalone {
-		g.broker, g.front = s.Hub, s.Hub.NewFront(g.admit)
-		if l := config.Listeners; g.mountpoint == "" && len(l) > 0 && len(l[0].Protocols) > 0 {
-			g.mountpoint = l[0].Protocols[0].Reference.Mountpoint
-		}
-	} else if g.mountpoint != "" {
-		return nil, fmt.Errorf("it cannot have a mountpoint: %w", ErrStandalone)
-	}
-	err := cmp.Or(CheckMountpoint(g.mountpoint), g.SetLimits(config.Limits))
-	g.SetFaults(config.Faults)
-	for _, l := range config.Listeners {
-		if g.Listener(l.Name) != nil {
-			err = cmp.Or(err, fmt.Errorf("two listeners are named %s", l.Name))
-		} else if err == nil {
-			_, err = g.Listen(l)
-		}
-	}
-	if err = cmp.Or(err, g.SetAuthenticators(config.Authenticators)); err == nil && !config.Stopped {
-		err = g.Start()
-	}
-	g.removed = err != nil
-	return g, err
+// Limits bound what a gateway takes. Zero is no limit. Rates are per second, and allow a second's worth at once.
+type Limits struct {
+	MaxConnections int
+	ConnectionRate float64
+	// PacketRate and ByteRate hold for each connection. A stream is slowed down, and datagrams are lost.
+	PacketRate, ByteRate float64
+	// IdleTimeout closes a connection, or forgets an address, that has sent nothing for so long.
+	IdleTimeout time.Duration
 }
 
-// Name returns the gateway's name.
-func (g *Gateway) Name() string { return g.name }
-
-// Mountpoint returns the gateway's mountpoint, with its placeholders.
-func (g *Gateway) Mountpoint() string { return g.mountpoint }
-
-// Standalone reports whether the gateway is a server of its own.
-func (g *Gateway) Standalone() bool { return g.standalone }
-
-// Running reports whether the gateway is listening.
-func (g *Gateway) Running() bool { return g.running }
-
-// Connections is the number of its open connections, or of the addresses that it exchanges datagrams with.
-func (g *Gateway) Connections() int { return len(g.conns) }
-
-// Start binds all the listeners, or none.
-func (g *Gateway) Start() error {
-	if g.running {
-		return nil
-	}
-	for _, l := range g.listeners {
-		if err := l.bind(); err != nil {
-			g.Stop()
-			return err
-		}
-	}
-	g.running = true
-	return nil
+// Faults are what a gateway's network does wrong.
+type Faults struct {
+	// The outages of the Link count from when it is set.
+	Link netem.Link
+	// Aimed faults count their packets over all the gateway's connections.
+	Aimed []*netem.Fault
 }
 
-// Stop ends every session and connection, and frees the ports.
-func (g *Gateway) Stop() {
-	g.running = false
-	for _, c := range g.Clients() {
-		c.evict(stopping)
-	}
-	for _, l := range g.listeners {
-		l.unbind()
-	}
-}
-
-// SetAuthenticators replaces the chain. Clients that are in stay in.
-func (g *Gateway) SetAuthenticators(chain []Authenticator) error {
-	if g.front == nil && len(chain) > 0 {
-		return fmt.Errorf("it cannot have authenticators: %w", ErrStandalone)
-	}
-	g.authenticators = chain
-	return nil
-}
-
-// connections returns the open ones, oldest first.
-func (g *Gateway) connections() []*conn {
-	return slices.SortedFunc(maps.Values(g.conns), func(a, b *conn) int { return cmp.Compare(a.serial, b.serial) })
-}
-
-type serverKey struct {
-	reference *sim.Reference
-	params    string
-}
-
-// serverOf returns the protocol's server. Listeners share it, and so its state, where their parameters allow.
-func (g *Gateway) serverOf(p Protocol) sim.Server {
-	key := serverKey{p.Reference, fmt.Sprint(p.Env.Params)}
-	if server := cmp.Or(g.servers[key], g.servers[serverKey{reference: p.Reference}]); server != nil {
-		return server
-	}
-	env := p.Env
-	env.Clock, env.Rand, env.Quirks = clock{g.server.loop, g}, g.server.rand, slices.Concat(env.Quirks, g.server.options.Quirks)
-	env.Memory = g.server.loop.Memory
-	if !g.standalone {
-		env.Hub, env.Users = hub{g}, nil
-	}
-	server := p.Reference.NewServer(&env)
-	// A protocol whose server is an MQTT broker needs no gateway but the front.
-	if broker, ok := server.(*mqtt.Broker); ok {
-		if g.front == nil {
-			g.broker, g.front = broker, broker.NewFront(g.admit)
-		}
-		server = g.front.Server(broker.Env)
-	} else if g.standalone {
-		key.params = ""
-	}
-	g.servers[key] = server
-	return server
-}
-
-// clock lets the timers of a gateway that was removed die out.
-type clock struct {
-	*netem.Loop
-	gateway *Gateway
-}
-
-func (c clock) After(d time.Duration, f func()) *netem.Timer {
-	return c.Loop.After(d, func() {
-		if !c.gateway.removed {
-			f()
-		}
-	})
+// Gateway is one protocol's way into the hub. It is used on its loop only.
+type Gateway interface {
+	Name() string
+	// Listeners returns its listeners. Once one has a port it keeps it, and its URL and Endpoint name it.
+	Listeners() []Listener
+	// Running reports whether it is listening.
+	Running() bool
+	// Start binds all the listeners, or none.
+	Start() error
+	// Stop ends every session and connection, and frees the ports.
+	Stop()
 }

@@ -7,20 +7,21 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // lasting is a [sim.Queue]: the receiver's session, with one subscription.
 type lasting struct {
-	sim.QueueConfig
+	queueing.Config
 	qos mqtt.QoS
 	// receiver is the latest client of that session, whose state the next takes over.
 	receiver *Client
 }
 
-func newLasting(config sim.QueueConfig) sim.Queue {
-	q := &lasting{QueueConfig: config, qos: mqtt.QoS1}
+func newLasting(config queueing.Config) sim.Queue {
+	q := &lasting{Config: config, qos: mqtt.QoS1}
 	if config.ExactlyOnce {
 		q.qos = mqtt.QoS2
 	}
@@ -28,7 +29,7 @@ func newLasting(config sim.QueueConfig) sim.Queue {
 }
 
 type lastingVisitor struct {
-	sim.Visit
+	queueing.Visit
 	client *Client
 	qos    mqtt.QoS
 	topic  string
@@ -36,20 +37,20 @@ type lastingVisitor struct {
 	inherited map[uint16]bool
 }
 
-func (q *lasting) open(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visitor {
+func (q *lasting) open(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queueing.Visitor {
 	root := strings.TrimSuffix(cmp.Or(env.Settings["topic_prefix"], "mqdrill"), "/")
 	v := &lastingVisitor{Visit: visit, qos: q.qos, topic: root + "/" + q.Name}
 	config := ClientConfig{
-		Connect:   mqtt.Connect{CleanStart: visit.Purpose != sim.Receiving, KeepAlive: devices.Seconds(q.KeepAlive)},
+		Connect:   mqtt.Connect{CleanStart: visit.Purpose != queueing.Receiving, KeepAlive: devices.Seconds(q.KeepAlive)},
 		OnConnect: func(*mqtt.Connack) { v.connected(q) },
 		OnMessage: v.receive,
 		OnDown:    v.end,
 	}
-	if visit.Purpose == sim.Receiving {
+	if visit.Purpose == queueing.Receiving {
 		config.Connect.Props = mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, deviceSessionExpiry)}
 	}
 	v.client = NewClient(env, dial, config)
-	if visit.Purpose == sim.Receiving {
+	if visit.Purpose == queueing.Receiving {
 		if q.receiver != nil {
 			v.client.joined, v.client.Received = q.receiver.joined, q.receiver.Received
 		}
@@ -60,13 +61,13 @@ func (q *lasting) open(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visit
 
 func (v *lastingVisitor) connected(q *lasting) {
 	switch {
-	case v.Purpose == sim.Removing: // a clean connection has done that
+	case v.Purpose == queueing.Removing: // a clean connection has done that
 		v.Ready()
 	case q.Transient || len(q.Arguments) > 0:
-		v.end(sim.Unsupported("MQTT has no transient queues and no queue arguments"))
+		v.end(queueing.Unsupported("MQTT has no transient queues and no queue arguments"))
 	case v.client.Server.MaximumQoS < v.qos:
-		v.end(sim.Unsupported(fmt.Sprintf("the broker takes no messages at QoS %d", v.qos)))
-	case v.Purpose == sim.Sending:
+		v.end(queueing.Unsupported(fmt.Sprintf("the broker takes no messages at QoS %d", v.qos)))
+	case v.Purpose == queueing.Sending:
 		v.Ready()
 	default:
 		v.client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: v.topic, QoS: v.qos}}}, v.subscribed)
@@ -78,7 +79,7 @@ func (v *lastingVisitor) subscribed(codes []mqtt.Code, err error) {
 	case err != nil:
 		v.end(err)
 	case len(codes) != 1 || codes[0] < mqtt.Code(v.qos):
-		v.end(sim.Unsupported(fmt.Sprintf("the broker grants no subscription at QoS %d", v.qos)))
+		v.end(queueing.Unsupported(fmt.Sprintf("the broker grants no subscription at QoS %d", v.qos)))
 	default:
 		v.Ready()
 	}

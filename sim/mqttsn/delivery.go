@@ -16,7 +16,7 @@ const (
 // Deliver implements [sim.Guest].
 func (s *session) Deliver(m sim.Message) { s.g.deliver(s, m) }
 
-// Held implements [sim.Holder].
+// Held implements [guests.Holder].
 func (s *session) Held() int { return s.queued }
 
 func (s *session) enqueue(m sim.Message) {

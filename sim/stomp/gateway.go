@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/guests"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -47,12 +48,12 @@ func (c *session) Deliver(in sim.Message) {
 		return
 	}
 	m := &message{id: c.broker.nextID(), destination: in.Topic, body: bytes.Clone(in.Payload), size: len(in.Topic) + weight(nil, in.Payload)}
-	for _, s := range sim.Takers(in, c.subscriptions, func(s *subscription) string { return s.destination }, &c.turn) {
+	for _, s := range guests.Takers(in, c.subscriptions, func(s *subscription) string { return s.destination }, &c.turn) {
 		s.queue.offer(m)
 	}
 }
 
-// Held implements [sim.Holder].
+// Held implements [guests.Holder].
 func (c *session) Held() (size int) {
 	for _, s := range c.subscriptions {
 		size += s.queue.size
@@ -60,7 +61,7 @@ func (c *session) Held() (size int) {
 	return size
 }
 
-// Wants implements [sim.Choosy].
+// Wants implements [guests.Subscriber].
 func (c *session) Wants(filter string) bool {
 	return slices.ContainsFunc(c.subscriptions, func(s *subscription) bool { return s.destination == filter })
 }

@@ -8,14 +8,15 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
 // lastingVisitor is a client of a [sim.Queue]. STOMP has no frame that deletes a queue. So, unless the profile names
 // a destination, it uses a durable subscription on the brokers that are known to have those, which UNSUBSCRIBE removes.
 type lastingVisitor struct {
-	sim.Visit
-	config      sim.QueueConfig
+	queueing.Visit
+	config      queueing.Config
 	client      *client
 	destination string
 	// declaring are the headers that say which queue or durable subscription is meant.
@@ -23,8 +24,8 @@ type lastingVisitor struct {
 	subscription bool
 }
 
-func newLasting(config sim.QueueConfig) sim.Queue {
-	return func(env *sim.Env, dial sim.Dialer, visit sim.Visit) sim.Visitor {
+func newLasting(config queueing.Config) sim.Queue {
+	return func(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queueing.Visitor {
 		v := &lastingVisitor{Visit: visit, config: config}
 		v.client = dialClient(env, dial, config.KeepAlive, clientEvents{up: v.up, message: v.receive, down: v.down})
 		return v
@@ -66,9 +67,9 @@ func (v *lastingVisitor) locate() {
 func (v *lastingVisitor) up() {
 	v.locate()
 	switch {
-	case v.Purpose == sim.Removing && !v.subscription:
+	case v.Purpose == queueing.Removing && !v.subscription:
 		v.end("STOMP has no way to delete a queue")
-	case v.Purpose == sim.Removing:
+	case v.Purpose == queueing.Removing:
 		v.remove()
 	case !strings.Contains(v.destination, v.config.Name):
 		v.end("put {name} in fixtures.stomp_queue, so that each queue is new")
@@ -76,7 +77,7 @@ func (v *lastingVisitor) up() {
 		v.end("STOMP has no way to deliver exactly once")
 	case v.config.Transient && v.product() != rabbitMQ:
 		v.end("over STOMP, only RabbitMQ can be asked for a transient queue")
-	case v.Purpose == sim.Sending:
+	case v.Purpose == queueing.Sending:
 		v.Ready()
 	default:
 		v.client.request(v.frame(stomp.Subscribe).With(stomp.HeaderAck, stomp.AckClient), v.answered)
@@ -104,14 +105,14 @@ func (v *lastingVisitor) remove() {
 }
 
 func (v *lastingVisitor) down(why error) {
-	if v.Purpose == sim.Removing && strings.Contains(why.Error(), "No durable subscription exists") { // as ActiveMQ puts it
+	if v.Purpose == queueing.Removing && strings.Contains(why.Error(), "No durable subscription exists") { // as ActiveMQ puts it
 		v.Ready()
 	}
 	v.Ended(why)
 }
 
 func (v *lastingVisitor) receive(m stomp.Frame) {
-	if v.Purpose == sim.Receiving {
+	if v.Purpose == queueing.Receiving {
 		v.client.request(v.client.version.Acknowledge(stomp.Ack, m), nil)
 		v.Message(m.Body)
 	}
@@ -129,7 +130,7 @@ func (v *lastingVisitor) Send(payload []byte, done func(error)) {
 
 func (v *lastingVisitor) Leave() { v.client.disconnect() }
 
-func (v *lastingVisitor) end(why sim.Unsupported) {
+func (v *lastingVisitor) end(why queueing.Unsupported) {
 	v.Ended(why)
 	v.Leave()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
@@ -83,12 +84,12 @@ func (s *session) expectHeartbeats(m *specs.Mailbox[command], interval time.Dura
 func (s *session) expectTimeout(m *specs.Mailbox[command], interval time.Duration) {
 	since := s.Now()
 	m.Send(s.format.Encode(0, &wire.Heartbeat{}))
-	limit := 2*interval + s.Values.Duration(specs.KeepAliveGrace)
+	limit := 2*interval + s.Values.Duration(profiles.KeepAliveGrace)
 	closing, came := m.Within(limit+s.Slack(), is[*wire.ConnectionClose])
 	s.Require(!came && m.HungUp(), fmt.Sprintf("the socket closed without a handshake, within %v", limit), "%s", m.Seen(closing, came))
 	after := (m.EndedAt - since).Round(time.Millisecond)
 	// A busy machine only makes a close look later, unless it kept our last frame back for a whole interval.
-	early := after < interval-s.Values.Duration(specs.Tolerance)
+	early := after < interval-s.Values.Duration(profiles.Tolerance)
 	s.Assume(!early || s.Slack() <= interval, "a machine that is idle enough to time the close", "a lag of %v", s.Slack())
 	s.Require(!early, fmt.Sprintf("patience for the agreed interval of %v", interval), "a close after %v", after)
 	s.Note("closed after %v of silence", after)

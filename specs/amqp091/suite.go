@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
@@ -58,7 +59,7 @@ features: {authentication: true, dead_lettering: true, message_ttl: true, length
 fixtures: {second_vhost: second, denied_vhost: denied}`,
 	Settings: []*specs.Setting{
 		authentication, confirms, nack, cancelNotify, exchangeBindings, deadLettering, messageTTL, lengthLimit, priorityQueues, secondHost, deniedHost,
-		deviceExchange, specs.KeepAliveGrace,
+		deviceExchange, profiles.KeepAliveGrace,
 	},
 	Actions: []specs.Action{
 		{Name: peers.Produce, Help: "declare a queue, publish to it and close its connection", Commands: []adapter.Command{connectCall, publishCall, {Do: adapter.Disconnect}}},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
@@ -59,7 +60,7 @@ func TestTranscriptFollowsTheDialect(t *testing.T) {
 func TestMonitorLeavesOtherProtocolsAlone(t *testing.T) {
 	for header, want := range map[string]int{"AMQP\x00\x01\x00\x00": 0, "AMQP\x00\x00\x09\x01": 1} {
 		var broken []string
-		w := specs.NewWatch(Suite, specs.Values{specs.Tolerance.Key: "0s"}, func(v specs.Violation) { broken = append(broken, v.Requirement) })
+		w := specs.NewWatch(Suite, specs.Values{profiles.Tolerance.Key: "0s"}, func(v specs.Violation) { broken = append(broken, v.Requirement) })
 		flow := &netem.Flow{Info: &netem.Info{}}
 		w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, From: codec.Client, Data: []byte(header)})
 		w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, From: codec.Server, Data: []byte("\x00\x00\x00\x08\x02\x00\x00\x00")})

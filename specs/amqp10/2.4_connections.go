@@ -5,8 +5,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // shortIdle is the idle-time-out that the specs announce: short, and yet one that most peers take.
@@ -138,7 +138,7 @@ var _ = describe("2.4.5 Idle timeout of a connection", func() {
 		p.apply(recoding(func(packet wire.Packet) bool { return !is[*wire.Close](packet) }, func(wire.Packet) []byte { return nil }))
 		p.send(0, nil)
 		start := s.Now()
-		p.listen(threshold + s.Values.Duration(specs.KeepAliveGrace) + s.Slack())
+		p.listen(threshold + s.Values.Duration(profiles.KeepAliveGrace) + s.Slack())
 		took := (s.Now() - start).Round(time.Millisecond)
 		if s.ofClient() && took < announced-s.Slack() && !p.complained() {
 			s.Idle("stayed connected for its idle timeout")

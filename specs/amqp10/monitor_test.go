@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -17,7 +18,7 @@ type said struct {
 
 // findings shows the monitor one connection, with both sides on trial.
 func findings(conversation []said) (broken []string) {
-	w := specs.NewWatch(Suite, specs.Values{specs.Tolerance.Key: "0s"}, func(v specs.Violation) {
+	w := specs.NewWatch(Suite, specs.Values{profiles.Tolerance.Key: "0s"}, func(v specs.Violation) {
 		broken = append(broken, v.Side.String()+" "+v.Requirement)
 	})
 	flow := &netem.Flow{Info: &netem.Info{}}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
 	peers "github.com/mqdrill/mqdrill/sim/amqp10"
@@ -48,7 +49,7 @@ var Suite = specs.Register(&specs.Suite{
 	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: replays.Protocol(replay),
 	Format: wire.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
-	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, specs.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
+	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, profiles.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{
 		{Name: subscribe, Help: "subscribe and take a message"},
 		{Name: publish, Help: "publish a message"},

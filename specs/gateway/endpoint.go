@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/sim"
-	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -102,7 +102,7 @@ func Fits(protocol *specs.Suite) bool {
 // check refuses claims that cannot be tested.
 func (e *endpoint) check() error {
 	standard := e.target.Suite.Standard
-	switch _, named := peers.Mount(e.Mountpoint, e.login("id")); {
+	switch _, named := gateways.Mount(e.Mountpoint, e.login("id")); {
 	case len(e.QoS) > len(e.modes()):
 		return fmt.Errorf("qos has %d entries, and %s has %d ways of sending", len(e.QoS), standard, len(e.modes()))
 	case slices.ContainsFunc(e.QoS, func(qos uint8) bool { return qos > 2 }) || !slices.IsSorted(e.QoS):
@@ -114,7 +114,7 @@ func (e *endpoint) check() error {
 	case e.Bridge != nil && e.Prefix.Text+e.Separator.Text != "":
 		return fmt.Errorf("%s has no topics, so it takes no prefix or separator", standard)
 	}
-	return cmp.Or(peers.CheckMountpoint(e.Mountpoint), checkSize(e.MaxPayload))
+	return cmp.Or(gateways.CheckMountpoint(e.Mountpoint), checkSize(e.MaxPayload))
 }
 
 func checkSize(size int) error {
@@ -152,7 +152,7 @@ func (e *endpoint) login(clientID string) sim.Login {
 
 // mount returns the mountpoint of one of the endpoint's clients.
 func (e *endpoint) mount(clientID string) string {
-	mountpoint, _ := peers.Mount(e.Mountpoint, e.login(clientID))
+	mountpoint, _ := gateways.Mount(e.Mountpoint, e.login(clientID))
 	return mountpoint
 }
 

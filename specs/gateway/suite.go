@@ -14,7 +14,9 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 
 	// The protocols that the reference profile names.
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	_ "github.com/mqdrill/mqdrill/specs/amqp091"
 	_ "github.com/mqdrill/mqdrill/specs/coap"
 	_ "github.com/mqdrill/mqdrill/specs/mqtt311"
@@ -29,8 +31,8 @@ var catalogue string
 var Suite = specs.Register(&specs.Suite{
 	Name: "gateway", Standard: "Gateway claims", Catalogue: specs.MustParseCatalogue(catalogue),
 	Span:      &specs.Span{Plan: plan, Serve: serve},
-	Settings:  []*specs.Setting{specs.TopicPrefix},
-	Reference: &sim.Reference{ServerQuirks: peers.Quirks},
+	Settings:  []*specs.Setting{profiles.TopicPrefix},
+	Reference: &sim.Reference{ServerQuirks: gateways.Quirks},
 	ReferenceProfile: `
 gateway:
   endpoints:
@@ -59,9 +61,9 @@ func serve(loop *netem.Loop, network netem.Network, env *sim.Env, t *specs.Targe
 			Mountpoint: t.Profile.Gateway.Endpoints[name].Mountpoint,
 		}
 		if end.Username != "" {
-			config.Authenticators = []peers.Authenticator{peers.Users(map[string]string{end.Username: end.Password})}
+			config.Authenticators = []peers.Authenticator{gateways.Users(map[string]string{end.Username: end.Password})}
 		}
 		configs = append(configs, config)
 	}
-	return peers.Assemble(loop, network, env, configs)
+	return gateways.Assemble(loop, network, env, configs)
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	peers "github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -100,7 +100,7 @@ func (p *peer) trySubscribe(topic string) error {
 func (p *peer) subscribe(topic string) {
 	if err := p.trySubscribe(topic); err != nil {
 		p.s.Inconclusive("%s did not grant a subscription to %s: %v; check the endpoint's prefix, separator and qos, and fixtures.%s",
-			p.name, p.spell(topic), err, specs.TopicPrefix.Key)
+			p.name, p.spell(topic), err, profiles.TopicPrefix.Key)
 	}
 }
 
@@ -109,14 +109,14 @@ func (p *peer) mountpoint() string { return p.mount(p.env.Login.ClientID) }
 
 // bridged returns the uplink and the downlink of a client without topics, with the profile's mountpoint in place of the usual one.
 func (p *peer) bridged() (up, down string) {
-	usual, _ := peers.Mount(p.target.Suite.Reference.Mountpoint, p.env.Login)
+	usual, _ := gateways.Mount(p.target.Suite.Reference.Mountpoint, p.env.Login)
 	up, down = p.Bridge.Topics(p.env)
 	return p.mountpoint() + strings.TrimPrefix(up, usual), p.mountpoint() + strings.TrimPrefix(down, usual)
 }
 
 // ownTopic returns a topic that is this spec's alone. Its last level is in mixed case, which must survive too.
 func (s *session) ownTopic() string {
-	return strings.TrimPrefix(strings.TrimSuffix(s.Values.Text(specs.TopicPrefix), "/")+"/", "/") + s.Name("t") + "/Room1"
+	return strings.TrimPrefix(strings.TrimSuffix(s.Values.Text(profiles.TopicPrefix), "/")+"/", "/") + s.Name("t") + "/Room1"
 }
 
 // heardWithin returns the first message that has this payload, or nil if none has come after that time.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 const dropsSilentClient = "mqtt311:MQTT-3.1.2-24 mqtt5:MQTT-3.1.2-22"
@@ -80,7 +80,7 @@ func (p *Peer) longestSilence() time.Duration {
 	if period > 2*p.s.Patience() {
 		p.s.Skip("the broker imposes a Keep Alive of %v: set timing.patience in a profile to half that", period)
 	}
-	return period*3/2 + p.s.Values.Duration(specs.KeepAliveGrace) + p.s.Slack()
+	return period*3/2 + p.s.Values.Duration(profiles.KeepAliveGrace) + p.s.Slack()
 }
 
 // expectDropped requires that the broker has closed the connection of a client which has been silent since some time.
@@ -89,7 +89,7 @@ func (p *Peer) expectDropped(since time.Duration) {
 	s.Wait(s.Slack(), p.Finished)
 	silence := (s.Now() - since).Round(100 * time.Millisecond)
 	acceptable := fmt.Sprintf("a close after one and a half times the Keep Alive of %v, at most %v late (timing.%s)",
-		p.keepAlive(), s.Values.Duration(specs.KeepAliveGrace), specs.KeepAliveGrace.Key)
+		p.keepAlive(), s.Values.Duration(profiles.KeepAliveGrace), profiles.KeepAliveGrace.Key)
 	s.Require(p.Finished(), acceptable, "the connection was still open after %v", silence)
 	s.Note("it had closed %v into the silence, with a Keep Alive of %v", silence, p.keepAlive())
 }
@@ -100,7 +100,7 @@ func (p *Peer) watchableKeepAlive() time.Duration {
 	if period == 0 {
 		s.NA("the device has no Keep Alive")
 	}
-	if period > s.Values.Duration(specs.DeviceWait) {
+	if period > s.Values.Duration(profiles.DeviceWait) {
 		s.Skip("the device's Keep Alive is %v: shorten it, or raise timing.device_wait in a profile", period)
 	}
 	return period

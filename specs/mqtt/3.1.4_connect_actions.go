@@ -2,7 +2,7 @@ package mqtt
 
 import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 var _ = describe("3.1.4 CONNECT Actions", func() {
@@ -52,7 +52,7 @@ var _ = describe("3.1.4 CONNECT Actions", func() {
 
 	spec("connect/second-user", "delivers one user's message to another", cites(routes), func(s *Session) {
 		s.Uses(featureAccess)
-		other := s.dial("other", withUser(s.Need(specs.SecondUsername), s.Values.Text(specs.SecondPassword)))
+		other := s.dial("other", withUser(s.Need(profiles.SecondUsername), s.Values.Text(profiles.SecondPassword)))
 		ack := other.tryLogin()
 		if ack != nil && unauthorised(ack.Code) {
 			s.Inconclusive("the broker refuses fixtures.second_username with %s", s.V.Explain(mqtt.CONNACK, ack.Code))

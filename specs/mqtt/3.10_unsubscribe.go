@@ -4,6 +4,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 func unsubscribeFrom(filters ...string) *mqtt.Unsubscribe {
@@ -47,7 +48,7 @@ var _ = describe("3.10 UNSUBSCRIBE", func() {
 		{"unsubscribe/wildcard-spares-literal", "a", "+"},
 	} {
 		spec(c.slug, "removes no subscription whose filter merely overlaps", cites("MQTT-3.10.4-1"), func(s *Session) {
-			s.Uses(FeatureWildcards)
+			s.Uses(profiles.FeatureWildcards)
 			sub := s.Subscriber("sub", s.Topic(c.kept), mqtt.QoS0)
 			pub := s.Client("pub")
 			pub.Publish(s.Topic("a"), mqtt.QoS0, "before")

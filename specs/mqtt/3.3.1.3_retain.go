@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 const (
@@ -63,7 +64,7 @@ var _ = describe("3.3.1.3 RETAIN", func() {
 	})
 
 	spec("retain/wildcard", "sends a wildcard subscription the retained message of each topic that it matches", cites("mqtt311:MQTT-3.3.1-6 mqtt5:MQTT-3.3.1-9"), func(s *Session) {
-		s.Uses(FeatureWildcards)
+		s.Uses(profiles.FeatureWildcards)
 		levels := []string{"a", "a/b", "a/c/d"}
 		pub := s.Client("pub")
 		for _, level := range levels {

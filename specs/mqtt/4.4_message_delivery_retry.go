@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 const (
@@ -114,7 +114,7 @@ var _ = describe("4.4 Message delivery retry", func() {
 			old := s.persistentDevice(withholding)
 			m := old.publishOrSkip(mqtt.QoS1)
 			period := old.keepAlive()
-			if period == 0 || 3*period > s.Values.Duration(specs.DeviceWait) {
+			if period == 0 || 3*period > s.Values.Duration(profiles.DeviceWait) {
 				s.Skip("give the device a Keep Alive under a third of timing.device_wait, so that it notices a silent link")
 			}
 			s.Step("from now on the device gets no answer")

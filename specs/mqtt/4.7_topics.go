@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 const (
@@ -101,7 +102,7 @@ func (s *Session) withFirstLevel(level string) string {
 }
 
 func (s *Session) expectDollarHidden(filter string) {
-	s.Uses(FeatureWildcards)
+	s.Uses(profiles.FeatureWildcards)
 	dollar := s.withFirstLevel("$mqdrill")
 	sub := s.Client("sub")
 	pub := s.selfSubscriber(s.Topic())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -168,7 +169,7 @@ func (f *replayFlow) clientID(id string) string {
 
 // topic moves a name or a filter. One that starts with $ keeps its first level, which makes it special.
 func (f *replayFlow) topic(name string) string {
-	root := strings.TrimSuffix(f.Values.Text(specs.TopicPrefix), "/") + "/%s/"
+	root := strings.TrimSuffix(f.Values.Text(profiles.TopicPrefix), "/") + "/%s/"
 	if first, rest, _ := strings.Cut(name, "/"); strings.HasPrefix(first, "$") && rest != "" {
 		return first + "/" + f.Move(root, rest)
 	}

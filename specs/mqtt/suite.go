@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	vecmqtt "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
@@ -21,25 +22,21 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-var (
-	dsl = specs.NewSharedDSL(ownSession)
-
-	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
-)
-
 // The features that a broker may lack. A 3.1.1 broker shows it only in what it grants to a subscription.
 var (
-	FeatureQoS1      = specs.Feature("qos1", "it delivers messages at QoS 1")
-	FeatureQoS2      = specs.Feature("qos2", "it delivers messages at QoS 2")
-	FeatureRetain    = specs.Feature("retain", "it keeps retained messages; only a 5.0 broker may lack this")
-	FeatureWildcards = specs.Feature("wildcards", "it takes filters with + and #")
-	featureDurable   = specs.Feature("durable", "its sessions and retained messages survive a restart")
-	featureAccess    = specs.Feature("access_control", "it can tell users apart, and deny them topics")
+	featureDurable = specs.Feature("durable", "its sessions and retained messages survive a restart")
+	featureAccess  = specs.Feature("access_control", "it can tell users apart, and deny them topics")
 
 	featureShared          = specs.Feature("shared_subscriptions", "it has 5.0's shared subscriptions")
 	featureSubscriptionIDs = specs.Feature("subscription_identifiers", "it has 5.0's subscription identifiers")
 	featureAliases         = specs.Feature("topic_aliases", "it takes 5.0's topic aliases")
 	featureEnhancedAuth    = specs.Feature("enhanced_authentication", "it has an Authentication Method of 5.0")
+)
+
+var (
+	dsl = specs.NewSharedDSL(ownSession)
+
+	describe, spec, clientSpec, cites = dsl.Describe, dsl.Spec, dsl.ClientSpec, specs.Cites
 )
 
 var (
@@ -89,9 +86,9 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 		Stray:     answersNothing,
 		Reference: reference.Reference, ReferenceProfile: referenceProfile,
 		Settings: []*specs.Setting{
-			FeatureQoS1, FeatureQoS2, FeatureRetain, FeatureWildcards, featureDurable, featureAccess,
-			specs.TopicPrefix, specs.DeniedTopic, specs.SecondUsername, specs.SecondPassword,
-			rootWildcard, devicePayload, resendWatch, specs.KeepAliveGrace,
+			profiles.FeatureQoS1, profiles.FeatureQoS2, profiles.FeatureRetain, profiles.FeatureWildcards, featureDurable, featureAccess,
+			profiles.TopicPrefix, profiles.DeniedTopic, profiles.SecondUsername, profiles.SecondPassword,
+			rootWildcard, devicePayload, resendWatch, profiles.KeepAliveGrace,
 		},
 		Actions: []specs.Action{
 			{Name: actConnect, Help: "connect, and stay connected", Commands: connectThen(true)},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -75,7 +76,7 @@ func (s *Session) foreign(packet []byte) bool {
 // Topic returns a topic or filter that is this spec's alone, with any further levels.
 func (s *Session) Topic(levels ...string) string {
 	root := s.Name("")
-	if prefix := strings.TrimSuffix(s.Values.Text(specs.TopicPrefix), "/"); prefix != "" {
+	if prefix := strings.TrimSuffix(s.Values.Text(profiles.TopicPrefix), "/"); prefix != "" {
 		root = prefix + "/" + root
 	}
 	return strings.Join(append([]string{root}, levels...), "/")
@@ -84,7 +85,7 @@ func (s *Session) Topic(levels ...string) string {
 // deniedTopic returns a topic that our user may not use. The spec is na if the broker denies nothing.
 func (s *Session) deniedTopic() string {
 	s.Uses(featureAccess)
-	return s.Need(specs.DeniedTopic)
+	return s.Need(profiles.DeniedTopic)
 }
 
 // settle gives a broker whose stores lag behind its answers a moment to catch up.
@@ -152,7 +153,7 @@ func (s *Session) cleanUp() {
 }
 
 func (s *Session) clearRetained() {
-	if len(s.retained) == 0 || s.Fact(FeatureRetain.Key) == "false" {
+	if len(s.retained) == 0 || s.Fact(profiles.FeatureRetain.Key) == "false" {
 		return
 	}
 	c := s.Client("cleanup")

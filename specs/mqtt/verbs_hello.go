@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -84,10 +85,10 @@ func (s *Session) learnFeatures(ack *mqtt.Connack) {
 		return
 	}
 	stated := reference.LimitsOf(ack.Props)
-	s.Has(FeatureQoS1, stated.MaximumQoS >= mqtt.QoS1)
-	s.Has(FeatureQoS2, stated.MaximumQoS == mqtt.QoS2)
-	s.Has(FeatureRetain, !stated.NoRetain)
-	s.Has(FeatureWildcards, !stated.NoWildcards)
+	s.Has(profiles.FeatureQoS1, stated.MaximumQoS >= mqtt.QoS1)
+	s.Has(profiles.FeatureQoS2, stated.MaximumQoS == mqtt.QoS2)
+	s.Has(profiles.FeatureRetain, !stated.NoRetain)
+	s.Has(profiles.FeatureWildcards, !stated.NoWildcards)
 	s.Has(featureShared, !stated.NoShared)
 	s.Has(featureSubscriptionIDs, !stated.NoSubscriptionIDs)
 	s.Has(featureAliases, stated.TopicAliasMaximum > 0)
@@ -102,9 +103,9 @@ func (s *Session) probe() {
 	if granted.Failed() {
 		return
 	}
-	s.Has(FeatureQoS1, granted >= mqtt.GrantedQoS1)
-	s.Has(FeatureQoS2, granted == mqtt.GrantedQoS2)
-	if s.Fact(FeatureWildcards.Key) != "false" {
-		s.Has(FeatureWildcards, !p.requestSubscriptions(mqtt.Subscription{Filter: s.Topic("#")})[0].Failed())
+	s.Has(profiles.FeatureQoS1, granted >= mqtt.GrantedQoS1)
+	s.Has(profiles.FeatureQoS2, granted == mqtt.GrantedQoS2)
+	if s.Fact(profiles.FeatureWildcards.Key) != "false" {
+		s.Has(profiles.FeatureWildcards, !p.requestSubscriptions(mqtt.Subscription{Filter: s.Topic("#")})[0].Failed())
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -15,17 +16,17 @@ import (
 // usesQoS makes the spec na if the broker is known not to deliver at this QoS.
 func (s *Session) usesQoS(qos mqtt.QoS) {
 	if qos >= mqtt.QoS1 {
-		s.Uses(FeatureQoS1)
+		s.Uses(profiles.FeatureQoS1)
 	}
 	if qos == mqtt.QoS2 {
-		s.Uses(FeatureQoS2)
+		s.Uses(profiles.FeatureQoS2)
 	}
 }
 
 // usesRetain makes the spec na if a 5.0 broker does not retain. A 3.1.1 broker has no choice.
 func (s *Session) usesRetain() {
 	if s.V == mqtt.V5 {
-		s.Uses(FeatureRetain)
+		s.Uses(profiles.FeatureRetain)
 	}
 }
 
@@ -79,7 +80,7 @@ func (s *Session) usesTopics(filter string, topics ...string) {
 		s.NA("the broker refuses the filter %s", codec.Brief(filter))
 	}
 	qos := mqtt.QoS1 // only a message that is acknowledged can be refused in words
-	if s.Values.Text(FeatureQoS1) == "false" {
+	if s.Values.Text(profiles.FeatureQoS1) == "false" {
 		qos = mqtt.QoS0
 	}
 	for _, topic := range topics {

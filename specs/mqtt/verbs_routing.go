@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -33,7 +34,7 @@ func (s *Session) awaitsMessages() {
 	s.subscribed = true
 	if s.routing.overdue.Load() && !s.routing.delivered.Load() {
 		s.Values = maps.Clone(s.Values)
-		s.Values[specs.Patience.Key] = min(3*s.Quiet(), s.Patience()).String()
+		s.Values[profiles.Patience.Key] = min(3*s.Quiet(), s.Patience()).String()
 	}
 	patience := s.Patience()
 	s.After(patience, func() { s.routing.overdue.Store(true) })

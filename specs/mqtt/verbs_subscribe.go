@@ -5,6 +5,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 // Subscriber is a client that has been granted a subscription at this QoS.
@@ -54,7 +55,7 @@ func (p *Peer) TrySubscribe(filter string, qos mqtt.QoS) (granted mqtt.QoS, ok b
 // sendSubscribe has the reference client send a SUBSCRIBE, and waits for nothing.
 func (p *Peer) sendSubscribe(request *mqtt.Subscribe) {
 	if p.s.mark != nil && slices.ContainsFunc(request.Filters, func(f mqtt.Subscription) bool { return mqtt.HasWildcard(f.Filter) }) {
-		p.s.Uses(FeatureWildcards)
+		p.s.Uses(profiles.FeatureWildcards)
 	}
 	p.needsRoomFor(request)
 	p.client.Subscribe(request, nil)
@@ -65,13 +66,13 @@ func (p *Peer) assumeGranted(sub mqtt.Subscription, ack mqtt.Packet) {
 	s, code := p.s, ack.(*mqtt.Suback).Codes[0]
 	switch how := s.V.Explain(mqtt.SUBACK, code); {
 	case code == mqtt.WildcardsNotSupported, code == mqtt.UnspecifiedError && mqtt.HasWildcard(sub.Filter):
-		s.Lacks(FeatureWildcards, "it answered %s with %s", codec.Brief(sub.Filter), how)
+		s.Lacks(profiles.FeatureWildcards, "it answered %s with %s", codec.Brief(sub.Filter), how)
 	case code.Failed():
 		s.Inconclusive("the broker answered %s with %s; set fixtures.topic_prefix in a profile to a topic that we may use", codec.Brief(sub.Filter), how)
 	case code == mqtt.Success && sub.QoS == mqtt.QoS1:
-		s.Lacks(FeatureQoS1, "it grants only QoS 0")
+		s.Lacks(profiles.FeatureQoS1, "it grants only QoS 0")
 	case mqtt.QoS(code) < sub.QoS:
-		s.Lacks(FeatureQoS2, "it grants only QoS %d", uint8(code))
+		s.Lacks(profiles.FeatureQoS2, "it grants only QoS %d", uint8(code))
 	}
 	s.awaitsMessages()
 }

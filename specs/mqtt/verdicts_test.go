@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
@@ -90,7 +91,7 @@ func TestAProfileCanAllowALaterClose(t *testing.T) {
 	for _, spec := range named(t, "keepalive/silence") {
 		target := protocols.ReferenceTarget(spec)
 		target.Values = maps.Clone(target.Values)
-		target.Values[specs.KeepAliveGrace.Key] = time.Minute.String()
+		target.Values[profiles.KeepAliveGrace.Key] = time.Minute.String()
 		job := specs.Job{Spec: spec, Target: target, Quirks: []string{"ignores-keep-alive"}}
 		if o := job.Run(t.Context()); o.Verdict != reports.Pass {
 			t.Error(spectest.Explain(o))

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 )
 
 var _ = describe("5.4 Messages", func() {
@@ -53,7 +53,7 @@ var _ = describe("5.4 Messages", func() {
 	})
 
 	spec("will/qos-and-retain", "publishes a will with its own QoS and Retain", cites("MQTTSN-5.4.7-1").Takes(untilLost), func(s *session) {
-		s.Uses(mqtt.FeatureRetain)
+		s.Uses(profiles.FeatureRetain)
 		watcher := s.watcher()
 		s.Defer(func() { watcher.removeRetained(s.topic("will")) })
 		retainedWill := withWill(sim.Message{Topic: s.topic("will"), Payload: s.text("gone"), QoS: 1, Retain: true})

@@ -2,8 +2,8 @@ package mqttsn
 
 import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 )
 
 // hello connects with the longest keep-alive that the gateway takes. "Not supported" does not say
@@ -45,10 +45,10 @@ func probe(base *specs.Session) {
 		return answer, ok && answer.Type == answerTo(m) && answer.ReturnCode == sn.Accepted
 	}
 	if suback, ok := accepts(p.subscribing("t", 2)); ok {
-		s.Has(mqtt.FeatureQoS1, suback.QoS >= 1)
-		s.Has(mqtt.FeatureQoS2, suback.QoS == 2)
+		s.Has(profiles.FeatureQoS1, suback.QoS >= 1)
+		s.Has(profiles.FeatureQoS2, suback.QoS == 2)
 		_, ok = accepts(p.subscribing("+", 0))
-		s.Has(mqtt.FeatureWildcards, ok)
+		s.Has(profiles.FeatureWildcards, ok)
 	}
 	_, ok := accepts(searchgw)
 	s.Has(discovery, ok)

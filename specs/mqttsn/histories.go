@@ -11,8 +11,8 @@ import (
 	topics "github.com/mqdrill/mqdrill/codec/mqtt"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/specs/mqttsn/internal/checker"
 )
 
@@ -235,9 +235,9 @@ func drawStep(r *rand.Rand, latest string) (verb string, options []string) {
 func featuresOf(step history.Step) (features []*specs.Setting) {
 	for feature, needed := range map[*specs.Setting]bool{
 		sleeping: step.Verb == verbSleeps || step.Verb == verbOversleeps, wills: step.Has("will"), willUpdates: step.Verb == verbUpdatesWill,
-		mqtt.FeatureWildcards: sn.HasWildcard(step.Text("filter")),
-		mqtt.FeatureQoS1:      step.Text("qos") == "1" || step.Text("will-qos") == "1",
-		mqtt.FeatureQoS2:      step.Text("qos") == "2" || step.Text("will-qos") == "2",
+		profiles.FeatureWildcards: sn.HasWildcard(step.Text("filter")),
+		profiles.FeatureQoS1:      step.Text("qos") == "1" || step.Text("will-qos") == "1",
+		profiles.FeatureQoS2:      step.Text("qos") == "2" || step.Text("will-qos") == "2",
 	} {
 		if needed {
 			features = append(features, feature)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	"github.com/mqdrill/mqdrill/netem"
@@ -122,7 +123,7 @@ func TestEachDefectFailsWithItsImpact(t *testing.T) {
 
 func TestAProfileCanAllowALateWill(t *testing.T) {
 	j := specs.Job{Spec: named("keep-alive/lost"), Target: protocols.ReferenceTarget(named("keep-alive/lost")), Quirks: []string{"fixed-timeout"}}
-	j.Target.Values[specs.KeepAliveGrace.Key] = "30s"
+	j.Target.Values[profiles.KeepAliveGrace.Key] = "30s"
 	if o := j.Run(t.Context()); o.Verdict != reports.Pass {
 		t.Error(spectest.Explain(o))
 	}

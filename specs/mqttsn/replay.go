@@ -9,8 +9,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // newReplayer is MQTT-SN's part of `mqdrill replay`. Client ids and topic names move
@@ -158,7 +158,7 @@ func (f *replayFlow) kind(register bool, node string) string {
 }
 
 func (f *replayFlow) move(name string) string {
-	return f.Move(strings.TrimPrefix(strings.TrimSuffix(f.Values.Text(specs.TopicPrefix), "/")+"/%s/", "/"), name)
+	return f.Move(strings.TrimPrefix(strings.TrimSuffix(f.Values.Text(profiles.TopicPrefix), "/")+"/%s/", "/"), name)
 }
 
 func (f *replayFlow) retains(m sn.Message, name string) {

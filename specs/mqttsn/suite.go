@@ -9,12 +9,12 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -70,8 +70,8 @@ var Suite = specs.Register(&specs.Suite{
 	Format: sn.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: reference.Reference, ReferenceProfile: referenceProfile,
 	Settings: []*specs.Setting{
-		mqtt.FeatureQoS1, mqtt.FeatureQoS2, mqtt.FeatureRetain, mqtt.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery, multicast,
-		specs.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, specs.KeepAliveGrace, retryTime, retryCount, waitTime, advertiseTime,
+		profiles.FeatureQoS1, profiles.FeatureQoS2, profiles.FeatureRetain, profiles.FeatureWildcards, wills, willUpdates, sleeping, minusOne, forwarders, discovery, multicast,
+		profiles.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, profiles.KeepAliveGrace, retryTime, retryCount, waitTime, advertiseTime,
 	},
 	Actions: []specs.Action{
 		{Name: connects, Help: "connect, and stay connected"},

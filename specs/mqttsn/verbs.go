@@ -8,9 +8,9 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 )
 
 // session is one run of an MQTT-SN spec.
@@ -22,7 +22,7 @@ type session struct {
 func newSession(s *specs.Session) *session { return &session{Session: s} }
 
 func (s *session) topic(levels string) string {
-	if prefix := strings.TrimSuffix(s.Values.Text(specs.TopicPrefix), "/"); prefix != "" {
+	if prefix := strings.TrimSuffix(s.Values.Text(profiles.TopicPrefix), "/"); prefix != "" {
 		return prefix + "/" + s.Name("") + "/" + levels
 	}
 	return s.Name("") + "/" + levels
@@ -50,7 +50,7 @@ func (s *session) expectFeature(feature *specs.Setting, shown bool, acceptable s
 	s.Require(shown, acceptable+", as the profile claims "+feature.Key, "nothing of the kind came")
 }
 
-var qosFeatures = map[sn.QoS]*specs.Setting{1: mqtt.FeatureQoS1, 2: mqtt.FeatureQoS2}
+var qosFeatures = map[sn.QoS]*specs.Setting{1: profiles.FeatureQoS1, 2: profiles.FeatureQoS2}
 
 func (s *session) usesQoS(qos sn.QoS) {
 	if feature := qosFeatures[qos]; feature != nil {
@@ -271,11 +271,11 @@ func (p *peer) excuseRejection(request, answer sn.Message) {
 func featureOf(m sn.Message) *specs.Setting {
 	switch {
 	case m.Type == sn.PUBLISH && m.QoS == 2:
-		return mqtt.FeatureQoS2
+		return profiles.FeatureQoS2
 	case m.Type == sn.PUBLISH && m.Retain:
-		return mqtt.FeatureRetain
+		return profiles.FeatureRetain
 	case m.Type == sn.SUBSCRIBE && sn.HasWildcard(m.TopicName):
-		return mqtt.FeatureWildcards
+		return profiles.FeatureWildcards
 	case m.Type == sn.CONNECT && m.Will, m.Type == sn.WILLTOPIC, m.Type == sn.WILLMSG:
 		return wills
 	case m.Type == sn.WILLTOPICUPD, m.Type == sn.WILLMSGUPD:

@@ -12,7 +12,6 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/specs/mqtt"
 )
 
 // register returns the address of a topic.
@@ -26,7 +25,7 @@ func (p *peer) register(name string) sn.Message {
 // subscribing returns a SUBSCRIBE for some of the spec's topics.
 func (p *peer) subscribing(levels string, qos sn.QoS) sn.Message {
 	if sn.HasWildcard(levels) {
-		p.s.Uses(mqtt.FeatureWildcards)
+		p.s.Uses(profiles.FeatureWildcards)
 	}
 	return sn.Message{Type: sn.SUBSCRIBE, QoS: qos, MsgID: p.nextID(), TopicName: p.s.topic(levels)}
 }
@@ -92,7 +91,7 @@ func (p *peer) post(levels, word string) sn.Message { return p.publish(p.draft(l
 
 // retain publishes a retained message, and removes it after the spec.
 func (p *peer) retain(levels, word string) sn.Message {
-	p.s.Uses(mqtt.FeatureRetain)
+	p.s.Uses(profiles.FeatureRetain)
 	m := p.draft(levels, 1, word)
 	m.Retain = true
 	p.s.Defer(func() { p.removeRetained(p.s.topic(levels)) })

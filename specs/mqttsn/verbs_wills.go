@@ -8,9 +8,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // untilLost is about how long it takes a gateway to find one or two clients lost.
@@ -21,7 +21,7 @@ func (s *session) watcher() *peer { return s.login("watcher").subscribe("will", 
 
 // latestLoss is when a silent client has to be lost: after its period, the tolerance of 7.2, and what the profile allows.
 func (s *session) latestLoss(period time.Duration) time.Duration {
-	return period + period/2 + s.Values.Duration(specs.KeepAliveGrace)
+	return period + period/2 + s.Values.Duration(profiles.KeepAliveGrace)
 }
 
 // willPatience is how long a will may take before it counts as missing.
@@ -50,7 +50,7 @@ func (p *peer) expectTimelyWill(period time.Duration) sn.Message {
 	will := p.expectWill("gone")
 	silence := (p.TakenAt - silentSince).Round(time.Millisecond)
 	s.Expect(silence).To(BeNumerically("<=", (s.latestLoss(period)+s.Slack()).Round(time.Millisecond)),
-		"the will soon after the period of %v; timing.%s can allow more", period, specs.KeepAliveGrace.Key)
+		"the will soon after the period of %v; timing.%s can allow more", period, profiles.KeepAliveGrace.Key)
 	s.Note("with a period of %v, the will came after %v", period, silence.Round(100*time.Millisecond))
 	return will
 }

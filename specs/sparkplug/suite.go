@@ -9,6 +9,7 @@ import (
 	_ "embed" // the catalogue
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
@@ -67,7 +68,7 @@ timing: {reorder_timeout: 3s}
 `,
 	Settings: []*specs.Setting{
 		featureAware, featureDevices, featureWrites, primaryHost, nodeMetric, deviceMetric, groupID, bdSeqWrap, startsFresh, fuzzBirths, clockSkew, reorderTimeout,
-		verbs.FeatureQoS1, verbs.FeatureQoS2, verbs.FeatureRetain, verbs.FeatureWildcards, specs.TopicPrefix,
+		profiles.FeatureQoS1, profiles.FeatureQoS2, profiles.FeatureRetain, profiles.FeatureWildcards, profiles.TopicPrefix,
 	},
 	Actions: []specs.Action{
 		{Name: actConnect, Help: "connect, and stay connected"},

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -30,7 +31,7 @@ func Golden[P any](t *testing.T, f codec.Format, decode func(codec.Side, []byte)
 			continue
 		}
 		for n := range min(len(g.Bytes), 512) + 1 {
-			if err := vectors.Exercise(f, g.From, g.Bytes[:n]); err != nil {
+			if err := mangle.Exercise(f, g.From, g.Bytes[:n]); err != nil {
 				t.Errorf("%s, its first %d bytes: %v", g.Name, n, err)
 			}
 		}
@@ -57,7 +58,7 @@ func Fuzz(f *testing.F, format codec.Format, seeds vectors.Source) {
 		if fromServer {
 			from = codec.Server
 		}
-		if err := vectors.Exercise(format, from, data); err != nil {
+		if err := mangle.Exercise(format, from, data); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -80,7 +81,7 @@ func Generator(t *testing.T, f codec.Format, g vectors.Generator, env vectors.En
 					t.Fatalf("seed %d: %x is illegal: %v", seed, p, err)
 				}
 				bad := g.Break(r, bytes.Clone(p))
-				if err := vectors.Exercise(f, codec.Client, bad); err != nil {
+				if err := mangle.Exercise(f, codec.Client, bad); err != nil {
 					t.Fatalf("seed %d: %x: %v", seed, bad, err)
 				}
 				broken++

@@ -23,7 +23,7 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-const schemaPath = "../docs/report.schema.json"
+const schemaPath = "../../../docs/report.schema.json"
 
 func render(t testing.TB, write func(io.Writer) error) string {
 	t.Helper()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/netem"
@@ -41,8 +42,8 @@ func Of(ctx context.Context, t *specs.Target, spec *specs.Spec) (f Forecast) {
 	if t.Suite.Span != nil || t.Reference && t.Side == codec.Server {
 		return f
 	}
-	if spec.Loads && !t.Loopback() && t.Values.Text(specs.Heavy) != "true" {
-		return Forecast{Verdict: reports.Skip, Why: specs.Heavy.Remedy()}
+	if spec.Loads && !t.Loopback() && t.Values.Text(profiles.HeavyLoad) != "true" {
+		return Forecast{Verdict: reports.Skip, Why: profiles.HeavyLoad.Remedy()}
 	}
 	if spec.Loads || spec.Generated { // they are many or long, and use no fixture
 		return f
@@ -83,6 +84,6 @@ func standIn(t *specs.Target, spec *specs.Spec) *specs.Target {
 func rehearse(t *specs.Target, spec *specs.Spec, r seat.Rehearsal) specs.Job {
 	reference := standIn(t, spec)
 	reference.Values = maps.Clone(t.Values)
-	reference.Values[specs.DeviceWait.Key] = max(t.Values.Duration(specs.DeviceWait), 2*t.Values.Duration(specs.Patience)).String()
+	reference.Values[profiles.DeviceWait.Key] = max(t.Values.Duration(profiles.DeviceWait), 2*t.Values.Duration(profiles.Patience)).String()
 	return specs.Job{Spec: spec, Target: reference, Rehearsal: r}
 }

@@ -1,8 +1,11 @@
 package profiles
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 )
 
 // Setting is a key of a profile's features, fixtures or timing. A suite
@@ -44,4 +47,23 @@ func (s *Setting) Checked(check func(string) error) *Setting {
 // Remedy tells a user whose profile lacks the setting what to do.
 func (s *Setting) Remedy() string {
 	return fmt.Sprintf("set %s.%s in a profile: %s", s.Section, s.Key, s.Help)
+}
+
+// ParseBool is the Parse of a setting that is true or false.
+func ParseBool(v string) (string, error) {
+	switch strings.ToLower(v) {
+	case "true", "yes", "on":
+		return "true", nil
+	case "false", "no", "off":
+		return "false", nil
+	}
+	return "", errors.New("true or false")
+}
+
+// ParseInterval is the Parse of a duration.
+func ParseInterval(v string) (string, error) {
+	if d, err := time.ParseDuration(strings.ReplaceAll(v, " ", "")); err == nil && d > 0 && d <= 24*time.Hour {
+		return d.String(), nil
+	}
+	return "", errors.New("a duration with its unit, such as 2s, up to 24h")
 }

@@ -1,6 +1,8 @@
 package protocols
 
-import "github.com/mqdrill/mqdrill/internal/specs/profiles"
+import (
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+)
 
 // LoadProfile reads a profile that may have the keys of every suite. If path is "", it returns an empty one.
 func LoadProfile(path string) (*profiles.Profile, error) { return profiles.Load(path, profileKeys()) }

@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	vecmqtt "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/vectors"
 )
@@ -176,7 +177,7 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 	case 2: // a metric that claims to be 4 GiB long
 		*body, p.Payload = append(*body, 0x12, 0xff, 0xff, 0xff, 0xff, 0x0f), nil
 	case 3:
-		*body, p.Payload = vectors.Mutate(r, *body), nil
+		*body, p.Payload = mangle.Mutate(r, *body), nil
 	case 4:
 		p.Payload.Seq = sp.Some(vectors.Pick[uint64](r, sp.MaxSeq+1, math.MaxUint64))
 	case 5:

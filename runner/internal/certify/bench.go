@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/forecast"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -32,7 +33,7 @@ func (r *run) newBench(ctx context.Context, startUp time.Duration) *bench {
 		return nil
 	}
 	if startUp == 0 {
-		startUp = targets[0].Values.Duration(specs.DeviceStart)
+		startUp = targets[0].Values.Duration(profiles.DeviceStart)
 	}
 	b := &bench{Bench: forecast.NewBench(), turns: map[*task]forecast.Turn{}, startUp: startUp, hellos: len(targets), toldAt: time.Now()}
 	for _, target := range targets {
@@ -67,7 +68,7 @@ func (b *bench) preview(out io.Writer, tasks []*task) {
 	_, resets := b.planned(tasks)
 	whole := b.expected(tasks) + time.Duration(b.hellos)*b.startUp
 	fmt.Fprintf(out, "%s would run, at most 1 at once, in about %v, with %s of %v each (timing.%s).\n",
-		words.Count(len(tasks), "spec"), whole.Round(time.Second), words.Count(resets+b.hellos, "reset"), b.startUp, specs.DeviceStart.Key)
+		words.Count(len(tasks), "spec"), whole.Round(time.Second), words.Count(resets+b.hellos, "reset"), b.startUp, profiles.DeviceStart.Key)
 	if b.hellos > 1 {
 		fmt.Fprintln(out, "The device runs only the suite that it speaks: give ?version= for the time of that one.")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/folder"
@@ -172,9 +173,9 @@ func (r *run) expected(tasks []*task, width int) time.Duration {
 		if t.target.Reference || len(t.spec.Schemes) > 0 && !slices.Contains(t.spec.Schemes, t.target.Scheme.Name) {
 			continue
 		}
-		d := max(t.spec.Duration, t.target.Values.Duration(specs.Quiet)/2+10*t.target.RTT)
-		if t.target.Side == codec.Client && t.target.Profile.Timing[specs.DeviceStart.Key].Line > 0 {
-			d += t.target.Values.Duration(specs.DeviceStart)
+		d := max(t.spec.Duration, t.target.Values.Duration(profiles.Quiet)/2+10*t.target.RTT)
+		if t.target.Side == codec.Client && t.target.Profile.Timing[profiles.DeviceStart.Key].Line > 0 {
+			d += t.target.Values.Duration(profiles.DeviceStart)
 		}
 		if t.spec.Exclusive {
 			alone += d

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -71,7 +72,7 @@ func (r *run) timeRoutes(ctx context.Context, clusters []*specs.Target) {
 			took, _ := time.ParseDuration(o.Facts[routeFact])
 			slowest, failed = max(slowest, took), cmp.Or(failed, o.Err())
 		}
-		switch settle := t.Values.Duration(specs.Settle); {
+		switch settle := t.Values.Duration(profiles.Settle); {
 		case ctx.Err() != nil:
 		case failed != nil:
 			r.note("%s: the time that routes take to spread is not known: %v", t.Suite.Name, failed)
@@ -101,7 +102,7 @@ func timeRoute(s *specs.Session, from, to *specs.Target) {
 		s.Assume(s.Await(func() bool { return up }), "a login at "+node.URL, "none")
 		return d
 	}
-	topic := strings.TrimSuffix(cmp.Or(s.Target.Profile.Fixtures[specs.TopicPrefix.Key].Text, specs.TopicPrefix.Default), "/") + "/" + s.Name("")
+	topic := strings.TrimSuffix(cmp.Or(s.Target.Profile.Fixtures[profiles.TopicPrefix.Key].Text, profiles.TopicPrefix.Default), "/") + "/" + s.Name("")
 	first, granted := -1, false
 	publisher := device(from, "pub", nil)
 	subscriber := device(to, "sub", func(m sim.Message) {
@@ -111,7 +112,7 @@ func timeRoute(s *specs.Session, from, to *specs.Target) {
 	})
 	subscriber.Subscribe(topic, 0, func(err error) { granted = err == nil })
 	s.Assume(s.Await(func() bool { return granted }), "a subscription at "+to.URL, "none")
-	began, limit := s.Now(), min(s.Patience(), 5*time.Second)+s.Values.Duration(specs.Settle)
+	began, limit := s.Now(), min(s.Patience(), 5*time.Second)+s.Values.Duration(profiles.Settle)
 	for sent := time.Duration(0); first < 0; sent = s.Now() - began {
 		if sent > limit {
 			s.Inconclusive("no message crossed from %s to %s in %v", from.URL, to.URL, limit)

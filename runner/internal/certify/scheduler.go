@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
@@ -59,7 +60,7 @@ func newScheduler(r *run, width int) *scheduler {
 		for _, server := range t.servers() {
 			if s.watches[server.URL] == nil {
 				s.watches[server.URL] = health.NewWatch(server, r.prefix)
-				s.quiet = max(s.quiet, server.Values.Duration(specs.Quiet))
+				s.quiet = max(s.quiet, server.Values.Duration(profiles.Quiet))
 			}
 		}
 	}

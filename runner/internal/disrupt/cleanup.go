@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 )
 
 // cleanUpTime bounds the wait for a node that is still starting, and then the removal on each node.
@@ -28,7 +28,7 @@ func (c *campaign) cleanUp() {
 	for node := range c.nodes {
 		c.dismissAll()
 		for _, l := range c.lanes {
-			l.receiver = &client{lane: l, purpose: sim.Removing, node: node, wanted: true}
+			l.receiver = &client{lane: l, purpose: queueing.Removing, node: node, wanted: true}
 		}
 		c.until(min(c.patience, cleanUpTime), func() bool {
 			return c.all(func(l *lane) bool { return l.receiver.succeeded || !l.receiver.wanted })

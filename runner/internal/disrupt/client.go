@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
@@ -15,7 +16,7 @@ import (
 // client is a lane's sender or receiver. While it is wanted it stays connected, and during a disruption it fails over to the next node.
 type client struct {
 	lane    *lane
-	purpose sim.Purpose
+	purpose queueing.Purpose
 	node    int
 	wanted  bool
 	visit   *visit // nil between connections
@@ -28,7 +29,7 @@ type client struct {
 
 // visit is one of a client's connections.
 type visit struct {
-	sim.Visitor
+	queueing.Visitor
 	node           int
 	conns          []*netem.Conn
 	ready, leaving bool
@@ -40,7 +41,7 @@ type visit struct {
 var errSilent = errors.New("the server has gone silent")
 
 func (c *client) role() string {
-	if c.purpose == sim.Sending {
+	if c.purpose == queueing.Sending {
 		return "sender"
 	}
 	return "receiver"
@@ -114,7 +115,7 @@ func (c *client) tend() {
 	case v == nil && c.wanted && now >= max(c.nextTry, l.nextDial):
 		c.connect()
 	case v == nil || now < v.served+l.silence:
-	case v.leaving, l.disrupted && (!v.ready || v.unanswered > 0 || c.purpose == sim.Receiving):
+	case v.leaving, l.disrupted && (!v.ready || v.unanswered > 0 || c.purpose == queueing.Receiving):
 		c.giveUp(errSilent)
 	}
 }
@@ -139,7 +140,7 @@ func (c *client) connect() {
 		env.Params["version"] = t.Suite.Version
 	}
 	c.visit = v
-	v.Visitor = l.queue(env, dialer(t.Scheme.Format), sim.Visit{
+	v.Visitor = l.queue(env, dialer(t.Scheme.Format), queueing.Visit{
 		Purpose: c.purpose,
 		Ready:   func() { c.readied(v) },
 		Ended:   func(why error) { c.ended(v, why) },
@@ -164,7 +165,7 @@ func (c *client) ended(v *visit, why error) {
 		return
 	}
 	c.visit = nil
-	if c.purpose == sim.Receiving && !l.target.Suite.Reference.SoleReceiver {
+	if c.purpose == queueing.Receiving && !l.target.Suite.Reference.SoleReceiver {
 		l.rival = l.rival || !v.leaving || errors.Is(why, errSilent)
 	}
 	if v.leaving {
@@ -174,9 +175,9 @@ func (c *client) ended(v *visit, why error) {
 		l.note(l, "the %s loses node %d: %v", c.role(), v.node+1, why)
 	}
 	c.trouble, c.nextTry = why, l.loop.Now()+retryAfter
-	if _, never := errors.AsType[sim.Unsupported](why); never {
+	if _, never := errors.AsType[queueing.Unsupported](why); never {
 		c.wanted = false
-		if c.purpose != sim.Removing {
+		if c.purpose != queueing.Removing {
 			l.unsupported = fmt.Errorf("%s: %w", l.suite(), why)
 		}
 	}

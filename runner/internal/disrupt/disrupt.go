@@ -95,7 +95,7 @@ func (c *campaign) run() {
 	t := c.targets[0]
 	c.rand, c.claim = rand.New(rand.NewPCG(c.Seed, 0)), t.Profile.Durability
 	c.claim.Backlog, c.claim.Outage = cmp.Or(c.claim.Backlog, defaultBacklog), cmp.Or(c.claim.Outage, defaultOutage)
-	c.patience, c.quiet = t.Values.Duration(specs.Patience), t.Values.Duration(specs.Quiet)
+	c.patience, c.quiet = t.Values.Duration(profiles.Patience), t.Values.Duration(profiles.Quiet)
 	c.silence = 2*c.quiet + 8*(t.RTT+c.Link.Up.Delay+c.Link.Down.Delay)
 	c.openLanes()
 	c.tick()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
+	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
@@ -66,10 +67,10 @@ func (c *campaign) openLanes() {
 	for _, t := range c.targets {
 		for i := range 2 * len(c.nodes) {
 			l := &lane{campaign: c, target: t, name: fmt.Sprint(prefix, "q", len(c.lanes)+1), home: i / 2, away: i%2 == 1, strays: map[*round]*simulation.Account{}}
-			l.queue = t.Suite.Reference.NewQueue(sim.QueueConfig{
+			l.queue = t.Suite.Reference.NewQueue(queueing.Config{
 				Name: l.name, Transient: c.claim.Transient, ExactlyOnce: c.claim.ExactlyOnce, Arguments: arguments, KeepAlive: keepAlive,
 			})
-			l.sender, l.receiver = &client{lane: l, purpose: sim.Sending}, &client{lane: l, purpose: sim.Receiving}
+			l.sender, l.receiver = &client{lane: l, purpose: queueing.Sending}, &client{lane: l, purpose: queueing.Receiving}
 			c.lanes = append(c.lanes, l)
 		}
 	}

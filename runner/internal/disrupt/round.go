@@ -8,9 +8,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
-	"github.com/mqdrill/mqdrill/specs"
 )
 
 // round is one disruption, and the messages that are sent around it. The first round has none.
@@ -86,7 +86,7 @@ func (c *campaign) require(what string, holds func(*lane) bool) error {
 		return c.stopped()
 	}
 	l := c.lanes[slices.IndexFunc(c.lanes, func(l *lane) bool { return !holds(l) })]
-	return fmt.Errorf("%s: %s within %v (%s); %v, and %v", l.suite(), what, c.patience, specs.Patience.Key, l.sender, l.receiver)
+	return fmt.Errorf("%s: %s within %v (%s); %v, and %v", l.suite(), what, c.patience, profiles.Patience.Key, l.sender, l.receiver)
 }
 
 // buildBacklog puts every client on its node, and returns when messages wait for the receivers that are away.
@@ -100,7 +100,7 @@ func (c *campaign) buildBacklog() error {
 		return err
 	}
 	if r.kind == "" {
-		c.pause(c.targets[0].Values.Duration(specs.Settle))
+		c.pause(c.targets[0].Values.Duration(profiles.Settle))
 	}
 	for _, l := range c.lanes {
 		if l.away {

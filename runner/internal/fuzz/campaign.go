@@ -11,6 +11,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
@@ -142,7 +143,7 @@ func (f *front) calibrate(ctx context.Context, seed uint64) {
 // careful is the patience for a case whose outcome matters.
 func (f *front) careful() time.Duration {
 	t := f.cook.target
-	return t.Values.Duration(specs.Quiet)/4 + 4*t.RTT
+	return t.Values.Duration(profiles.Quiet)/4 + 4*t.RTT
 }
 
 // played is a case of a generation and what it drew.

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )
@@ -104,14 +105,14 @@ func (k *cook) change(r *rand.Rand, c *Case) {
 	case len(k.seeds) > 0 && r.IntN(3) == 0:
 		packet := vectors.Pick(r, k.seeds...)
 		if r.IntN(2) == 0 {
-			packet = vectors.Mutate(r, packet)
+			packet = mangle.Mutate(r, packet)
 		}
 		c.Steps = slices.Insert(c.Steps, i+1, Step{Data: packet})
 	case n < 10 && k.legal(step.Data):
 		step.Data = k.target.Suite.Generator.Break(r, bytes.Clone(step.Data))
 	case n < 15:
 		// A mutation must not move a name out from under our prefix.
-		if mutated := vectors.Mutate(r, step.Data); bytes.Count(mutated, []byte(c.Prefix)) >= bytes.Count(step.Data, []byte(c.Prefix)) {
+		if mutated := mangle.Mutate(r, step.Data); bytes.Count(mutated, []byte(c.Prefix)) >= bytes.Count(step.Data, []byte(c.Prefix)) {
 			step.Data = mutated
 		}
 	case n < 16:

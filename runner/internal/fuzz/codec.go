@@ -13,11 +13,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/vectors"
 )
 
 const (
@@ -114,7 +114,7 @@ func (c *codecCampaign) bounded(in Input) error {
 	for range tries {
 		metrics.Read(allocated)
 		before := allocated[0].Value.Uint64()
-		err := vectors.Exercise(c.scheme.Format, in.From, in.Packet)
+		err := mangle.Exercise(c.scheme.Format, in.From, in.Packet)
 		metrics.Read(allocated)
 		if used = allocated[0].Value.Uint64() - before; err != nil || used <= uint64(baseAllowance+byteAllowance*len(in.Packet)) {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -75,7 +76,7 @@ func (s *Inputs) Nth(seed uint64, n int) Input {
 		in = vectors.Pick(r, s.Corpus...)
 	}
 	for range vectors.Pick(r, 1, 1, 1, 2, 4) {
-		in.Packet = vectors.Mutate(r, in.Packet)
+		in.Packet = mangle.Mutate(r, in.Packet)
 	}
 	return s.Frame(in)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -78,7 +79,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	res := &result{player: p, clock: loop, trace: traces.Trace{Format: format, Secrets: t.Secrets}}
 	watch := specs.NewWatch(t.Suite, t.Values, func(v specs.Violation) { res.violations = append(res.violations, v) })
 	watch.Params, watch.Judges[codec.Client] = t.Params, false
-	watch.Slack = func() time.Duration { return t.Values.Duration(specs.Tolerance) + t.RTT + 2*loop.Lag() }
+	watch.Slack = func() time.Duration { return t.Values.Duration(profiles.Tolerance) + t.RTT + 2*loop.Lag() }
 
 	loop.Run(t.Pacer.Reserve(), nil)
 	conn := network.Dial(t.Endpoint, format)

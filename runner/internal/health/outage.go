@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
@@ -61,7 +62,7 @@ func (o *Outage) Recover(ctx context.Context, connections int, wait time.Duratio
 	case o.Sign == Exited, hello.Verdict != reports.Pass && Restartable(t):
 		return Restart(ctx, t, shell.Kill)
 	case hello.Verdict != reports.Pass:
-		if err := Reach(ctx, t, w.prefix, max(wait, t.Values.Duration(specs.Patience))).Err(); err != nil {
+		if err := Reach(ctx, t, w.prefix, max(wait, t.Values.Duration(profiles.Patience))).Err(); err != nil {
 			return err
 		}
 		return o.takesAnother(ctx)

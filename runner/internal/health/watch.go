@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -54,7 +55,7 @@ func NewWatch(t *specs.Target, prefix string) *Watch {
 
 // beat is the unit of the watch's times: a second, unless the profile is hastier.
 func (w *Watch) beat() time.Duration {
-	return min(w.target.Values.Duration(specs.Quiet), time.Second) + 8*w.target.RTT
+	return min(w.target.Values.Duration(profiles.Quiet), time.Second) + 8*w.target.RTT
 }
 
 // Start watches until ctx ends or [Watch.Stop]. alarm is told of an outage, perhaps several times and from any goroutine.

@@ -179,7 +179,7 @@ func (p *planner) connect(ctx context.Context, candidates [][]*specs.Target, o O
 	first := candidates[0][0]
 	p.plan.Seed, p.plan.Pace = o.Seed, max(first.Pacer.Interval(), realPace)
 	p.plan.Drain, p.plan.Patience = cmp.Or(p.plan.Drain, realDrain+10*delay), realPatience+10*delay
-	p.plan.Root = cmp.Or(o.Profile.Fixtures[specs.TopicPrefix.Key].Text, "mqdrill")
+	p.plan.Root = cmp.Or(o.Profile.Fixtures[profiles.TopicPrefix.Key].Text, "mqdrill")
 	p.plan.Prefix = greet.NewPrefix()
 	if _, err := fleet.New(nil, nil, p.plan); err != nil {
 		return false, err

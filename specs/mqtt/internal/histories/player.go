@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/checker"
@@ -40,7 +41,7 @@ type request struct {
 
 func play(s *specs.Session, v mqtt.Version, h history.History) {
 	p := &player{Session: s, version: v, root: s.Name("") + "/"}
-	if prefix := strings.TrimSuffix(s.Values.Text(specs.TopicPrefix), "/"); prefix != "" {
+	if prefix := strings.TrimSuffix(s.Values.Text(profiles.TopicPrefix), "/"); prefix != "" {
 		p.root = prefix + "/" + p.root
 	}
 	p.checker = checker.New(s, v, p.root, s.Quiet()/4)

@@ -7,6 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
@@ -31,7 +32,7 @@ func TestMutatedPacketsKeepTheContract(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 0))
 	for range 10_000 {
 		v := vectors.Pick(r, vecsparkplug.Golden()...)
-		if err := vectors.Exercise(Format, v.From, vectors.Mutate(r, v.Bytes)); err != nil {
+		if err := mangle.Exercise(Format, v.From, mangle.Mutate(r, v.Bytes)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,4 +1,4 @@
-package gateway
+package gateways
 
 import (
 	"bytes"
@@ -66,7 +66,7 @@ func (c *conn) limit() {
 	if limits.IdleTimeout > 0 {
 		c.heard, c.idle = loop.Now(), loop.After(limits.IdleTimeout, c.watchSilence)
 	}
-	if limits.rated() && !c.datagram() {
+	if rated(*limits) && !c.datagram() {
 		c.Throttle(brake{c})
 	}
 	if len(c.waiting) > 0 {
@@ -96,7 +96,7 @@ func (c *conn) Receive(packet []byte) {
 		c.heard = g.server.loop.Now()
 	}
 	switch {
-	case len(c.waiting) == 0 && (!g.limits.rated() || c.pay(packet)):
+	case len(c.waiting) == 0 && (!rated(g.limits) || c.pay(packet)):
 		c.pass(packet)
 	case c.datagram(): // it is lost, as in a full socket buffer
 	default:

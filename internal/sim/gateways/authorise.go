@@ -1,4 +1,4 @@
-package gateway
+package gateways
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -92,11 +93,11 @@ type Rule struct {
 	// Topics are filters, and may hold [Placeholders]. A subscription's filter must lie wholly within one.
 	Topics []string
 	// Clients, if set, picks the clients that the rule is for. It is asked at each login.
-	Clients func(Attempt) bool
+	Clients func(gateway.Attempt) bool
 }
 
-// Check says what is wrong with a rule.
-func (r Rule) Check() error {
+// check says what is wrong with a rule.
+func (r Rule) check() error {
 	if r.Actions == 0 || len(r.Topics) == 0 {
 		return errors.New("it needs an action and a topic")
 	}
@@ -119,7 +120,7 @@ type grant struct {
 	filter  string
 }
 
-func (s *Server) grantsOf(a Attempt) (grants []grant) {
+func (s *Server) grantsOf(a gateway.Attempt) (grants []grant) {
 	for _, r := range s.options.Rules {
 		if r.Clients != nil && !r.Clients(a) {
 			continue

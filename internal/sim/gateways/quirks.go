@@ -1,4 +1,4 @@
-package gateway
+package gateways
 
 import (
 	"bytes"
@@ -9,20 +9,21 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Parts are a server and the gateways that it is about to be given, for quirks to change.
 type Parts struct {
 	Server  *Server
-	Configs []Config
+	Configs []gateway.Config
 }
 
 // Quirks are the defects and variants of what lies between the protocols.
 var Quirks = sim.NewQuirks(crossingQuirks)
 
 // Assemble starts a server with env's quirks: its own, the hub's and those of each protocol.
-func Assemble(loop *netem.Loop, network netem.Network, env *sim.Env, configs []Config) error {
+func Assemble(loop *netem.Loop, network netem.Network, env *sim.Env, configs []gateway.Config) error {
 	s, err := New(loop, network, Options{Seed: env.Rand.Uint64(), Quirks: env.Quirks})
 	if err != nil {
 		return err
@@ -100,16 +101,16 @@ func crossingQuirks(q *sim.Quirks[Parts]) {
 		}
 	})
 	q.Defect("pools-client-ids", "lets a client take over from its namesake at another gateway", "GATEWAY-apart-2", func(p *Parts) {
-		p.Server.OnEvent(func(e Event) {
+		p.Server.OnEvent(func(e gateway.Event) {
 			for _, g := range p.Server.Gateways() {
-				if c := g.Client(e.ClientID); c != nil && e.Kind == Connected && g.Name() != e.Gateway {
+				if c := g.Client(e.ClientID); c != nil && e.Kind == gateway.Connected && g.Name() != e.Gateway {
 					c.Kick()
 				}
 			}
 		})
 	})
 	q.Defect("pools-credentials", "asks every gateway's authenticators about each login", "GATEWAY-apart-3", func(p *Parts) {
-		var all []Authenticator
+		var all []gateway.Authenticator
 		for _, c := range p.Configs {
 			all = append(all, c.Authenticators...)
 		}

@@ -1,4 +1,4 @@
-package gateway
+package gateways
 
 import (
 	"errors"
@@ -7,22 +7,13 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 )
 
-// Limits bound what a gateway takes. Zero is no limit. Rates are per second, and allow a second's worth at once.
-type Limits struct {
-	MaxConnections int
-	ConnectionRate float64
-	// PacketRate and ByteRate hold for each connection. A stream is slowed down, and datagrams are lost.
-	PacketRate, ByteRate float64
-	// IdleTimeout closes a connection, or forgets an address, that has sent nothing for so long.
-	IdleTimeout time.Duration
-}
+func rated(l gateway.Limits) bool { return l.PacketRate > 0 || l.ByteRate > 0 }
 
-func (l *Limits) rated() bool { return l.PacketRate > 0 || l.ByteRate > 0 }
-
-// Check says what is wrong with the limits.
-func (l Limits) Check() error {
+// checkLimits says what is wrong with the limits.
+func checkLimits(l gateway.Limits) error {
 	for _, rate := range []float64{l.ConnectionRate, l.PacketRate, l.ByteRate} {
 		if rate != 0 && !(rate >= 0.01 && rate <= 1e12) {
 			return errors.New("a rate is from 0.01 to 1e12, or 0 for no limit")
@@ -35,8 +26,8 @@ func (l Limits) Check() error {
 }
 
 // SetLimits changes the limits, for open connections too. It closes none that are over MaxConnections.
-func (g *Gateway) SetLimits(l Limits) error {
-	if err := l.Check(); err != nil {
+func (g *Gateway) SetLimits(l gateway.Limits) error {
+	if err := checkLimits(l); err != nil {
 		return err
 	}
 	g.limits, g.arrivals = l, bucket{}
@@ -71,16 +62,8 @@ func price(rate float64, n int) time.Duration {
 	return time.Duration(math.Floor(float64(n) / rate * float64(time.Second)))
 }
 
-// Faults are what a gateway's network does wrong.
-type Faults struct {
-	// The outages of the Link count from when it is set.
-	Link netem.Link
-	// Aimed faults count their packets over all the gateway's connections.
-	Aimed []*netem.Fault
-}
-
 // SetFaults replaces the faults, on open connections too. The aimed faults that it replaces are spent.
-func (g *Gateway) SetFaults(f Faults) {
+func (g *Gateway) SetFaults(f gateway.Faults) {
 	for _, old := range g.faults.Aimed {
 		if !slices.Contains(f.Aimed, old) {
 			*old = netem.Fault{} // connections keep their faults, but this one is aimed at nothing

@@ -1,4 +1,4 @@
-// Package gateway serves many protocols from one process, and lets messages cross between them.
+// Package gateways serves many protocols from one process, and lets messages cross between them.
 //
 // One MQTT broker is the hub. Each [Gateway] is a front on it, with listeners, limits,
 // authenticators, client identifiers and a mountpoint of its own. The package knows no
@@ -6,7 +6,7 @@
 //
 // Everything runs on one [netem.Loop], in real or virtual time, and has no lock.
 // From another goroutine, call it inside [netem.Loop.Do].
-package gateway
+package gateways
 
 import (
 	"fmt"
@@ -17,6 +17,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -45,15 +46,15 @@ type Server struct {
 	receiver *Client // the guest that is being given a message
 	serial   uint64
 
-	hooks  []func(Event)
-	events []Event
+	hooks  []func(gateway.Event)
+	events []gateway.Event
 	herald *netem.Timer // pending while there are events
 }
 
 // New returns a server with no gateway yet.
 func New(loop *netem.Loop, network netem.Network, options Options) (*Server, error) {
 	for i, rule := range options.Rules {
-		if err := rule.Check(); err != nil {
+		if err := rule.check(); err != nil {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
 	}
@@ -79,7 +80,7 @@ func checkName(name string) error {
 }
 
 // Add starts a gateway. If it fails, nothing is left of it.
-func (s *Server) Add(config Config) (*Gateway, error) {
+func (s *Server) Add(config gateway.Config) (*Gateway, error) {
 	if err := checkName(config.Name); err != nil {
 		return nil, err
 	}

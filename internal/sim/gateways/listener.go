@@ -1,10 +1,9 @@
-package gateway
+package gateways
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -14,44 +13,24 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 )
-
-// Protocol is a wire format and the server that speaks it.
-type Protocol struct {
-	// Format frames a stream. If it is nil, the server gets bytes as they come.
-	Format codec.Format
-	// Of the Reference, only NewServer and Mountpoint are used. Its server is to leave logins and routing to [sim.Env.Hub].
-	Reference *sim.Reference
-	// Env holds the server's parameters and settings. The gateway fills in the rest.
-	Env sim.Env
-}
-
-// Listener describes an address to serve. listeners.ForGateway makes one from a URL.
-type Listener struct {
-	// Name is by default the listener's number in its gateway, from 1.
-	Name      string
-	URL       string
-	Endpoint  netem.Endpoint
-	Protocols []Protocol
-	// Sniff is needed with several protocols. Its handler reads a connection's
-	// first bytes, and passes the index of theirs to choose inside [netem.Conn.Adopt].
-	Sniff func(c *netem.Conn, choose func(i int) netem.Handler) netem.Handler
-}
 
 // BoundListener is a gateway's listener. Once it has a port it keeps it, and its URL and Endpoint name it.
 type BoundListener struct {
-	Listener
+	gateway.Listener
 	gateway *Gateway
 	servers []sim.Server // one for each protocol
 	socket  netem.Listener
-	addr    netip.AddrPort
 }
 
-// Addr returns the address that it was last bound to.
-func (l *BoundListener) Addr() netip.AddrPort { return l.addr }
-
 // Listeners returns the gateway's listeners.
-func (g *Gateway) Listeners() []*BoundListener { return g.listeners }
+func (g *Gateway) Listeners() (all []gateway.Listener) {
+	for _, l := range g.listeners {
+		all = append(all, l.Listener)
+	}
+	return all
+}
 
 // Listener returns the listener of that name, or nil.
 func (g *Gateway) Listener(name string) *BoundListener {
@@ -63,7 +42,7 @@ func (g *Gateway) Listener(name string) *BoundListener {
 
 // Listen adds a listener, or replaces the one of the same name and closes its connections.
 // If the new one cannot be bound, the old one is bound again.
-func (g *Gateway) Listen(config Listener) (*BoundListener, error) {
+func (g *Gateway) Listen(config gateway.Listener) (*BoundListener, error) {
 	for n := 1; config.Name == ""; n++ {
 		if name := strconv.Itoa(n); g.Listener(name) == nil {
 			config.Name = name
@@ -136,7 +115,7 @@ func (l *BoundListener) bind() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmp.Or(l.URL, l.Name), err)
 	}
-	l.socket, l.addr, l.Endpoint.Address = socket, socket.Addr(), socket.Addr().String()
+	l.socket, l.Endpoint.Address = socket, socket.Addr().String()
 	if u, err := url.Parse(l.URL); err == nil && u.Host != "" {
 		u.Host = l.Endpoint.Address
 		l.URL = u.String()

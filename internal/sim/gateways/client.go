@@ -1,4 +1,4 @@
-package gateway
+package gateways
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/internal/sim/guests"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -27,12 +27,12 @@ type Client struct {
 	Since  time.Time
 	Counts Counts
 
-	conn    *conn // may be nil, or have ended
-	session *mqtt.Session
-	online  bool
-	grants  []grant
-	choosy  sim.Choosy // its guest, if that is one
-	holder  sim.Holder // the same
+	conn       *conn // may be nil, or have ended
+	session    *mqtt.Session
+	online     bool
+	grants     []grant
+	subscriber guests.Subscriber // its guest, if that is one
+	holder     guests.Holder     // the same
 }
 
 // Clients returns those that are connected or have a session, by identifier.
@@ -113,7 +113,7 @@ func (c *Client) Subscribe(s Subscription) error {
 		return fmt.Errorf("its subscriptions cannot be changed: %w", ErrStandalone)
 	case s.QoS > 2:
 		return errors.New("the QoS is 0, 1 or 2")
-	case c.choosy != nil && !c.choosy.Wants(s.Filter):
+	case c.subscriber != nil && !c.subscriber.Wants(s.Filter):
 		return errors.New("its protocol can deliver only on a subscription that the client has made")
 	}
 	return c.session.Member().Subscribe(s.Filter, s.QoS)

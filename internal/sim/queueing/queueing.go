@@ -1,10 +1,11 @@
-package sim
+// Package queueing describes a visit to a place on a server where messages wait, in the same terms for every protocol.
+package queueing
 
 import "time"
 
-// QueueConfig describes a place on a server where messages wait for one receiver, also while
+// Config describes a place on a server where messages wait for one receiver, also while
 // that is away: a queue, or a lasting subscription.
-type QueueConfig struct {
+type Config struct {
 	// Name has only letters and digits, and is new to the server.
 	Name string
 	// Transient asks for a queue that need not outlive the server's process.
@@ -15,10 +16,6 @@ type QueueConfig struct {
 	Arguments map[string]string
 	KeepAlive time.Duration
 }
-
-// Queue opens one connection to its queue, which it creates if need be. Unlike a
-// [Device], the client never connects again and never sends a message twice.
-type Queue func(*Env, Dialer, Visit) Visitor
 
 // Visit says what a connection to a queue is for, and whom to tell what happens.
 type Visit struct {

@@ -1,9 +1,11 @@
-package gateway
+package gateways
 
 import (
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/guests"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -18,7 +20,7 @@ func (g *Gateway) admit(port netem.Port, login sim.Login) (mqtt.Attendant, strin
 	if c.conn != nil {
 		c.Address = c.conn.Info().Client
 	}
-	attempt := Attempt{Login: login, Gateway: g.name, Address: c.Address}
+	attempt := gateway.Attempt{Login: login, Gateway: g.name, Address: c.Address}
 	mountpoint, plain := fill(g.mountpoint, login)
 	code, reason := wire.Success, ""
 	switch {
@@ -31,7 +33,7 @@ func (g *Gateway) admit(port netem.Port, login sim.Login) (mqtt.Attendant, strin
 	case !plain:
 		code, reason = wire.NotAuthorized, "its name is empty, starts with $ or holds one of / + #, so it cannot be in the mountpoint"
 	}
-	c.tell(Event{Kind: Authenticated, Allowed: new(code == wire.Success), Reason: reason})
+	c.tell(gateway.Event{Kind: gateway.Authenticated, Allowed: new(code == wire.Success), Reason: reason})
 	if code != wire.Success {
 		g.Counts.LoginsRefused++
 		return nil, "", code
@@ -79,20 +81,20 @@ func (a attendant) Allows(access mqtt.Access, topic string) bool {
 
 func (a attendant) Connected(s *mqtt.Session) {
 	a.session, a.online = s, true
-	a.tell(Event{Kind: Connected})
+	a.tell(gateway.Event{Kind: gateway.Connected})
 }
 
 func (a attendant) Disconnected(reason string) {
 	a.online, a.conn = false, nil
-	a.tell(Event{Kind: Disconnected, Reason: reason})
+	a.tell(gateway.Event{Kind: gateway.Disconnected, Reason: reason})
 }
 
 func (a attendant) Subscribed(s *mqtt.Subscription) {
-	a.tell(Event{Kind: Subscribed, Topic: s.Filter, QoS: new(uint8(s.QoS))})
+	a.tell(gateway.Event{Kind: gateway.Subscribed, Topic: s.Filter, QoS: new(uint8(s.QoS))})
 }
 
 func (a attendant) Unsubscribed(s *mqtt.Subscription) {
-	a.tell(Event{Kind: Unsubscribed, Topic: s.Filter})
+	a.tell(gateway.Event{Kind: gateway.Unsubscribed, Topic: s.Filter})
 }
 
 func (a attendant) Published(m *mqtt.Message) {
@@ -100,8 +102,8 @@ func (a attendant) Published(m *mqtt.Message) {
 	a.Counts.MessagesIn++
 	g.Counts.MessagesIn++
 	a.follow(g.server.current)
-	if g.heeded(Published) {
-		a.tell(Event{Kind: Published, Topic: m.Topic, QoS: new(uint8(m.QoS)), Retain: m.Retain, Payload: m.Payload})
+	if g.heeded(gateway.Published) {
+		a.tell(gateway.Event{Kind: gateway.Published, Topic: m.Topic, QoS: new(uint8(m.QoS)), Retain: m.Retain, Payload: m.Payload})
 	}
 }
 
@@ -126,8 +128,8 @@ func (h hub) Join(login sim.Login, g sim.Guest) (sim.Member, error) {
 		return nil, err
 	}
 	watched.client = session.Attendant.(attendant)
-	watched.client.choosy, _ = g.(sim.Choosy)
-	watched.client.holder, _ = g.(sim.Holder)
+	watched.client.subscriber, _ = g.(guests.Subscriber)
+	watched.client.holder, _ = g.(guests.Holder)
 	return session.Member(), nil
 }
 
@@ -143,7 +145,7 @@ type guest struct {
 	sim.Guest
 	client attendant
 	behind int
-	// dropped is how many of a [sim.Dropper]'s own drops have been counted.
+	// dropped is how many of a [guests.Dropper]'s own drops have been counted.
 	dropped int
 }
 
@@ -168,7 +170,7 @@ func (g *guest) Deliver(m sim.Message) {
 	s.receiver = c.Client
 	g.Guest.Deliver(m)
 	s.receiver = outer
-	if d, drops := g.Guest.(sim.Dropper); drops {
+	if d, drops := g.Guest.(guests.Dropper); drops {
 		for ; g.dropped < d.Dropped(); g.dropped++ {
 			c.Dropped()
 		}
