@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -19,7 +20,7 @@ type suspicion struct {
 func (l *Ledger) swearIn(w *specs.Watch) {
 	r := &l.Witness
 	w.Witness, r.Suspect = r, l.suspect
-	r.Quiet, r.Patience, r.Tolerance = w.Values.Duration(specs.Quiet), w.Values.Duration(specs.Patience), w.Values.Duration(specs.Tolerance)
+	r.Quiet, r.Patience, r.Tolerance = w.Values.Duration(profiles.Quiet), w.Values.Duration(profiles.Patience), w.Values.Duration(profiles.Tolerance)
 }
 
 func (l *Ledger) suspect(e *netem.Event, f reports.Failure) {
