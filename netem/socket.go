@@ -201,6 +201,8 @@ func (s *socket) writer() {
 	}
 }
 
+var datagramBuffers = sync.Pool{New: func() any { return new([maxDatagram]byte) }}
+
 // serve opens the connection on the loop, then reads until the wire ends.
 func (s *socket) serve(w *wire, open func()) {
 	c := s.conn
@@ -215,7 +217,9 @@ func (s *socket) serve(w *wire, open func()) {
 	// Most connections are quiet, so a buffer starts small and grows with its use.
 	buf := make([]byte, minRead)
 	if c.datagram() {
-		buf = make([]byte, maxDatagram)
+		whole := datagramBuffers.Get().(*[maxDatagram]byte)
+		defer datagramBuffers.Put(whole)
+		buf = whole[:]
 	}
 	var n int
 	var text bool

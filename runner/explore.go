@@ -20,8 +20,8 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// exploringGCPercent spares collections, as histories make much garbage and keep little.
-const exploringGCPercent = 400
+// searchingGCPercent spares collections, as histories and fuzz cases make much garbage and keep little.
+const searchingGCPercent = 400
 
 func exploreCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -73,7 +73,7 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 		if err != nil {
 			return err
 		}
-		defer debug.SetGCPercent(debug.SetGCPercent(exploringGCPercent))
+		defer debug.SetGCPercent(debug.SetGCPercent(searchingGCPercent))
 		ctx, cancel := searching.limit()
 		defer cancel()
 		if o.Quirks = *defects; *reference {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -54,6 +55,7 @@ Use a test instance: a broken packet can crash a broker.`,
 		case *command != "" && *format == "":
 			return errors.New("--exec goes with --codec")
 		}
+		defer debug.SetGCPercent(debug.SetGCPercent(searchingGCPercent))
 		var targets []*specs.Target
 		for _, raw := range args {
 			more, err := protocols.ParseURL(raw, profile)

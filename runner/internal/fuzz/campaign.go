@@ -29,7 +29,7 @@ const (
 	// A generation's cases depend only on what earlier generations drew, so a seed gives the same cases in any order.
 	generationPerWorker = 24
 	defaultParallel     = 64
-	minPatience         = 25 * time.Millisecond
+	minPatience         = 3 * time.Millisecond
 	maxCorpus           = 20_000
 	maxChanges          = 4
 )
@@ -48,11 +48,12 @@ type campaign struct {
 type front struct {
 	cook
 	player
-	lookout  *lookout
-	corpus   []recipe
-	patience time.Duration
-	chores   chores
-	undone   int // clean-ups that were given up
+	lookout *lookout
+	corpus  []recipe
+	// patience follows the target's answers, and stays above least, which legal conversations have shown to be enough.
+	patience, least time.Duration
+	chores          chores
+	undone          int // clean-ups that were given up
 	// verdicts hold what the monitor passed, and what confirmed findings broke. The findings' lock guards them.
 	verdicts map[string]reports.Verdict
 }
@@ -116,6 +117,7 @@ func (c *campaign) tell() {
 func (f *front) calibrate(ctx context.Context, seed uint64) {
 	const rounds = 9
 	votes := map[string]int{}
+	var slowest time.Duration
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for i := range rounds {
@@ -125,6 +127,7 @@ func (f *front) calibrate(ctx context.Context, seed uint64) {
 			res := f.play(ctx, c, f.careful(), false)
 			mu.Lock()
 			defer mu.Unlock()
+			slowest = max(slowest, res.slowest)
 			if n := len(res.replies); n > 0 && res.why == nil {
 				votes[res.replies[n-1]]++
 			}
@@ -137,7 +140,8 @@ func (f *front) calibrate(ctx context.Context, seed uint64) {
 			answer = kind
 		}
 	}
-	f.answer, f.patience = answer, minPatience+4*f.cook.target.RTT
+	f.answer, f.least = answer, minPatience+min(slowest, 10*minPatience)+4*f.cook.target.RTT
+	f.patience = 4 * f.least
 }
 
 // careful is the patience for a case whose outcome matters.
@@ -217,7 +221,7 @@ func (c *campaign) learn(f *front, batch []played) (fresh []suspicion) {
 			c.states[key], f.corpus = true, append(f.corpus, p.recipe)
 		}
 		if len(p.replies) > 0 {
-			latencies = append(latencies, p.firstAnswer)
+			latencies = append(latencies, p.slowest)
 		}
 		c.found.mu.Lock()
 		for id, v := range p.verdicts {
@@ -231,7 +235,7 @@ func (c *campaign) learn(f *front, batch []played) (fresh []suspicion) {
 		}
 	}
 	if slices.Sort(latencies); len(latencies) > 0 {
-		f.patience = min(max(2*latencies[len(latencies)*9/10], minPatience), f.careful())
+		f.patience = min(max(2*latencies[len(latencies)*9/10], f.least), f.careful())
 	}
 	return fresh
 }

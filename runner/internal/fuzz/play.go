@@ -39,17 +39,16 @@ type player struct {
 
 // result is what a case drew.
 type result struct {
-	violations  []specs.Violation
-	verdicts    map[string]reports.Verdict
-	replies     []string // their types
-	last        []byte   // the last of them
-	answered    int      // how many were of the probe's answer's type
-	why         error    // why the connection ended, if the target ended it
-	firstAnswer time.Duration
-	trace       traces.Trace
+	violations []specs.Violation
+	verdicts   map[string]reports.Verdict
+	replies    []string      // their types
+	last       []byte        // the last of them
+	answered   int           // how many were of the probe's answer's type
+	why        error         // why the connection ended, if the target ended it
+	slowest    time.Duration // of the answers that were waited for
+	trace      traces.Trace
 
 	player *player
-	clock  netem.Clock
 }
 
 func (r *result) Receive(packet []byte) {
@@ -57,9 +56,6 @@ func (r *result) Receive(packet []byte) {
 	kind := t.Scheme.Format.Type(codec.Server, packet)
 	if kind == t.Suite.Filler || len(r.replies) >= maxReplies {
 		return
-	}
-	if len(r.replies) == 0 {
-		r.firstAnswer = r.clock.Now()
 	}
 	r.replies, r.last = append(r.replies, kind), append(r.last[:0], packet...)
 	if kind == r.player.answer {
@@ -76,7 +72,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	t, format := p.target, p.target.Scheme.Format
 	loop, network := p.world(ctx, c)
 	defer loop.Close()
-	res := &result{player: p, clock: loop, trace: traces.Trace{Format: format, Secrets: t.Secrets}}
+	res := &result{player: p, trace: traces.Trace{Format: format, Secrets: t.Secrets}}
 	watch := specs.NewWatch(t.Suite, t.Values, func(v specs.Violation) { res.violations = append(res.violations, v) })
 	watch.Params, watch.Judges[codec.Client] = t.Params, false
 	watch.Slack = func() time.Duration { return t.Values.Duration(profiles.Tolerance) + t.RTT + 2*loop.Lag() }
@@ -97,16 +93,22 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 		watch.Observe(e)
 	})
 	wait := func(done func() bool) {
-		loop.Run(max(loop.Now(), conn.Horizon())+patience, func() bool { return res.why != nil || done() })
+		began := loop.Now()
+		if loop.Run(max(began, conn.Horizon())+patience, func() bool { return res.why != nil || done() }) {
+			res.slowest = max(res.slowest, loop.Now()-began)
+		} else if !record && !p.brisk { // a target that has ignored one step mostly ignores the rest
+			patience /= 2
+		}
 	}
 	loop.Run(loop.Now()+4*patience+time.Second, func() bool { return conn.Opened() || res.why != nil })
 
 	// A stream that ends inside a packet leaves the target waiting, so no answer is waited for.
 	sent := codec.Framer{Format: format}
-	var probes int
+	var probes, answeredBeforeProbe int
 	probe := format.Type(codec.Client, c.Steps[len(c.Steps)-1].Data)
 	for _, step := range c.Steps {
 		before := len(res.replies)
+		answeredBeforeProbe = res.answered
 		if step.Split > 0 && step.Split < len(step.Data) {
 			conn.Send(step.Data[:step.Split])
 			loop.Run(loop.Now()+splitPause, nil)
@@ -127,9 +129,8 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	if len(sent.Held()) > 0 {
 		patience /= 4
 	}
-	before := res.answered
 	wait(func() bool {
-		return p.brisk || res.answered >= probes && (res.answered > before || res.answered == probes)
+		return p.brisk || res.answered >= probes && (res.answered > answeredBeforeProbe || res.answered == probes)
 	})
 
 	conn.StopRecording()
