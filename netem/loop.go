@@ -44,14 +44,15 @@ type Loop struct {
 
 	// In real time the owner holds mu except while Run sleeps, which is when
 	// socket goroutines take their turns.
-	mu       sync.Mutex
-	wake     chan struct{}
-	until    func() bool
-	alarm    time.Duration
-	flushes  []func()
-	lag      time.Duration
-	panicked any
-	closed   bool
+	mu         sync.Mutex
+	wake       chan struct{}
+	until      func() bool
+	alarm      time.Duration
+	flushes    []func()
+	lag        time.Duration
+	turn, busy time.Duration
+	panicked   any
+	closed     bool
 }
 
 // NewVirtual returns a loop whose time jumps from each event to the next.
@@ -86,6 +87,17 @@ func (l *Loop) Epoch() time.Time { return l.epoch }
 // Lag is the longest that this machine has kept the loop waiting. It bounds
 // the error of any time that the loop has measured.
 func (l *Loop) Lag() time.Duration { return l.lag }
+
+// Turn is when the read or the timer that is being handled came up. It costs far less than [Loop.Now].
+func (l *Loop) Turn() time.Duration {
+	if l.virtual {
+		return l.now
+	}
+	return l.turn
+}
+
+// Busy is the time that a real loop has spent on what its sockets brought.
+func (l *Loop) Busy() time.Duration { return l.busy }
 
 // Abort makes Run return, now and until [Loop.Revive].
 func (l *Loop) Abort(err error) {
@@ -162,8 +174,9 @@ func (l *Loop) runReal(deadline time.Duration, done func() bool) bool {
 	sleep := time.NewTimer(nap)
 	defer sleep.Stop()
 	for {
-		l.flush()
+		l.Flush()
 		now := l.Now()
+		l.turn = now
 		switch {
 		case done():
 			return true
@@ -213,9 +226,10 @@ func (l *Loop) Do(f func()) (ran bool) {
 			l.rouse()
 		}
 	}()
-	ran = true
+	ran, l.turn = true, l.Now()
 	f()
-	l.flush()
+	l.Flush()
+	l.busy += l.Now() - l.turn
 	if l.err != nil || l.timers.next() < l.alarm || l.until() {
 		l.rouse()
 	}
@@ -225,7 +239,7 @@ func (l *Loop) Do(f func()) (ran bool) {
 // Close ends a real loop: nothing runs on it any more.
 func (l *Loop) Close() {
 	if !l.virtual && !l.closed {
-		l.flush()
+		l.Flush()
 		l.closed = true
 		l.mu.Unlock()
 	}
@@ -238,8 +252,8 @@ func (l *Loop) rouse() {
 	}
 }
 
-// flush hands each socket all that one turn wrote to it, in one piece.
-func (l *Loop) flush() {
+// Flush hands each socket all that this turn has written to it, in one piece. Every turn ends with it.
+func (l *Loop) Flush() {
 	for _, f := range l.flushes {
 		f()
 	}

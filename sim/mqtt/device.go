@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -60,8 +61,25 @@ func (d *device) topic(borrowed string) string {
 	return d.lastTopic
 }
 
+var sparePublishes = sync.Pool{New: func() any { return new(mqtt.Publish) }}
+
 func (d *device) Publish(m sim.Message, done func(error)) {
-	d.client.Publish(&mqtt.Publish{Topic: m.Topic, Payload: m.Payload, QoS: mqtt.QoS(m.QoS), Retain: m.Retain}, done)
+	c, p := d.client, sparePublishes.Get().(*mqtt.Publish)
+	defer sparePublishes.Put(p)
+	*p = mqtt.Publish{Topic: m.Topic, Payload: m.Payload, QoS: mqtt.QoS(m.QoS), Retain: m.Retain}
+	if d.leavesAtOnce(p) {
+		c.send(p)
+		devices.Tell(done, nil)
+	} else {
+		c.Publish(p, done)
+	}
+}
+
+// leavesAtOnce reports whether a message can go as it is, with no copy kept. A quirk might keep the packet.
+func (d *device) leavesAtOnce(p *mqtt.Publish) bool {
+	c := d.client
+	return p.QoS == mqtt.QoS0 && !p.Retain && c.Up && !c.closed && len(c.Queue) == 0 && len(c.Quirks) == 0 &&
+		c.Server.Fits(p) && c.Version.CheckTopic(p.Topic) == nil
 }
 
 func (d *device) Subscribe(filter string, qos uint8, done func(error)) {

@@ -38,9 +38,14 @@ type device struct {
 	senders    []*sender
 }
 
+// turnClock spares a peer the cost of reading the time for each packet.
+type turnClock struct{ *netem.Loop }
+
+func (c turnClock) Now() time.Duration { return c.Turn() }
+
 func (d *device) env() *sim.Env {
 	env := d.Protocol.Env
-	env.Clock, env.Rand, env.Login.ClientID = d.fleet.loop, d.rand, d.id
+	env.Clock, env.Rand, env.Login.ClientID = turnClock{d.fleet.loop}, d.rand, d.id
 	env.Aside = d.aside
 	if d.users != nil {
 		env.Login.Username = d.users.text(&values{device: d})
@@ -179,7 +184,7 @@ func (d *device) receive(m sim.Message) {
 	if f.phase == leaving {
 		return
 	}
-	now := f.loop.Now()
+	now := f.loop.Turn()
 	s, stamped := f.stamper.find(m.Payload)
 	for i := 0; !stamped && i < len(f.bridges); i++ {
 		s, stamped = f.stamper.find(f.bridges[i].Unwrap(m.Payload))

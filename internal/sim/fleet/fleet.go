@@ -47,6 +47,7 @@ type Fleet struct {
 	restored    time.Duration // when the last outage is over
 	progress    time.Duration // when what the phase waits for last came nearer
 	unready     int
+	lastStep    int
 	outstanding int64 // deliveries and acknowledgements
 	open        int
 	closing     []*netem.Conn
@@ -76,7 +77,9 @@ func New(loop *netem.Loop, network netem.Network, plan Plan) (*Fleet, error) {
 func (f *Fleet) Run() *Result {
 	if f.gather() {
 		f.begin()
+		before := f.loop.Busy()
 		f.loop.Run(f.end, nil)
+		f.result.Busy = (f.loop.Busy() - before).Seconds() / f.plan.Duration.Seconds()
 		f.phase, f.progress = draining, max(f.loop.Now(), f.restored)
 		if f.await(f.plan.Drain, func() bool { return f.outstanding == 0 && f.unready == 0 && f.loop.Now() >= f.progress+f.afterglow() }) {
 			f.sample()
@@ -170,7 +173,11 @@ func (f *Fleet) begin() {
 }
 
 func (f *Fleet) step(at time.Duration) int {
-	return int(min(max(at-f.start, 0)/(f.plan.Duration/Steps), 2*Steps))
+	since, length := max(at-f.start, 0), f.plan.Duration/Steps
+	if begins := time.Duration(f.lastStep) * length; since < begins || since >= begins+length { // a division is slow
+		f.lastStep = int(min(since/length, 2*Steps))
+	}
+	return f.lastStep
 }
 
 func (f *Fleet) sample() {

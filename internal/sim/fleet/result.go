@@ -13,6 +13,8 @@ type Result struct {
 	Trace uint64
 	// Lateness is the furthest that sending fell behind its schedule.
 	Lateness time.Duration
+	// Busy is the share of the duration that the fleet spent on what it received, and on what that made it send.
+	Busy float64
 	// Problems say why the counts are not those of the whole plan. Notes change no count.
 	Problems, Notes []string
 }

@@ -24,6 +24,7 @@ type sender struct {
 
 	// Flat out, ahead is the number of deliveries that are on their way, but for those that were given up as lost.
 	ahead, givenUp int
+	unflushed      int
 	moved, pumping bool
 }
 
@@ -96,8 +97,8 @@ func (st *stream) expect(due time.Duration) func(error) {
 		return func(err error) {
 			if err == nil && f.phase != leaving {
 				s.traffic.Received++
-				*cell(&s.traffic.ReceivedBy, f.step(f.loop.Now()))++
-				s.delivered(due, f.loop.Now())
+				*cell(&s.traffic.ReceivedBy, f.step(f.loop.Turn()))++
+				s.delivered(due, f.loop.Turn())
 			}
 			s.finished(err)
 		}
@@ -242,6 +243,9 @@ func (s *sender) tick() {
 	}
 }
 
+// smallestPart is the fewest messages that are worth a write of their own.
+const smallestPart = 128
+
 // pump keeps a flat-out sender's window full.
 func (s *sender) pump() {
 	f := s.device.fleet
@@ -250,12 +254,19 @@ func (s *sender) pump() {
 	}
 	s.pumping = true
 	for n := 0; n < s.Window && s.device.pending < s.Window && s.ahead < s.Window*max(len(s.streams[0].pairs), 1); n++ {
-		now := f.loop.Now()
+		now := f.loop.Turn()
 		if now >= f.end && s.streams[0].seq > 0 {
 			break
 		}
 		s.streams[s.turn].publish(&values{}, now)
-		s.turn = (s.turn + 1) % len(s.streams)
+		if s.turn++; s.turn == len(s.streams) {
+			s.turn = 0
+		}
+		// The server starts on one part of the window while we work on the next.
+		if s.unflushed++; s.unflushed >= max(s.Window/4, smallestPart) {
+			s.unflushed = 0
+			f.loop.Flush()
+		}
 	}
 	s.pumping = false
 }

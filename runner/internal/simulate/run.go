@@ -245,6 +245,11 @@ func (p *planner) record(result *fleet.Result, report *results.Report) {
 		s.Traffic = append(s.Traffic, entry)
 	}
 	report.Problems, report.Notes = append(report.Problems, result.Problems...), append(report.Notes, result.Notes...)
+	const saturated = 0.85
+	if result.Busy > saturated && len(result.Traffic) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("%s: mqdrill was busy for %.0f%% of the time, so it was the limit, and the server may carry more",
+			result.Traffic[0].Name, 100*min(result.Busy, 1)))
+	}
 	const noticeable = 50 * time.Millisecond
 	if result.Lateness > noticeable {
 		report.Notes = append(report.Notes, fmt.Sprintf("this machine sent up to %v behind schedule, which the latencies include",
