@@ -32,6 +32,8 @@ type Requirement struct {
 	Summary string  `json:"summary"`
 	// Unobservable says why the wire cannot show it.
 	Unobservable string `json:"unobservable,omitempty"`
+	// Unjudged says why no spec or monitor judges it, although the wire could show it.
+	Unjudged string `json:"unjudged,omitempty"`
 	// Impact is that of breaking it, unless what was seen shows another.
 	Impact Impact `json:"-"`
 }

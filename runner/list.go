@@ -114,6 +114,7 @@ type requirementRow struct {
 	Specs        []string      `json:"specs"`
 	Monitor      bool          `json:"monitor"`
 	Unobservable string        `json:"unobservable,omitempty"`
+	Unjudged     string        `json:"unjudged,omitempty"`
 }
 
 func (r requirementRow) judged() bool { return r.Monitor || len(r.Specs) > 0 }
@@ -129,6 +130,9 @@ func (r requirementRow) columns() []string {
 	if r.Unobservable != "" {
 		by, r.Summary = append(by, "unobservable"), r.Summary+" ("+r.Unobservable+")"
 	}
+	if r.Unjudged != "" {
+		r.Summary += " (" + r.Unjudged + ")"
+	}
 	return []string{r.Suite, r.ID, string(r.Level), r.Binds, cmp.Or(strings.Join(by, ", "), "untested"), r.Summary}
 }
 
@@ -142,7 +146,7 @@ func listRequirements(suite *specs.Suite) (rows []requirementRow) {
 	for _, r := range suite.Catalogue.Entries {
 		rows = append(rows, requirementRow{
 			suite.Name, r.ID, r.Level, r.Section, r.Binds, r.Summary,
-			append([]string{}, citing[r.ID]...), slices.Contains(suite.Watched, r.ID), r.Unobservable,
+			append([]string{}, citing[r.ID]...), slices.Contains(suite.Watched, r.ID), r.Unobservable, r.Unjudged,
 		})
 	}
 	return rows

@@ -23,6 +23,7 @@ type Catalogue struct {
 //
 //	id  level[/impact]  binds  summary  [why the wire cannot show it]
 //
+// A last field that starts with "untested: " says why nothing judges a rule that the wire could show.
 // The impact, as in MUST/loss, is what breaking the rule usually does. Without one it is interop.
 func MustParseCatalogue(text string) *Catalogue {
 	lines := strings.Count(text, "\n")
@@ -44,9 +45,15 @@ func MustParseCatalogue(text string) *Catalogue {
 			!slices.Contains(reports.Levels, reports.Level(level)) || !slices.Contains(reports.Impacts, reports.Impact(impact)) {
 			panic(fmt.Sprintf("specs: a wrong or repeated catalogue entry: %q", line))
 		}
+		unjudged, observable := strings.CutPrefix(f[4], "untested: ")
+		if observable {
+			f[4] = ""
+		} else {
+			unjudged = ""
+		}
 		c.index[f[0]] = len(c.Entries)
 		c.Entries = append(c.Entries, reports.Requirement{
-			ID: f[0], Level: reports.Level(level), Impact: reports.Impact(impact), Binds: f[2], Summary: f[3], Unobservable: f[4],
+			ID: f[0], Level: reports.Level(level), Impact: reports.Impact(impact), Binds: f[2], Summary: f[3], Unobservable: f[4], Unjudged: unjudged,
 			Section: section, Verdict: reports.Untested,
 		})
 	}

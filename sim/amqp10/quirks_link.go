@@ -170,6 +170,8 @@ func transferDefects(q registry) {
 			return message
 		}
 	})
+	q.client.variant(Aborting, "aborts its second message of several frames", abortsSecond(false))
+	q.client.defect("aborts-with-more", "sets more in a transfer that aborts", "AMQP10-2.7.5-8", abortsSecond(true))
 	q.broker.defect("ends-at-a-section", "takes a frame that ends with a section for a message's last", "AMQP10-2.6.14-2", reads(func(t *wire.Transfer) {
 		if _, err := wire.DecodeMessage(t.Payload); err == nil {
 			t.More = false
@@ -203,6 +205,11 @@ func transferDefects(q registry) {
 func resumeDefects(q registry) {
 	q.broker.defect("lists-nothing", "resumes a link with an empty unsettled map", "AMQP10-2.6.3-3 AMQP10-2.7.5-14", writes(func(a *wire.Attach) { a.Unsettled = a.Unsettled[:0] }))
 	q.broker.defect("reads-no-map", "takes the partner's unsettled map for empty", "AMQP10-2.6.13-3 AMQP10-3.4.6-4 AMQP10-3.4.6-3 AMQP10-2.7.3-5", reads(func(a *wire.Attach) { a.Unsettled = a.Unsettled[:0] }))
+	q.broker.defect("lists-accepted", "lists every delivery that it has sent as accepted", "AMQP10-3.4.6-6", writes(func(a *wire.Attach) {
+		for i := range a.Unsettled {
+			a.Unsettled[i].State = &wire.Accepted{}
+		}
+	}))
 	q.broker.defect("no-resume-flag", "resumes without the resume flag", "AMQP10-2.7.5-15 AMQP10-2.6.13-6", writes(func(t *wire.Transfer) { t.Resume = false }))
 	q.broker.defect("flags-resends", "sets the resume flag on every message after a resuming attach", "AMQP10-3.4.6-1", tapped(func(t *tap) {
 		var resumed bool
@@ -237,4 +244,25 @@ func resumeDefects(q registry) {
 			t.DeliveryTag = []byte("other")
 		}
 	}))
+}
+
+// Aborting is the variant of the client that aborts a delivery.
+const Aborting = "aborts-a-delivery"
+
+// abortsSecond is a quirk that aborts the second message of several frames, in the place of its last frame.
+func abortsSecond(more bool) func(*parts) {
+	return tapped(func(t *tap) {
+		var begun bool
+		var completed int
+		onSend(t, always(func(f *wire.Transfer) {
+			last := begun && !f.More
+			begun = f.More
+			if last {
+				completed++
+			}
+			if last && completed == 2 {
+				f.Aborted, f.More, f.Payload = true, more, nil
+			}
+		}))
+	})
 }

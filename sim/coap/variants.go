@@ -108,7 +108,7 @@ func variants(of sides) {
 		x.Acknowledge()
 		next(x)
 	}))
-	of.server.variant("con-for-non", "answers a Non-confirmable request with a Confirmable response", out(when(isResponse, func(_ *wire, m *coap.Message) {
+	of.server.defect("con-for-non", "answers a Non-confirmable request with a Confirmable response", "RFC7252-5.2.3-1", out(when(isResponse, func(_ *wire, m *coap.Message) {
 		if m.Type == coap.NON && !m.Options.Has(coap.Observe) {
 			m.Type = coap.CON
 		}

@@ -117,6 +117,10 @@ func (w *watch) qualifies(as lwm2m.Attributes, now lwm2m.Records) bool {
 	if slices.Equal(w.seen, now) {
 		return false
 	}
+	if edge, set := as[lwm2m.Edge]; set {
+		v, _ := now.Get(w.at)
+		return v == lwm2m.Bool(edge == 1)
+	}
 	number := func(rs lwm2m.Records) float64 {
 		v, _ := rs.Get(w.at)
 		f, _ := v.Number()

@@ -177,6 +177,8 @@ func (c *client) write(q *call) coap.Code {
 			return coap.NotFound
 		case !def.Is(lwm2m.Writable):
 			return coap.MethodNotAllowed
+		case r.Value.Type == lwm2m.Objlnk && c.version >= lwm2m.V12 && !c.store.resolves(r.Value):
+			return coap.BadRequest
 		case r.Value.Type == lwm2m.None, r.Path == c.server.Child(lwm2m.Lifetime) && (r.Value.Int <= 0 || r.Value.Int >= 1<<32),
 			r.Path == c.server.Child(lwm2m.Binding) && r.Value.Text != "U" && r.Value.Text != "UQ":
 			return coap.BadRequest

@@ -142,6 +142,14 @@ func bootstrapDefects(quirks *sim.Quirks[client]) {
 	defect("bootstrap-deletes-all", "spares nothing in a Bootstrap-Delete", "LWM2M10-5.2.7.5-2 LWM2M10-5.2.7.5-3", inBootstrap(func(c *client) {
 		c.intercept(is(lwm2m.Delete), func(q *call, _ handler) coap.Message { c.store.remove(q.Path); return status(coap.Deleted) })
 	}))
+	defect("bootstrap-adds-defaults", "gives a new account a Default Minimum Period", "LWM2M10-5.2.7.4-4", func(c *client) {
+		c.intercept(finish, func(q *call, next handler) coap.Message {
+			for _, server := range c.store.instances(lwm2m.ServerObject) {
+				c.store.put(server.Child(lwm2m.DefaultPMin), lwm2m.Int(0))
+			}
+			return next(q)
+		})
+	})
 	defect("refuses-finish", "refuses a sound configuration", "LWM2M10-8.2.3-1", shrugs(finish, coap.NotAcceptable))
 	defect("idles-after-bootstrap", "does not register once it is bootstrapped", "LWM2M10-5.3.1-1", shrugs(finish, coap.Changed))
 	defect("no-bootstrap-read", "lets no Bootstrap-Server read", "LWM2M12-6.1.7.4-1", inBootstrap(shrugs(is(lwm2m.Read), coap.MethodNotAllowed)))

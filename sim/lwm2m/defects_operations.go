@@ -126,6 +126,12 @@ func managementDefects(quirks *sim.Quirks[client]) {
 	})
 	defect("update-refuses-unknown", "refuses a Partial Update with a Resource that it does not know", "LWM2M12-6.3.3-1", refusesUnknown(lwm2m.PartialUpdate))
 	defect("takes-any-value", "confirms a Write of a value of the wrong type", "LWM2M10-8.5-16 LWM2M12-6.3.3-3", replies(is(lwm2m.Write), recode(coap.BadRequest, coap.Changed)))
+	defect("takes-any-link", "confirms a Write of a link to nothing", "LWM2M12-6.3.3-2", shrugs(func(q *call) bool {
+		return q.Op == lwm2m.Write && q.Path == lwm2m.At(lwm2m.ServerObject, 0, apnLink)
+	}, coap.Changed))
+	defect("no-etch", "has neither format of SenML-ETCH", "LWM2M12-7.5.6-3", func(c *client) {
+		c.speaks = func(t lwm2m.MediaType) bool { return t != lwm2m.EtchJSON && t != lwm2m.EtchCBOR && c.hasFormat(t) }
+	})
 	defect("short-tlv-only", "reads only the shortest form of a TLV", "LWM2M10-6.4.3-4", shrugs(func(q *call) bool {
 		rs, _ := model.Decode(lwm2m.TLV, q.Path, q.m.Payload)
 		shortest, _ := lwm2m.Encode(lwm2m.TLV, q.Path, rs)

@@ -154,12 +154,15 @@ func serverDefects(quirks *sim.Quirks[server]) {
 	defect("trusts-endpoint-name", "does not hold the endpoint name to the DTLS identity", "LWM2M10-7.1.5-1", func(s *server) {
 		s.around(register, query("ep", "ep="+s.env.Settings[EndpointKey]), nil)
 	})
-	defect("lacks-ccm8", "has no TLS_PSK_WITH_AES_128_CCM_8", "LWM2M10-7.1.7-1", func(s *server) {
+	defect("lacks-ccm8", "has no TLS_PSK_WITH_AES_128_CCM_8, nor any other suite with CCM", "LWM2M10-7.1.7-1 LWM2M10-7.1.9-1", func(s *server) {
 		s.listening = func(e *netem.Endpoint) { e.CipherSuite = PSKWithAES128CBCSHA256 }
 	})
 	defect("lacks-cbc", "has no TLS_PSK_WITH_AES_128_CBC_SHA256", "LWM2M10-7.1.7-2", func(s *server) {
 		s.listening = func(e *netem.Endpoint) { e.CipherSuite = carrier.PSKWithAES128CCM8 }
 	})
+	defect("crossed-thresholds", "sets lt above gt", "LWM2M10-5.1.2-8", manages("gt=10&lt=50", "0"))
+	defect("writes-dim", "tries to set the attribute dim", "LWM2M10-5.4.4-3", manages("dim=2", "0"))
+	defect("free-arguments", "gives an Execute plain words as arguments", "LWM2M10-5.4.5-3", manages("pmin=1", "right now"))
 	defect("no-blocks", "takes no body of more than one datagram", "LWM2M10-8.1-4", func(s *server) { s.config.MaxBody = 1024 })
 	defect("drops-malformed", "sends no Reset for a malformed message", "LWM2M10-8.1-5", func(s *server) { s.Wrap(dropsMalformed) })
 	defect("forgets-replies", "carries out a repeated request again", "LWM2M10-8.6.1-2", func(s *server) { s.Wrap(forgetsReplies) })

@@ -27,6 +27,7 @@ const (
 	maxRecords      = 4096 // what a server can make a client hold
 	defaultLifetime = 300
 	shortServerID   = 1
+	apnLink         = 10 // a Resource of the Server Object
 )
 
 // store is a client's objects. Its records are in order, and one without a value
@@ -71,6 +72,15 @@ func (s *store) has(p lwm2m.Path) bool {
 	}
 	i, _ := s.find(p)
 	return i < len(s.records) && p.Contains(s.records[i].Path)
+}
+
+// resolves reports whether a link is null, or leads to an Object or an Instance that is there.
+func (s *store) resolves(link lwm2m.Value) bool {
+	object, instance := uint16(link.Int>>16), uint16(link.Int)
+	if instance == lwm2m.MaxID {
+		return object == lwm2m.MaxID || s.has(lwm2m.At(object))
+	}
+	return s.has(lwm2m.At(object, instance))
 }
 
 func (s *store) instances(object uint16) []lwm2m.Path {
@@ -140,6 +150,7 @@ func fullStore() *store {
 	s, n, none := smallStore(), lwm2m.Int, lwm2m.Value{}
 	s.objects = []uint16{0, 1, 2, 3, 4, 5, 6, 7, scratchObject}
 	s.fill(lwm2m.At(lwm2m.ServerObject, 0), lwm2m.DefaultPMin, n(0), n(0), none, n(86400))
+	s.put(lwm2m.At(lwm2m.ServerObject, 0, apnLink), lwm2m.ObjectLink(lwm2m.MaxID, lwm2m.MaxID))
 	s.fill(lwm2m.At(lwm2m.AccessControlObject, 0), 0, n(lwm2m.DeviceObject), n(0))
 	s.fill(lwm2m.At(lwm2m.AccessControlObject, 0), 3, n(shortServerID))
 	s.fill(lwm2m.Device, 1, lwm2m.Str("reference"), lwm2m.Str("0001"), lwm2m.Str("1.0"), none, none)

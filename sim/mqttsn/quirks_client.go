@@ -38,6 +38,7 @@ func clientDefects(q *sim.Quirks[clientParts]) {
 	q.Defect("searches-steadily", "repeats SEARCHGW at a fixed interval", "MQTTSN-6.1-2", func(p cl) {
 		p.searches = sim.Every(searchDelay, sim.Endless)
 	})
+	q.Defect("pings-for-ever", "never gives a request up", "MQTTSN-6.14-17", func(p cl) { p.retries = sim.Endless })
 	q.Defect("skips-connect", "starts as if it were connected", "MQTTSN-6.2-1", func(p cl) {
 		p.onSend(func(c *device, _ sn.Message, _ pass) {
 			c.After(0, func() { p.receive(c, sn.Message{Type: sn.CONNACK}) })

@@ -20,6 +20,20 @@ func connectionDefects(q *sim.Quirks[gatewayParts]) {
 	q.Defect("no-offline-queue", "keeps no messages for a disconnected client", "MQTTSN-6-5", func(p gw) {
 		p.delivers(func(s *session, _ *sim.Message) bool { return s.state != disconnected })
 	})
+	q.Defect("rejects-in-silence", "sends no CONNACK or REGACK that rejects", "MQTTSN-6.2-5 MQTTSN-6.5-5", func(p gw) {
+		p.ignores(func(m sn.Message) bool { return m.Will }, sn.CONNECT)
+		p.withholds(func(m sn.Message) bool { return m.ReturnCode != sn.Accepted }, sn.REGACK)
+	})
+	q.Defect("rejects-with-disconnect", "sends DISCONNECT in place of a CONNACK or REGACK that rejects", "MQTTSN-6.2-5 MQTTSN-6.5-5", func(p gw) {
+		p.Wrap(func(s *sim.Shim) {
+			s.OnSend = func(datagram []byte) {
+				if m, _ := sn.Parse(datagram); m.ReturnCode != sn.Accepted && (m.Type == sn.CONNACK || m.Type == sn.REGACK) {
+					datagram = (&sn.Message{Type: sn.DISCONNECT}).Encode()
+				}
+				s.Port.Send(datagram)
+			}
+		})
+	})
 	q.Defect("ignores-searchgw", "does not answer SEARCHGW", "MQTTSN-6.1-1", func(p gw) { p.ignores(always, sn.SEARCHGW) })
 	q.Defect("ignores-will-flag", "does not prompt for a will", "MQTTSN-6.2-2", func(p gw) { p.reads(func(m *sn.Message) { m.Will = false }, sn.CONNECT) })
 	q.Defect("prompts-on-resume", "prompts for a will whenever a session is resumed", "MQTTSN-6.2-3", func(p gw) {

@@ -121,6 +121,23 @@ var _ = describe("2.6.13 Resuming deliveries", func() {
 		again.accept()
 	})
 
+	spec("resume/no-early-outcome", "lists no outcome for a delivery that it has yet to send again", cites("AMQP10-3.4.6-6"), func(s *session) {
+		l, d := s.receivedInDoubt(1)
+		l = l.resume(listing(d.Tag(), nil))
+		i := slices.IndexFunc(l.Remote().Unsettled, func(u wire.UnsettledDelivery) bool { return bytes.Equal(u.Tag, d.Tag()) })
+		if i < 0 {
+			s.NA("its unsettled map lacks the delivery")
+		}
+		terminal := wire.Terminal(l.Remote().Unsettled[i].State)
+		l.Grant(1)
+		again := l.tryMessage(s.Quiet())
+		// A sender that has reached an outcome alone may list it, and then aborts the delivery.
+		s.Require(!terminal || again == nil || !again.Resumed(), "no terminal outcome in its unsettled map", "one, and then the message sent again")
+		if again != nil {
+			again.accept()
+		}
+	})
+
 	spec("resume/outcome-known", "resumes a delivery that we had accepted, and does not offer its message again", cites("AMQP10-3.4.6-3 AMQP10-2.7.3-5"), func(s *session) {
 		l, d := s.receivedInDoubt(1)
 		l = l.resume(listing(d.Tag(), &wire.Accepted{}))

@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	reference "github.com/mqdrill/mqdrill/sim/amqp10"
 )
 
 func secondMode(a *wire.Attach) { a.RcvSettleMode = wire.Second }
@@ -55,6 +56,14 @@ var _ = describe("2.7.5 Transfer", func() {
 	clientSpec("client/settled/its-mode", "sends as the mode that it has chosen says", cites("AMQP10-2.7.5-11").Also("AMQP10-2.7.5-6 AMQP10-2.7.5-7"), func(s *session) {
 		s.receiver().take().accept()
 		s.witness("AMQP10-2.7.5-11")
+	})
+
+	clientSpec("client/transfer/abort", "does not set more in a transfer that aborts", cites("AMQP10-2.7.5-8").Against(reference.Aborting), func(s *session) {
+		l := s.receiver(maxFrameSize(wire.MinMaxFrameSize))
+		l.take().accept()
+		l.Grant(1)
+		l.tryMessage(s.Quiet())
+		s.witness("AMQP10-2.7.5-8")
 	})
 
 	both("settled/first", "settles a delivery by itself in mode first", cites("AMQP10-2.7.5-9").Does(subscribe), func(s *session) {

@@ -59,6 +59,7 @@ func (f *flow) onTransfer(s *watchedSession, l *watchedLink, t *wire.Transfer) {
 	l.current = nil
 	f.buffered -= len(d.payload)
 	if t.Aborted {
+		f.holds(abortsAlone, !t.More)
 		l.doubt++
 	} else {
 		f.lastTransfer(d, t)

@@ -124,6 +124,7 @@ var (
 	settlesSecond = mild("AMQP10-2.7.5-10", "no settlement before the sender's, in mode second")
 	staysFirst    = mild("AMQP10-2.7.5-11", "no transfer in mode second on a link in mode first")
 	keepsOutcome  = mild("AMQP10-2.7.5-12", "the terminal state that the sender had announced")
+	abortsAlone   = mild("AMQP10-2.7.5-8", "no more flag in a transfer that aborts")
 	resumesOwn    = grave("AMQP10-2.7.5-14", "the resume flag only for a tag in the sender's unsettled map")
 	flagsResumed  = grave("AMQP10-2.7.5-15 AMQP10-2.6.13-6", "the resume flag on the first transfer of a delivery that both ends listed")
 	onlyResumes   = grave("AMQP10-2.7.3-8", "no new delivery after an incomplete unsettled map")

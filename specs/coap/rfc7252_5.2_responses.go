@@ -32,6 +32,11 @@ var _ = describe("RFC 7252, 5.2 Responses", func() {
 			p.expectAcknowledgement(p.stamp(plausible(request)))
 		})
 
+	spec("response/non-for-non", "answers a Non-confirmable request with a Non-confirmable response", cites("RFC7252-5.2.3-1").Over(datagrams...), func(s *session) {
+		path, _ := s.readable()
+		s.Expect(s.login("client").prepare(as(coap.NON, get(path)))).To(s.haveType(coap.NON))
+	})
+
 	clientSpec("client/response/non-for-con", "takes a Non-confirmable response to a Confirmable request", cites("RFC7252-5.2.3-2").Over(datagrams...), func(s *session) {
 		p, request := s.downloadingConfirmably()
 		p.acknowledge(request)

@@ -110,4 +110,24 @@ var _ = describe("5.1 Attributes", func() {
 			r := s.assumeSuccess(d.observeTicking().next(s.Patience()), "get a second notification")
 			s.Expect(r.Type).To(Equal(coap.CON), "a Confirmable notification")
 		})
+
+	clientSpec("client/notify/edge", "notifies only the change of a Boolean that edge names", cites("LWM2M12-7.3.2-3").Takes(3*time.Second), func(s *session) {
+		d := s.deviceSince(lwm2m.V12)
+		control, flag := d.stimulus(), d.setting(lwm2m.Storing)
+		write := func(value bool) { s.assumeSuccess(flag.tryWrite(lwm2m.Bool(value)), "write "+flag.String()) }
+		write(true)
+		d.writeAttributes(flag.Path, onChange+"&edge=1")
+		o := d.observe(flag.Path)
+		write(false)
+		r := o.next(tick + s.Quiet())
+		if r.err != nil {
+			s.Step("the rising edge")
+			write(true)
+			r = o.next(s.Patience())
+		}
+		if r.err != nil {
+			control.skipUnlessNotified(o)
+		}
+		s.Expect(s.expectValues(r, flag.Path)).To(haveValue(flag.Path, lwm2m.Bool(true)), "a notification of the rising edge alone, with edge=1")
+	})
 })

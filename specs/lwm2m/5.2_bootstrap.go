@@ -84,6 +84,19 @@ var _ = describe("5.2 Bootstrap Interface", func() {
 		})
 	}
 
+	clientSpec("client/bootstrap/no-optional", "creates no optional Resource that a Bootstrap-Write leaves out",
+		cites("LWM2M10-5.2.7.4-4").Does(peers.Bootstrap), func(s *session) {
+			d := s.bootstrappingDevice()
+			d.provision()
+			s.Assume(d.nextRequest(s.restartTime(), lwm2m.Register) != nil, "a Register with the new account", "none came")
+			s.Sleep(s.Quiet() / 10) // a request that overtook our response would rightly be ignored
+			values, _ := d.read(ourAccount)
+			// Only these have values that a Bootstrap-Server could have written, in every version.
+			for _, id := range []uint16{lwm2m.DefaultPMin, lwm2m.DefaultPMax, lwm2m.DisableTimeout} {
+				s.Require(!values.Has(ourAccount.Child(id)), "only the Resources that were written", "%v too", ourAccount.Child(id))
+			}
+		})
+
 	clientSpec("client/bootstrap/delete-accounts", "deletes every account but the Bootstrap-Server's",
 		cites("LWM2M10-5.2.7.5-1").Also("LWM2M10-5.2.7.5-2").Does(peers.Bootstrap), func(s *session) {
 			d := s.bootstrappingDevice()

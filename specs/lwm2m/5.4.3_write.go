@@ -64,4 +64,11 @@ var _ = describe("5.4.3 Write", func() {
 		s.Expect(r).To(s.haveSuccess(coap.Changed))
 		d.expectInteger(p, 42)
 	})
+
+	clientSpec("client/write/link-to-nothing", "refuses a link to an Instance that it does not have", cites("LWM2M12-6.3.3-2"), func(s *session) {
+		const apnLink = 10
+		v := s.deviceSince(lwm2m.V12).setting(apnLink)
+		s.assumeSuccess(v.tryWrite(lwm2m.ObjectLink(lwm2m.MaxID, lwm2m.MaxID)), "write the null link")
+		s.Expect(v.tryWrite(lwm2m.ObjectLink(noObject, noInstance))).To(beRefusal())
+	})
 })

@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 )
 
@@ -44,5 +45,15 @@ var _ = describe("Core 6.3.8 Composite operations", func() {
 		r := d.doWith(lwm2m.WriteComposite, root, format, record(p, lwm2m.Int(42)), d.readOnlyRecord())
 		s.Expect(r).To(beRefusal())
 		d.expectInteger(p, 10)
+	})
+
+	clientSpec("client/composite/etch", "takes a Read-Composite in SenML-ETCH", cites("LWM2M12-7.5.6-3"), func(s *session) {
+		d := s.deviceSince(lwm2m.V12)
+		s.usesOperation(lwm2m.ReadComposite, d.request(d.composite(lwm2m.ReadComposite, lwm2m.Bindings)))
+		r := d.doWith(lwm2m.ReadComposite, root, lwm2m.EtchCBOR, lwm2m.Record{Path: lwm2m.Bindings})
+		if !r.succeeded() {
+			r = d.doWith(lwm2m.ReadComposite, root, lwm2m.EtchJSON, lwm2m.Record{Path: lwm2m.Bindings})
+		}
+		s.Expect(r).To(haveCode(coap.Content), "the value, for a request in SenML-ETCH CBOR or JSON")
 	})
 })

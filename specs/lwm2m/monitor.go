@@ -29,6 +29,7 @@ var watched = []string{
 	lwm2m.RulePreferred, lwm2m.RuleSendFormat, lwm2m.RuleSingular, lwm2m.RuleTLV, lwm2m.RuleMultipleTLV, lwm2m.RuleJSON, lwm2m.RuleCBOR,
 	lwm2m.RuleLwM2MCBOR, lwm2m.RuleSenMLJSON, lwm2m.RuleSenMLCBOR, lwm2m.RuleString, lwm2m.RuleInteger, lwm2m.RuleFloat,
 	lwm2m.RuleBoolean, lwm2m.RuleOpaque, lwm2m.RuleObjlnk,
+	lwm2m.RuleAttribute, lwm2m.RuleThresholds, lwm2m.RuleArguments,
 	ruleNamed, ruleInstanceTLV, ruleTimes, ruleOldJSON, ruleReadable, ruleLocation, ruleCodes, ruleDraftCodes, ruleDraftMapping,
 }
 
@@ -149,6 +150,10 @@ func (f *flow) request() {
 		f.registration(q.Op, err == nil)
 	case q.Op == lwm2m.Send && rs != nil && err == nil:
 		f.pass(lwm2m.RuleSendFormat)
+	case q.Op == lwm2m.WriteAttributes && err == nil:
+		f.attributes()
+	case q.Op == lwm2m.Execute && len(m.Payload) > 0 && lwm2m.Legible(m) && err == nil:
+		f.pass(lwm2m.RuleArguments)
 	}
 	if e, ok := errors.AsType[*codec.Error](err); ok && draftOf(e.Rule) != "" {
 		f.fail(f.mapping(e.Rule), "a well-formed packet", "%s: %s", e.Field, e.Reason)
@@ -157,6 +162,18 @@ func (f *flow) request() {
 	} else if q.Op != lwm2m.Unknown {
 		f.pass(f.mapping(lwm2m.RuleConfirmable))
 		f.values(rs)
+	}
+}
+
+// attributes passes the rules that a Write-Attributes has met by being read.
+func (f *flow) attributes() {
+	f.pass(lwm2m.RuleAttribute)
+	written, _ := lwm2m.ParseAttributes(f.m.Options.Strings(coap.URIQuery))
+	set := lwm2m.Attributes{}.With(written)
+	_, upper := set[lwm2m.GreaterThan]
+	_, lower := set[lwm2m.LessThan]
+	if upper && lower {
+		f.pass(lwm2m.RuleThresholds)
 	}
 }
 

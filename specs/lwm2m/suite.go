@@ -30,6 +30,7 @@ var catalogue string
 
 var (
 	hasSend      = specs.Feature("lwm2m_has_send", "uses or accepts LwM2M's Send operation")
+	manages      = specs.Feature("lwm2m_manages", "is an LwM2M server that sends each client a Write-Attributes and an Execute when it registers")
 	hasBootstrap = specs.Feature("lwm2m_has_bootstrap", "is an LwM2M client that can be bootstrapped")
 
 	endpoint  = specs.Fixture(peers.EndpointKey, "", "the endpoint name that the LwM2M server knows us by, if it takes no other")
@@ -77,6 +78,7 @@ func isInteger(text string) error {
 
 const referenceProfile = `
 tls: {psk_identity: password, psk: sesame}
+features: {lwm2m_manages: true}
 fixtures:
   lwm2m_endpoint: mqdrill-device
   lwm2m_version: "1.2"
@@ -103,7 +105,7 @@ var Suite = specs.Register(&specs.Suite{
 	Format:   lwm2m.UDP, Vectors: vectors.Built(material.Golden), Generator: material.Generator{},
 	Reference: peers.Reference, ReferenceProfile: referenceProfile, Replay: replays.Protocol(newReplayer),
 	Settings: append([]*specs.Setting{
-		hasSend, hasBootstrap, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
+		hasSend, hasBootstrap, manages, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
 		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
 	}, coapsuite.TransmissionSettings...),
 	Actions: []specs.Action{

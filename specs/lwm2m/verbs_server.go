@@ -198,6 +198,16 @@ func (c *client) awaitRequest(op lwm2m.Operation) *request {
 	return c.asked[slices.IndexFunc(c.asked, wanted)]
 }
 
+// getOwnRequest registers, and returns a request that the profile says the server makes by itself. The monitor judges it.
+func (s *session) getOwnRequest(op lwm2m.Operation) *request {
+	if !s.Values.On(manages) {
+		s.NA("the profile does not claim %s", manages.Key)
+	}
+	q := s.login("client").awaitRequest(op)
+	s.Assume(q != nil, "the "+op.String()+" that features."+manages.Key+" promises", "none")
+	return q
+}
+
 // getObserve waits for the Observe that the profile promises.
 func (c *client) getObserve() *request {
 	q := c.awaitRequest(lwm2m.Observe)

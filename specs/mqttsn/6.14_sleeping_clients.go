@@ -1,6 +1,7 @@
 package mqttsn
 
 import (
+	"slices"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -163,6 +164,26 @@ var _ = describe("6.14 Supervision and sleeping clients", func() {
 		p, waking := s.wakingOrSkip()
 		p.expectResend(waking)
 	})
+
+	clientSpec("client/sleep/gives-up", "goes back to sleep when its waking stays unanswered",
+		cites("MQTTSN-6.14-17").Does(sleeps).Takes(2*time.Minute).CleanLink(), func(s *session) {
+			if s.Target.Profile.Timing[retryCount.Key].Line == 0 {
+				s.Skip("set timing.%s in a profile: %s", retryCount.Key, retryCount.Help)
+			}
+			p, _ := s.wakingOrSkip()
+			// The next waking looks like one more try, but comes later by the length of a sleep.
+			var gaps []time.Duration
+			for len(gaps) <= int(s.Values.Number(retryCount)) {
+				previous := p.TakenAt
+				next, came := p.Within(s.resendTime(), is(sn.PINGREQ, sn.CONNECT, sn.DISCONNECT))
+				if !came || next.Type != sn.PINGREQ {
+					s.Assume(len(gaps) > 0, "a client that asks again", "it asked once")
+					return
+				}
+				gaps = append(gaps, (p.TakenAt - previous).Round(time.Millisecond))
+			}
+			s.Require(slices.Max(gaps) > slices.Min(gaps)+s.Slack(), "a pause, or no more PINGREQs than timing."+retryCount.Key+" allows", "PINGREQs at intervals of %v", gaps)
+		})
 
 	clientSpec("client/sleep/only-listens", "starts nothing of its own while it is awake", cites("MQTTSN-6.14-16").Does(sleeps).CleanLink(), func(s *session) {
 		p, waking := s.wakingOrSkip()

@@ -2,6 +2,7 @@ package mqttsn
 
 import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 )
 
 var _ = describe("6.2 Connection set-up", func() {
@@ -19,6 +20,17 @@ var _ = describe("6.2 Connection set-up", func() {
 		p.expectAnswer(connect)
 		p.expectAnswer(topic)
 		p.expectAnswer(message)
+	})
+
+	spec("connect/rejected", "gives its reason when it does not take a CONNECT with a will", cites("MQTTSN-6.2-5").Against(reference.NoWills), func(s *session) {
+		p := s.login("client") // so that silence is not about its client id
+		p.disconnect()
+		connect, _, _ := p.willDialogue()
+		answer := p.expectReaction(connect)
+		if answer.ReturnCode == sn.Accepted {
+			s.NA("it takes a will, and we know of no other legal CONNECT that it would turn down")
+		}
+		s.Note("%s", answer)
 	})
 
 	clientSpec("client/connect/first", "connects before anything else", cites("MQTTSN-6.2-1").Does(publishesQoS1).CleanLink(), func(s *session) {

@@ -1,15 +1,33 @@
 package mqttsn
 
 import (
+	"strconv"
+
 	. "github.com/onsi/gomega"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 )
 
 var _ = describe("6.5 Registration", func() {
 	spec("register/reserved-ids", "assigns neither 0x0000 nor 0xFFFF", cites("MQTTSN-5.3.11-1"), func(s *session) {
 		s.login("client").register(s.topic("t"))
 		s.assumeWatched("MQTTSN-5.3.11-1")
+	})
+
+	spec("register/rejected", "gives its reason when it has no room for another topic name", cites("MQTTSN-6.5-5").Against(reference.FewTopics).CleanLink(), func(s *session) {
+		const most = 128
+		p := s.login("client")
+		p.register(s.topic("0"))
+		for n := 1; n < most; n++ {
+			answer := p.expectReaction(p.registering(s.topic(strconv.Itoa(n))))
+			s.Expect(answer).To(beA(sn.REGACK), "REGACK, with an id or the reason")
+			if answer.ReturnCode != sn.Accepted {
+				s.Note("it has room for %d names", n)
+				return
+			}
+		}
+		s.NA("it took %d names", most)
 	})
 
 	spec("register/names", "gives each name an id that stands for it", cites("MQTTSN-6.5-1"), func(s *session) {

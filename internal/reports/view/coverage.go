@@ -150,6 +150,8 @@ func (r *Report) remark(q Requirement) string {
 		return ""
 	case q.Unobservable != "":
 		return "The wire cannot show it: " + q.Unobservable
+	case q.Unjudged != "":
+		return "No spec judges it: " + q.Unjudged
 	case i >= 0 && len(q.Entries[i].Untried) > 0:
 		return "Not tried: it needs a run over " + strings.Join(q.Entries[i].Untried, " or ") + "."
 	case i >= 0:

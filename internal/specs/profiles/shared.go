@@ -11,7 +11,7 @@ var (
 	DeviceWait = interval("device_wait", 2*time.Minute, "how long a device may take to act by itself; 10s by default for a command")
 	// DeviceStart is for estimates alone.
 	DeviceStart = interval("device_start", 5*time.Second, "how long a device takes from the start of its reset until it connects, for --plan")
-	HeavyLoad  = &Setting{Section: Fixtures, Key: "heavy_load", Default: "false", Parse: ParseBool,
+	HeavyLoad   = &Setting{Section: Fixtures, Key: "heavy_load", Default: "false", Parse: ParseBool,
 		Help: "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do"}
 
 	General = []*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, HeavyLoad}

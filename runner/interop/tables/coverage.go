@@ -21,9 +21,9 @@ type (
 	suite       struct{ Suite string }
 	spec        struct{ ID, Suite, Side string }
 	requirement struct {
-		Suite, ID, Unobservable string
-		Specs                   []string
-		Monitor                 bool
+		Suite, ID, Unobservable, Unjudged string
+		Specs                             []string
+		Monitor                           bool
 	}
 )
 
@@ -110,5 +110,28 @@ func coverage(mqdrill string) ([]byte, error) {
 	b.WriteString(`
 The total counts a requirement that the STOMP versions share once, and a spec once for each suite that runs it. It leaves out the gateway, whose claims are no standard's.
 `)
+	b.WriteString(untested(requirements))
 	return b.Bytes(), nil
+}
+
+// untested lists the requirements that the wire could show and nothing judges, with a row for each reason of a suite.
+func untested(requirements []requirement) string {
+	type cause struct{ suite, why string }
+	var causes []cause
+	ids, listed := map[cause][]string{}, map[string]bool{}
+	for _, r := range requirements {
+		if r.judged() || r.Unobservable != "" || listed[r.statement()] {
+			continue
+		}
+		c := cause{r.Suite, r.Unjudged}
+		if ids[c] == nil {
+			causes = append(causes, c)
+		}
+		ids[c], listed[r.statement()] = append(ids[c], r.ID), true
+	}
+	text := "\n## Untested\n\n| Suite | Requirements | Why |\n|---|---|---|\n"
+	for _, c := range causes {
+		text += fmt.Sprintf("| `%s` | %s | %s |\n", c.suite, strings.Join(ids[c], ", "), c.why)
+	}
+	return text
 }

@@ -28,7 +28,7 @@ func describeCertificates(dsl *specs.DSL[*session]) {
 	cites := func(ids ...string) specs.Traits { return specs.Cites(ids...).OverSecure(schemes...).CleanLink() }
 
 	clientSpec("client/certificate/unknown", "refuses a server whose certificate no authority of its own has issued",
-		cites("RFC7925-4.4-1", "coap:RFC7252-9.1.3.3-5"), func(s *session) {
+		cites("RFC7925-4.4-1", "coap:RFC7252-9.1.3.3-5", "amqp10:AMQP10-5.2-2"), func(s *session) {
 			s.expectRefusal(selfSigned(s.certificate().Leaf), "that we signed ourselves")
 		})
 
