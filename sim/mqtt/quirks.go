@@ -18,7 +18,7 @@ var (
 		leniencyDefects, streamDefects, connectDefects, requestDefects, receiverDefects, senderDefects,
 		routingDefects, matchingDefects, sessionDefects, willDefects, retainDefects, subscriptionDefects,
 		propertyDefects, optionDefects, sharingDefects, formDefects, refusalDefects, authenticationDefects, expiryDefects, limitDefects,
-		combinationDefects,
+		combinationDefects, breadthDefects,
 	)
 	clientQuirks = sim.NewQuirks(clientVariants, clientConnectionDefects, clientHandshakeDefects, clientDefects5, applicationVariants, applicationDefects)
 )

@@ -19,6 +19,22 @@ var _ = describe("1.5.4 UTF-8 Encoded String", func() {
 	closesOn("strings/surrogate", "a topic with the code point U+D800", cites(closesOnBadString).Enforces("mqtt5:MQTT-1.5.4-1"),
 		func(s *Session) mqtt.Packet { return publishTo(s.Topic(surrogate)) })
 
+	closesOnEach("strings/ill-formed", "a topic with any other sequence that is not UTF-8", cites(closesOnBadString).Enforces("mqtt5:MQTT-1.5.4-1"),
+		func(s *Session) (all []flawed) {
+			for _, c := range []struct{ what, sequence string }{
+				{"a character that is cut short", "\xe2\x82"},
+				{"a character that another interrupts", "\xe2a\xac"},
+				{"a continuation byte alone", "\x80"},
+				{"an overlong sequence of three bytes", "\xe0\x82\xa9"},
+				{"an overlong sequence of four bytes", "\xf0\x82\x82\xac"},
+				{"a code point past U+10FFFF", "\xf4\x90\x80\x80"},
+				{"the byte 0xF5", "\xf5\x80\x80\x80"},
+			} {
+				all = append(all, flawed{"a topic with " + c.what, publishTo(s.Topic(c.sequence))})
+			}
+			return all
+		})
+
 	closesOn("strings/null", "a topic with U+0000", cites("mqtt311:MQTT-1.5.3-2 mqtt5:MQTT-4.13.1-1").Enforces("MQTT-4.7.3-2 mqtt5:MQTT-1.5.4-2"),
 		func(s *Session) mqtt.Packet { return publishTo(s.Topic("a\x00b")) })
 

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -37,6 +39,18 @@ var _ = describe("2.1 Structure of an MQTT Control Packet", func() {
 		{"header/pingreq-with-body", "a PINGREQ with a body", closesOnViolation, mqtt.Raw{0xC0, 1, 0}},
 	} {
 		closesOn(c.slug, c.what, cites(c.duty), func(*Session) mqtt.Packet { return c.packet })
+	}
+
+	for _, t := range []mqtt.Type{mqtt.PUBLISH, mqtt.PUBACK, mqtt.PUBREC, mqtt.PUBREL, mqtt.PUBCOMP, mqtt.SUBSCRIBE, mqtt.UNSUBSCRIBE} {
+		closesOnEach("header/cut-short/"+strings.ToLower(t.String()), "a "+t.String()+" that ends within its first or its last field", cites(closesOnViolation),
+			func(s *Session) (all []flawed) {
+				whole := s.smallest(t)
+				length := len(mqtt.Body(s.V.Encode(whole)))
+				for _, kept := range slices.Compact(slices.Sorted(slices.Values([]int{0, 1, length - 2, length - 1}))) {
+					all = append(all, flawed{fmt.Sprintf("a %v with %d of its %d bytes", t, kept, length), s.shortened(whole, length-kept)})
+				}
+				return all
+			})
 	}
 
 	spec("header/length-boundaries", "carries messages on each side of the steps in the size of Remaining Length", cites(routes), func(s *Session) {

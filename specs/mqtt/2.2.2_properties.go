@@ -1,10 +1,19 @@
 package mqtt
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
+
+// ofEachPlace holds one property for each set of packets that table 2-4 allows some property in.
+var ofEachPlace = mqtt.Properties{
+	mqtt.Num(mqtt.PayloadFormat, 0), subscriptionID(1), mqtt.Num(mqtt.SessionExpiry, 1), mqtt.Text(mqtt.AssignedClientID, "x"),
+	mqtt.Text(mqtt.AuthMethod, "x"), mqtt.Num(mqtt.RequestProblemInformation, 1), willDelay(1), mqtt.Text(mqtt.ServerReference, "x"),
+	mqtt.Text(mqtt.ReasonString, "x"), mqtt.Num(mqtt.ReceiveMaximum, 1), alias(1),
+}
 
 var _ = describe("2.2.2 Properties", func() {
 	twice := func(p mqtt.Property) mqtt.Properties { return mqtt.Properties{p, p} }
@@ -47,6 +56,55 @@ var _ = describe("2.2.2 Properties", func() {
 			pub.expectRefusalFor(c.code, c.what)
 		})
 	}
+
+	for _, c := range []struct {
+		t       mqtt.Type
+		allowed []mqtt.PropertyID
+	}{
+		{mqtt.PUBLISH, []mqtt.PropertyID{mqtt.PayloadFormat, mqtt.SubscriptionID, mqtt.TopicAlias}},
+		{mqtt.SUBSCRIBE, []mqtt.PropertyID{mqtt.SubscriptionID}},
+		{mqtt.UNSUBSCRIBE, nil},
+	} {
+		t := c.t
+		closesOnEach("properties/misplaced-in-"+strings.ToLower(t.String()), "a "+t.String()+" with a property of any other packet", cites(closesOnViolation).In("5"),
+			func(s *Session) (all []flawed) {
+				for _, p := range ofEachPlace.Without(c.allowed...) {
+					all = append(all, flawed{fmt.Sprintf("a %v with %v", t, p.ID), s.smallest(t, p)})
+				}
+				return all
+			})
+	}
+
+	spec("properties/misplaced-in-puback", "closes on a PUBACK with a property of any other packet", cites(closesOnViolation).In("5"), func(s *Session) {
+		pub := s.Client("pub")
+		for _, p := range ofEachPlace.Without(mqtt.ReasonString) {
+			sub := s.Subscriber("sub", s.Topic(), mqtt.QoS1, withholding)
+			pub.Publish(s.Topic(), mqtt.QoS1, p.ID.String())
+			m := sub.getMessageAt(mqtt.QoS1, p.ID.String())
+			sub.send(&mqtt.Ack{Kind: mqtt.PUBACK, ID: m.ID, Props: mqtt.Properties{p}})
+			sub.expectRefusal("a close after a PUBACK with " + p.ID.String())
+		}
+	})
+
+	spec("properties/length-boundaries", "carries messages on each side of the steps in the size of Property Length", cites(routes, "MQTT-3.3.2-17").In("5"), func(s *Session) {
+		sub := s.Subscriber("sub", s.Topic(), mqtt.QoS1)
+		pub := s.servedClient("pub")
+		lengths := []int{127, 128}
+		if pub.takesPacketsOf(len(s.Topic()) + 16384 + 32) {
+			lengths = append(lengths, 16383, 16384)
+		}
+		for _, length := range lengths {
+			const overhead = 6 // the identifier, two lengths and the name
+			s.Step("a PUBLISH with the Property Length %d", length)
+			sent := mqtt.User("k", strings.Repeat("x", length-overhead))
+			s.Judging(routes)
+			pub.ExpectPublish(s.Topic(), mqtt.QoS1, itoa(length), sent)
+			m := sub.Expect("the message", is(mqtt.PUBLISH)).(*mqtt.Publish)
+			s.Expect(m).To(havePayload(itoa(length)), "the payload unchanged")
+			s.Judging("MQTT-3.3.2-17")
+			s.Require(slices.Contains(m.Props, sent), "the User Property unchanged", "it is missing or differs")
+		}
+	})
 
 	for _, c := range []struct {
 		slug, what  string

@@ -28,6 +28,19 @@ var _ = describe("3.1.2.5 Will Flag", func() {
 		})
 	}
 
+	for _, c := range []struct{ slug, what, payload string }{{"will/accepted", "a will", "will"}, {"will/empty", "a will that has no payload", ""}} {
+		spec(c.slug, "accepts and publishes "+c.what, cites("MQTT-3.1.3-1").Also(publishesWill), func(s *Session) {
+			sub := s.selfSubscriber(s.Topic())
+			sub.Publish(s.Topic(), mqtt.QoS0, "allowed")
+			sub.getMessage("allowed")
+			client := s.dial("client", WithWill(s.will(c.payload)))
+			client.expectWillAccepted()
+			client.Close()
+			s.Judging(publishesWill)
+			sub.ExpectMessage(c.payload)
+		})
+	}
+
 	spec("will/fields", "publishes a will's own bytes on its own topic", cites("MQTT-3.1.3-1"), func(s *Session) {
 		const binary = "\x00\x02\xff\xfe/#"
 		sub := s.willSubscriber()
@@ -113,4 +126,13 @@ func (s *Session) leaveWill(retain bool) {
 	s.Client("client", WithWill(will)).Close()
 	sub.ExpectMessage("will")
 	s.settle()
+}
+
+// expectWillAccepted logs in with a will on a topic that we may publish to. A broker may have rules against it, if its CONNACK says so.
+func (p *Peer) expectWillAccepted() {
+	ack := p.tryLogin()
+	if ack != nil && !p.accepted() && ack.Code != mqtt.MalformedPacket && ack.Code != mqtt.ProtocolError {
+		p.assumeAccepted(ack)
+	}
+	p.expectAccepted("a CONNACK that accepts a CONNECT with a will, like one without")
 }

@@ -50,6 +50,18 @@ var _ = describe("3.1.4 CONNECT Actions", func() {
 		owner.ExpectMessage("still here")
 	})
 
+	spec("connect/refused-clean-start", "lets no refused login discard a session that it keeps", cites("mqtt311:MQTT-3.1.2-4 mqtt5:MQTT-3.1.2-23"), func(s *Session) {
+		owner := s.absentSubscriber(mqtt.QoS1)
+		pub := s.Client("pub")
+		pub.Publish(s.Topic(), mqtt.QoS1, "before")
+		owner = owner.resume()
+		owner.getMessage("before")
+		owner.Disconnect()
+		owner.redial(s.unknownUser(), clean).getRefused()
+		pub.Publish(s.Topic(), mqtt.QoS1, "after")
+		owner.expectResume().ExpectMessage("after")
+	})
+
 	spec("connect/second-user", "delivers one user's message to another", cites(routes), func(s *Session) {
 		s.Uses(featureAccess)
 		other := s.dial("other", withUser(s.Need(profiles.SecondUsername), s.Values.Text(profiles.SecondPassword)))

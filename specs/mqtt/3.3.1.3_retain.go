@@ -14,7 +14,13 @@ const (
 
 var _ = describe("3.3.1.3 RETAIN", func() {
 	spec("retain/stored", "sends a retained message to a later subscriber", cites(sendsRetained), func(s *Session) {
-		s.selfSubscriber(s.Topic()).store(s.Topic(), mqtt.QoS1, "kept")
+		s.usesRetain()
+		pub := s.selfSubscriber(s.Topic())
+		pub.echo(s.Topic(), "plain")
+		pub.begin(&mqtt.Publish{Topic: s.Topic(), QoS: mqtt.QoS1, Payload: []byte("kept"), Retain: true})
+		pub.expectAcknowledged()
+		pub.ExpectMessage("kept")
+		s.settle()
 		late := s.Subscriber("late", s.Topic(), mqtt.QoS0)
 		late.ExpectMessage("kept")
 	})

@@ -23,8 +23,16 @@ var _ = describe("3.8 SUBSCRIBE", func() {
 		func(s *Session) mqtt.Packet { return subscribeTo(s.Topic(overlong)) })
 	closesOn("subscribe/filter-overruns", "a SUBSCRIBE whose filter runs past its end", cites(closesOnViolation).Enforces("MQTT-3.8.3-1"),
 		func(s *Session) mqtt.Packet { return s.shortened(subscribeTo(s.Topic("long")), 3) })
-	closesOn("subscribe/reserved-options", "a SUBSCRIBE with a reserved bit set after its filter", cites("mqtt311:MQTT-3.8.3-4 mqtt5:MQTT-3.8.3-5"), func(s *Session) mqtt.Packet {
-		return &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: s.Topic(), Reserved: 0x80}}}
+	closesOnEach("subscribe/reserved-options", "a SUBSCRIBE with a reserved bit set after its filter", cites("mqtt311:MQTT-3.8.3-4 mqtt5:MQTT-3.8.3-5"), func(s *Session) (all []flawed) {
+		lowest := 2
+		if s.V == mqtt.V5 {
+			lowest = 6
+		}
+		for bit := 7; bit >= lowest; bit-- {
+			request := &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: s.Topic(), Reserved: 1 << bit}}}
+			all = append(all, flawed{"a SUBSCRIBE with bit " + itoa(bit) + " set after its filter", request})
+		}
+		return all
 	})
 	closesOn("subscribe/qos3", "a SUBSCRIBE that asks for QoS 3", cites("mqtt311:MQTT-3.8.3-4 mqtt5:MQTT-4.13.1-1"), func(s *Session) mqtt.Packet {
 		return &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: s.Topic(), QoS: 3}}}

@@ -22,6 +22,24 @@ func closesOn(slug, what string, traits specs.Traits, illegal func(*Session) mqt
 	})
 }
 
+// flawed is an illegal packet, and what describes it.
+type flawed struct {
+	what   string
+	packet mqtt.Packet
+}
+
+// closesOnEach is [closesOn] for several packets with one kind of fault, each on a connection of its own.
+func closesOnEach(slug, what string, traits specs.Traits, illegal func(*Session) []flawed) {
+	spec(slug, "closes on "+what, traits, func(s *Session) {
+		for _, f := range illegal(s) {
+			s.Step("%s", f.what)
+			c := s.servedClient("client")
+			c.sendIllegal(f.packet)
+			c.expectRefusal("a close after " + f.what)
+		}
+	})
+}
+
 // refusesTopic is [closesOn] for a fault in a topic or filter, for which a failure code also counts as a refusal.
 func refusesTopic(slug, what, broken string, illegal func(*Session) mqtt.Packet) {
 	spec(slug, "refuses "+what, cites(closesOnViolation).Enforces(broken), func(s *Session) {
@@ -166,4 +184,17 @@ func publishTo(topic string) *mqtt.Publish {
 
 func subscribeTo(filter string) *mqtt.Subscribe {
 	return &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: filter}}}
+}
+
+// smallest returns a PUBLISH at QoS 1, a request or an acknowledgement that has nothing to spare but these properties.
+func (s *Session) smallest(t mqtt.Type, props ...mqtt.Property) mqtt.Packet {
+	switch t {
+	case mqtt.PUBLISH:
+		return &mqtt.Publish{QoS: mqtt.QoS1, ID: 1, Topic: s.Topic(), Props: props}
+	case mqtt.SUBSCRIBE:
+		return &mqtt.Subscribe{ID: 1, Filters: []mqtt.Subscription{{Filter: s.Topic()}}, Props: props}
+	case mqtt.UNSUBSCRIBE:
+		return &mqtt.Unsubscribe{ID: 1, Filters: []string{s.Topic()}, Props: props}
+	}
+	return &mqtt.Ack{Kind: t, ID: 1, Props: props}
 }

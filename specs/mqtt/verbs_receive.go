@@ -25,20 +25,39 @@ func (p *Peer) getMessageAt(qos mqtt.QoS, payload string) *mqtt.Publish {
 
 // ExpectMessage waits for a message that the broker owes under the requirements being judged.
 func (p *Peer) ExpectMessage(payload string) *mqtt.Publish {
-	m, came := p.Await(carries(payload))
+	needed := "the message " + codec.Brief(payload) + " to reach the " + p.label
+	if garbled := p.awaitMessage(payload); garbled != nil {
+		p.s.FailAs(reports.Corruption, needed, "a PUBLISH that cannot be read: %v", garbled)
+	}
+	m, came := p.Within(0, carries(payload))
 	if !came {
-		p.s.FailAs(reports.Loss, "the message "+codec.Brief(payload)+" to reach the "+p.label, "%s", p.Silence())
+		p.s.FailAs(reports.Loss, needed, "%s", p.Silence())
 	}
 	return m.(*mqtt.Publish)
 }
 
 // expectRouted waits for a message in a spec that is about something else, such as its flags. Losing it breaks the rule of routing, which the spec names with Also.
 func (p *Peer) expectRouted(payload string) *mqtt.Publish {
-	m, came := p.Await(carries(payload))
 	needed := "the message " + codec.Brief(payload) + " to reach the " + p.label
+	garbled := p.awaitMessage(payload)
+	p.s.Check(routes, garbled == nil, needed, "a PUBLISH that cannot be read: %v", garbled)
+	m, came := p.Within(0, carries(payload))
 	p.s.Check(routes, came, needed, "%s", p.Silence())
 	p.s.Assume(came, needed, "%s", p.Silence())
 	return m.(*mqtt.Publish)
+}
+
+// awaitMessage waits for a message and leaves it in the mailbox. If a malformed PUBLISH comes in its place, it returns the fault.
+// One that breaks a rule of its own, such as that of DUP, is the monitor's to charge.
+func (p *Peer) awaitMessage(payload string) (garbled error) {
+	p.s.Await(func() bool { return p.Has(carries(payload)) || p.Ended() || p.unreadable != nil })
+	if p.Has(carries(payload)) || mqtt.TypeOf(p.unreadable) != mqtt.PUBLISH {
+		return nil
+	}
+	if _, err := p.v.Decode(p.s.Target.Side, p.unreadable); codec.RuleOf(err) == p.v.GeneralRule() {
+		return err
+	}
+	return nil
 }
 
 // expectNoMessage listens for a while, and requires that no message with any of these payloads has come.

@@ -1,5 +1,7 @@
 package main
 
+import "regexp"
+
 // subject is somebody else's server, as Debian packages its source.
 type subject struct {
 	name, debian string
@@ -20,8 +22,8 @@ type setup struct {
 	profile string
 	// timing is added to the profile's.
 	timing string
-	// whole is set if it runs also the specs that an earlier setup has judged.
-	whole bool
+	// again matches the specs that it runs although an earlier setup has judged them.
+	again *regexp.Regexp
 }
 
 var subjects = []subject{mosquitto, libcoap}
@@ -39,17 +41,17 @@ var mosquitto = subject{
 	script: `make -C src mosquitto CFLAGS="$CFLAGS" LDFLAGS="$LDFLAGS" WITH_TLS=no WITH_TLS_PSK=no WITH_BRIDGE=no WITH_PERSISTENCE=no \
 		WITH_SYS_TREE=no WITH_CONTROL=no WITH_CJSON=no WITH_MEMORY_TRACKING=no && cp src/mosquitto server`,
 	setups: []setup{
-		mosquittoWith("open", "allow_anonymous true\n", "fixtures: {root_wildcard: true}\n"),
+		mosquittoWith("open", "allow_anonymous true\n", "fixtures: {root_wildcard: true}\n", "^$"),
 		mosquittoWith("guarded", "password_file passwords\nacl_file acl\nallow_zero_length_clientid false\n",
 			"credentials: {username: tester, password: first-secret}\n"+
-				"fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: colleague, second_password: second-secret}\n"),
-		mosquittoWith("limited", "allow_anonymous true\nmax_qos 1\nretain_available false\nmax_topic_alias 0\nmax_packet_size 2000\nmax_keepalive 100\n", ""),
+				"fixtures: {topic_prefix: lab, denied_topic: plant/valve, second_username: colleague, second_password: second-secret}\n", "^$"),
+		mosquittoWith("limited", "allow_anonymous true\nmax_qos 1\nretain_available false\nmax_topic_alias 0\nmax_packet_size 2000\nmax_keepalive 30\n", "", "^mqtt5/(connack|retain)/"),
 	},
 }
 
-func mosquittoWith(name, settings, profile string) setup {
+func mosquittoWith(name, settings, profile, again string) setup {
 	return setup{
-		name: name, url: "mqtt://127.0.0.1:{port}", args: []string{"-c", "mosquitto.conf"}, profile: profile,
+		name: name, url: "mqtt://127.0.0.1:{port}", args: []string{"-c", "mosquitto.conf"}, profile: profile, again: regexp.MustCompile(again),
 		files: map[string]string{
 			"mosquitto.conf": "user root\nlog_dest none\nset_tcp_nodelay true\nlistener {port} 127.0.0.1\n" + settings,
 			"passwords":      "tester:first-secret\ncolleague:second-secret\n",
@@ -71,6 +73,6 @@ var libcoap = subject{
 func libcoapOver(name, scheme string) setup {
 	return setup{
 		name: name, url: scheme + "://127.0.0.1:{port}", args: []string{"-A", "127.0.0.1", "-p", "{port}", "-d", "500", "-v", "0"},
-		profile: "fixtures: {creatable_path: /}\n", timing: "max_retransmit: 2", whole: true,
+		profile: "fixtures: {creatable_path: /}\n", timing: "max_retransmit: 2", again: regexp.MustCompile("."),
 	}
 }

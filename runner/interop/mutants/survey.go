@@ -43,6 +43,17 @@ type check struct {
 
 func (c *check) String() string { return c.spec.ID + " (" + c.setup.name + ")" }
 
+// cost ranks the quick checks before those that wait long, and those before the specs of volume.
+func (c *check) cost() int {
+	switch {
+	case c.spec.Loads:
+		return 2
+	case c.baseline.took > 5*time.Second:
+		return 1
+	}
+	return 0
+}
+
 // play is how one run of a spec went.
 type play struct {
 	verdict reports.Verdict
@@ -105,7 +116,7 @@ func (l *lab) survey(ctx context.Context, only *regexp.Regexp) (checks []*check)
 			st.greeting = l.greet(ctx, st, original)
 			must(st.err)
 			for _, spec := range t.Specs() {
-				if only.MatchString(spec.ID) && (st.setup.whole || !judged[spec]) {
+				if only.MatchString(spec.ID) && (!judged[spec] || st.setup.again.MatchString(spec.ID)) {
 					batch = append(batch, &check{stage: st, spec: spec})
 				}
 			}

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"time"
 )
 
 // fate is what the suite makes of a mutant.
@@ -95,27 +94,21 @@ func (t *trial) choose(ctx context.Context) (checks []*check) {
 			g = t.greetAgain(ctx, c.stage)
 			greetings[c.stage], t.facts[c.stage] = g, g.facts
 		}
-		if t.result.Fate == named {
+		if g.err != nil || g.crashed { // a run ends there
 			return nil
 		}
-		if g.err == nil && (c.baseline.marks[t.mutant] == taken || !maps.Equal(g.facts, c.facts)) {
+		if c.baseline.marks[t.mutant] == taken || !maps.Equal(g.facts, c.facts) {
 			checks = append(checks, c)
 		}
 	}
 	if len(checks) > 0 && t.result.Fate == neverTaken {
 		t.result.Fate = survived
 	}
-	// The specs of volume cost as much as all the others, so they are kept for the branches that few others take.
-	const few = 60
-	if len(checks) > few {
-		checks = slices.DeleteFunc(checks, func(c *check) bool { return c.spec.Loads })
-	}
 	rand.New(rand.NewPCG(uint64(t.mutant), 0)).Shuffle(len(checks), func(i, j int) { checks[i], checks[j] = checks[j], checks[i] })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	slices.SortStableFunc(checks, func(a, b *check) int {
-		const slow = 5 * time.Second
-		return cmp.Or(cmp.Compare(a.baseline.took/slow, b.baseline.took/slow), cmp.Compare(t.kills[b.String()], t.kills[a.String()]))
+		return cmp.Or(cmp.Compare(a.cost(), b.cost()), cmp.Compare(t.kills[b.String()], t.kills[a.String()]))
 	})
 	return checks
 }

@@ -159,7 +159,8 @@ func (c *Checker) explain(conn *connection, m *message, p *mqtt.Publish) (why re
 			continue
 		}
 		why.shaping = append(why.shaping, sub)
-		if c.mayHaveRouted(sub, m) && !sub.skipsOwn(m) {
+		// No Local speaks of the publishing connection, and a will has none.
+		if c.mayHaveRouted(sub, m) && (m.will || !sub.skipsOwn(m)) {
 			why.live = append(why.live, sub)
 		}
 		if m.Retain && m.name != "" && sub.asksForRetained() && c.replacement(m, sub.asked) == nil {
@@ -291,6 +292,10 @@ func (c *Checker) record(s *session, m *message, p *mqtt.Publish, why reasons) {
 	}
 	var shared bool
 	for _, sub := range why.live {
+		if why.retained == nil && !m.repeated && sub.confirmed.before(m.sent) && len(why.live) == 1 {
+			m.matched = s.client
+			c.checkMatched(m)
+		}
 		if sub.group != nil {
 			shared = true
 			c.fulfil(&sub.group.duties, m, func(*duty) bool { return true })

@@ -2,11 +2,13 @@ package checker
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 // message is what a client has published, or left as its will.
@@ -25,6 +27,10 @@ type message struct {
 	repeated bool
 	// ambiguous is set if another message on its topic has no payload either, so that they cannot be told apart.
 	ambiguous bool
+
+	// unmatched is set if the broker has said that no subscription matches it, and matched is a client that shows otherwise.
+	unmatched bool
+	matched   *client
 
 	will bool
 	// dueAt is when a will's delay ends. forbidden is the rule that keeps it from being published, if any does.
@@ -96,6 +102,10 @@ func (c *Checker) acknowledged(conn *connection, a *mqtt.Ack) {
 		return
 	}
 	m := s.published[a.ID]
+	if m != nil && a.Code == mqtt.NoMatchingSubscribers && conn == m.conn && !m.Dup && !m.repeated {
+		m.unmatched = true
+		c.checkMatched(m)
+	}
 	switch {
 	case m == nil || m.accepted.happened():
 	case a.Code.Failed() && a.Kind != mqtt.PUBCOMP:
@@ -104,6 +114,18 @@ func (c *Checker) acknowledged(conn *connection, a *mqtt.Ack) {
 		m.accepted = c.now
 		c.progress++
 	}
+}
+
+// checkMatched holds the broker to a claim that a message has no subscribers. The claim and the delivery may come in either order.
+func (c *Checker) checkMatched(m *message) {
+	if !m.unmatched || m.matched == nil {
+		return
+	}
+	broken := pubackCode
+	if m.QoS == mqtt.QoS2 {
+		broken = pubrecCode
+	}
+	c.fail(broken, reports.Interop, fmt.Sprintf("the code 0 for %v, which %s had subscribed to and got", m, m.matched.name), "0x10 (no matching subscribers)")
 }
 
 // route makes the broker owe a message to each session that is sure to match it.

@@ -42,6 +42,8 @@ var (
 	subscriptionIDs = rule{v5: "MQTT-3.3.4-3"}
 	expired         = rule{v5: "MQTT-3.3.2-5"}
 	expiryLowered   = rule{v5: "MQTT-3.3.2-6"}
+	pubackCode      = rule{v5: "MQTT-3.4.2-1"}
+	pubrecCode      = rule{v5: "MQTT-3.5.2-1"}
 	userProperties  = rule{v5: "MQTT-3.3.2-17"}
 )
 

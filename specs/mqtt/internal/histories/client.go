@@ -29,11 +29,14 @@ type client struct {
 	unseen      string        // a message at QoS 0 that may not have left yet
 	pings       []func()      // what to call for each PINGRESP that is still to come
 
-	// These are the connection's habits: how it picks packet identifiers, and the topics of its two aliases.
+	// These are the connection's habits: how it picks packet identifiers, whether it uses the long forms of packets, and the topics of its two aliases.
 	ids         string
+	spellsOut   bool
 	usesAliases bool
 	aliases     [2]string
 
+	// sentLong is set once it has published a message that may be too long for the broker. That is no reason to drop a subscriber.
+	sentLong bool
 	// refusal is a packet by which the broker has turned a request down.
 	refusal mqtt.Packet
 	// shortOf is the subscription that a refusal is about, if it is about one.
@@ -65,9 +68,29 @@ func (c *client) start() {
 		if m, ok := packet.(*mqtt.Publish); ok && c.usesAliases && r.Server.TopicAliasMaximum > 0 {
 			packet = c.aliased(*m, r.Server.TopicAliasMaximum)
 		}
+		if c.spellsOut {
+			packet = spelledOut(packet)
+		}
 		write(r, packet)
 	}
 	c.reference = reference
+}
+
+// spelledOut returns a request or an acknowledgement with what it may omit. Acknowledgements take each of their long forms in turn.
+func spelledOut(packet mqtt.Packet) mqtt.Packet {
+	remark := mqtt.User("k", "v")
+	switch p := packet.(type) {
+	case *mqtt.Subscribe:
+		return &mqtt.Subscribe{ID: p.ID, Filters: p.Filters, Props: append(mqtt.Properties{remark}, p.Props...)}
+	case *mqtt.Unsubscribe:
+		return &mqtt.Unsubscribe{ID: p.ID, Filters: p.Filters, Props: mqtt.Properties{remark}}
+	case *mqtt.Ack:
+		forms := []mqtt.Ack{{Form: mqtt.WithCode}, {Props: mqtt.Properties{mqtt.Text(mqtt.ReasonString, "ok"), remark}}, {Form: mqtt.WithLength}}
+		long := forms[int(p.ID)%len(forms)]
+		long.Kind, long.ID, long.Code = p.Kind, p.ID, p.Code
+		return &long
+	}
+	return packet
 }
 
 // aliased gives a message the lowest or the highest alias, and leaves its topic out if the alias stands for that already.
@@ -76,7 +99,7 @@ func (c *client) aliased(m mqtt.Publish, highest uint16) *mqtt.Publish {
 	if len(m.Topic)%2 == 1 && highest > 1 {
 		slot, alias = 1, uint32(highest)
 	}
-	m.Props = m.Props.With(mqtt.Num(mqtt.TopicAlias, alias))
+	m.Props = amid(m.Props, mqtt.Num(mqtt.TopicAlias, alias))
 	if c.aliases[slot] == m.Topic {
 		m.Topic = ""
 	} else {
@@ -108,6 +131,7 @@ func (c *client) connect(step history.Step) {
 	}
 	c.lasting = c.lasting || step.Has("lasting")
 	c.ids, c.usesAliases, c.aliases = step.Text("ids"), step.Has("uses-aliases"), [2]string{}
+	c.spellsOut = step.Has("spells-out")
 	c.answerPings(len(c.pings))
 	var ack *mqtt.Connack
 	conn.Intercept = func(packet mqtt.Packet) bool {
@@ -155,11 +179,18 @@ func (c *client) connectPacket(step history.Step) *mqtt.Connect {
 		if step.Has("will-properties") {
 			will.Props = p.properties(will.Payload)
 		}
-		will.Props = withNumber(will.Props, mqtt.WillDelay, step, "will-delay")
+		if step.Has("will-delay") {
+			will.Props = amid(will.Props, mqtt.Num(mqtt.WillDelay, uint32(step.Int("will-delay", 0))))
+		}
 		p.noteRetained(will.Topic, will.Retain)
 		connect.Will = will
 	}
 	return connect
+}
+
+// amid puts a property that the broker has to take out between those that it forwards.
+func amid(props mqtt.Properties, p mqtt.Property) mqtt.Properties {
+	return slices.Insert(slices.Clone(props), len(props)/2, p)
 }
 
 // withNumber adds a property if the step has the option for it.
@@ -209,6 +240,9 @@ func (c *client) acknowledge(count int) {
 
 func (c *client) disconnect(withWill, wait bool) {
 	goodbye := new(mqtt.Disconnect)
+	if c.spellsOut {
+		goodbye.Props = mqtt.Properties{mqtt.Text(mqtt.ReasonString, "done"), mqtt.User("k", "v")}
+	}
 	if withWill {
 		goodbye.Code = mqtt.DisconnectWithWill
 	}
@@ -254,7 +288,7 @@ func (c *client) endIfTroubled() {
 		c.endAsNotGranted(refusal.Codes[0])
 	}
 	switch {
-	case p.demanding:
+	case p.demanding && (c.sentLong || p.published > modestBacklog || p.numerous):
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	case slices.Contains([]mqtt.Code{mqtt.QuotaExceeded, mqtt.ServerBusy, mqtt.MessageRateTooHigh}, code):
 		p.Busy("%s was turned away: %s", c.name, seen)

@@ -18,6 +18,8 @@ func Fixed(v mqtt.Version) (fixed []specs.FixedHistory) {
 			h, cites := p.history(v, choice), p.cites
 			if p.name == "republished" && choice["away"] == "yes" {
 				cites += " " + storedOffline
+			} else if choice["due"] == "never" {
+				cites += " MQTT-3.1.3-9"
 			} else if p.name == "expiring" && choice["store"] == "retained" {
 				cites += " " + retainedSent
 			}

@@ -53,7 +53,7 @@ var (
 		dimension("options", "", "no-local", "as-published", "id=7"),
 		dimension("limits", "", "receive-maximum=1", "receive-maximum=2", "aliases=2"),
 		dimension("properties", "", "properties"),
-		dimension("aliases", "", "uses-aliases"),
+		dimension("habits", "", "uses-aliases", "spells-out"),
 	}
 	load = dimension("load", "", "count=6", "length=200", "length=20000")
 )
@@ -79,14 +79,15 @@ var paths = []path{
 		})},
 	{name: "delayed-will", promise: "publishes a delayed will when it is due", cites: "MQTT-3.1.2-8 " + routed, only5: true, narrow: true, write: (*story).delayedWill,
 		dimensions: slices.Concat(acknowledged, []history.Dimension{
-			dimension("due", "delay", "session-end", "second-try"), dimension("retain", "", "will-retain"), dimension("away", "no", "yes"),
+			dimension("due", "delay", "session-end", "second-try", "never"), dimension("retain", "", "will-retain"), dimension("away", "no", "yes"),
+			dimension("timers", "alone", "behind-longer"),
 		})},
 	{name: "shared", promise: "gives a shared subscription's messages to one member", cites: routed, only5: true, write: (*story).shared,
 		dimensions: slices.Concat(anyQoS, []history.Dimension{dimension("member", "stays", "unsubscribes", "leaves", "returns", "is-cut"), dimension("groups", "one", "two")})},
 	{name: "expiring", promise: "delivers what has not expired, and nothing that has", cites: "MQTT-3.3.2-5 " + routed, only5: true, narrow: true, write: (*story).expiring,
 		dimensions: slices.Concat(acknowledged, []history.Dimension{dimension("store", "queue", "retained")})},
-	{name: "oversized", promise: "goes on after a message that is too large for the subscriber", cites: routed, only5: true, narrow: true, write: (*story).oversized,
-		dimensions: slices.Concat(acknowledged, []history.Dimension{dimension("store", "none", "queue", "flight", "retained")})},
+	{name: "oversized", promise: "drops a message that is too large for the subscriber, and goes on", cites: "MQTT-3.1.2-24 " + routed, only5: true, narrow: true, write: (*story).oversized,
+		dimensions: slices.Concat(anyQoS, []history.Dimension{dimension("store", "none", "queue", "flight", "retained")})},
 }
 
 func pathsOf(v mqtt.Version) []path {

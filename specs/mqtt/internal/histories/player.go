@@ -29,6 +29,9 @@ type player struct {
 	lastRetainer *client
 	// demanding is set once the history has asked for more than every broker allows. A close is then a limit, and no violation.
 	demanding bool
+	// numerous is set if that was for a great number of something, and published counts the bytes of long messages.
+	numerous  bool
+	published int
 }
 
 // request is something that the broker has to answer.

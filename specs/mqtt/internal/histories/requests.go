@@ -19,6 +19,8 @@ const plainTopicName = "a"
 const (
 	modestLength = 200
 	modestCount  = 50
+	// modestBacklog is how many bytes may wait for a subscriber.
+	modestBacklog = modestCount * modestLength
 )
 
 func (p *player) filterOf(step history.Step) string {
@@ -36,7 +38,7 @@ func (c *client) subscribe(step history.Step) {
 		RetainAsPublished: step.Has("as-published"), RetainHandling: mqtt.RetainHandling(step.Int("handling", 0)),
 	}
 	count, filter := step.Int("count", 1), sub.Filter
-	p.demand(count > modestCount)
+	c.demand(count, 0)
 	for i := range count {
 		if count > 1 && !mqtt.HasWildcard(filter) {
 			sub.Filter = filter + "/" + strconv.Itoa(i)
@@ -97,7 +99,7 @@ const window = 16
 func (c *client) publish(step history.Step) {
 	p := c.p
 	count, began := step.Int("count", 1), p.Now()
-	p.demand(count > modestCount || step.Int("length", 0) > modestLength)
+	c.demand(count, step.Int("length", 0))
 	if count > modestCount {
 		p.Abridge()
 	}
@@ -120,7 +122,13 @@ func (c *client) publish(step history.Step) {
 	}
 }
 
-func (p *player) demand(much bool) { p.demanding = p.demanding || much }
+// demand notes that a client asks for so many of something, each of some length.
+func (c *client) demand(count, length int) {
+	p := c.p
+	p.numerous, p.published = p.numerous || count > modestCount, p.published+count*length
+	c.sentLong = c.sentLong || length > modestLength
+	p.demanding = p.demanding || p.numerous || c.sentLong
+}
 
 func (c *client) send(m *mqtt.Publish) {
 	p := c.p
@@ -202,10 +210,10 @@ func fill(name []byte, more, seed int) []byte {
 	return payload
 }
 
-// properties returns one of each property that a broker forwards, with values that are this message's own.
+// properties returns one of each property that a broker forwards, with values that are this message's own, and characters of every length.
 func (p *player) properties(name []byte) mqtt.Properties {
 	return mqtt.Properties{
-		mqtt.User("b", string(name)), mqtt.Text(mqtt.ContentType, "x/"+string(name)), mqtt.User("a", "2"), mqtt.User("b", "1"),
+		mqtt.User("b", string(name)), mqtt.Text(mqtt.ContentType, "x/"+string(name)), mqtt.User("a", "é€𝄞"), mqtt.User("b", "1"),
 		mqtt.Text(mqtt.ResponseTopic, p.root+"reply"), mqtt.Text(mqtt.CorrelationData, "\x00\xff"+string(name)),
 	}
 }

@@ -33,11 +33,11 @@ func (s *story) connect(options ...string) {
 	if s.lasting {
 		options = append([]string{"lasting"}, options...)
 	}
-	s.Add("sub", connects, append(options, s.is["limits"], s.is["ids"])...)
+	s.Add("sub", connects, append(options, s.is["limits"], s.is["ids"], s.is["habits"])...)
 }
 
 func (s *story) connectPublisher(options ...string) {
-	s.Add("pub", connects, append(options, s.is["ids"], s.is["aliases"])...)
+	s.Add("pub", connects, append(options, s.is["ids"], s.is["habits"])...)
 }
 
 // end ends a client's connection. With a takeover, its next connection does that.
@@ -262,7 +262,15 @@ func (s *story) delayedWill() {
 		}
 	}
 	s.whileAway(func() {
+		if s.is["timers"] == "behind-longer" {
+			s.Add("patient", connects, "lasting will=b/b will-delay=60")
+			s.Add("patient", isCut)
+		}
 		switch s.is["due"] {
+		case "never": // the timers of the will and of the session would have run out
+			die("will-delay=2 expiry=2")
+			s.Add("pub", connects, "lasting")
+			s.Add("pub", subscribes, "filter=old qos=1")
 		case "session-end":
 			die("will-delay=60 expiry=1")
 		case "second-try":
@@ -272,6 +280,7 @@ func (s *story) delayedWill() {
 			die("will-delay=1")
 		}
 		s.Add("pub", history.Waits, "seconds=3")
+		s.Add("other", publishes, "topic=old qos=1")
 	})
 	s.connectPublisher()
 	s.subscribeLate()

@@ -62,7 +62,7 @@ func vocabulary(v mqtt.Version) history.Vocabulary {
 	interval, group := history.Between(1, sessionLife), history.OneOf("g", "h")
 	for verb, options := range (history.Vocabulary{
 		connects: {
-			"fresh": flag, "expiry": history.Between(0, sessionLife), "will-delay": interval, "will-properties": flag, "uses-aliases": flag,
+			"fresh": flag, "expiry": history.Between(0, sessionLife), "will-delay": interval, "will-properties": flag, "uses-aliases": flag, "spells-out": flag,
 			"receive-maximum": history.Between(1, 65535), "packet-size": history.Between(150, longest), "aliases": history.Between(1, 65535),
 		},
 		subscribes:   {"share": group, "no-local": flag, "as-published": flag, "handling": history.Between(0, 2), "id": history.Between(1, 1<<28-1)},
