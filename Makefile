@@ -44,10 +44,11 @@ cluster: bin/interop.test
 	cd runner/interop && MQDRILL_CLUSTER=1 ../../$< -test.v -test.timeout 40m -test.run '^TestRabbitMQCluster$$/$(RUN)'
 
 # Mutants of Mosquitto and libcoap, from Debian's source. They take a while, so CI leaves them out.
+MUTANTS = runner/interop/mutants/readings bin/mutants
 mutants:
 	cd runner/interop && $(GO) build -o ../../bin/mutate ./mutants
-	nice bin/mutate -build bin/mutants
-	$(ISOLATE) nice bin/mutate -run '$(RUN)' bin/mutants
+	nice bin/mutate -build $(MUTANTS)
+	$(ISOLATE) nice bin/mutate -run '$(RUN)' $(MUTANTS)
 
 # The same tests again and again, on a lossy link and with the cores busy. The report of a run that differs stays in bin/_artifacts.
 soak: bin/interop.test

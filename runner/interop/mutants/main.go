@@ -1,8 +1,9 @@
 // Mutants measures the suite on other people's servers: it makes each condition in their protocol code false in
 // turn, and finds a spec that notices. `make mutants` runs it, and docs/mutants.md has the method.
 //
-//	mutants [flags] DIR
+//	mutants [flags] READINGS DIR
 //
+// READINGS is the folder of the files that say why no spec names a mutant.
 // DIR keeps the sources, the servers and the results. A mutant that has been named is not tried again.
 package main
 
@@ -30,7 +31,6 @@ var (
 	pick      = flag.String("run", ".", "try only the mutants that match, as in mosquitto/src/subs.c:120")
 	only      = flag.String("specs", "", "run only the specs that match, and keep only what they name")
 	unread    = flag.Bool("unread", false, "do not try again the mutants that have a reading")
-	untried   = flag.Bool("untried", false, "go on from a run that was cut short: try no mutant again")
 	servers   = flag.Int("j", 200, "how many servers run at once")
 )
 
@@ -38,10 +38,10 @@ const firstPort = 21000
 
 func main() {
 	flag.Parse()
-	if flag.NArg() != 1 {
-		log.Fatal("usage: mutants [flags] DIR")
+	if flag.NArg() != 2 {
+		log.Fatal("usage: mutants [flags] READINGS DIR")
 	}
-	root, err := filepath.Abs(flag.Arg(0))
+	root, err := filepath.Abs(flag.Arg(1))
 	must(err)
 	agreed := true
 	for _, s := range subjects {
@@ -61,7 +61,7 @@ func (l *lab) measure(ctx context.Context) bool {
 	results := map[string]result{}
 	must(load(filepath.Join(l.dir, "program.json"), &l.program))
 	must(load(filepath.Join(l.dir, "results.json"), &results))
-	text, err := readingFiles.ReadFile("readings/" + l.name + ".txt")
+	text, err := os.ReadFile(filepath.Join(flag.Arg(0), l.name+".txt"))
 	must(err)
 	read, err := parseReadings(string(text))
 	must(err)
@@ -73,7 +73,7 @@ func (l *lab) measure(ctx context.Context) bool {
 	picked := regexp.MustCompile(*pick)
 	for number, c := range l.Conditions {
 		r, tried := results[c.Place]
-		spared := r.Fate == named || *untried && tried || *unread && read.kinds[c.Place] != ""
+		spared := r.Fate == named || *unread && tried && read.kinds[c.Place] != ""
 		if !spared && picked.MatchString(l.name+"/"+c.Place) {
 			wanted = append(wanted, number)
 		}
@@ -81,7 +81,7 @@ func (l *lab) measure(ctx context.Context) bool {
 	if len(wanted) == 0 {
 		return true
 	}
-	l.tryAll(ctx, wanted, results)
+	l.tryAll(ctx, wanted, read, results)
 
 	var list bytes.Buffer
 	read.list(&list, l.program, results)
@@ -99,7 +99,7 @@ func (l *lab) measure(ctx context.Context) bool {
 }
 
 // tryAll tries mutants side by side, as they mostly wait, and saves each result as it comes.
-func (l *lab) tryAll(ctx context.Context, mutants []int, results map[string]result) {
+func (l *lab) tryAll(ctx context.Context, mutants []int, read readings, results map[string]result) {
 	must(os.RemoveAll(filepath.Join(l.dir, "servers")))
 	for _, s := range l.setups {
 		must(os.MkdirAll(filepath.Join(l.dir, "servers", s.name), 0o755))
@@ -131,7 +131,8 @@ func (l *lab) tryAll(ctx context.Context, mutants []int, results map[string]resu
 		room <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-room }()
-			r, place := court.try(ctx, mutant), l.Conditions[mutant].Place
+			place := l.Conditions[mutant].Place
+			r := court.try(ctx, mutant, read.kinds[place] == "same")
 			if *only != "" && r.Fate != named {
 				return
 			}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"embed"
 	"fmt"
 	"io"
 	"maps"
@@ -9,10 +8,7 @@ import (
 	"strings"
 )
 
-//go:embed readings
-var readingFiles embed.FS
-
-// kinds are the reasons for which no spec names a mutant. The head of each file of readings explains them.
+// kinds are the reasons for which no spec names a mutant. docs/mutants.md explains them.
 var kinds = []string{"same", "allowed", "unserved", "masked", "gap"}
 
 // readings say why no spec names a mutant.

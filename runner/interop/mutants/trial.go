@@ -63,9 +63,14 @@ type trial struct {
 }
 
 // try runs the checks that take a mutant's branch, in growing waves, until one names it.
-func (c *court) try(ctx context.Context, mutant int) result {
+// If it has been read as harmless, a sample of them has to do.
+func (c *court) try(ctx context.Context, mutant int, harmless bool) result {
 	t := &trial{court: c, mutant: mutant, facts: map[*stage]map[string]string{}, result: result{Fate: neverTaken}}
 	checks := t.choose(ctx)
+	if harmless {
+		const sample = 40
+		checks = checks[:min(sample, len(checks))]
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for size := 4; len(checks) > 0 && t.result.Fate != named; size = min(3*size, cap(c.ports)) {
