@@ -16,7 +16,7 @@ var (
 func listQuirks(of sides) {
 	for _, group := range []func(sides){
 		formatDefects, transmissionDefects, optionDefects, methodDefects, discoveryDefects, proxyDefects,
-		serverObserveDefects, clientObserveDefects, serverBlockDefects, serverHistoryDefects, clientBlockDefects, streamDefects, groupDefects, variants,
+		serverObserveDefects, clientObserveDefects, serverBlockDefects, serverHistoryDefects, serverBreadthDefects, clientBlockDefects, streamDefects, groupDefects, variants,
 	} {
 		group(of)
 	}

@@ -38,6 +38,19 @@ func breadthDefects(q *sim.Quirks[Parts]) {
 			a.Code = mqtt.NoMatchingSubscribers
 		}
 	}))
+	q.Defect("plus-hides-hash", "looks for no filter with # once one with + has matched", "MQTT-4.5.0-1", func(p *Parts) {
+		match := p.Match
+		has := func(wildcard string) func(*Subscription) bool {
+			return func(sub *Subscription) bool { return strings.HasSuffix(sub.Filter, wildcard) }
+		}
+		p.Match = func(into []*Subscription, topic string) []*Subscription {
+			matches := match(into, topic)
+			if slices.ContainsFunc(matches, has("+")) {
+				return slices.DeleteFunc(matches, has("#"))
+			}
+			return matches
+		}
+	})
 	q.Defect("timers-in-order-of-arrival", "lets no will's delay end before one that began earlier", "mqtt5:MQTT-3.1.2-8", func(p *Parts) {
 		var last time.Duration
 		p.Retime(WillDelayTimer, func(d time.Duration) time.Duration {

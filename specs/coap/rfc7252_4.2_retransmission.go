@@ -22,7 +22,7 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		u.checkBackoff(u.attempts().times)
 	})
 
-	spec("backoff/notification", "resends a notification"+backsOff, backoff.Also("RFC7641-4.5-3", "RFC7641-4.5.1-1").Covers("TD_COAP_OBS_05"), func(s *session) {
+	spec("backoff/notification", "resends a notification"+backsOff, backoff.Also("RFC7641-4.1-1", "RFC7641-4.5-3", "RFC7641-4.5.1-1").Covers("TD_COAP_OBS_05"), func(s *session) {
 		u := s.unacknowledgedNotification()
 		u.awaitGivingUp()
 		sent := u.attempts()
@@ -31,6 +31,13 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		s.Expect(sent.soonestNew).To(BeNumerically(">=", timeout), "no new notification until the unacknowledged one has timed out")
 		u.checkBackoff(sent.times)
 		s.CheckThat("RFC7641-4.5-3", sent.afterwards).To(BeZero(), "no notification after the last resend has timed out")
+		s.Step("the client comes back, and registers again")
+		u.withhold = false
+		u.observer.registration = u.stamp(u.observer.registration)
+		if u.observer.tryRegister() {
+			m, came := u.Await(u.observer.isNotification)
+			s.Check("RFC7641-4.1-1", came, "notifications for the new registration", "%s", u.Seen(m, came))
+		}
 	})
 
 	clientSpec("client/backoff/request", "resends a request"+backsOff, backoff, func(s *session) {
@@ -62,6 +69,43 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 			u := s.unacknowledgedResponse()
 			u.expectNoResendAfter(coap.Message{Type: coap.ACK, Code: coap.Content, Token: u.first.Token, Payload: []byte("x")})
 		})
+
+	several := cites("RFC7252-4.2-12").Also("RFC7252-4.2-7", "RFC7252-4.2-8", "RFC7252-4.2-9", "RFC7252-4.2-10", "RFC7252-4.2-11", "RFC7252-4.8.1-3")
+	spec("backoff/several-clients", "keeps the timers of three clients apart", several.Over(datagrams...).Takes(20*time.Second).CleanLink(), func(s *session) {
+		// The first client has had a resend when the responses for the others come, so that their timers end before its own.
+		path := s.separate()
+		_, latest := s.parameters.Window(1)
+		var clients []*peer
+		for _, pause := range []time.Duration{latest, s.parameters.ACKTimeout / 3, 0} {
+			p := s.login("client")
+			p.withhold = true
+			p.requestSeparately(path)
+			clients = append(clients, p)
+			s.Sleep(pause)
+		}
+		var waiting []unacknowledged
+		for _, p := range clients {
+			response := p.Get("a separate response", isResponse)
+			if response.Type != coap.CON {
+				s.NA("its separate responses are Non-confirmable")
+			}
+			s.Defer(func() { p.acknowledge(response) })
+			waiting = append(waiting, p.leaveUnacknowledged("a separate response", response))
+		}
+
+		s.Step("all but the last acknowledge theirs")
+		others, last, answered := waiting[:2], waiting[2], s.Now()
+		for _, u := range others {
+			u.acknowledge(u.first)
+		}
+		last.tryResend(2)
+		s.Sleep(answered + s.timeout(2) - s.Now())
+		for _, u := range others {
+			late := u.logged(answered+s.Quiet(), copyOf(u.first))
+			s.Expect(len(late)).To(BeZero(), "no more resends after an Acknowledgement")
+		}
+		last.checkBackoff(last.attempts().times)
+	})
 
 	lastTry := cites("RFC7252-4.2-16").Over(datagrams...).Takes(50 * time.Second).CleanLink()
 

@@ -82,7 +82,7 @@ var _ = describe("RFC 7252, 5.2.2 Separate Responses", func() {
 		})
 
 	spec("separate/repeated-request", "answers a repeated request with another Empty Acknowledgement, before and after the response",
-		cites("RFC7252-5.2.2-1", "RFC7252-4.2-13").Over(datagrams...).Covers("TD_COAP_CORE_16").Takes(slow), func(s *session) {
+		cites("RFC7252-5.2.2-1", "RFC7252-4.2-13").Also("RFC7252-4.5-1").Over(datagrams...).Covers("TD_COAP_CORE_16").Takes(slow), func(s *session) {
 			path, p := s.separate(), s.login("client")
 			m := p.stamp(get(path))
 			first, came := p.confirm(m)
@@ -96,10 +96,30 @@ var _ = describe("RFC 7252, 5.2.2 Separate Responses", func() {
 
 			s.Step("and once more, after the response")
 			s.Sleep(s.Quiet())
+			s.Check("RFC7252-4.5-1", p.Has(p.replyTo(m)), "an Acknowledgement of the copy that came before the response", "none")
 			p.drain()
 			s.Judging("RFC7252-4.2-13")
 			p.expectAcknowledgement(m)
 		})
+
+	for _, c := range []struct {
+		slug, how string
+		reply     coap.Type
+	}{{"separate/two-at-once", "acknowledges", coap.ACK}, {"separate/two-at-once-reset", "rejects", coap.RST}} {
+		spec(c.slug, "sends a second separate response to a client that "+c.how+" the first", cites("RFC7252-5.2.2-1").Over(datagrams...).Takes(slow), func(s *session) {
+			path, p := s.separate(), s.login("client")
+			p.withhold = true
+			s.Step("an Empty Acknowledgement ends a request's turn, so that the next may follow")
+			requests := either(responseTo(p.requestSeparately(path)), responseTo(p.requestSeparately(path)))
+			first := p.Get("a separate response", requests)
+			s.Sleep(s.Quiet() / 2)
+			p.withhold = false
+			if p.confirmable(first) {
+				p.reply(first, coap.Message{Type: c.reply})
+			}
+			p.acknowledge(p.Expect("the response to the other request", both(requests, not(responseTo(first)))))
+		})
+	}
 
 	spec("separate/non-confirmable", "answers a slow Non-confirmable request without acknowledging it",
 		cites("RFC7252-4.3-2").Over(datagrams...).Covers("TD_COAP_CORE_17").Takes(slow), func(s *session) {

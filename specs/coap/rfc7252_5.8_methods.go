@@ -62,6 +62,17 @@ var _ = describe("RFC 7252, 5.8 Method Definitions", func() {
 				}
 			})
 
+		spec("methods/put-empty"+c.suffix, "empties a resource on "+c.a+"PUT with no payload, if it takes one",
+			cites("RFC7252-5.8.3-2").Over(c.schemes...).Holds(scratchResource), func(s *session) {
+				path := s.scratch("before")
+				got := s.client().expectResponse(as(c.kind, put(path, "")))
+				if got.Code.IsError() {
+					s.NA("it refuses an empty body with %v", got.Code)
+				}
+				state := s.client().expectResponse(get(path))
+				s.Expect(state).To(Or(And(s.beSuccess(), Not(haveBody("before"))), s.haveCode(coap.NotFound)), "the old state gone, after %v", got.Code)
+			})
+
 		spec("methods/delete"+c.suffix, "removes a resource on "+c.a+"DELETE, and answers 2.02, also the second time",
 			cites("RFC7252-5.8.4-1").Over(c.schemes...).Covers(c.delete), func(s *session) {
 				path, p := s.vacant("delete"), s.client()

@@ -38,17 +38,24 @@ var _ = describe("RFC 7959, 2.4 Using the Block2 Option", func() {
 	}
 
 	spec("block2/late", "lets the client choose a smaller size after the first block", cites("RFC7959-2.3-7").Covers("TD_COAP_BLOCK_02"), func(s *session) {
-		path, p := s.largeInBlocks(), s.login("client")
+		path := s.largeInBlocks()
 		whole := s.read(path).Payload
-		first := p.prepare(get(path), coap.Content)
-		b, _ := first.Options.Block(coap.Block2)
-		if !b.More || b.SZX == 0 {
-			s.NA("%s comes whole, or already in the smallest blocks", path)
+		for _, halvings := range []uint8{1, coap.MaxSZX} {
+			p := s.login("client")
+			first := p.prepare(get(path), coap.Content)
+			b, _ := first.Options.Block(coap.Block2)
+			if !b.More || b.SZX == 0 {
+				s.NA("%s comes whole, or already in the smallest blocks", path)
+			}
+			smaller := coap.BlockAt(len(first.Payload), plain(b.SZX)-min(halvings, plain(b.SZX)))
+			got := p.expectResponse(get(path, coap.Block2.Block(smaller)))
+			s.Expect(got).To(s.beBlockAt(smaller.Offset()))
+			length := len(whole) // a block with no M bit holds all the rest
+			if hasMore(coap.Block2)(got) {
+				length = max(len(got.Payload), 1)
+			}
+			s.expectBytes(path, whole, smaller.Offset(), length, got)
 		}
-		smaller := coap.BlockAt(len(first.Payload), plain(b.SZX)-1)
-		got := p.expectResponse(get(path, coap.Block2.Block(smaller)))
-		s.Expect(got).To(s.beBlockAt(smaller.Offset()))
-		s.expectBytes(path, whole, smaller.Offset(), max(len(got.Payload), 1), got)
 	})
 
 	spec("block2/out-of-order", "serves the block that is asked for, in any order", cites("RFC7959-2.3-7"), func(s *session) {

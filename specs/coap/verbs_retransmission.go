@@ -165,3 +165,13 @@ func (u unacknowledged) checkBackoff(times []time.Duration) {
 	s.Check("RFC7252-4.2-8", doubles(p, times, s.Slack()),
 		fmt.Sprintf("a first timeout of %v to %v that doubles each time", earliest, latest), "%s", resends(times))
 }
+
+// requestSeparately sends a GET, and returns it once an Empty Acknowledgement has promised the response.
+func (p *peer) requestSeparately(path string) coap.Message {
+	m := p.stamp(get(path))
+	ack, came := p.confirm(m)
+	p.s.endIfBusy(ack)
+	p.s.Assume(came && ack.Type == coap.ACK, "an Acknowledgement of GET "+path, "%s", p.Seen(ack, came))
+	p.s.skipIfPiggybacked(path, ack)
+	return m
+}

@@ -64,6 +64,7 @@ var _ = describe("2.2.2 Properties", func() {
 		{mqtt.PUBLISH, []mqtt.PropertyID{mqtt.PayloadFormat, mqtt.SubscriptionID, mqtt.TopicAlias}},
 		{mqtt.SUBSCRIBE, []mqtt.PropertyID{mqtt.SubscriptionID}},
 		{mqtt.UNSUBSCRIBE, nil},
+		{mqtt.PUBREL, []mqtt.PropertyID{mqtt.ReasonString}},
 	} {
 		t := c.t
 		closesOnEach("properties/misplaced-in-"+strings.ToLower(t.String()), "a "+t.String()+" with a property of any other packet", cites(closesOnViolation).In("5"),
@@ -75,16 +76,19 @@ var _ = describe("2.2.2 Properties", func() {
 			})
 	}
 
-	spec("properties/misplaced-in-puback", "closes on a PUBACK with a property of any other packet", cites(closesOnViolation).In("5"), func(s *Session) {
-		pub := s.Client("pub")
-		for _, p := range ofEachPlace.Without(mqtt.ReasonString) {
-			sub := s.Subscriber("sub", s.Topic(), mqtt.QoS1, withholding)
-			pub.Publish(s.Topic(), mqtt.QoS1, p.ID.String())
-			m := sub.getMessageAt(mqtt.QoS1, p.ID.String())
-			sub.send(&mqtt.Ack{Kind: mqtt.PUBACK, ID: m.ID, Props: mqtt.Properties{p}})
-			sub.expectRefusal("a close after a PUBACK with " + p.ID.String())
-		}
-	})
+	for _, qos := range assured {
+		t := answerTo(qos)
+		spec("properties/misplaced-in-"+strings.ToLower(t.String()), "closes on a "+t.String()+" with a property of any other packet", cites(closesOnViolation).In("5"), func(s *Session) {
+			pub := s.Client("pub")
+			for _, p := range ofEachPlace.Without(mqtt.ReasonString) {
+				sub := s.Subscriber("sub", s.Topic(), qos, withholding)
+				pub.Publish(s.Topic(), qos, p.ID.String())
+				m := sub.getMessageAt(qos, p.ID.String())
+				sub.send(&mqtt.Ack{Kind: t, ID: m.ID, Props: mqtt.Properties{p}})
+				sub.expectRefusal(fmt.Sprintf("a close after a %v with %v", t, p.ID))
+			}
+		})
+	}
 
 	spec("properties/length-boundaries", "carries messages on each side of the steps in the size of Property Length", cites(routes, "MQTT-3.3.2-17").In("5"), func(s *Session) {
 		sub := s.Subscriber("sub", s.Topic(), mqtt.QoS1)

@@ -47,6 +47,17 @@ var _ = describe("4.7 Topic Names and Topic Filters", func() {
 		})
 	}
 
+	spec("topic/every-match", "delivers to every filter that matches, whatever other clients' filters do", cites(routes), func(s *Session) {
+		var subs []*Peer
+		for i, filter := range []string{"a/b", "a/+", "+/b", "a/b/#", "a/#", "+/#", "#"} {
+			subs = append(subs, s.Subscriber("sub"+itoa(i), s.Topic(filter), mqtt.QoS0))
+		}
+		s.Client("pub").Publish(s.Topic("a", "b"), mqtt.QoS0, "for all")
+		for _, sub := range subs {
+			sub.ExpectMessage("for all")
+		}
+	})
+
 	for _, c := range []struct{ slug, filter, broken string }{
 		{"topic/hash-not-last", "TalTech/#/Temperature", multiLevel},
 		{"topic/hash-in-level", "sport#", multiLevel},

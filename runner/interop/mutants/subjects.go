@@ -63,8 +63,8 @@ func mosquittoWith(name, settings, profile, again string) setup {
 var libcoap = subject{
 	name: "libcoap", debian: "libcoap3",
 	files: []string{"src/block.c", "src/coap_async.c", "src/coap_option.c", "src/encode.c", "src/net.c", "src/pdu.c", "src/resource.c", "src/uri.c"},
-	// With two resends in place of four, a back-off takes 21 s and not 93 s.
-	script: `sed -i 's/\(define COAP_DEFAULT_MAX_RETRANSMIT\).*/\1 2/' include/coap3/coap_session.h &&
+	// With three resends in place of four, a back-off takes 45 s and not 93 s.
+	script: `sed -i 's/\(define COAP_DEFAULT_MAX_RETRANSMIT\).*/\1 3/' include/coap3/coap_session.h &&
 		CFLAGS= LDFLAGS= ./configure --disable-shared --disable-documentation --disable-dtls --disable-dependency-tracking &&
 		cc $CFLAGS -DNDEBUG -D_GNU_SOURCE -I. -Iinclude -Iinclude/coap3 -o server examples/coap-server.c $(ls src/*.c | grep -v riot) $LDFLAGS`,
 	setups: []setup{libcoapOver("udp", "coap"), libcoapOver("tcp", "coap+tcp")},
@@ -73,6 +73,6 @@ var libcoap = subject{
 func libcoapOver(name, scheme string) setup {
 	return setup{
 		name: name, url: scheme + "://127.0.0.1:{port}", args: []string{"-A", "127.0.0.1", "-p", "{port}", "-d", "500", "-v", "0"},
-		profile: "fixtures: {creatable_path: /}\n", timing: "max_retransmit: 2", again: regexp.MustCompile("."),
+		profile: "fixtures: {creatable_path: /}\n", timing: "max_retransmit: 3", again: regexp.MustCompile("."),
 	}
 }
