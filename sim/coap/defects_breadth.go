@@ -17,22 +17,13 @@ func serverBreadthDefects(of sides) {
 			w.drop()
 		}
 	})))
-	of.server.defect("one-response-waiting", "drops a separate response while an earlier one is unacknowledged", "RFC7252-5.2.2-1", inOut(
-		func(w *wire, m *coap.Message) {
-			if m.Type.IsReply() {
-				w.kept = coap.Message{}
-			}
-		},
-		when(isSeparate, func(w *wire, m *coap.Message) {
-			if w.kept.Token == nil {
-				w.kept = m.Clone()
-			} else if w.kept.ID != m.ID {
-				w.count = int(m.ID) + 1
-			}
-			if w.count == int(m.ID)+1 {
-				w.drop()
-			}
-		})))
+	of.server.defect("one-separate-response", "never sends the separate response that waited behind another", "RFC7252-5.2.2-1", out(when(isSeparate, func(w *wire, m *coap.Message) {
+		if w.kept.Token == nil {
+			w.kept = m.Clone()
+		} else if w.kept.ID != m.ID {
+			w.drop()
+		}
+	})))
 	of.server.defect("one-acknowledgement-slot", "takes an Acknowledgement only from the client that it last sent a separate response to", "RFC7252-4.2-12", func(p *parts) {
 		var latest *wire
 		inOut(

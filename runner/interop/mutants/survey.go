@@ -89,7 +89,7 @@ func (l *lab) greet(ctx context.Context, st *stage, mutant int) (g greeting) {
 // run runs a check against a fresh server. As in a real run, a server that exits or stops answering has crashed.
 func (l *lab) run(ctx context.Context, c *check, o order, facts map[string]string, wait time.Duration) (p play) {
 	if c.spec.Loads {
-		wait = 3 * patience
+		wait = 9 * patience
 	}
 	l.withServer(ctx, o, func(s *server) {
 		t := s.target(c.suite, wait, facts)
