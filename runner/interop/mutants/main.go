@@ -31,7 +31,7 @@ var (
 	pick      = flag.String("run", ".", "try only the mutants that match, as in mosquitto/src/subs.c:120")
 	only      = flag.String("specs", "", "run only the specs that match, and keep only what they name")
 	unread    = flag.Bool("unread", false, "do not try again the mutants that have a reading")
-	servers   = flag.Int("j", 200, "how many servers run at once")
+	servers   = flag.Int("j", 100, "how many servers run at once")
 )
 
 const firstPort = 21000

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 extern const int __start_mutants[], __stop_mutants[];
@@ -34,7 +35,14 @@ int mutant_condition(int number, int holds)
 {
 	if (holds && marks)
 		marks[number] = 2;
-	return holds && number != chosen;
+	if (!holds || number != chosen)
+		return holds;
+
+	/* A mutant that spins must leave the machine to the others. */
+	static unsigned times;
+	if (++times % 128 == 0 && clock() > CLOCKS_PER_SEC / 50)
+		usleep(10000);
+	return 0;
 }
 
 /* The server says that it listens, so that no connection has to find that out. */
