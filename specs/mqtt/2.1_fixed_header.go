@@ -42,12 +42,12 @@ var _ = describe("2.1 Structure of an MQTT Control Packet", func() {
 	}
 
 	for _, t := range []mqtt.Type{mqtt.PUBLISH, mqtt.PUBACK, mqtt.PUBREC, mqtt.PUBREL, mqtt.PUBCOMP, mqtt.SUBSCRIBE, mqtt.UNSUBSCRIBE} {
-		closesOnEach("header/cut-short/"+strings.ToLower(t.String()), "a "+t.String()+" that ends within its first or its last field", cites(closesOnViolation),
+		closesOnEach("header/cut-short/"+strings.ToLower(t.String()), "any "+t.String()+" that ends within its first or its last field", cites(closesOnViolation),
 			func(s *Session) (all []flawed) {
 				whole := s.smallest(t)
 				length := len(mqtt.Body(s.V.Encode(whole)))
 				for _, kept := range slices.Compact(slices.Sorted(slices.Values([]int{0, 1, length - 2, length - 1}))) {
-					all = append(all, flawed{fmt.Sprintf("a %v with %d of its %d bytes", t, kept, length), s.shortened(whole, length-kept)})
+					all = append(all, flawed{fmt.Sprintf("%d of the %d bytes of %v", kept, length, t), s.shortened(whole, length-kept)})
 				}
 				return all
 			})

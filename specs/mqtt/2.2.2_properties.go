@@ -67,10 +67,10 @@ var _ = describe("2.2.2 Properties", func() {
 		{mqtt.PUBREL, []mqtt.PropertyID{mqtt.ReasonString}},
 	} {
 		t := c.t
-		closesOnEach("properties/misplaced-in-"+strings.ToLower(t.String()), "a "+t.String()+" with a property of any other packet", cites(closesOnViolation).In("5"),
+		closesOnEach("properties/misplaced-in-"+strings.ToLower(t.String()), "a property of any other packet in "+t.String(), cites(closesOnViolation).In("5"),
 			func(s *Session) (all []flawed) {
 				for _, p := range ofEachPlace.Without(c.allowed...) {
-					all = append(all, flawed{fmt.Sprintf("a %v with %v", t, p.ID), s.smallest(t, p)})
+					all = append(all, flawed{fmt.Sprintf("%v in %v", p.ID, t), s.smallest(t, p)})
 				}
 				return all
 			})
@@ -78,14 +78,14 @@ var _ = describe("2.2.2 Properties", func() {
 
 	for _, qos := range assured {
 		t := answerTo(qos)
-		spec("properties/misplaced-in-"+strings.ToLower(t.String()), "closes on a "+t.String()+" with a property of any other packet", cites(closesOnViolation).In("5"), func(s *Session) {
+		spec("properties/misplaced-in-"+strings.ToLower(t.String()), "closes on a property of any other packet in "+t.String(), cites(closesOnViolation).In("5"), func(s *Session) {
 			pub := s.Client("pub")
 			for _, p := range ofEachPlace.Without(mqtt.ReasonString) {
 				sub := s.Subscriber("sub", s.Topic(), qos, withholding)
 				pub.Publish(s.Topic(), qos, p.ID.String())
 				m := sub.getMessageAt(qos, p.ID.String())
 				sub.send(&mqtt.Ack{Kind: t, ID: m.ID, Props: mqtt.Properties{p}})
-				sub.expectRefusal(fmt.Sprintf("a close after a %v with %v", t, p.ID))
+				sub.expectRefusal(fmt.Sprintf("a close after %v in %v", p.ID, t))
 			}
 		})
 	}
