@@ -30,6 +30,8 @@ type Requirement struct {
 	Section string  `json:"section"`
 	Binds   string  `json:"binds"` // "client", "server", "both", or a role of the protocol
 	Summary string  `json:"summary"`
+	// Unnumbered is set if its standard numbers its statements, and this is not one of those.
+	Unnumbered bool `json:"unnumbered,omitempty"`
 	// Unobservable says why the wire cannot show it.
 	Unobservable string `json:"unobservable,omitempty"`
 	// Unjudged says why no spec or monitor judges it, although the wire could show it.

@@ -115,6 +115,7 @@ type requirementRow struct {
 	Monitor      bool          `json:"monitor"`
 	Unobservable string        `json:"unobservable,omitempty"`
 	Unjudged     string        `json:"unjudged,omitempty"`
+	Unnumbered   bool          `json:"unnumbered,omitempty"`
 }
 
 func (r requirementRow) judged() bool { return r.Monitor || len(r.Specs) > 0 }
@@ -146,7 +147,7 @@ func listRequirements(suite *specs.Suite) (rows []requirementRow) {
 	for _, r := range suite.Catalogue.Entries {
 		rows = append(rows, requirementRow{
 			suite.Name, r.ID, r.Level, r.Section, r.Binds, r.Summary,
-			append([]string{}, citing[r.ID]...), slices.Contains(suite.Watched, r.ID), r.Unobservable, r.Unjudged,
+			append([]string{}, citing[r.ID]...), slices.Contains(suite.Watched, r.ID), r.Unobservable, r.Unjudged, r.Unnumbered,
 		})
 	}
 	return rows
@@ -161,6 +162,8 @@ type suiteRow struct {
 	Requirements int      `json:"requirements"`
 	Judged       int      `json:"judged"`
 	Unobservable int      `json:"unobservable"`
+	// Unnumbered is how many of the requirements are not among their standard's numbered statements.
+	Unnumbered int `json:"unnumbered,omitempty"`
 }
 
 func (r suiteRow) columns() []string {
@@ -183,6 +186,9 @@ func listSuite(suite *specs.Suite) []suiteRow {
 		}
 	}
 	for _, r := range listRequirements(suite) {
+		if r.Unnumbered {
+			row.Unnumbered++
+		}
 		if r.judged() {
 			row.Judged++
 		} else if r.Unobservable != "" {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -14,6 +15,8 @@ import (
 type Catalogue struct {
 	Entries []reports.Requirement
 	index   map[string]int
+	// numbered starts the ids that the standard itself gives, if it gives any.
+	numbered string
 }
 
 // MustParseCatalogue reads an embedded catalogue, and panics on a mistake in it.
@@ -25,6 +28,8 @@ type Catalogue struct {
 //
 // A last field that starts with "untested: " says why nothing judges a rule that the wire could show.
 // The impact, as in MUST/loss, is what breaking the rule usually does. Without one it is interop.
+// Where a standard numbers its statements, a line such as "#numbered MQTT-" says how
+// those ids start, before their first digit. All other entries are counted apart.
 func MustParseCatalogue(text string) *Catalogue {
 	lines := strings.Count(text, "\n")
 	c := &Catalogue{Entries: make([]reports.Requirement, 0, lines), index: make(map[string]int, lines)}
@@ -34,6 +39,9 @@ func MustParseCatalogue(text string) *Catalogue {
 		if title, ok := strings.CutPrefix(line, "## "); ok {
 			section = title
 			continue
+		}
+		if start, ok := strings.CutPrefix(line, "#numbered "); ok {
+			c.numbered = start
 		}
 		if line == "" || line[0] == '#' {
 			continue
@@ -54,17 +62,23 @@ func MustParseCatalogue(text string) *Catalogue {
 		c.index[f[0]] = len(c.Entries)
 		c.Entries = append(c.Entries, reports.Requirement{
 			ID: f[0], Level: reports.Level(level), Impact: reports.Impact(impact), Binds: f[2], Summary: f[3], Unobservable: f[4], Unjudged: unjudged,
-			Section: section, Verdict: reports.Untested,
+			Section: section, Verdict: reports.Untested, Unnumbered: c.unnumbered(f[0]),
 		})
 	}
 	return c
 }
 
+func (c *Catalogue) unnumbered(id string) bool {
+	number, starts := strings.CutPrefix(id, c.numbered)
+	return c.numbered != "" && !(starts && words.StartsWithDigit(number))
+}
+
 // With returns a catalogue of these entries, and then of another's.
 func (c *Catalogue) With(more *Catalogue) *Catalogue {
-	both := &Catalogue{Entries: slices.Concat(c.Entries, more.Entries), index: maps.Clone(c.index)}
+	both := &Catalogue{Entries: slices.Concat(c.Entries, more.Entries), index: maps.Clone(c.index), numbered: c.numbered}
 	for id, i := range more.index {
 		both.index[id] = len(c.Entries) + i
+		both.Entries[both.index[id]].Unnumbered = c.unnumbered(id)
 	}
 	return both
 }

@@ -43,7 +43,7 @@ var (
 	ruleClientID        = &rule{"3.1.3-3", "3.1.3-3", MalformedPacket}
 	ruleEmptyClientID   = &rule{"3.1.3-7", "", ClientIDNotValid}
 
-	ruleConnackFlags   = &rule{"", "3.2.2-1", MalformedPacket}
+	ruleConnackFlags   = &rule{"acknowledge-flags-1", "3.2.2-1", MalformedPacket}
 	ruleRefusedSession = &rule{"3.2.2-4", "3.2.2-6", ProtocolError}
 
 	ruleDupAtQoS0        = &rule{"3.3.1-2", "3.3.1-2", ProtocolError}

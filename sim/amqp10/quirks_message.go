@@ -16,6 +16,15 @@ func annotatesRejected(v wire.Value) func(*parts) {
 	return delivers(func(m *wire.Message) { m.DeliveryAnnotations = wire.Map{{Key: wire.Symbol("rejected"), Value: v}} })
 }
 
+// encodesAs is a quirk that gives a content-encoding to each message of data that has none, or has gzip.
+func encodesAs(encoding wire.Symbol) func(*parts) {
+	return delivers(func(m *wire.Message) {
+		if p := m.Properties; p != nil && len(m.Data) > 0 && (p.ContentEncoding == "" || p.ContentEncoding == "gzip") {
+			p.ContentEncoding = encoding
+		}
+	})
+}
+
 // replaces is a quirk that replaces some bytes in each message on its way out.
 func replaces(old, with []byte) func(*parts) {
 	return writes(func(t *wire.Transfer) { t.Payload = bytes.ReplaceAll(t.Payload, old, with) })
@@ -92,6 +101,10 @@ func messageDefects(q registry) {
 	}))
 	q.client.defect("rejected-as-text", "puts text under the delivery annotation rejected", "AMQP10-3.2.2-1", annotatesRejected(wire.String("too warm")))
 	q.client.defect("typed-value", "sends its text as a value, with a content-type", "AMQP10-3.2.4-2", delivers(func(m *wire.Message) { m.Data, m.Value = nil, wire.String("21.5") }))
+	q.client.defect("bare-content-type", "gives its messages the content-type text", "AMQP10-3.2.4-5",
+		delivers(func(m *wire.Message) { m.Properties = &wire.Properties{ContentType: "text"} }))
+	q.client.defect("names-compress", "gives its messages the content-encoding compress", "AMQP10-3.2.4-6", encodesAs("compress"))
+	q.client.defect("names-two-encodings", "gives its messages two content-encodings", "AMQP10-3.2.4-7", encodesAs("deflate, gzip"))
 	q.broker.defect("encoded-value", "turns data into a value, and keeps its content-encoding", "AMQP10-3.2.4-3", delivers(func(m *wire.Message) {
 		if m.Properties != nil {
 			m.Data, m.Value = nil, wire.Binary(payloadOf(m))

@@ -99,6 +99,7 @@ func variants(q registry) {
 	q.client.variant("names-a-filter", "asks for a filter that is null, and so lets everything pass", writes(onSource(func(s *wire.Source) {
 		s.Filter = wire.Map{{Key: wire.Symbol("selector")}}
 	})))
+	q.client.variant("names-gzip", "gives its messages the content-encoding gzip", encodesAs("gzip"))
 	q.client.variant("forwards-rejected", "sends messages that say why they were rejected elsewhere",
 		annotatesRejected(wire.Encode(&wire.Error{Condition: wire.DecodeError})))
 	q.client.variant("settles-second", "receives in mode second", func(p *parts) { p.receiveMode = wire.Second })

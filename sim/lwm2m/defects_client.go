@@ -163,11 +163,12 @@ func bootstrapDefects(quirks *sim.Quirks[client]) {
 func registrationDefects(quirks *sim.Quirks[client]) {
 	defect, register, update := quirks.Defect, lwm2m.Register, lwm2m.Update
 
-	defect("registers-unnamed", "registers without its name", "LWM2M10-5.3.1-2", asks(register, query("ep")))
+	defect("registers-unnamed", "registers without its name", "LWM2M10-5.3.1-2 LWM2M12-6.2.1-3", asks(register, query("ep")))
 	defect("registers-without-lifetime", "registers without lt", "LWM2M10-5.3.1-3", asks(register, query("lt")))
 	defect("registers-without-version", "registers without lwm2m", "LWM2M10-5.3.1-4", asks(register, query("lwm2m")))
 	defect("misstates-lifetime", "registers with a lifetime that is not its Resource's", "LWM2M10-5.3-5", asks(register, query("lt", "lt=86400")))
-	defect("misstates-binding", "registers with a binding that is not its Resource's", "LWM2M10-5.3.1-5", asks(register, query("b", "b=US")))
+	defect("misstates-binding", "registers with a binding that is not its Resource's", "LWM2M10-5.3.1-5 LWM2M12-6.2.1-5", asks(register, query("b", "b=US")))
+	defect("bare-profile-id", "gives a Profile ID with no prefix", "LWM2M12-6.2.1-6", asks(register, query("pid", "pid=meter")))
 	defect("lower-case-binding", "writes its binding in lower case", "LWM2M10-5.3.1.1-1", asks(register, query("b", "b=u")))
 	defect("lists-security", "lists the Security Object", "LWM2M10-5.3.1-6", asks(register, links(withSecurity)))
 	defect("updates-with-security", "lists the Security Object in an Update", "LWM2M10-5.3.2-4", asks(update, links(withSecurity)))

@@ -120,6 +120,7 @@ func managementDefects(quirks *sim.Quirks[client]) {
 	defect("forgets-writes", "confirms the Write of a Resource and keeps the old value", "LWM2M10-5.4.3-1", shrugs(at(lwm2m.Write, resource), coap.Changed))
 	defect("takes-any-format", "confirms a Write in a format that it does not know", "LWM2M10-5.4.3-2 LWM2M10-8.5-18",
 		replies(is(lwm2m.Write), recode(coap.UnsupportedContentFormat, coap.Changed)))
+	defect("writes-fourth-level", "confirms a Write to a Resource Instance of a single Resource", "LWM2M12-6.3.3-5", shrugs(at(lwm2m.Write, lwm2m.ResourceInstanceLevel), coap.Changed))
 	defect("cannot-replace", "refuses the Write of an Instance", "LWM2M10-5.4.3-3", shrugs(at(lwm2m.Write, instance), coap.MethodNotAllowed))
 	defect("update-replaces", "takes a Partial Update for a Replace", "LWM2M10-5.4.3-4", func(c *client) {
 		c.intercept(is(lwm2m.PartialUpdate), func(q *call, next handler) coap.Message { q.Op = lwm2m.Write; return next(q) })

@@ -3,7 +3,9 @@ package mqtt
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
@@ -56,6 +58,12 @@ func clientVariants(q *sim.Quirks[ClientParts]) {
 		}
 		return true
 	}))
+	q.Variant("labels-text", "gives its messages Payload Format Indicator 1", clientSends(func(_ *Client, m *mqtt.Publish) bool {
+		if utf8.Valid(m.Payload) {
+			m.Props = m.Props.With(mqtt.Num(mqtt.PayloadFormat, 1))
+		}
+		return true
+	}), suite5)
 	q.Variant("no-keep-alive", "turns Keep Alive off", clientSends(func(_ *Client, c *mqtt.Connect) bool { c.KeepAlive = 0; return true }))
 	q.Variant("subscribes-at-qos1", "subscribes at QoS 1 at most", clientSends(func(_ *Client, s *mqtt.Subscribe) bool {
 		s.Filters[0].QoS = mqtt.QoS1
@@ -115,6 +123,12 @@ func clientConnectionDefects(q *sim.Quirks[ClientParts]) {
 		return true
 	}))
 	q.Defect("keeps-discarded-session", "resends its messages although there is no session", "mqtt311:MQTT-3.1.2-6 mqtt5:MQTT-3.1.2-4 mqtt5:MQTT-3.2.2-5", func(p *ClientParts) { p.Forget = p.Resume })
+	q.Defect("newline-in-topic", "leaves a line's end in the topic that it has read from a file", "MQTT-strings-1",
+		clientSends(func(_ *Client, m *mqtt.Publish) bool { m.Topic = strings.TrimSuffix(m.Topic, "\n") + "\n"; return true }))
+	q.Defect("latin-1-as-text", "labels Latin-1 as UTF-8", "mqtt5:MQTT-payload-1", clientSends(func(_ *Client, m *mqtt.Publish) bool {
+		m.Props, m.Payload = m.Props.With(mqtt.Num(mqtt.PayloadFormat, 1)), []byte("21 \xb0C")
+		return true
+	}))
 	q.Defect("stays-after-disconnect", "leaves the connection open after DISCONNECT", "mqtt311:MQTT-3.14.4-1 mqtt5:MQTT-3.14.4-2", shimmed(func(s *sim.Shim) { s.OnClose = func(bool) {} }))
 	q.Defect("pings-after-disconnect", "sends PINGREQ after DISCONNECT", "mqtt311:MQTT-3.14.4-2 mqtt5:MQTT-3.14.4-1", clientSends(func(c *Client, p *mqtt.Disconnect) bool {
 		c.write(p)
@@ -122,7 +136,7 @@ func clientConnectionDefects(q *sim.Quirks[ClientParts]) {
 		return false
 	}))
 	q.Defect("skips-illegal-packets", "passes over a packet that it cannot read, and goes on",
-		"mqtt311:MQTT-1.5.3-1 mqtt311:MQTT-1.5.3-2 mqtt311:MQTT-2.2.2-2 mqtt311:MQTT-3.3.1-4 mqtt311:MQTT-4.8.0-1 mqtt5:MQTT-3.14.1-1", func(p *ClientParts) {
+		"mqtt311:MQTT-1.5.3-1 mqtt311:MQTT-1.5.3-2 mqtt311:MQTT-2.2.2-2 mqtt311:MQTT-3.3.1-4 mqtt311:MQTT-4.8.0-1 mqtt5:MQTT-3.14.1-1 mqtt5:MQTT-errors-2", func(p *ClientParts) {
 			p.Refuse = func(*Client, mqtt.Code, error) {}
 		})
 	const framing = "MQTT-6.0.0-2 mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1"

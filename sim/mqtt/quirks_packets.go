@@ -104,8 +104,12 @@ func connectDefects(q *sim.Quirks[Parts]) {
 		c.write(&mqtt.Publish{Topic: "welcome/" + c.Login.ClientID})
 		return true
 	}))
+	q.Defect("leaves-closing-to-the-client", "keeps a connection open after its DISCONNECT", "MQTT-disconnect-1",
+		receives(func(c *Conn, _ *mqtt.Disconnect) bool { c.Will = nil; return false }))
+	q.Defect("vague-reasons", "gives Unspecified error as its reason for every DISCONNECT", "mqtt5:MQTT-errors-1",
+		sends(func(_ *Conn, d *mqtt.Disconnect) bool { d.Code = mqtt.UnspecifiedError; return true }))
 	q.Defect("two-connacks", "sends its CONNACK twice", "mqtt5:MQTT-3.2.0-2", sends(func(c *Conn, a *mqtt.Connack) bool { c.write(a); return true }))
-	q.Defect("connack-reserved-flags", "sets a reserved bit in CONNACK", "mqtt5:MQTT-3.2.2-1", sends(func(c *Conn, a *mqtt.Connack) bool {
+	q.Defect("connack-reserved-flags", "sets a reserved bit in CONNACK", "mqtt311:MQTT-acknowledge-flags-1 mqtt5:MQTT-3.2.2-1", sends(func(c *Conn, a *mqtt.Connack) bool {
 		data := c.Version.Encode(a)
 		mqtt.Body(data)[0] |= 0x80
 		c.write(mqtt.Raw(data))

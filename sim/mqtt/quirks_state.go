@@ -150,7 +150,7 @@ func retainDefects(q *sim.Quirks[Parts]) {
 			return slices.DeleteFunc(retained(filter), func(m *Message) bool { return m.Topic != filter })
 		}
 	})
-	q.Defect("retained-ends-with-session", "deletes a retained message with its publisher's session", "mqtt311:MQTT-3.1.2-7 mqtt5:MQTT-3.3.1-5", func(p *Parts) {
+	q.Defect("retained-ends-with-session", "deletes a retained message with its publisher's session", "mqtt311:MQTT-3.1.2-7 mqtt311:MQTT-retain-1 mqtt5:MQTT-3.3.1-5", func(p *Parts) {
 		discard := p.Discard
 		p.Discard = func(s *Session) {
 			discard(s)

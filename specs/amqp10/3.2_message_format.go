@@ -100,6 +100,11 @@ var _ = describe("3.2.3 Message annotations", func() {
 })
 
 var _ = describe("3.2.4 Properties", func() {
+	clientSpec("client/properties/content-encoding", "names one content-encoding, which is not compress", cites("AMQP10-3.2.4-6 AMQP10-3.2.4-7").Against("names-gzip"), func(s *session) {
+		s.receiver().take().accept()
+		s.witness("AMQP10-3.2.4-6")
+	})
+
 	spec("properties/all", "passes on every property unaltered", cites("AMQP10-3.2.4-1"), func(s *session) {
 		d := s.route().expectRelayed(textWith(wire.Message{Properties: allProperties}, "described"))
 		s.Expect(d.message().Properties).To(specs.Resemble(allProperties), "the same properties")

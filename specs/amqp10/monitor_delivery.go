@@ -3,6 +3,7 @@ package amqp10
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
@@ -200,6 +201,12 @@ func (f *flow) onMessage(d *sending, payload []byte) {
 		f.passIf(p.ContentEncoding != "", validEncoding)
 		if p.ContentType != "" && f.side == codec.Client {
 			f.holds(typedIfData, len(m.Data) > 0)
+			kind, subtype, _ := strings.Cut(string(p.ContentType), "/")
+			f.holds(typedByMIME, kind != "" && subtype != "")
+		}
+		if encoding := strings.ToLower(string(p.ContentEncoding)); encoding != "" && f.side == codec.Client {
+			f.holds(notCompress, encoding != "compress" && encoding != "x-compress")
+			f.holds(oneEncoding, !strings.Contains(encoding, ","))
 		}
 	}
 	coordinator, ok := d.link.of(wire.Receiver).Target.(*wire.Coordinator)

@@ -130,6 +130,9 @@ var (
 	onlyResumes   = grave("AMQP10-2.7.3-8", "no new delivery after an incomplete unsettled map")
 	rightRole     = grave("AMQP10-2.7.6-1", "the role in which this side handled the delivery")
 	notReceived   = mild("AMQP10-3.4.1-1", "the state received from a sender only at the start of a resumed delivery")
+	typedByMIME   = mild("AMQP10-3.2.4-5", "a content-type of a type and a subtype")
+	notCompress   = mild("AMQP10-3.2.4-6", "another content-encoding than compress")
+	oneEncoding   = mild("AMQP10-3.2.4-7", "one content-encoding")
 	typedIfData   = mild("AMQP10-3.2.4-2", "a content-type only with a body of data")
 
 	validControl     = mild("AMQP10-4.2-1", "a declare or a discharge as the body")

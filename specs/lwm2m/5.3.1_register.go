@@ -3,6 +3,7 @@ package lwm2m
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -145,6 +146,26 @@ var _ = describe("5.3.1 Register", func() {
 			d := s.deviceOf10()
 			s.Expect(d.Endpoint).NotTo(BeEmpty(), "a Register with the parameter ep")
 		})
+
+	clientSpec("client/register/name-advised", "names itself, from 1.2", cites("LWM2M12-6.2.1-3"), func(s *session) {
+		d := s.deviceSince(lwm2m.V12)
+		s.Expect(d.Endpoint).NotTo(BeEmpty(), "a Register with the parameter ep")
+	})
+
+	clientSpec("client/register/supported-bindings", "registers with the bindings that its Device Object has", cites("LWM2M12-6.2.1-5"), func(s *session) {
+		d := s.deviceSince(lwm2m.V12)
+		supported := strings.ReplaceAll(d.value(lwm2m.Bindings).Text, "Q", "") // Queue Mode has a parameter of its own
+		s.Expect(strings.Split(cmp.Or(d.Binding, "U"), "")).To(ConsistOf(strings.Split(supported, "")), "a b with the letters of %v", lwm2m.Bindings)
+	})
+
+	clientSpec("client/register/profile-id", "writes a Profile ID as the grammar has it", cites("LWM2M12-6.2.1-6").Against("names-profile"), func(s *session) {
+		const one = `(\d+:[0-9a-fA-F]+|(?i:oma|v):[0-9a-zA-Z-]+)`
+		d := s.deviceSince(lwm2m.V12)
+		if d.Profiles == nil {
+			s.NA("the Register has no Profile ID")
+		}
+		s.Expect(d.Profiles).To(HaveEach(MatchRegexp(`^(`+one+`|"`+one+`(,`+one+`)*")$`)), "Profile IDs such as 6:1234abcd or v:meter")
+	})
 
 	clientSpec("client/register/no-security-object", "does not list the Security Object",
 		cites(lwm2m.RuleNoSecurity).Covers("LightweightM2M-1.0-int-101"), func(s *session) {

@@ -36,6 +36,15 @@ var _ = describe("5.4.3 Write", func() {
 		d.expectInteger(v.Path, 10)
 	})
 
+	clientSpec("client/write/instance-of-single", "refuses a Write to a Resource Instance of a single Resource", cites("LWM2M12-6.3.3-5"), func(s *session) {
+		d := s.deviceSince(lwm2m.V12)
+		v := d.integer()
+		if v.Level != lwm2m.ResourceLevel {
+			s.NA("fixtures.%s is of a Multiple Resource", integer.Key)
+		}
+		s.Expect(d.tryWriteBytes(v.Child(0), lwm2m.Text, []byte("42"))).To(beRefusal())
+	})
+
 	clientSpec("client/write/replace", "replaces an Instance",
 		cites("LWM2M10-5.4.3-3").Covers("LightweightM2M-1.0-int-215", "LightweightM2M-1.0-int-220"), func(s *session) {
 			d := s.device()

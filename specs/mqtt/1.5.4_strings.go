@@ -44,6 +44,18 @@ var _ = describe("1.5.4 UTF-8 Encoded String", func() {
 		s.expectMatching(marked, []string{marked}, []string{s.Topic("a")})
 	})
 
+	// The monitor reads them.
+	clientSpec("client/strings/plain", "has no control character or noncharacter in its names", cites("MQTT-strings-1").Does(actQoS0), func(s *Session) {
+		s.device().publishOrSkip(mqtt.QoS0)
+	})
+
+	clientSpec("client/strings/text-payload", "labels only UTF-8 as text", cites("MQTT-payload-1").In("5").Does(actQoS0).Against("labels-text"), func(s *Session) {
+		s.device().publishOrSkip(mqtt.QoS0)
+		if !s.Witnessed("MQTT-payload-1") {
+			s.NA("its message has no Payload Format Indicator of 1")
+		}
+	})
+
 	// A 3.1.1 client must close on an illegal packet, where a 5.0 client only should.
 	deviceClosesOn("client/strings/overlong", "a topic with an overlong UTF-8 sequence", cites("MQTT-1.5.3-1").In("3.1.1"),
 		func(_ *Session, m *mqtt.Publish) mqtt.Packet { m.Topic += overlong; return m })

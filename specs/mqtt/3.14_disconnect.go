@@ -23,6 +23,12 @@ var _ = describe("3.14 DISCONNECT", func() {
 		sub.Expect("the will, which only a valid DISCONNECT cancels", carries("will"))
 	})
 
+	spec("disconnect/server-closes", "closes the connection after a DISCONNECT if the client does not", cites("MQTT-disconnect-1"), func(s *Session) {
+		c := s.Client("client")
+		c.send(&mqtt.Disconnect{})
+		c.ExpectClose("a close after the DISCONNECT")
+	})
+
 	// The monitor sees whatever follows the DISCONNECT.
 	clientSpec("client/disconnect/closes", "sends nothing after its DISCONNECT, and closes", cites(closesAfterDisconnect, silentAfterDisconnect).Does(actLeave), func(s *Session) {
 		d := s.device()

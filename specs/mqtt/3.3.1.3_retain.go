@@ -114,7 +114,7 @@ var _ = describe("3.3.1.3 RETAIN", func() {
 		})
 	}
 
-	spec("retain/outlives-session", "keeps a retained message when its publisher's session ends", cites("mqtt311:MQTT-3.1.2-7 mqtt5:MQTT-3.3.1-5"), func(s *Session) {
+	spec("retain/outlives-session", "keeps a retained message when its publisher's session ends", cites("mqtt311:MQTT-3.1.2-7 mqtt311:MQTT-retain-1 mqtt5:MQTT-3.3.1-5"), func(s *Session) {
 		pub := s.retainer("kept")
 		pub.Disconnect()
 		s.settle()

@@ -147,6 +147,9 @@ func (f *flow) packet(e *netem.Event) {
 		return
 	}
 	f.wellFormed(e.From, p)
+	if e.From == codec.Client {
+		f.text(e, p)
+	}
 	if me.left {
 		f.fail(e, nothingAfterDisconnect, "nothing after DISCONNECT", "%v", p.Type())
 	}

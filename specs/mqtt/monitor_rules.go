@@ -88,7 +88,7 @@ var (
 	formOfLogin     = [2]*rule{watches("mqtt311:MQTT-3.1.2-18 mqtt311:MQTT-3.1.2-22 mqtt5:MQTT-3.1.2-16"), watches("mqtt311:MQTT-3.1.2-19 mqtt5:MQTT-3.1.2-17")}
 	formOfPassword  = [2]*rule{watches("mqtt311:MQTT-3.1.2-20 mqtt5:MQTT-3.1.2-18"), watches("mqtt311:MQTT-3.1.2-21 mqtt5:MQTT-3.1.2-19")}
 	formOfEmptyID   = watches("mqtt311:MQTT-3.1.3-7")
-	formOfConnack   = watches("mqtt5:MQTT-3.2.2-1")
+	formOfConnack   = watches("mqtt311:MQTT-acknowledge-flags-1 mqtt5:MQTT-3.2.2-1")
 	formOfRefusal   = watches("MQTT-3.2.2-6 mqtt311:MQTT-3.2.2-4")
 	formOfPublish   = watches("MQTT-3.3.1-4 MQTT-3.3.2-1 MQTT-3.3.2-2 MQTT-4.7.3-1")
 	formOfQoS0      = watches("MQTT-3.3.1-2")

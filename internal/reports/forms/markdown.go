@@ -87,9 +87,14 @@ func writeMarkdown(w io.Writer, r *view.Report) error {
 	if len(r.Coverage) > 0 {
 		p.printf("\n| Suite | Requirements judged | Pass | Fail | Warn | Not judged |\n|---|--:|--:|--:|--:|--:|\n")
 	}
+	row := func(name string, t view.Tally) {
+		p.printf("| %s | %d of %d | %d | %d | %d | %d |\n", cell(name), t.Judged(), t.Total(), t[reports.Pass], t[reports.Fail], t[reports.Warn], t.Total()-t.Judged())
+	}
 	for _, c := range r.Coverage {
-		t := c.Tally
-		p.printf("| %s | %d of %d | %d | %d | %d | %d |\n", cell(c.Name), t.Judged(), t.Total(), t[reports.Pass], t[reports.Fail], t[reports.Warn], t.Total()-t.Judged())
+		row(c.Name, c.Tally)
+		if c.Unnumbered.Total() > 0 {
+			row(c.Name+", unnumbered", c.Unnumbered)
+		}
 	}
 	p.tables(r)
 	p.remarks(r.Remarks())

@@ -71,7 +71,9 @@ type Coverage struct {
 	Side string
 	// Tally counts what binds that side. Enforced counts the rules of its peers that it was tried on, by our breaking them.
 	Tally, Enforced Tally
-	Requirements    []Requirement
+	// Unnumbered counts, for a suite, what binds that side beyond its standard's numbered statements. Tally leaves that out.
+	Unnumbered   Tally
+	Requirements []Requirement
 }
 
 func (c *Coverage) add(q Requirement) {
@@ -130,6 +132,19 @@ func (r *Report) cover() {
 	r.Coverage = coverBy(all, func(q Requirement) string { return q.Suite })
 	for i, c := range r.Coverage {
 		r.Coverage[i].Standard, r.Coverage[i].Side = targets[c.Name].Standard, targets[c.Name].Side
+		r.Coverage[i].countApart()
+	}
+}
+
+func (c *Coverage) countApart() {
+	c.Tally, c.Unnumbered = Tally{}, Tally{}
+	for _, q := range c.Requirements {
+		switch {
+		case q.Binding && q.Unnumbered:
+			c.Unnumbered[q.Verdict]++
+		case q.Binding:
+			c.Tally[q.Verdict]++
+		}
 	}
 }
 
@@ -190,6 +205,9 @@ func (c Coverage) Whole() string {
 
 func (c Coverage) String() string {
 	text := fmt.Sprintf("%d of %s judged: %s", c.Tally.Judged(), c.Whole(), c.Tally)
+	if t := c.Unnumbered; t.Total() > 0 {
+		text += fmt.Sprintf("; %d of %d unnumbered: %s", t.Judged(), t.Total(), t)
+	}
 	if len(c.Enforced) > 0 {
 		text += fmt.Sprintf("; enforcing its peers' rules: %s", c.Enforced)
 	}

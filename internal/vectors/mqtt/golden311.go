@@ -76,7 +76,7 @@ func illegal311() []Vector {
 		illegal("connect-no-client-id", client, "10 0a 0004'MQTT' 04 02 003c", "3.1.3-3"),
 		illegal("connect-empty-id-with-session", client, "10 0c 0004'MQTT' 04 00 003c 0000", "3.1.3-7"),
 		illegal("connect-client-id-utf8", client, "10 0d 0004'MQTT' 04 02 003c 0001 ff", "1.5.3-1"),
-		illegal("connack-reserved-flags", server, "20 02 02 00", "4.8.0-1"),
+		illegal("connack-reserved-flags", server, "20 02 02 00", "acknowledge-flags-1"),
 		illegal("connack-refusal-with-session", server, "20 02 01 05", "3.2.2-4"),
 		illegal("connack-code-6", server, "20 02 00 06", "3.2.2-6"),
 		illegal("connack-from-client", client, "20 02 00 00", "4.8.0-1"),

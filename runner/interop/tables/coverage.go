@@ -23,7 +23,7 @@ type (
 	requirement struct {
 		Suite, ID, Unobservable, Unjudged string
 		Specs                             []string
-		Monitor                           bool
+		Monitor, Unnumbered               bool
 	}
 )
 
@@ -61,8 +61,11 @@ func (t *tally) addRequirement(r requirement) {
 }
 
 func (t *tally) row(name string) string {
-	return fmt.Sprintf("| %s | %d | %d | %d | %d | %d | %d | %d |\n", name, t.server, t.client, t.generated,
-		t.requirements, t.judged, t.unobservable, t.requirements-t.judged-t.unobservable)
+	return fmt.Sprintf("| %s | %d | %d | %d | %s", name, t.server, t.client, t.generated, t.requirementCells())
+}
+
+func (t *tally) requirementCells() string {
+	return fmt.Sprintf("%d | %d | %d | %d |\n", t.requirements, t.judged, t.unobservable, t.requirements-t.judged-t.unobservable)
 }
 
 func list[Row suite | spec | requirement](mqdrill string, flags ...string) (rows []Row, err error) {
@@ -81,9 +84,9 @@ func coverage(mqdrill string) ([]byte, error) {
 	if err := errors.Join(suitesErr, specsErr, requirementsErr); err != nil {
 		return nil, err
 	}
-	tallies := map[string]*tally{}
+	tallies, apart := map[string]*tally{}, map[string]*tally{}
 	for _, s := range suites {
-		tallies[s.Suite] = &tally{}
+		tallies[s.Suite], apart[s.Suite] = &tally{}, &tally{}
 	}
 	var total tally
 	for _, s := range specs {
@@ -94,7 +97,11 @@ func coverage(mqdrill string) ([]byte, error) {
 	}
 	statements := map[string]requirement{}
 	for _, r := range requirements {
-		tallies[r.Suite].addRequirement(r)
+		if r.Unnumbered {
+			apart[r.Suite].addRequirement(r)
+		} else {
+			tallies[r.Suite].addRequirement(r)
+		}
 		if r.Suite != "gateway" && !statements[r.statement()].judged() {
 			statements[r.statement()] = r
 		}
@@ -105,6 +112,9 @@ func coverage(mqdrill string) ([]byte, error) {
 	b := bytes.NewBufferString(coverageHead)
 	for _, s := range suites {
 		b.WriteString(tallies[s.Suite].row("`" + s.Suite + "`"))
+		if t := apart[s.Suite]; t.requirements > 0 {
+			fmt.Fprintf(b, "| `%s`, unnumbered | | | | %s", s.Suite, t.requirementCells())
+		}
 	}
 	b.WriteString(total.row("**Total**"))
 	b.WriteString(`
