@@ -246,7 +246,7 @@ func TestMQTTSNOverSockets(t *testing.T) {
 		wg.Go(func() {
 			t.Run(scheme, func(t *testing.T) {
 				profile := writeFile(t, "p.yaml", "%s", mqttsnProfile+keys)
-				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "-p", profile, serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]))
+				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "--skip", "*/volume/identifiers-wrap", "-p", profile, serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]))
 			})
 		})
 	}

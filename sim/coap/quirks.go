@@ -44,6 +44,12 @@ func (l list) defect(name, summary, breaks string, changes ...change) {
 	}
 }
 
+func (l list) defectUnderLoad(name, summary, breaks string, changes ...change) {
+	if l.quirks != nil {
+		l.quirks.DefectUnderLoad(name, summary, breaks, together(changes))
+	}
+}
+
 func (l list) variant(name, summary string, changes ...change) {
 	if l.quirks != nil {
 		l.quirks.Variant(name, summary, together(changes))

@@ -186,7 +186,12 @@ func serverVariants(quirks *sim.Quirks[server]) {
 }
 
 func clientVariants(quirks *sim.Quirks[client]) {
-	quirks.Variant("names-profile", "gives a Profile ID beside its list", asks(lwm2m.Register, query("pid", "pid=v:meter")))
+	quirks.Variant("names-profile", "gives a Profile ID beside its list", asks(lwm2m.Register, func(m coap.Message) coap.Message {
+		if hasParameter(m, "pid") {
+			return m
+		}
+		return query("pid", "pid=v:meter")(m)
+	}))
 	quirks.Variant(Version10, "speaks LwM2M 1.0", func(c *client) { c.version, c.preferred = lwm2m.V10, lwm2m.TLV })
 	quirks.Variant(AlternatePath, "speaks LwM2M 1.0, under an alternate path", func(c *client) {
 		c.version, c.root, c.preferred = lwm2m.V10, "/lwm2m", lwm2m.TLV

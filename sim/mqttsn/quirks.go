@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, gatewayDiscoveryDefects, gatewayVariants)
+	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, volumeDefects, gatewayDiscoveryDefects, gatewayVariants)
 	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientDiscoveryDefects, clientVariants)
 )
 

@@ -25,7 +25,7 @@ const (
 	misses       = "misses" // the next Confirmable message to it is lost
 )
 
-const largestState = 16 << 10
+const largestState = 128 << 10
 
 func newHistories() *specs.Histories {
 	resource, block, flag := history.OneOf("a", "b", "c"), history.OneOf("16", "32", "64", "128", "256", "512", "1024"), history.Flag
@@ -182,6 +182,15 @@ var _ = describe("Histories", func() {
 		}
 	}
 	dsl.Histories(fixed)
+})
+
+var _ = describe("Volume", func() {
+	dsl.History("volume/block-numbers", "takes and gives a body whose block numbers need one, two and three bytes", cites(checker.InPlace).Heavy().Takes(10*time.Second),
+		"pat puts size=66000 block=16", "ann gets block=16")
+
+	changes := slices.Repeat([]string{"pat puts " + history.Meanwhile}, 300)
+	dsl.History("volume/changes", "keeps an observer up to date through 300 changes", cites(checker.Updated).Heavy().Takes(10*time.Second),
+		slices.Concat([]string{"pat puts", "ann observes"}, changes)...)
 })
 
 func (s story) choices() (choices []history.Choice) {

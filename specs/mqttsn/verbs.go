@@ -148,7 +148,7 @@ func (p *peer) send(m sn.Message) {
 }
 
 func (p *peer) nextID() uint16 {
-	p.lastID++
+	p.lastID = max(p.lastID+1, 1)
 	return p.lastID
 }
 

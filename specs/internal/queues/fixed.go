@@ -168,4 +168,8 @@ var volumes = []struct {
 		pub publishes length=131064
 		pub publishes length=131073
 		pub publishes length=1000000`},
+	{"length-3-mib", "delivers a body of 3 MiB", false, `sub connects
+		sub subscribes
+		pub connects
+		pub publishes length=3145728`},
 }
