@@ -58,8 +58,8 @@ func clientVariants(q *sim.Quirks[ClientParts]) {
 		}
 		return true
 	}))
-	q.Variant("labels-text", "gives its messages Payload Format Indicator 1", clientSends(func(_ *Client, m *mqtt.Publish) bool {
-		if utf8.Valid(m.Payload) {
+	q.Variant("labels-text", "gives its messages Payload Format Indicator 1", clientSends(func(c *Client, m *mqtt.Publish) bool {
+		if utf8.Valid(m.Payload) && c.Server.MaximumPacketSize == 0 {
 			m.Props = m.Props.With(mqtt.Num(mqtt.PayloadFormat, 1))
 		}
 		return true

@@ -18,7 +18,7 @@ var _ = describe("4.13 Handling errors", func() {
 
 	// A reset may swallow the DISCONNECT, so only one that comes can be judged.
 	spec("errors/reason-fits", "gives a reason that fits a malformed packet", cites("MQTT-errors-1").In("5"), func(s *Session) {
-		c := s.Client("client")
+		c := s.servedClient("client")
 		goodbye, sent := c.request(s.withFlags(publishTo(s.Topic()), qos3), mqtt.DISCONNECT)
 		if !sent {
 			s.NA("no DISCONNECT came")
