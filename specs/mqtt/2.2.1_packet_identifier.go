@@ -53,7 +53,7 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 
 	// QoS 1 and 2 are acknowledged in orders of their own, so one message at QoS 2 may wait. The monitor judges each identifier.
 	spec("volume/identifier-in-use", "passes over an identifier that is still in use when its count wraps",
-		cites(serverUsesFreeIdentifier).Heavy().Takes(30*time.Second), func(s *Session) {
+		cites(serverUsesFreeIdentifier).Heavy().Takes(10*time.Second), func(s *Session) {
 			const batch = 500
 			s.Abridge()
 			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2, withholding), s.Client("pub")
@@ -70,14 +70,14 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 				if !taken {
 					s.NA("the broker takes no more after %d messages", sent)
 				}
-				_, came := sub.Within(5*s.Quiet(), carries(itoa(sent+batch-1)))
+				_, came := sub.Await(carries(itoa(sent + batch - 1)))
 				if !came {
 					s.NA("the broker sends no more after %d messages, while one is unacknowledged", sent)
 				}
 				sub.TakeAll(nil)
 				pub.TakeAll(nil)
-				if s.Now() > 30*time.Second {
-					s.Skip("run it nearer to the broker: %d messages have taken 30 s", sent)
+				if s.Now() > 2*s.Patience() {
+					s.Skip("raise timing.patience in a profile: %d messages have taken twice that", sent)
 				}
 			}
 		})
