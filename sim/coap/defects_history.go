@@ -31,15 +31,6 @@ func serverHistoryDefects(of sides) {
 		}))
 	of.server.defectUnderLoad("block-numbers-of-12-bits", "reads only 12 bits of the number of a block that is asked for", "RFC7959-2.3-7",
 		in(inRequest(coap.Block2, func(_ *wire, _ *coap.Message, b *coap.Block) { b.Num &= 0xfff })))
-	of.server.defectUnderLoad("forgets-observers-at-256", "drops a resource's observers at its 256th request", "RFC7641-4.1-1", func(p *parts) {
-		var requests int
-		touching(func(r *resource, _ *Exchange, serve func()) {
-			for requests++; requests == 256 && len(r.observers) > 0; {
-				r.observers[0].Stop()
-			}
-			serve()
-		})(p)
-	})
 	of.server.defect("deletion-tells-one", "tells only the first observer of a DELETE", "RFC7641-4.2-3", touching(func(r *resource, x *Exchange, serve func()) {
 		for x.Request.Code == coap.DELETE && len(r.observers) > 1 {
 			r.observers[1].Stop()

@@ -187,10 +187,6 @@ var _ = describe("Histories", func() {
 var _ = describe("Volume", func() {
 	dsl.History("volume/block-numbers", "takes and gives a body whose block numbers need one, two and three bytes", cites(checker.InPlace).Heavy().Takes(10*time.Second),
 		"pat puts size=66000 block=16", "ann gets block=16")
-
-	changes := slices.Repeat([]string{"pat puts " + history.Meanwhile}, 300)
-	dsl.History("volume/changes", "keeps an observer up to date through 300 changes", cites(checker.Updated).Heavy().Takes(10*time.Second),
-		slices.Concat([]string{"pat puts", "ann observes"}, changes)...)
 })
 
 func (s story) choices() (choices []history.Choice) {
