@@ -77,6 +77,8 @@ type pipe interface {
 type Conn struct {
 	// NotBefore, if set, returns the earliest time at which a packet of ours may leave. It is told of our close as a nil packet.
 	NotBefore func(packet []byte) time.Duration
+	// Divert, if set, is given all that we send, and sends what it likes in its place, at once or later.
+	Divert func(data []byte, send func([]byte))
 
 	ration *ration
 
@@ -181,6 +183,14 @@ func (c *Conn) Finished() bool { return c.gone }
 
 // Send implements [Port].
 func (c *Conn) Send(data []byte) {
+	if c.Divert != nil && !c.sealed {
+		c.Divert(data, c.send)
+		return
+	}
+	c.send(data)
+}
+
+func (c *Conn) send(data []byte) {
 	switch {
 	case c.sealed:
 	case len(c.faults) == 0:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -21,11 +22,28 @@ const maxAddresses = 1 << 18
 const socketBuffer = 4 << 20
 
 func dialDatagrams(ctx context.Context, e Endpoint) (*wire, error) {
-	raw, err := new(net.Dialer).DialContext(ctx, "udp", e.Address)
+	raw, err := dialUDP(ctx, e)
 	if err != nil {
 		return nil, err
 	}
 	return plainWire(raw, raw), nil
+}
+
+// dialUDP waits a moment for a source port, as the last socket on it may still be closing.
+func dialUDP(ctx context.Context, e Endpoint) (net.Conn, error) {
+	const tries, pause = 100, 20 * time.Millisecond
+	var dialer net.Dialer
+	if e.SourcePort != 0 {
+		dialer.LocalAddr = &net.UDPAddr{Port: int(e.SourcePort)}
+	}
+	for range tries {
+		raw, err := dialer.DialContext(ctx, "udp", e.Address)
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return raw, err
+		}
+		time.Sleep(pause)
+	}
+	return nil, fmt.Errorf("the source port %d is in use", e.SourcePort)
 }
 
 func bindUDP(e Endpoint) (*net.UDPConn, error) {

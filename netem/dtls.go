@@ -1,6 +1,7 @@
 package netem
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -28,7 +29,9 @@ var (
 
 // dial opens the association's socket, and shakes hands over it.
 func (a *association) dial(e Endpoint) (*wire, error) {
-	raw, err := net.DialTimeout("udp", e.Address, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	raw, err := dialUDP(ctx, e)
 	if err != nil {
 		return nil, err
 	}

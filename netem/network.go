@@ -25,6 +25,8 @@ type Endpoint struct {
 	Transport Transport
 	Secure    bool
 	Address   string // host:port
+	// SourcePort, if set, is the port that a dialler of datagrams sends from.
+	SourcePort uint16
 
 	// Group, if it is named, is a multicast group that a plain UDP endpoint is in.
 	Group Group

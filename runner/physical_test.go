@@ -4,9 +4,12 @@ package runner_test
 
 import (
 	"bytes"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,6 +71,47 @@ func TestAnActionThatTheDeviceLacksIsWaitedForOnce(t *testing.T) {
 	}
 }
 
+// typist skips each spec with a key, once it is waiting.
+type typist struct {
+	key   string
+	keys  io.Writer
+	heard bytes.Buffer
+}
+
+func (p *typist) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("restart the device")) && !bytes.Contains(line, []byte("/hello")) {
+		_, _ = io.WriteString(p.keys, p.key+"\n")
+	} else if address := listening.FindSubmatch(line); address != nil {
+		go connectOnce(string(address[1]))
+	}
+	return p.heard.Write(line)
+}
+
+var listening = regexp.MustCompile(`/hello: .* on (127\S+) for`)
+
+func connectOnce(address string) {
+	if conn, err := net.Dial("tcp", address); err == nil {
+		defer conn.Close()
+		_, _ = conn.Write([]byte("\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01a"))
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}
+
+func TestThePersonAtTheBenchSkipsASpecOrAnAction(t *testing.T) {
+	t.Parallel()
+	for key, wantPrompts := range map[string]int{"s": 3, "a": 2} { // the first is the hello's
+		keyboard, keys := io.Pipe()
+		person, dir := &typist{key: key, keys: keys}, t.TempDir()
+		args := []string{"run", "--listen", listenMQTT, "--out", dir, "--only", "*/client/qos2/publishes", "--only", "*/client/order/pubrel"}
+		runner.Execute(t.Context(), args, keyboard, person, person)
+		_ = keys.Close()
+		said := person.heard.String()
+		if strings.Count(said, "restart the device") != wantPrompts || !strings.Contains(said, "type s") || !strings.Contains(said, "2 skip") {
+			t.Errorf("with the key %s:\n%s", key, said)
+		}
+	}
+}
+
 func TestAPlanCountsTheResets(t *testing.T) {
 	t.Parallel()
 	newBench(t, "device_start: 1m").run(listenMQTT, "--plan", "--only", "*/client/connect/valid").want(0, "in about 2m0s, with 2 resets of 1m0s")
@@ -87,7 +131,7 @@ func TestAPlanReachesNoDeviceAndWritesNothing(t *testing.T) {
 func TestResumeGoesOnFromTheResultsThatWereSavedAsTheyCame(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "")
-	only := []string{"--only", "*/client/connect/*"}
+	only := []string{"--only", "*/client/connect/valid", "--only", "*/client/connect/late-connack"}
 	b.run(listenMQTT, append(only, "--resume")...).want(2, "needs an earlier run's report")
 	whole := b.run(listenMQTT, only...).want(0)
 	b.wantResets("connect connect connect")

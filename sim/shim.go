@@ -102,3 +102,16 @@ func Late(d time.Duration) Wrap {
 		s.OnClose = func(reset bool) { s.After(d, func() { end(reset) }) }
 	}
 }
+
+// KeepsHalfAPacket is the defect of a client that takes the start of a new connection for the rest of a packet that a cut has left unfinished.
+func KeepsHalfAPacket(s *Shim) {
+	s.OnReceive = func(packet []byte) {
+		if !s.outOfStep {
+			s.Peer.Receive(packet)
+		}
+	}
+	s.OnClosed = func(why error) {
+		s.outOfStep = s.Port.Info().Unfinished
+		s.Peer.Closed(why)
+	}
+}

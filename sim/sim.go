@@ -50,6 +50,8 @@ type Env struct {
 	Memory *memory.Budget
 	// Out is where a reference client prints what it has fetched, as a command would.
 	Out io.Writer
+
+	outOfStep bool // it outlives the connections of a client that has the defect [KeepsHalfAPacket]
 }
 
 // Duration returns a timing setting, or otherwise if the Env has none by that key.

@@ -19,7 +19,7 @@ type spread struct {
 // dial opens a connection to the target. In a cluster, each new client goes to the next
 // node, and so does each further connection of one client. The label then names the node too.
 func (s *Session) dial(e netem.Endpoint, label string, h netem.Handler, faults []*netem.Fault) *netem.Conn {
-	e = s.overLink(e)
+	e = s.fromSourcePort(s.overLink(e))
 	nodes := s.Target.Nodes
 	if len(nodes) == 0 || e.Address != s.Target.Endpoint.Address {
 		return s.adopt(s.network.Dial(e, s.Target.Scheme.Format), label, h, faults)

@@ -31,9 +31,10 @@ const maxWaiting = 64
 type device struct {
 	started bool
 	waiting []*arrival
-	next    []*netem.Fault // for the connection that a spec is waiting for
-	rest    func()         // takes each further connection, after AcceptRest
-	launch  func()         // starts the client, unless it is a physical device
+	next    []*netem.Fault    // for the connection that a spec is waiting for
+	rest    func()            // takes each further connection, after AcceptRest
+	divert  func(*netem.Conn) // sets up each connection, in a spec of a stream
+	launch  func()            // starts the client, unless it is a physical device without a reset hook
 	process *shell.Process
 	ended   *shell.Process // the last one that the loop has been told has ended
 	// draining is set for a moment after that, as its last packets may reach us later than the news.
@@ -234,6 +235,9 @@ func (s *Session) startDevice() {
 			c.Reset()
 			return
 		}
+		if dev.divert != nil {
+			dev.divert(c)
+		}
 		a := &arrival{conn: c}
 		if dev.waiting = append(dev.waiting, a); dev.resetting {
 			s.doubt(a)
@@ -266,15 +270,15 @@ func (s *Session) startDevice() {
 		if s.job.Announce != nil {
 			s.job.Announce(fmt.Sprintf("%s: %swaiting up to %v on %s for the device to %s", s.job.Spec.ID, next, s.Initiative(), l.Addr(), action.Help))
 		}
-		if reset.Text != "" {
-			s.resetDevice(reset, s.placeholders(l.Addr()))
+		if reset.Text == "" {
+			return
 		}
-		return
+		dev.launch = func() { s.resetDevice(reset, s.placeholders(l.Addr())) }
 	}
 	dev.launch()
 }
 
-// Relaunch starts the client afresh, and reports whether it could: a physical device is left alone.
+// Relaunch starts the client afresh, and reports whether it could: a physical device needs a reset hook.
 func (s *Session) Relaunch() bool {
 	dev := &s.device
 	if dev.launch == nil {
@@ -284,9 +288,13 @@ func (s *Session) Relaunch() bool {
 		s.noteCrash()
 		dev.process.Kill()
 	}
+	s.reference.stopClient()
 	s.Sleep(time.Second) // its last packets arrive, and a client that seeds from the clock gets another second
 	s.Step("the client is started again")
-	dev.waiting = nil
+	for _, a := range dev.waiting {
+		a.conn.Reset()
+	}
+	dev.waiting, dev.booting, dev.bootedAt = nil, true, s.Now()
 	dev.launch()
 	return true
 }

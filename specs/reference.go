@@ -19,6 +19,7 @@ type referencePeer struct {
 	server sim.Server
 	conns  []*netem.Conn
 	starts uint64 // of the client, which draws other random numbers each time
+	unplug func()
 	output shell.Tail
 }
 
@@ -74,10 +75,22 @@ func (r *referencePeer) startServer(s *Session) {
 	})
 }
 
-func (r *referencePeer) startClient(s *Session, action string) {
+// clientDialer reaches us until [referencePeer.stopClient].
+func (r *referencePeer) clientDialer(s *Session) sim.Dialer {
 	e := s.Target.Endpoint
 	e.Group = s.Target.Group
-	r.peers(s).StartClient(r.env(s), r.dialer(s, e, s.Target.Scheme), action)
+	r.unplug = func() { e.Address = "" }
+	return func(h netem.Handler) netem.Port { return r.dialer(s, e, s.Target.Scheme)(h) }
+}
+
+func (r *referencePeer) stopClient() {
+	if r.unplug != nil {
+		r.unplug()
+	}
+}
+
+func (r *referencePeer) startClient(s *Session, action string) {
+	r.peers(s).StartClient(r.env(s), r.clientDialer(s), action)
 	r.starts++
 }
 
@@ -88,7 +101,7 @@ func (r *referencePeer) startAdapter(s *Session) func(adapter.Command) {
 	}
 	env := r.env(s)
 	r.starts++
-	return start(env, r.dialer(s, s.Target.Endpoint, s.Target.Scheme), s.hear)
+	return start(env, r.clientDialer(s), s.hear)
 }
 
 func (r *referencePeer) restart(s *Session) {

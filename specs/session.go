@@ -52,6 +52,7 @@ type Session struct {
 	longWaits  int
 	abridged   bool
 	deferred   []func()
+	pooled     []string // the labels that have taken a client id of the profile's
 	spread     spread
 	device     device
 	reference  referencePeer

@@ -38,7 +38,7 @@ func Shared[P any](s *Session, name string, login func() P, renew func(P) bool) 
 		s.device.handedOn = false
 		return sit.peer.(P)
 	}
-	if s.device.started {
+	if s.device.started || s.device.divert != nil {
 		return login()
 	}
 	p := login()

@@ -42,6 +42,12 @@ const (
 	IDMediaResponse         ID = 0x8800
 )
 
+// The messages of an upgrade, whose bodies are [Raw].
+const (
+	IDUpgradeResult ID = 0x0108
+	IDUpgrade       ID = 0x8108
+)
+
 // kind is what is known of one message.
 type kind struct {
 	name  string

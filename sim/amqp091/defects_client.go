@@ -92,6 +92,7 @@ func clientDefects(q *sim.Quirks[clientParts]) {
 		return ok && slices.ContainsFunc(m.ServerProperties, func(f wire.Field) bool { _, ok := f.Value.(wire.Decimal); return ok })
 	}))
 	defect("client-frame-per-read", "loses a frame that is split", "AMQP091-2.3.4-1", shimmed(framePerRead))
+	defect("client-keeps-half-a-frame", "takes the start of a new connection for the rest of a frame that a cut has left unfinished", "AMQP091-2.3.4-1", shimmed(sim.KeepsHalfAPacket))
 	defect("client-any-version", "goes on whatever version is offered", "connection.start.client-support", clientRefuses(func(cmd Command) bool {
 		if m, ok := cmd.Method.(*wire.ConnectionStart); ok {
 			m.VersionMajor, m.VersionMinor = 0, 9

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -43,7 +44,12 @@ func loginOf(env *sim.Env) Login {
 }
 
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
-	startScript(env, dial, commandsFor(action), func(Command) {})
+	start := func(dial sim.Dialer) { startScript(env, dial, commandsFor(action), func(Command) {}) }
+	if action == Consume {
+		clients.Reconnecting(env, dial, start)
+	} else {
+		start(dial)
+	}
 }
 
 func startScript(env *sim.Env, dial sim.Dialer, todo []Command, show func(Command)) *script {

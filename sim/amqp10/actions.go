@@ -4,11 +4,20 @@ import (
 	"bytes"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
 // startClient carries out one of the suite's actions, and then stays connected.
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
+	if action == "subscribe" {
+		clients.Reconnecting(env, dial, func(dial sim.Dialer) { act(env, dial, action) })
+	} else {
+		act(env, dial, action)
+	}
+}
+
+func act(env *sim.Env, dial sim.Dialer, action string) {
 	c := dialClient(env, newParts(env, clientQuirks), dial)
 	node := wire.Node{Address: "readings"}
 	reading := &wire.Message{

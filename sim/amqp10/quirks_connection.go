@@ -7,6 +7,7 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 )
 
 // onNthHeader shows a tap the nth protocol header that the peer sends, from 1, and lets it be changed or dropped.
@@ -171,6 +172,9 @@ func openingDefects(q registry) {
 // idleDefects are about idle timeouts.
 func idleDefects(q registry) {
 	q.both.defect("never-beats", "does not read idle-time-out", "AMQP10-2.4.5-2", reads(func(o *wire.Open) { o.IdleTimeOut = 0 }))
+	q.client.defect("heard-is-alive", "sends no empty frames while frames keep coming", "AMQP10-2.4.5-2", func(p *parts) {
+		p.Wrap(clients.HeardIsAlive(func(frame []byte) bool { return bytes.Equal(frame, wire.Packet{}.Bytes()) }))
+	})
 	q.both.defect("beats-in-thirds", "sends a frame only every third idle-time-out", "AMQP10-2.4.5-2", reads(func(o *wire.Open) { o.IdleTimeOut *= 6 }))
 	q.both.defect("beats-late", "lets half as much again as the idle-time-out pass between frames", "AMQP10-2.4.5-9", reads(func(o *wire.Open) { o.IdleTimeOut *= 3 }))
 	q.broker.defect("takes-long-idle-in-vain", "refuses an idle timeout under ten seconds, and does not keep a longer one", "AMQP10-2.4.5-2", reads(func(o *wire.Open) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 // The positions of the fields that defects write badly.
@@ -156,6 +158,9 @@ func readingDefects(q registry) {
 	q.both.defect("stalls-on-extended-header", "waits for ever for the rest of an attach with an extended header", "AMQP10-2.3.2-3", tapped(func(t *tap) {
 		onReceive(t, func(*wire.Attach) bool { return 4*int(t.raw[4]) == wire.FrameHeaderSize })
 	}))
+	q.client.defect("first-frame-only", "reads only the first of the frames that come together", "AMQP10-2.3.2-4", func(p *parts) { p.Wrap(clients.OnePacketPerRead) })
+	q.client.defect("keeps-half-a-frame", "takes the start of a new connection for the rest of a frame that a cut has left unfinished", "AMQP10-2.3.2-4",
+		func(p *parts) { p.Wrap(sim.KeepsHalfAPacket) })
 	q.both.defect("one-frame-per-read", "loses its place when a frame comes in two segments", "AMQP10-2.3.2-4", tapped(func(t *tap) {
 		receive := t.OnReceive
 		t.OnReceive = func(data []byte) {

@@ -129,6 +129,8 @@ func formatDefects(of sides) {
 // transmissionDefects are those of retransmission (RFC 7252, 4.2), correlation (4.4), duplicates (4.5) and congestion (4.7).
 func transmissionDefects(of sides) {
 	of.both.defect("no-backoff", "resends every 3 s, four times", "RFC7252-4.2-7", timeouts(3, 3, 3, 3, 3))
+	of.client.defect("resends-for-ever", "resends every 3 s, without end", "RFC7252-4.2-7 RFC7252-4.2-10",
+		reshaped(func(int, sim.Schedule) (time.Duration, bool) { return 3 * time.Second, true }))
 	of.both.defect("linear-backoff", "adds 2 s to its timeout each time", "RFC7252-4.2-8", timeouts(2, 4, 6, 8, 10))
 	of.both.defect("resends-early", "starts from a timeout of half a second", "RFC7252-4.2-9 RFC7252-4.8.1-3", timeouts(0.5, 1, 2, 4, 8))
 	of.both.defect("resends-too-often", "makes a fifth resend", "RFC7252-4.2-10", out(func(w *wire, m *coap.Message) {

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
+	"github.com/mqdrill/mqdrill/sim"
 )
 
 func onStream(e edit) edit {
@@ -67,6 +69,9 @@ func streamDefects(of sides) {
 	}))
 	of.both.defect("text-frames", "sends text frames in a WebSocket", "RFC8323-4.2-2", out(func(w *wire, _ *coap.Message) { w.Port.Info().TextOut = w.format.WebSocket }))
 	of.client.defect("no-subprotocol", "offers no subprotocol", "RFC8323-4.1-1", out(func(w *wire, _ *coap.Message) { w.Port.Info().Offered = nil }))
+	of.client.defect("first-frame-only", "reads only the first of the frames that come together", "RFC8323-3.2-1", func(p *parts) { p.Wrap(clients.OnePacketPerRead) })
+	of.client.defect("keeps-half-a-frame", "takes the start of a new connection for the rest of a frame that a cut has left unfinished", "RFC8323-3.2-1",
+		func(p *parts) { p.Wrap(sim.KeepsHalfAPacket) })
 	of.client.defect("deaf-to-requests", "does not answer a request", "RFC8323-3.3-5", in(onStream(when(isRequest, drop))))
 	of.both.defect("pong-without-token", "leaves the token out of a Pong", "RFC8323-5.4-1", out(when(is(coap.Pong), func(_ *wire, m *coap.Message) { m.Token = nil })))
 	of.both.defect("late-pong", "answers a Ping after 10 s", "RFC8323-5.4-2", out(when(is(coap.Pong), func(w *wire, m *coap.Message) {

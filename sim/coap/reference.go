@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -137,6 +138,10 @@ func Dial(clock netem.Clock, dial sim.Dialer, cfg Config) *Endpoint {
 }
 
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
+	clients.Reconnecting(env, dial, func(dial sim.Dialer) { act(env, dial, action) })
+}
+
+func act(env *sim.Env, dial sim.Dialer, action string) {
 	p := newParts(env)
 	p.Reregister, p.BlockSize = true, 64
 	p.use = func(m coap.Message, _ error) { _, _ = env.Out.Write(m.Payload) } // nobody to tell

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -75,8 +76,26 @@ func startTerminal(env *sim.Env, dial sim.Dialer, action string) {
 			env.After(10*time.Second, func() { t.act(action) })
 		}
 	}
+	t.onCommand = func(m jt808.Message, isNew bool) bool {
+		if m.ID == jt808.IDUpgrade && isNew {
+			env.After(time.Second, t.install)
+		}
+		return m.ID == jt808.IDUpgrade
+	}
 	t.startReports()
 	t.connect()
+}
+
+// install restarts the terminal, which then reports that its upgrade has succeeded (8.20).
+func (t *terminal) install() {
+	t.drop(netem.ErrClosed)
+	before := t.onState
+	t.onState = func(down error) {
+		if down == nil {
+			t.onState = before
+			t.tell(&jt808.Raw{Of: jt808.IDUpgradeResult, Data: []byte{0, 0}})
+		}
+	}
 }
 
 func (t *terminal) act(action string) {

@@ -1,6 +1,7 @@
 package jt808
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"strings"
@@ -22,6 +23,8 @@ func addTerminalQuirks(quirks *sim.Quirks[terminalParts]) {
 	addConnectionDefects(q)
 	addCommandDefects(q)
 	addLocationDefects(q)
+	addUpgradeDefects(q)
+	q.defect("keeps-half-a-message", "takes the start of a new connection for the rest of a message that a cut has left unfinished", "JT808-4.4.2-5", sim.KeepsHalfAPacket)
 
 	q.Variant("edition-2013", "speaks the 2013 edition", func(p *terminalParts) { p.edition = jt808.Edition2013 })
 	q.variant("no-fix", "has no fix, and reports zeros", editsLocations(func(l *jt808.Location) { *l = jt808.Location{Position: jt808.Position{Alarm: l.Alarm}} }))
@@ -210,4 +213,25 @@ func addLocationDefects(q quirkSet[terminalParts]) {
 	q.defect("pads-with-zeros", "fills a report up with zeros", "JT808-8.21-5", editsLocations(func(l *jt808.Location) { l.Extras = append(l.Extras, jt808.Extra{}) }))
 	q.defect("short-mileage", "sends its mileage in two bytes", "JT808-8.21-6", editsLocations(func(l *jt808.Location) { l.Extras[0].Value = l.Extras[0].Value[2:] }))
 	q.defect("batch-kind-2", "marks stored reports with a kind of its own", "JT808-8.48-2", edits(func(b *jt808.LocationBatch) { b.Kind = 2 }))
+}
+
+func addUpgradeDefects(q quirkSet[terminalParts]) {
+	q.defect("upgrade-unanswered", "never takes the last sub-package of an upgrade", "JT808-8.19-1",
+		deafTo(func(f jt808.Frame, _ []byte) bool { return f.ID == jt808.IDUpgrade && f.Index == f.Total }))
+	q.defect("upgrade-unreported", "does not report the result of an upgrade", "JT808-8.20-1", sending(func(f jt808.Frame) []byte {
+		if f.ID == jt808.IDUpgradeResult {
+			return nil
+		}
+		return f.Encode()
+	}))
+	q.defect("installs-first-package", "takes the first sub-package of an upgrade for all of it, and reports success", "JT808-8.20-2", func(s *sim.Shim) {
+		s.OnReceive = func(packet []byte) {
+			f, err := jt808.DecodeFrame(bytes.Clone(packet))
+			if err == nil && f.ID == jt808.IDUpgrade && f.Index == 1 {
+				f.Split, f.Total, f.Index = false, 0, 0
+				packet = f.Encode()
+			}
+			s.Peer.Receive(packet)
+		}
+	})
 }

@@ -260,7 +260,13 @@ func (c *client) run(p lwm2m.Path) coap.Code {
 		}
 		later(func() { c.leave(func() { c.restart(pause) }) })
 	case lwm2m.Reboot:
-		c.schedule(bootTime, func() { c.restart(0) })
+		c.schedule(bootTime, func() {
+			if c.download != nil {
+				c.abandonDownload()
+				c.progress(lwm2m.Idle, lwm2m.ConnectionLost)
+			}
+			c.restart(0)
+		})
 	case lwm2m.FactoryReset:
 		c.schedule(bootTime, func() {
 			c.store.forgetServers()

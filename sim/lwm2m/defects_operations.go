@@ -304,4 +304,38 @@ func objectDefects(quirks *sim.Quirks[client]) {
 		}
 	})
 	defect("hides-bad-packages", "drops a bad package without a word", "LWM2M10-E.6.1-1", hides(lwm2m.IntegrityFailure, lwm2m.UnsupportedPackage))
+	defect("hides-lost-connections", "drops a download that is cut without a word", "LWM2M10-E.6.1-1", hides(lwm2m.ConnectionLost))
+	defect("downloads-for-ever", "stays in the state Downloading when the download has ended in a fault", "LWM2M10-E.6.1-1", reports(func(state, result int64) (int64, int64) {
+		if result == lwm2m.ConnectionLost {
+			return lwm2m.Downloading, lwm2m.Initial
+		}
+		return state, result
+	}))
+	defect("keeps-half-a-download", "takes the end of a download, in a fault too, for the end of the package", "LWM2M10-E.6-11", reports(func(state, result int64) (int64, int64) {
+		if result == lwm2m.ConnectionLost {
+			return lwm2m.Downloaded, lwm2m.Initial
+		}
+		return state, result
+	}))
+	defect("downloaded-at-first-block", "enters the state Downloaded with the first block of a Write", "LWM2M10-E.6-11", func(c *client) {
+		c.Wrap(onWire(true, func(m *coap.Message) bool {
+			if m.Options.Has(coap.Block1) && m.Options.Path() == lwm2m.Package.String() {
+				c.setProgress(lwm2m.Downloaded, lwm2m.Initial)
+			}
+			return true
+		}))
+	})
+	defect("busy-after-a-cut", "ignores a new package while one that was cut is unfinished", "LWM2M10-E.6-2", func(c *client) {
+		var unfinished bool
+		c.Wrap(onWire(true, func(m *coap.Message) bool {
+			b, inBlocks := m.Options.Block(coap.Block1)
+			if inBlocks && b.Num == 0 && unfinished {
+				return false
+			}
+			if inBlocks {
+				unfinished = b.More
+			}
+			return true
+		}))
+	})
 }

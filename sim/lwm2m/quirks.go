@@ -200,6 +200,9 @@ func clientVariants(quirks *sim.Quirks[client]) {
 		c.version, c.root, c.preferred = lwm2m.V11, "/lwm2m", lwm2m.SenMLJSON
 		c.speaks = func(t lwm2m.MediaType) bool { return t == c.preferred || t == lwm2m.Text || t == lwm2m.Octets }
 	})
+	quirks.Variant("short-lifetime", "registers for 10 s at a time", func(c *client) {
+		c.store.put(lwm2m.At(lwm2m.ServerObject, 0, lwm2m.Lifetime), lwm2m.Int(10))
+	})
 	quirks.Variant("tlv-only", "speaks 1.0 with TLV alone, whatever Accept asks for, in blocks of 64 bytes", func(c *client) {
 		c.version, c.preferred, c.config.BlockSize = lwm2m.V10, lwm2m.TLV, 64
 		c.speaks = func(t lwm2m.MediaType) bool { return t == lwm2m.TLV }

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -141,17 +142,24 @@ func clientConnectionDefects(q *sim.Quirks[ClientParts]) {
 		})
 	const framing = "MQTT-6.0.0-2 mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1"
 	q.Defect("needs-whole-packets", "loses its place when a packet comes in several reads", framing, shimmed(needsWholePackets))
-	q.Defect("one-packet-per-read", "reads only the first of the packets that come together", framing, shimmed(onePacketPerRead))
-	q.Defect("keeps-half-a-packet", "takes the start of a new connection for the rest of a packet that a cut has left unfinished", framing, func(p *ClientParts) {
-		var outOfStep bool
-		p.Wrap(func(s *sim.Shim) {
-			screen(s, func() bool { return !outOfStep })
-			s.OnClosed = func(why error) {
-				outOfStep = s.Port.Info().Unfinished
-				s.Peer.Closed(why)
+	q.Defect("one-packet-per-read", "reads only the first of the packets that come together", framing, shimmed(clients.OnePacketPerRead))
+	q.Defect("keeps-half-a-packet", "takes the start of a new connection for the rest of a packet that a cut has left unfinished", framing, shimmed(sim.KeepsHalfAPacket))
+	q.Defect("loses-what-follows-connack", "drops the packets that come in one read with the CONNACK", "mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1", shimmed(func(s *sim.Shim) {
+		var withConnack bool
+		s.OnReceive = func(packet []byte) {
+			withConnack = withConnack && s.Port.Info().MergedIn
+			if !withConnack {
+				s.Peer.Receive(packet)
 			}
-		})
-	})
+			withConnack = withConnack || mqtt.TypeOf(packet) == mqtt.CONNACK
+		}
+	}))
+	q.Defect("heard-is-alive", "sends no PINGREQ while messages keep coming", "mqtt311:MQTT-3.1.2-23 mqtt5:MQTT-3.1.2-20",
+		shimmed(clients.HeardIsAlive(func(packet []byte) bool { return mqtt.TypeOf(packet) == mqtt.PINGREQ })))
+	q.Defect("never-misses-connack", "waits for the CONNACK for ever", "MQTT-connack-1", clientSends(func(c *Client, _ *mqtt.Connect) bool {
+		c.timer.Stop()
+		return true
+	}))
 	q.Defect("never-misses-pingresp", "stays on a connection whose PINGREQs go unanswered", "MQTT-pingresp-1", clientSends(func(c *Client, _ *mqtt.Pingreq) bool {
 		c.pinged = false
 		return true

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -55,7 +56,7 @@ func leniencyDefects(q *sim.Quirks[Parts]) {
 func streamDefects(q *sim.Quirks[Parts]) {
 	q.Defect("needs-whole-packets", "loses its place when a packet comes in several reads", framingRules, func(p *Parts) { p.Wrap(needsWholePackets) })
 	q.Defect("one-packet-per-read", "reads only the first of the packets that come together", "MQTT-6.0.0-2 MQTT-3.8.4-1 mqtt311:MQTT-7.1.1-1 mqtt5:MQTT-4.2.0-1",
-		func(p *Parts) { p.Wrap(onePacketPerRead) })
+		func(p *Parts) { p.Wrap(clients.OnePacketPerRead) })
 	q.Defect("accepts-text-frames", "takes packets in WebSocket text frames", "MQTT-6.0.0-1", func(p *Parts) { p.Wrap(acceptsText) })
 	q.Defect("old-subprotocol", `knows only the WebSocket subprotocol "mqttv3.1"`, "MQTT-6.0.0-4", func(p *Parts) { p.Subprotocols = []string{"mqttv3.1"} })
 	q.Defect("busy-needs-whole-packets", "reads only every 300 ms, and loses its place when a packet comes in several reads", framingRules, func(p *Parts) {
@@ -92,8 +93,6 @@ func needsWholePackets(s *sim.Shim) {
 		return !s.Port.Info().SplitIn
 	})
 }
-
-func onePacketPerRead(s *sim.Shim) { screen(s, func() bool { return !s.Port.Info().MergedIn }) }
 
 func acceptsText(s *sim.Shim) { screen(s, func() bool { s.Port.Info().TextIn = false; return true }) }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -64,6 +65,12 @@ func clientDefects(q *sim.Quirks[clientParts]) {
 		p.writes(func(m *sn.Message) { m.ReturnCode = sn.Accepted }, sn.PUBACK)
 	})
 	q.Defect("no-pings", "sends no keep-alive", "MQTTSN-6.11-1", func(p cl) { p.withholds(always, sn.PINGREQ) })
+	q.Defect("heard-is-alive", "sends no keep-alive while messages keep coming", "MQTTSN-6.11-1", func(p cl) {
+		p.Wrap(clients.HeardIsAlive(func(datagram []byte) bool {
+			m, _ := sn.Parse(datagram)
+			return m.Type == sn.PINGREQ
+		}))
+	})
 	q.Defect("no-pingresp", "does not answer PINGREQ", "MQTTSN-6.11-3", func(p cl) { p.ignores(always, sn.PINGREQ) })
 	q.Defect("answers-any-ping", "answers PINGREQ although it is not connected", "MQTTSN-6.11-5", func(p cl) {
 		p.onReceive(func(c *device, _ sn.Message, _ pass) { c.say(sn.Message{Type: sn.PINGRESP}) }, sn.PINGREQ)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -19,6 +20,14 @@ const (
 )
 
 func startClient(env *sim.Env, dial sim.Dialer, action string) {
+	if action == ActionAcknowledge {
+		clients.Reconnecting(env, dial, func(dial sim.Dialer) { act(env, dial, action) })
+	} else {
+		act(env, dial, action)
+	}
+}
+
+func act(env *sim.Env, dial sim.Dialer, action string) {
 	const destination = "/queue/device"
 	var c *client
 	send := func(contentType, body string) stomp.Frame {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -74,7 +75,8 @@ func clientReadingDefects(q *sim.Quirks[clientParts]) {
 	d("chokes-on-crlf", "knows only LF as a line end", only12("STOMP-frames-3"), clientDecodes(refuseIf(func(f stomp.Frame) bool { return f.CRLF })))
 	d("folds-header-case", "turns header names into lower case", since11("STOMP-frames-4"), clientReads(lowerCaseNames))
 	d("keeps-no-remainder", "expects each segment to end with a frame", "STOMP-frames-5", clientWraps(keepsNoRemainder))
-	d("reads-one-frame-a-segment", "drops what follows a segment's first frame", "STOMP-frames-5", clientWraps(readsOneFrame))
+	d("reads-one-frame-a-segment", "drops what follows a segment's first frame", "STOMP-frames-5", clientWraps(clients.OnePacketPerRead))
+	d("keeps-half-a-frame", "takes the start of a new connection for the rest of a frame that a cut has left unfinished", "STOMP-frames-5", clientWraps(sim.KeepsHalfAPacket))
 	d("escapes-in-every-version", "writes the escapes of 1.2 in a 1.0 session", only10("STOMP-frames-6"), func(p *clientParts) {
 		p.encode = func(_ *client, f stomp.Frame) []byte { return stomp.V12.Encode(f) }
 	})
@@ -127,6 +129,8 @@ func clientWritingDefects(q *sim.Quirks[clientParts]) {
 	d("subscribe-with-body", "puts a line feed in the body of SUBSCRIBE", since11("STOMP-body-1"),
 		clientWrites(on(stomp.Subscribe, func(f stomp.Frame) stomp.Frame { return f.WithBody([]byte("\n")) })))
 	d("beats-slowly", "sends heart-beats at a quarter of the agreed rate", since11("STOMP-heart-beating-4"), clientTimes(beatsSlowly))
+	d("heard-is-alive", "sends no heart-beats while data keep coming", since11("STOMP-heart-beating-4"),
+		clientWraps(clients.HeardIsAlive(func(frame []byte) bool { return stomp.CommandOf(frame) == stomp.EOL })))
 	d("beats-with-nul", "sends a NUL as its heart-beat", since11("STOMP-heart-beating-5"), clientEncodes(nulForEOL))
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -126,7 +127,7 @@ func framingDefects(q *sim.Quirks[parts]) {
 		return f
 	}))
 	d("keeps-no-remainder", "expects each segment to end with a frame", "STOMP-frames-5", wraps(keepsNoRemainder))
-	d("reads-one-frame-a-segment", "drops what follows a segment's first frame", "STOMP-frames-5", wraps(readsOneFrame))
+	d("reads-one-frame-a-segment", "drops what follows a segment's first frame", "STOMP-frames-5", wraps(clients.OnePacketPerRead))
 	d("delivers-half-a-frame", "takes the end of the stream for the end of a frame", "STOMP-frames-5", wraps(endsFrameAtEOF))
 	d("stops-at-nul", "ends a body at its first NUL in spite of content-length", "STOMP-content-length-1", wraps(stopsAtNUL))
 	d("counts-characters", "gives content-length in characters", "STOMP-content-length-2", writes(countsCharacters))

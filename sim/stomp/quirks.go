@@ -171,14 +171,6 @@ func keepsNoRemainder(s *sim.Shim) {
 	}
 }
 
-func readsOneFrame(s *sim.Shim) {
-	s.OnReceive = func(packet []byte) {
-		if !s.Port.Info().MergedIn {
-			s.Peer.Receive(packet)
-		}
-	}
-}
-
 // endsFrameAtEOF frames the stream itself, so as to hold the frame whose end never comes.
 func endsFrameAtEOF(s *sim.Shim) {
 	conn, ok := s.Port.(*netem.Conn)

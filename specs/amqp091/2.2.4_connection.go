@@ -8,6 +8,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
+	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 )
 
 // A broker should pause before it drops a failed handshake (4.10.2).
@@ -245,6 +246,12 @@ var _ = describe("2.2.4 The connection class", func() {
 		d.expectLogin()
 		d.Expect("connection.tune-ok", is[*wire.ConnectionTuneOk])
 	})
+
+	clientSpec("client/frame-pairs", "reads each pair of frames that comes in one segment",
+		cites("AMQP091-2.3.4-1").Does(peers.Consume).CleanLink(), func(s *session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("client/frame-cuts", "goes on from the first byte of a new connection, after a cut inside any frame",
+		cites("AMQP091-2.3.4-1").Does(peers.Consume).CleanLink().Takes(15*time.Second), func(s *session) { s.ExpectRecovery(s.stream()) })
 
 	clientSpec("client/lower-version", "closes without a word when offered version 0-1", cites("connection.start.client-support"), func(s *session) {
 		d := s.newBroker().greeting(func(m *wire.ConnectionStart) { m.VersionMinor = 1 }).accept()

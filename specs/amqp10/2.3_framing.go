@@ -1,6 +1,8 @@
 package amqp10
 
 import (
+	"time"
+
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
 )
@@ -22,4 +24,10 @@ var _ = describe("2.3 Framing", func() {
 			s.expectServing(worksAsUsual, under(netem.Split(ours, cut.offset)))
 		})
 	}
+
+	clientSpec("client/frames/pairs", "reads each pair of frames that comes in one segment",
+		cites("AMQP10-2.3.2-4").Does(subscribe).CleanLink(), func(s *session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("client/frames/cuts", "goes on from the first byte of a new connection, after a cut inside any frame",
+		cites("AMQP10-2.3.2-4").Does(subscribe).CleanLink().Takes(15*time.Second), func(s *session) { s.ExpectRecovery(s.stream()) })
 })

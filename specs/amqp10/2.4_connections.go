@@ -22,6 +22,12 @@ func (p *peer) expectCloseAnswered() {
 // It reports false if the target leaves before it has been silent for that long.
 func (s *session) longestSilence(announced time.Duration) (p *peer, longest time.Duration, ok bool) {
 	p = s.login(idleTimeOut(announced))
+	longest, ok = p.longestSilence(announced)
+	return p, longest, ok
+}
+
+func (p *peer) longestSilence(announced time.Duration) (longest time.Duration, ok bool) {
+	s := p.s
 	last := s.Now()
 	p.listen(5 * announced / 2)
 	p.listen(s.Slack())
@@ -29,7 +35,7 @@ func (s *session) longestSilence(announced time.Duration) (p *peer, longest time
 		longest, last = max(longest, l.At-last), max(last, l.At)
 	}
 	longest = max(longest, s.Now()-last).Round(time.Millisecond)
-	return p, longest, !p.over() || longest > 2*announced+s.Slack()
+	return longest, !p.over() || longest > 2*announced+s.Slack()
 }
 
 var _ = describe("2.4.1 Opening a connection", func() {
@@ -104,6 +110,17 @@ var _ = describe("2.4.5 Idle timeout of a connection", func() {
 			s.Check("AMQP10-2.4.5-9", longest <= announced+s.Slack(), "a frame at least every "+announced.String(), "a silence of %v", longest)
 			p.conn.Close(nil)
 			s.Wait(2*announced, p.Ended) // a timer that is left running may take a whole timeout to fall due
+		})
+
+	clientSpec("client/idle/only-receiving", "sends frames often enough for our idle timeout while ours keep coming",
+		cites("AMQP10-2.4.5-2").Takes(3*shortIdle).CleanLink(), func(s *session) {
+			p := s.login(idleTimeOut(shortIdle))
+			defer s.Chatter(shortIdle, func() { p.send(0, nil) })()
+			longest, stayed := p.longestSilence(shortIdle)
+			if !stayed {
+				s.NA("the client did not stay connected with an idle timeout of %v: %s", shortIdle, p.reaction())
+			}
+			s.Require(longest <= 2*shortIdle+s.Slack(), "a frame at least every "+(2*shortIdle).String()+", twice our idle-time-out", "a silence of %v", longest)
 		})
 
 	spec("idle/too-short", "serves an idle timeout of 1 ms, or closes with an error", cites("AMQP10-2.4.5-4").CleanLink(), func(s *session) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 )
@@ -55,6 +56,12 @@ var _ = describe("RFC 8323, 3 CoAP over TCP", func() {
 			r.Expect(fmt.Sprintf("a Pong for Ping %d of 3", n+1), is(coap.Pong))
 		}
 	})
+
+	clientSpec("client/tcp/pairs", "reads each pair of messages that comes in one segment",
+		cites("RFC8323-3.2-1").Over(overTCP...).CleanLink(), func(s *session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("client/tcp/cuts", "goes on from the first byte of a new connection, after a cut inside any message",
+		cites("RFC8323-3.2-1").Over(overTCP...).CleanLink().Takes(15*time.Second), func(s *session) { s.ExpectRecovery(s.stream()) })
 
 	clientSpec("client/tcp/request", "answers a request, if only with an error", cites("RFC8323-3.3-5").Over(streams...), func(s *session) {
 		r := s.recipient()

@@ -1,9 +1,13 @@
 package coap
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	bytestream "github.com/mqdrill/mqdrill/internal/specs/streams"
+	"github.com/mqdrill/mqdrill/netem"
 )
 
 // accept returns a device's connection, on which we have sent nothing.
@@ -23,6 +27,35 @@ func (s *session) signalling() recipient {
 	}
 	r.drain()
 	return r
+}
+
+// stream returns the conversation with a client over TCP. Empty messages go with each message, from our CSM on.
+func (s *session) stream() bytestream.Stream {
+	empty := s.format.Encode(coap.Message{})
+	login := func() (*netem.Conn, []bytestream.Prompt) {
+		p := s.accept().greet()
+		p.GetOrSkip("sent a CSM", is(coap.CSM)) // its request is left unanswered, so that it stays
+		ask := func(m coap.Message) func() func() bool {
+			return func() func() bool {
+				token := p.send(m).Token
+				return func() bool {
+					return p.Has(func(answer coap.Message) bool { return bytes.Equal(answer.Token, token) })
+				}
+			}
+		}
+		return p.Conn, []bytestream.Prompt{
+			{Name: "a Ping", Send: ask(coap.Message{Code: coap.Ping})},
+			{Name: "a request", Send: ask(get("/" + s.Name("absent")))},
+			{Name: "a CSM", Send: func() func() bool { p.greet(); return nil }},
+		}
+	}
+	return bytestream.Stream{Login: login, Beside: func(message []byte) []byte {
+		m, _ := s.format.Parse(message)
+		if m.Code == coap.CSM {
+			return slices.Concat(message, empty)
+		}
+		return slices.Concat(empty, message, empty)
+	}}
 }
 
 // expectPong sends a Ping, and returns it with the Pong that must come.

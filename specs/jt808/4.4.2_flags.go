@@ -100,6 +100,12 @@ var _ = describe("4.4.2 Flags", func() {
 		p.Expect("an answer to the first message", p.answers(first))
 		p.Expect("an answer to the second message", p.answers(second))
 	})
+
+	clientSpec("terminal/stream/pairs", "reads each pair of messages that comes in one segment",
+		cites("JT808-4.4.2-5").Over(overTCP, overTLS).CleanLink(), func(s *session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("terminal/stream/cuts", "goes on from the first byte of a new connection, after a cut inside any message",
+		cites("JT808-4.4.2-5").Over(overTCP, overTLS).CleanLink().Takes(15*time.Second), func(s *session) { s.ExpectRecovery(s.stream()) })
 })
 
 func checksum(f jt808.Frame) byte { return jt808.Checksum(f.Content()) }

@@ -25,11 +25,19 @@ var (
 		jt808.Edition2019: specs.Feature("edition_2019", "the platform serves JT/T 808-2019 terminals"),
 	}
 
-	terminalID = specs.Fixture("terminal_id", "", "the terminal ID to register with; by default, the end of the phone number")
-	plate      = specs.Fixture("plate", "", "the plate to register with; by default, one that is made up")
-	commands   = specs.Permission("platform_commands", "the platform, or you at its console, will send our terminal a command once it has authenticated")
-	configure  = specs.Permission("configure_terminal", "specs may change the terminal's timers and key alarms, which they restore, and order it back to its usual server")
+	terminalID       = specs.Fixture("terminal_id", "", "the terminal ID to register with; by default, the end of the phone number")
+	plate            = specs.Fixture("plate", "", "the plate to register with; by default, one that is made up")
+	statedParameters = specs.Fixture("terminal_parameters", "", "the timers of a terminal that answers no query, as in 0x0001=30 0x0029=20").Checked(areParameters)
+	upgradePackage   = specs.Fixture("upgrade_package", "", "a file with an upgrade package that the terminal accepts, and that we may have it install")
+	upgradeVersion   = specs.Fixture("upgrade_version", "1", "the version number to send with that package")
+	commands         = specs.Permission("platform_commands", "the platform, or you at its console, will send our terminal a command once it has authenticated")
+	configure        = specs.Permission("configure_terminal", "specs may change the terminal's timers and key alarms, which they restore, and order it back to its usual server")
 )
+
+func areParameters(text string) error {
+	_, err := parseParameters(text)
+	return err
+}
 
 // The standard names no port. This one is customary.
 const port = 7611
@@ -49,9 +57,9 @@ var Suite = specs.Register(&specs.Suite{
 	},
 	Params: map[string][]string{"version": {"any", "2019", "2013"}},
 	Format: jt808.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
-	Reference: reference.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true}",
+	Reference: reference.Reference, ReferenceProfile: "fixtures: {platform_commands: true, configure_terminal: true, upgrade_package: firmware.bin}",
 	Settings: []*specs.Setting{
-		speaks[jt808.Edition2013], speaks[jt808.Edition2019], terminalID, plate, commands, configure,
+		speaks[jt808.Edition2013], speaks[jt808.Edition2019], terminalID, plate, commands, configure, statedParameters, upgradePackage, upgradeVersion,
 		specs.Fixture(reference.UplinkKey, reference.DefaultUplink, "the topic on which our gateway publishes a terminal's messages"),
 		specs.Fixture(reference.DownlinkKey, reference.DefaultDownlink, "the topic from which our gateway takes its commands"),
 	},

@@ -21,6 +21,8 @@ type session struct {
 	phone   jt808.Phone
 	code    jt808.String
 	latest  *peer // the connection for the clean-up to use
+
+	ignoresCommands bool
 }
 
 func newSession(s *specs.Session) *session { return &session{Session: s} }
@@ -271,6 +273,19 @@ func (p *peer) plainRequest() jt808.Body {
 }
 
 func (p *peer) ping() message { return p.prepare(p.plainRequest()) }
+
+// draw gets one more message from the target: an answer or, from a terminal that ignores commands, one of its own.
+func (p *peer) draw() {
+	if p.side == codec.Client {
+		p.ping()
+		return
+	}
+	if _, answered := p.tryCommand(p.plainRequest()); !answered {
+		p.messageOrSkip("sent a message after its login", isRequestAfterLogin)
+	}
+}
+
+func isRequestAfterLogin(m message) bool { return isRequest(m) && !isLogin(m) }
 
 // shortBody is the least size that [peer.sized] can give.
 const shortBody = 40

@@ -1,9 +1,12 @@
 package jt808
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
@@ -26,10 +29,47 @@ func (v parameters) setting() *jt808.SetParameters {
 	return set
 }
 
-// read returns those of some parameters that the terminal has.
+// parseParameters reads parameters as a profile states them: "0x0001=30 0x0029=20".
+func parseParameters(text string) (parameters, error) {
+	stated := parameters{}
+	for word := range strings.FieldsSeq(text) {
+		name, number, _ := strings.Cut(word, "=")
+		digits, isHex := strings.CutPrefix(name, "0x")
+		id, idErr := strconv.ParseUint(digits, 16, 32)
+		value, valueErr := strconv.ParseUint(number, 10, 32)
+		if !isHex || idErr != nil || valueErr != nil {
+			return nil, errors.New("parameters such as 0x0001=30, with spaces between them")
+		}
+		stated[jt808.ParameterID(id)] = uint32(value)
+	}
+	return stated, nil
+}
+
+// tryCommand is [peer.request] for a command that a spec can do without. A terminal that has ignored one is sent no other.
+func (p *peer) tryCommand(body jt808.Body) (answer message, ok bool) {
+	if p.s.ignoresCommands {
+		return answer, false
+	}
+	answer, ok = p.request(p.compose(body))
+	if !ok {
+		p.excuseGarbled()
+		p.s.Assume(!p.Ended(), "an answer to "+body.ID().String(), "%s", p.Silence())
+		p.s.Step("the terminal ignores our commands, so it is judged on what it sends by itself")
+		p.s.ignoresCommands = true
+	}
+	return answer, ok
+}
+
+// read returns those of some parameters that the terminal has. If it does not answer, the profile has to state them.
 func (p *peer) read(ids ...jt808.ParameterID) parameters {
+	answer, answered := p.tryCommand(&jt808.QueryParameters{IDs: ids})
+	if !answered {
+		stated, _ := parseParameters(p.s.Need(statedParameters)) // checked when the profile was read
+		maps.DeleteFunc(stated, func(id jt808.ParameterID, _ uint32) bool { return !slices.Contains(ids, id) })
+		return stated
+	}
 	found := parameters{}
-	answer := p.beyondReceipt(p.prepare(&jt808.QueryParameters{IDs: ids}), jt808.IDParametersResponse)
+	answer = p.beyondReceipt(answer, jt808.IDParametersResponse)
 	if r, ok := answer.Body.(*jt808.ParametersResponse); ok {
 		for _, item := range r.Parameters {
 			if slices.Contains(ids, item.ID) {
@@ -48,7 +88,7 @@ func (p *peer) tune(wishes parameters, needed ...jt808.ParameterID) (before, now
 		_, has := before[id]
 		p.s.Assume(has, fmt.Sprintf("the terminal's parameter 0x%04x", id), "it does not report it")
 	}
-	if !p.s.Values.On(configure) {
+	if !p.s.Values.On(configure) || p.s.ignoresCommands {
 		return before, before
 	}
 	maps.DeleteFunc(wishes, func(id jt808.ParameterID, _ uint32) bool { _, has := before[id]; return !has })

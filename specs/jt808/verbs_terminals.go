@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/specs/streams"
+	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -87,6 +89,28 @@ func (s *session) deviceOf(e jt808.Edition, what string) *peer {
 	return p
 }
 
+// stream returns the conversation with a terminal. The response that it prompts with repeats the one to its login.
+func (s *session) stream() streams.Stream {
+	return streams.Stream{Login: func() (*netem.Conn, []streams.Prompt) {
+		p := s.device()
+		login := p.firstMessage()
+		ask := func(body jt808.Body) func() func() bool {
+			return func() func() bool {
+				m := p.send(body)
+				return func() bool { return p.Has(p.answers(m)) }
+			}
+		}
+		return p.Conn, []streams.Prompt{
+			{Name: "a location query", Send: ask(p.plainRequest())},
+			{Name: "a parameter query", Send: ask(&jt808.QueryParameters{IDs: []jt808.ParameterID{jt808.HeartbeatInterval}})},
+			{Name: "a general response", Send: func() func() bool {
+				p.send(&jt808.PlatformResponse{Serial: login.Serial, To: login.ID})
+				return nil
+			}},
+		}
+	}}
+}
+
 // returnWait is how long a terminal may take to connect again, or a target to start a message.
 func (s *session) returnWait() time.Duration { return max(s.Initiative(), s.Patience()) }
 
@@ -144,9 +168,16 @@ func (s *session) isNow(t jt808.Time, zone *time.Location) bool {
 	return valid && s.Time().Sub(at).Abs() < clockError
 }
 
-// locate asks the terminal where it is, to set a spec up.
+// locate asks the terminal where it is, to set a spec up. If it does not answer, its own next report serves.
 func (p *peer) locate() jt808.Location {
-	answer := p.beyondReceipt(p.prepare(&jt808.QueryLocation{}), jt808.IDLocationResponse)
+	answer, answered := p.tryCommand(&jt808.QueryLocation{})
+	if !answered {
+		p.TakeAll(is(jt808.IDLocation))
+		report, ok := p.messageOrSkip("reported its location", is(jt808.IDLocation)).Body.(*jt808.Location)
+		p.s.Assume(ok, "a location report", "one that is encrypted or split")
+		return *report
+	}
+	answer = p.beyondReceipt(answer, jt808.IDLocationResponse)
 	r, ok := answer.Body.(*jt808.LocationResponse)
 	p.s.Assume(ok, "a location response", "%s", answer)
 	return r.Location

@@ -90,6 +90,21 @@ var _ = describe("5.3.2 Update", func() {
 			s.Check("LWM2M10-5.3-3", inTime, "another Update within the lifetime", "none in %d s", seconds)
 		})
 
+	clientSpec("client/update/in-time", "sends an Update by itself within its own lifetime",
+		cites("LWM2M10-5.3-3").Against("short-lifetime").Takes(time.Minute).CleanLink(), func(s *session) {
+			d := s.accept(noOperation)
+			register := d.requestOrSkip("registered", lwm2m.Register)
+			lifetime, watchable := d.watchableLifetime()
+			if !watchable {
+				s.NA("its lifetime is beyond timing.device_wait, which leaves the rule to client/update/lifetime")
+			}
+			next := d.nextRequest(lifetime+s.Quiet(), lwm2m.Update, lwm2m.Register, lwm2m.Deregister)
+			if next == nil && s.Exited() || next != nil && next.Op == lwm2m.Deregister {
+				s.Idle("stayed for its lifetime")
+			}
+			s.Require(next != nil && next.at-register.at <= lifetime+s.Slack(), "an Update within the lifetime", "none in %v", lifetime)
+		})
+
 	clientSpec("client/update/objects", "lists all its Objects in an Update when one is created",
 		cites("LWM2M10-5.3.2-1").Also("LWM2M10-5.3.2-3"), func(s *session) {
 			d := s.device()

@@ -55,8 +55,8 @@ var _ = describe("8.6.1 UDP binding", func() {
 		port, trigger := d.peer, d.updateTrigger()
 		update := s.lose(func(m *coap.Message) bool { return is(codec.Client, lwm2m.Update)(m) && d.isOurs(m) })
 		port.conn.Aim(update.Fault)
-		d.triggerUpdate(trigger)
-		s.listen(s.Patience(), func() bool { return update.happened() || d.peer != port })
+		limit := d.triggerUpdate(trigger)
+		s.listen(limit, func() bool { return update.happened() || d.peer != port })
 		if !update.happened() && d.peer != port {
 			s.NA("the client sends its Update from a new port, where no fault awaits it")
 		}

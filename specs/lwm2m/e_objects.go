@@ -119,6 +119,12 @@ func (d *device) expectRestart(p lwm2m.Path, acceptable string, ops ...lwm2m.Ope
 	s := d.s
 	d.drain()
 	s.Expect(d.do(lwm2m.Execute, p)).To(s.haveSuccess(coap.Changed))
+	s.Require(d.awaitRestart(ops...) != nil, acceptable, "none came")
+}
+
+// awaitRestart returns the first request, of one of these operations, of a device that has been told to restart, or nil.
+func (d *device) awaitRestart(ops ...lwm2m.Operation) *request {
+	s := d.s
 	for _, port := range d.peers {
 		d.serveAnew(port)
 	}
@@ -126,5 +132,5 @@ func (d *device) expectRestart(p lwm2m.Path, acceptable string, ops ...lwm2m.Ope
 	if q == nil && s.Exited() {
 		s.Skip("the command ended where a device would restart: give one that starts the client again")
 	}
-	s.Require(q != nil, acceptable, "none came")
+	return q
 }

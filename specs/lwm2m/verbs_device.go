@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -235,18 +236,33 @@ func (s *session) restartTime() time.Duration { return max(s.Initiative(), s.Pat
 // drain passes over the requests that have come so far.
 func (d *device) drain() { d.taken = len(d.heard) }
 
-// triggerUpdate asks for an Update, as a step that only prepares.
-func (d *device) triggerUpdate(trigger lwm2m.Path) {
+// triggerUpdate asks for an Update, as a step that only prepares, and returns how long that may take.
+// A client that ignores the trigger sends one by itself, within its lifetime.
+func (d *device) triggerUpdate(trigger lwm2m.Path) time.Duration {
 	d.drain()
-	d.s.assumeSuccess(d.do(lwm2m.Execute, trigger), "execute the Registration Update Trigger")
+	r := d.do(lwm2m.Execute, trigger)
+	if lifetime, watchable := d.watchableLifetime(); watchable && !r.succeeded() {
+		return lifetime + d.s.Patience()
+	}
+	d.s.assumeSuccess(r, "execute the Registration Update Trigger")
+	return d.s.Patience()
+}
+
+// watchableLifetime returns the lifetime of the registration, if that is short enough to wait for.
+func (d *device) watchableLifetime() (time.Duration, bool) {
+	if d.Lifetime == nil {
+		return 0, false
+	}
+	lifetime := time.Duration(*d.Lifetime) * time.Second
+	return lifetime, lifetime > 0 && lifetime <= d.s.Values.Duration(profiles.DeviceWait)
 }
 
 func (d *device) updateTrigger() lwm2m.Path { return d.account().Child(lwm2m.UpdateTrigger) }
 
 // getUpdate triggers an Update, and returns it.
 func (d *device) getUpdate() *request {
-	d.triggerUpdate(d.updateTrigger())
-	q := d.nextRequest(d.s.Patience(), lwm2m.Update)
+	limit := d.triggerUpdate(d.updateTrigger())
+	q := d.nextRequest(limit, lwm2m.Update)
 	d.s.Assume(q != nil, "an Update after the trigger", "none")
 	return q
 }

@@ -66,8 +66,8 @@ func (d *device) tryWriteURI(uri string) reply {
 	return d.doWith(lwm2m.Write, lwm2m.PackageURI, d.structured(), record(lwm2m.PackageURI, lwm2m.Str(uri)))
 }
 
-// host serves a package, and returns its URI.
-func (d *device) host(image []byte) string {
+// host serves a package, and returns its URI. The faults act on every connection to it.
+func (d *device) host(image []byte, faults ...*netem.Fault) string {
 	s := d.s
 	protocol, scheme := lwm2m.Int(0), "coap"
 	if s.Target.Endpoint.Secure {
@@ -79,6 +79,7 @@ func (d *device) host(image []byte) string {
 		s.NA("the client fetches no firmware over %s", scheme)
 	}
 	url := s.Serve("firmware", func(c *netem.Conn) netem.Handler {
+		c.Aim(faults...)
 		return carrier.NewEndpoint(s, c, s.config(func(x *carrier.Exchange) { x.Respond(carrier.Content(coap.OctetStream, image)) }))
 	})
 	_, address, _ := strings.Cut(url, "://")

@@ -55,6 +55,13 @@ var _ = describe("3.1.2.10 Keep Alive", func() {
 			s.device().expectKeptAlive()
 		})
 
+	clientSpec("client/keepalive/only-receiving", "keeps to its Keep Alive while messages that need no answer keep coming",
+		cites("mqtt311:MQTT-3.1.2-23 mqtt5:MQTT-3.1.2-20").Does(actConnect).Takes(time.Minute).CleanLink(), func(s *Session) {
+			d := s.device()
+			defer s.Chatter(d.watchableKeepAlive(), func() { d.write(&mqtt.Publish{Topic: unsolicited, Payload: []byte("news")}) })()
+			d.expectKeptAlive()
+		})
+
 	clientSpec("client/keepalive/unanswered", "closes when its PINGREQ is never answered",
 		cites("MQTT-pingresp-1").Does(actConnect).Takes(time.Minute).CleanLink(), func(s *Session) {
 			d := s.device(withFault(netem.Drop(netem.From(codec.Server, "PINGRESP").Every())))

@@ -28,7 +28,7 @@ var _ = describe("3.1.3 CONNECT Payload", func() {
 	spec("connect/client-id-alphabet", "accepts identifiers of 23 characters, with any ASCII letter or digit", cites("MQTT-3.1.3-5"), func(s *Session) {
 		const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234567"
 		for start := 0; start < len(alphabet); start += 10 {
-			c := s.dial(alphabet[start : start+10])
+			c := s.dial("client", withClientID(s.Name(alphabet[start:start+10])))
 			c.send(c.connect)
 			c.expectAccepted("the identifier " + c.clientID() + " to be accepted")
 			c.Disconnect()

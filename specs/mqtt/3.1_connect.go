@@ -2,10 +2,12 @@ package mqtt
 
 import (
 	"strings"
+	"time"
 
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 )
 
 // unknownLevel is a protocol level that no version of MQTT has.
@@ -84,5 +86,17 @@ var _ = describe("3.1 CONNECT", func() {
 		d := s.accept()
 		_, again := d.Within(stall, is(mqtt.CONNECT))
 		s.Require(!again, "one CONNECT on a connection", "a second CONNECT")
+	})
+
+	clientSpec("client/connect/unanswered", "closes when its CONNECT is never answered", cites("MQTT-connack-1").Does(actConnect).Takes(time.Minute).CleanLink(), func(s *Session) {
+		d := s.accept()
+		// The standard says only "a reasonable amount of time". Clients wait for a Keep Alive, or for up to a minute.
+		keepAlive := min(seconds(uint32(d.connect.KeepAlive)), s.Values.Duration(profiles.DeviceWait))
+		asked, reasonable := s.Now(), keepAlive+2*s.Patience()
+		s.Wait(reasonable, d.Ended)
+		s.Require(d.Ended(), "a close within a reasonable time", "the connection was still open after %v", reasonable)
+		waited := (d.EndedAt - asked).Round(100 * time.Millisecond)
+		s.Assume(waited >= s.Quiet()/2, "a device that waits for the CONNACK", "it closed at once")
+		s.Note("it closed %v after its CONNECT", waited)
 	})
 })

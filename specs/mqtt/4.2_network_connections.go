@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -11,7 +12,14 @@ import (
 
 var _ = describe("4.2 Network Connections", func() {
 	readsAStream("stream", cites("mqtt311:MQTT-7.1.1-1 mqtt5:MQTT-4.2.0-1"))
-	deviceReadsAStream("client/stream", cites("mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1").Does(actSubscribe))
+	ofDevice := cites("mqtt311:MQTT-7.1.2-1 mqtt5:MQTT-4.2.0-1").Does(actSubscribe)
+	deviceReadsAStream("client/stream", ofDevice)
+
+	clientSpec("client/stream/pairs", "reads each pair of packets that comes in one segment",
+		ofDevice.CleanLink(), func(s *Session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("client/stream/cuts", "goes on from the first byte of a new connection, after a cut inside any packet",
+		ofDevice.CleanLink().Takes(15*time.Second), func(s *Session) { s.ExpectRecovery(s.stream()) })
 })
 
 // twoByteLength is the size of a packet whose Remaining Length takes two bytes, and which even a small broker takes.

@@ -138,16 +138,18 @@ func (p *Peer) burstOrSkip(qos mqtt.QoS, most int) []*mqtt.Publish {
 	return burst
 }
 
-// subscriptionOrSkip waits for the device to subscribe at this QoS or a higher one. [Peer.command] then uses that subscription.
-func (p *Peer) subscriptionOrSkip(qos mqtt.QoS) {
+// subscriptionOrSkip waits for the device to subscribe at this QoS or a higher one, which it returns. [Peer.command] then uses that subscription.
+func (p *Peer) subscriptionOrSkip(qos mqtt.QoS) mqtt.QoS {
 	highEnough := func(f mqtt.Subscription) bool { return f.QoS >= qos }
 	request := p.GetOrSkip("subscribed at QoS "+itoa(qos)+" or above", func(in mqtt.Packet) bool {
 		request, ok := in.(*mqtt.Subscribe)
 		return ok && slices.ContainsFunc(request.Filters, highEnough)
 	}).(*mqtt.Subscribe)
-	_, filter, _ := mqtt.SplitShared(request.Filters[slices.IndexFunc(request.Filters, highEnough)].Filter)
+	chosen := request.Filters[slices.IndexFunc(request.Filters, highEnough)]
+	_, filter, _ := mqtt.SplitShared(chosen.Filter)
 	p.topic = strings.NewReplacer("+", "mqdrill", "#", "mqdrill").Replace(filter)
 	p.subscriptionID = request.Props.Only(mqtt.SubscriptionID)
+	return chosen.QoS
 }
 
 // witnessOrSkip waits until the device has given the monitor cause to judge a requirement.

@@ -91,7 +91,7 @@ func stating(id mqtt.PropertyID, value uint32) Option { return withProps(mqtt.Nu
 // dial connects to the broker and sends nothing yet. The label, of up to 10 letters and digits, names the client.
 func (s *Session) dial(label string, opts ...Option) *Peer {
 	p := s.newPeer(label)
-	p.connect = &mqtt.Connect{CleanStart: true, KeepAlive: s.usualKeepAlive(), ClientID: s.Name(label)}
+	p.connect = &mqtt.Connect{CleanStart: true, KeepAlive: s.usualKeepAlive(), ClientID: s.ClientID(label)}
 	withUser(s.Target.Username, s.Target.Password)(p)
 	return p.open(opts)
 }

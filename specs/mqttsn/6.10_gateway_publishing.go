@@ -66,8 +66,7 @@ var _ = describe("6.10 The gateway's publishing", func() {
 
 	for qos := range sn.QoS(2) {
 		clientSpec(fmt.Sprint("client/deliver/unknown-id-qos", qos), "rejects a topic id that it was never told", cites("MQTTSN-6.10-6").Does(subscribes), func(s *session) {
-			p := s.accept(nil)
-			p.subscribedTopicOrSkip(qos)
+			p, _ := s.subscribedDevice(qos)
 			p.expectInvalidTopicID(p.message(sn.Message{TopicID: 0x7a5c}, qos, "unknown"))
 		})
 	}

@@ -87,6 +87,10 @@ func (s *session) reserveClientIDs(count int) {
 }
 
 func (s *session) takeClientID() string {
+	if len(s.Target.Profile.Limits.ClientIDPool) > 0 {
+		s.clients++
+		return s.ClientID(fmt.Sprint(s.clients))
+	}
 	if s.clientIDs == nil {
 		s.reserveClientIDs(idsPerSpec)
 	}

@@ -17,6 +17,7 @@ import (
 type session struct {
 	*specs.Session
 	clientIDs *reservation
+	clients   int // how many have taken an id of the profile's
 }
 
 func newSession(s *specs.Session) *session { return &session{Session: s} }

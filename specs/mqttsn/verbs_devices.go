@@ -95,10 +95,13 @@ func (p *peer) serve(m sn.Message) (leftOver bool) {
 // device returns our gateway, once the device has connected.
 func (s *session) device() *peer {
 	login := func() *peer { return s.accept(nil).connectedOrSkip() }
-	return specs.Shared(s.Session, "connected", login, func(p *peer) bool {
-		p.TakeAll(nil)
-		return p.holds == nil && p.gateway.Connected()
-	})
+	return specs.Shared(s.Session, "connected", login, (*peer).renew)
+}
+
+// renew readies our gateway for the next spec, and reports whether the device is still connected to it.
+func (p *peer) renew() bool {
+	p.drain()
+	return p.holds == nil && p.gateway.Connected()
 }
 
 // connectedOrSkip waits until the device has connected, and has had time to read that.
@@ -147,6 +150,20 @@ func (p *peer) announcing(filter string) sn.Message {
 	m := p.registering(strings.NewReplacer("+", "x", "#", "x").Replace(filter))
 	m.TopicID = p.gateway.TopicID(m.TopicName)
 	return m
+}
+
+// subscribedDevice returns our gateway, and the address of a topic on which the device takes messages at this QoS.
+func (s *session) subscribedDevice(qos sn.QoS) (*peer, sn.Message) {
+	type subscription struct {
+		p     *peer
+		topic sn.Message
+	}
+	login := func() subscription {
+		p := s.accept(nil)
+		return subscription{p, p.subscribedTopicOrSkip(qos)}
+	}
+	shared := specs.Shared(s.Session, fmt.Sprint("subscribed at QoS ", qos), login, func(sub subscription) bool { return sub.p.renew() })
+	return shared.p, shared.topic
 }
 
 // subscribedTopicOrSkip returns the address of a topic on which the device takes messages at this QoS.
@@ -250,7 +267,7 @@ func receiverSpec(slug, title string, traits specs.Traits, qos sn.QoS, body func
 		body(s, p, p.draft("t", qos, "one"))
 	})
 	clientSpec("client/"+slug, title, traits.Does(subscribes), func(s *session) {
-		p := s.accept(nil)
-		body(s, p, p.message(p.subscribedTopicOrSkip(qos), qos, "one"))
+		p, topic := s.subscribedDevice(qos)
+		body(s, p, p.message(topic, qos, "one"))
 	})
 }

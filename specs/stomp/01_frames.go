@@ -1,6 +1,8 @@
 package stomp
 
 import (
+	"time"
+
 	. "github.com/onsi/gomega"
 
 	"slices"
@@ -148,6 +150,12 @@ var _ = describe("STOMP Frames", func() {
 		d.send(d.messageFrame("one"), d.messageFrame("two"), d.messageFrame("three"))
 		d.expectAcknowledged("one", "two", "three")
 	})
+
+	clientSpec("client/frames/pairs", "reads each pair of frames that comes in one segment",
+		cites("STOMP-frames-5").Does(peers.ActionAcknowledge).CleanLink(), func(s *session) { s.ExpectPairsRead(s.stream()) })
+
+	clientSpec("client/frames/cuts", "goes on from the first byte of a new connection, after a cut inside any frame",
+		cites("STOMP-frames-5").Does(peers.ActionAcknowledge).CleanLink().Takes(15*time.Second), func(s *session) { s.ExpectRecovery(s.stream()) })
 
 	clientSpec("client/frames/no-escapes", "takes backslashes and colons in a header's value as they stand", cites("STOMP-frames-6").Does(peers.ActionAcknowledge), func(s *session) {
 		d := s.device().consumingOrSkip()

@@ -56,15 +56,18 @@ var _ = describe("Heart-beating", func() {
 		s.Require(ok, "two numbers and a comma", "%s", codec.Brief(connect.Get(stomp.HeaderHeartBeat)))
 	})
 
-	clientSpec("client/heart-beats/sent", "sends a line end in each idle interval", cites("STOMP-heart-beating-4").CleanLink().Takes(severalBeats).Also("STOMP-heart-beating-5"), func(s *session) {
-		d := s.accept()
-		ours := stomp.HeartBeat{Wants: quickBeat}
-		interval := d.clientBeats().To(ours)
-		if interval == 0 {
-			s.NA("the device cannot send heart-beats")
-		}
-		s.bearableOrSkip(interval)
-		d.admit(stomp.HeaderHeartBeat, ours.String()).checkBeats(interval)
+	sendsBeats := cites("STOMP-heart-beating-4").CleanLink().Takes(severalBeats).Also("STOMP-heart-beating-5")
+
+	clientSpec("client/heart-beats/sent", "sends a line end in each idle interval", sendsBeats, func(s *session) {
+		d, interval := s.deviceSendingBeats()
+		d.checkBeats(interval)
+		s.witnessedOrSkip("was idle for an interval", "STOMP-heart-beating-4")
+	})
+
+	clientSpec("client/heart-beats/only-receiving", "sends a line end in each idle interval while ours keep coming", sendsBeats, func(s *session) {
+		d, interval := s.deviceSendingBeats()
+		defer s.Chatter(interval, d.beat)()
+		d.checkBeats(interval)
 		s.witnessedOrSkip("was idle for an interval", "STOMP-heart-beating-4")
 	})
 

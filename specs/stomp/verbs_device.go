@@ -14,6 +14,7 @@ import (
 type asBroker struct {
 	connect      stomp.Frame
 	subscription stomp.Frame
+	handles      []string      // of the messages that were sent as prompts
 	left         bool          // it has sent DISCONNECT
 	receiptDelay time.Duration // holds back the RECEIPT of its DISCONNECT
 }
@@ -116,11 +117,14 @@ func (p *peer) messageFrame(handle string) stomp.Frame {
 // tryAcknowledgement waits for an ACK or NACK, and returns what it repeats.
 func (p *peer) tryAcknowledgement(wait time.Duration) (handle string, ok bool) {
 	f, _ := p.Within(wait, is(stomp.Ack, stomp.Nack, stomp.Disconnect))
-	handle = f.Get(stomp.HeaderMessageID)
+	return p.handleIn(f), f.Command == stomp.Ack || f.Command == stomp.Nack
+}
+
+func (p *peer) handleIn(acknowledgement stomp.Frame) string {
 	if p.version == stomp.V12 {
-		handle = f.Get(stomp.HeaderID)
+		return acknowledgement.Get(stomp.HeaderID)
 	}
-	return handle, f.Command == stomp.Ack || f.Command == stomp.Nack
+	return acknowledgement.Get(stomp.HeaderMessageID)
 }
 
 // consumingOrSkip shows that the device acknowledges one message after another. What it

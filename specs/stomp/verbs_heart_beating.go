@@ -101,6 +101,18 @@ func (p *peer) clientBeats() stomp.HeartBeat {
 	return beats
 }
 
+// deviceSendingBeats returns a device that has agreed to send heart-beats, and how often.
+func (s *session) deviceSendingBeats() (*peer, time.Duration) {
+	d := s.accept()
+	ours := stomp.HeartBeat{Wants: quickBeat}
+	interval := d.clientBeats().To(ours)
+	if interval == 0 {
+		s.NA("the device cannot send heart-beats")
+	}
+	s.bearableOrSkip(interval)
+	return d.admit(stomp.HeaderHeartBeat, ours.String()), interval
+}
+
 // deviceWantingBeats returns a consuming device that wants heart-beats, and how often.
 // We tell it that we can send one in so many of its intervals. With 0, CONNECTED has no heart-beat header.
 func (s *session) deviceWantingBeats(intervals int) (*peer, time.Duration) {

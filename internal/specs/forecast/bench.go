@@ -67,7 +67,10 @@ func (b *Bench) Arrange(ctx context.Context, t *specs.Target, all []*specs.Spec)
 		case spec.Secure: // the reference has neither TLS nor DTLS
 			turn.Takes, turn.Resets = spec.Duration, 1
 		default:
-			turn.Takes = stage.take(ctx, specs.Job{Spec: spec, Target: standIn(t, spec)}).Duration
+			plain := *spec
+			plain.Variants = nil // a device is one and the same in every spec
+			b.forecasts[&plain] = b.forecasts[spec]
+			turn.Takes = stage.take(ctx, specs.Job{Spec: &plain, Target: standIn(t, spec)}).Duration
 			turn.Resets = stage.starts - before
 		}
 		turns = append(turns, turn)

@@ -34,6 +34,7 @@ func TestASuiteTakesADeviceWithAResetOfFiveSecondsTenMinutesAtMost(t *testing.T)
 		for _, turn := range atTheBench(t, suite) {
 			whole += turn.Takes + time.Duration(turn.Resets)*reset
 		}
+		t.Logf("%s: %v", suite.Name, whole.Round(time.Second))
 		if whole > 10*time.Minute {
 			t.Errorf("%s takes %v", suite.Name, whole)
 		}

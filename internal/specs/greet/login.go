@@ -44,7 +44,9 @@ func LogIn(ctx context.Context, t *specs.Target, prefix string) (*Login, *specs.
 }
 
 // OneClient reports whether every login to the target is the same client's, so that a second would displace the first.
-func OneClient(t *specs.Target) bool { return t.Suite.OneClient != nil && t.Suite.OneClient(t) }
+func OneClient(t *specs.Target) bool {
+	return t.Profile.Small() || t.Suite.OneClient != nil && t.Suite.OneClient(t)
+}
 
 // Held reports whether the target still has the login. If ctx ends first, it is taken to.
 func (l *Login) Held(ctx context.Context) bool {

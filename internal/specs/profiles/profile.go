@@ -34,6 +34,9 @@ type Profile struct {
 		ConnectRate float64 `yaml:"connect_rate"`
 		// Parallel is the most specs that run at once, as -j.
 		Parallel int `yaml:"parallel"`
+		// SourcePort is the port that our datagrams come from, and ClientIDPool the only client ids that we use.
+		SourcePort   uint16   `yaml:"source_port"`
+		ClientIDPool []string `yaml:"client_id_pool"`
 	} `yaml:"limits"`
 	Hooks struct {
 		Restart Command `yaml:"restart"`
@@ -81,8 +84,8 @@ func Parse(text string, keys Keys) (*Profile, error) {
 	if err := userfile.DecodeYAML(text, p); err != nil {
 		return nil, err
 	}
-	if p.Limits.ConnectRate < 0 || p.Limits.Parallel < 0 {
-		return nil, errors.New("limits cannot be negative")
+	if err := p.checkLimits(); err != nil {
+		return nil, err
 	}
 	for _, section := range []string{Features, Fixtures, Timing} {
 		if err := p.checkSection(section, keys.Settings); err != nil {
@@ -183,4 +186,25 @@ func (p *Profile) Secrets() traces.Secrets {
 		}
 	}
 	return append(secrets, p.secretFixtures...)
+}
+
+// Small reports whether all specs come from one port, or use the same client ids, and so must take turns.
+func (p *Profile) Small() bool { return p.Limits.SourcePort != 0 || len(p.Limits.ClientIDPool) > 0 }
+
+func (p *Profile) checkLimits() error {
+	const highestSourcePort = 65520 // a spec may use the next 15 too
+	l := &p.Limits
+	switch {
+	case l.ConnectRate < 0 || l.Parallel < 0:
+		return errors.New("limits cannot be negative")
+	case l.SourcePort > highestSourcePort:
+		return fmt.Errorf("limits.source_port is at most %d", highestSourcePort)
+	case slices.Contains(l.ClientIDPool, "") || len(slices.Compact(slices.Sorted(slices.Values(l.ClientIDPool)))) < len(l.ClientIDPool):
+		return errors.New("limits.client_id_pool needs ids that differ, and none that is empty")
+	case p.Small() && l.Parallel > 1:
+		return errors.New("with limits.source_port or limits.client_id_pool, specs take turns: leave limits.parallel out")
+	case p.Small():
+		l.Parallel = 1
+	}
+	return nil
 }

@@ -11,10 +11,11 @@ var (
 	DeviceWait = interval("device_wait", 2*time.Minute, "how long a device may take to act by itself; 10s by default for a command")
 	// DeviceStart is for estimates alone.
 	DeviceStart = interval("device_start", 5*time.Second, "how long a device takes from the start of its reset until it connects, for --plan")
+	CutTime     = interval("cut_time", 10*time.Second, "how long a spec goes on cutting a device's connection at further bytes")
 	HeavyLoad   = &Setting{Section: Fixtures, Key: "heavy_load", Default: "false", Parse: ParseBool,
 		Help: "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do"}
 
-	General = []*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, HeavyLoad}
+	General = []*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, CutTime, HeavyLoad}
 )
 
 // Settings that several protocols share. A suite lists those that it uses among its own.

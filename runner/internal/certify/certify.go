@@ -141,6 +141,8 @@ func (r *run) widthWanted() int {
 		switch {
 		case t.Physical(), t.Side == codec.Client && t.Group.Address.Port() != 0: // every listener would hear every client
 			return 1
+		case t.Side == codec.Server && t.Profile.Small():
+			return 1
 		case t.Profile.Limits.Parallel > 0:
 			width = t.Profile.Limits.Parallel
 		case t.Side == codec.Client:

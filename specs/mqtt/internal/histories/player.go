@@ -89,7 +89,7 @@ func (p *player) feature(key string) *specs.Setting {
 func (p *player) client(name string) *client {
 	i := slices.IndexFunc(p.clients, func(c *client) bool { return c.name == name })
 	if i < 0 {
-		i, p.clients = len(p.clients), append(p.clients, &client{p: p, name: name, id: p.Name(name)})
+		i, p.clients = len(p.clients), append(p.clients, &client{p: p, name: name, id: p.ClientID(name)})
 	}
 	return p.clients[i]
 }
