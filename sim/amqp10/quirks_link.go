@@ -170,7 +170,7 @@ func transferDefects(q registry) {
 			return message
 		}
 	})
-	q.client.variant(Aborting, "aborts its second message of several frames", abortsSecond(false))
+	q.client.variant("aborts-a-delivery", "aborts its second message of several frames", abortsSecond(false))
 	q.client.defect("aborts-with-more", "sets more in a transfer that aborts", "AMQP10-2.7.5-8", abortsSecond(true))
 	q.broker.defect("ends-at-a-section", "takes a frame that ends with a section for a message's last", "AMQP10-2.6.14-2", reads(func(t *wire.Transfer) {
 		if _, err := wire.DecodeMessage(t.Payload); err == nil {
@@ -245,9 +245,6 @@ func resumeDefects(q registry) {
 		}
 	}))
 }
-
-// Aborting is the variant of the client that aborts a delivery.
-const Aborting = "aborts-a-delivery"
 
 // abortsSecond is a quirk that aborts the second message of several frames, in the place of its last frame.
 func abortsSecond(more bool) func(*parts) {

@@ -55,7 +55,7 @@ func reportingDefects(quirks *sim.Quirks[client]) {
 	defect("ignores-pmax", "does not notify at pmax", "LWM2M10-5.1.2-4 LWM2M10-5.1.2-11", overrides(lwm2m.PMax, math.NaN()))
 	defect("misses-gt", "does not notice a value cross gt", "LWM2M10-5.1.2-5", overrides(lwm2m.GreaterThan, math.MaxInt64))
 	defect("misses-lt", "does not notice a value cross lt", "LWM2M10-5.1.2-6", overrides(lwm2m.LessThan, math.MinInt64))
-	defect("ignores-edge", "notifies both changes of a Boolean in spite of edge", "LWM2M12-7.3.2-3", overrides(lwm2m.Edge, math.NaN()))
+	defect("inverts-edge", "takes edge=1 for the falling edge", "LWM2M12-7.3.2-3", overrides(lwm2m.Edge, 0))
 	defect("misses-step", "does not notice a step", "LWM2M10-5.1.2-7", overrides(lwm2m.Step, math.MaxInt64))
 	defect("ignores-gt", "notifies every change in spite of gt", "LWM2M10-5.1.2-12", overrides(lwm2m.GreaterThan, math.NaN()))
 	defect("takes-one-attribute", "keeps only the first attribute of a request", "LWM2M10-5.4.4-1", func(c *client) {

@@ -27,9 +27,6 @@ const (
 // Without10 is the variant of the server that speaks only the later versions.
 const Without10 = "without-1.0"
 
-// Managing is the variant of the server that writes attributes and executes a Resource when a client registers.
-const Managing = "manages-clients"
-
 // manages is a quirk that sends each new client a Write-Attributes with a query, and an Execute with arguments.
 func manages(query, arguments string) func(*server) {
 	return func(s *server) {
@@ -177,7 +174,7 @@ func serverVariants(quirks *sim.Quirks[server]) {
 			return slices.Contains(q.m.Options.Strings(coap.URIQuery), "lwm2m=1.0")
 		})
 	})
-	quirks.Variant(Managing, "writes attributes and executes a Resource when a client registers", manages("pmin=1&lt=10&gt=90&st=5", "0='now'"))
+	quirks.Variant("manages-clients", "writes attributes and executes a Resource when a client registers", manages("pmin=1&lt=10&gt=90&st=5", "0='now'"))
 	quirks.Variant("limits-bodies", "takes no body of more than 1,200 bytes, and says so", func(s *server) { s.config.MaxBody = 1200 })
 	quirks.Variant("binds-addresses", "makes a client with a new address register again", func(s *server) {
 		s.follow = func(*connection, *registration) {}

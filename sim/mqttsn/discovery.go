@@ -10,9 +10,6 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// AdvertiseKey is the setting that holds TADV.
-const AdvertiseKey = "mqttsn_advertise"
-
 // defaultAdvertise is over the 15 minutes that 7.2 advises.
 const defaultAdvertise = 16 * time.Minute
 

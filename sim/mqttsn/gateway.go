@@ -72,7 +72,7 @@ func newGateway(env *sim.Env) sim.Server {
 		assign: (*session).newID, publish: sim.Member.Publish, deliver: (*session).enqueue, timeout: (*session).tolerance,
 		subscribe: func(s *session, filter string, qos uint8) error { return s.member.Subscribe(filter, qos) },
 	}
-	g.period = min(env.Duration(AdvertiseKey, 0), math.MaxUint16*time.Second).Round(time.Second)
+	g.period = min(env.Duration("mqttsn_advertise", 0), math.MaxUint16*time.Second).Round(time.Second)
 	g.period = cmp.Or(g.period, defaultAdvertise)
 	g.advertised = g.period
 	gatewayQuirks.Apply(env, &g.gatewayParts)

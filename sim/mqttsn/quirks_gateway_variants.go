@@ -9,12 +9,6 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-// The variants of the gateway that turn something down.
-const (
-	NoWills   = "no-wills"
-	FewTopics = "few-topics"
-)
-
 func gatewayVariants(q *sim.Quirks[gatewayParts]) {
 	q.Variant("routes-late", "passes messages on after 300 ms", func(p gw) {
 		inner := p.deliver
@@ -128,7 +122,7 @@ func gatewayVariants(q *sim.Quirks[gatewayParts]) {
 	q.Variant("no-will-updates", "rejects will updates as not supported", func(p gw) {
 		p.connected(func(s *session, m sn.Message, _ pass) { s.say(m.Reply(m.Type+1, sn.NotSupported)) }, sn.WILLTOPICUPD, sn.WILLMSGUPD)
 	})
-	q.Variant(FewTopics, "has room for 50 topic names of a client", func(p gw) {
+	q.Variant("few-topics", "has room for 50 topic names of a client", func(p gw) {
 		const room = 50
 		inner := p.assign
 		p.assign = func(s *session, name string) uint16 {
@@ -138,7 +132,7 @@ func gatewayVariants(q *sim.Quirks[gatewayParts]) {
 			return inner(s, name)
 		}
 	})
-	q.Variant(NoWills, "rejects a CONNECT with a will as not supported", func(p gw) {
+	q.Variant("no-wills", "rejects a CONNECT with a will as not supported", func(p gw) {
 		p.onSend(func(_ *node, _ sn.Message, next pass) {
 			next(sn.Message{Type: sn.CONNACK, ReturnCode: sn.NotSupported})
 		}, sn.WILLTOPICREQ)

@@ -2,7 +2,6 @@ package amqp10
 
 import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	reference "github.com/mqdrill/mqdrill/sim/amqp10"
 )
 
 func secondMode(a *wire.Attach) { a.RcvSettleMode = wire.Second }
@@ -58,7 +57,7 @@ var _ = describe("2.7.5 Transfer", func() {
 		s.witness("AMQP10-2.7.5-11")
 	})
 
-	clientSpec("client/transfer/abort", "does not set more in a transfer that aborts", cites("AMQP10-2.7.5-8").Against(reference.Aborting), func(s *session) {
+	clientSpec("client/transfer/abort", "does not set more in a transfer that aborts", cites("AMQP10-2.7.5-8").Against("aborts-a-delivery"), func(s *session) {
 		l := s.receiver(maxFrameSize(wire.MinMaxFrameSize))
 		l.take().accept()
 		l.Grant(1)

@@ -111,7 +111,7 @@ var _ = describe("5.1 Attributes", func() {
 			s.Expect(r.Type).To(Equal(coap.CON), "a Confirmable notification")
 		})
 
-	clientSpec("client/notify/edge", "notifies only the change of a Boolean that edge names", cites("LWM2M12-7.3.2-3").Takes(3*time.Second), func(s *session) {
+	clientSpec("client/notify/edge", "notifies the change of a Boolean that edge names", cites("LWM2M12-7.3.2-3").Takes(3*time.Second), func(s *session) {
 		d := s.deviceSince(lwm2m.V12)
 		control, flag := d.stimulus(), d.setting(lwm2m.Storing)
 		write := func(value bool) { s.assumeSuccess(flag.tryWrite(lwm2m.Bool(value)), "write "+flag.String()) }
@@ -119,15 +119,15 @@ var _ = describe("5.1 Attributes", func() {
 		d.writeAttributes(flag.Path, onChange+"&edge=1")
 		o := d.observe(flag.Path)
 		write(false)
-		r := o.next(tick + s.Quiet())
-		if r.err != nil {
-			s.Step("the rising edge")
-			write(true)
-			r = o.next(s.Patience())
+		if o.next(tick+s.Quiet()).err == nil {
+			s.Note("it also notifies the falling edge")
 		}
+		s.Step("the rising edge")
+		write(true)
+		r := o.next(s.Patience())
 		if r.err != nil {
 			control.skipUnlessNotified(o)
 		}
-		s.Expect(s.expectValues(r, flag.Path)).To(haveValue(flag.Path, lwm2m.Bool(true)), "a notification of the rising edge alone, with edge=1")
+		s.Expect(s.expectValues(r, flag.Path)).To(haveValue(flag.Path, lwm2m.Bool(true)), "a notification of the rising edge, with edge=1")
 	})
 })

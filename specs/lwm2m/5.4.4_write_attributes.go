@@ -3,7 +3,6 @@ package lwm2m
 import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 )
 
 var _ = describe("5.4.4 Write-Attributes", func() {
@@ -44,7 +43,7 @@ var _ = describe("5.4.4 Write-Attributes", func() {
 	}
 
 	spec("server/attributes/well-formed", "writes only notification attributes, with thresholds that fit together",
-		cites(lwm2m.RuleAttribute).Also(lwm2m.RuleThresholds).Against(peers.Managing), func(s *session) {
+		cites(lwm2m.RuleAttribute).Also(lwm2m.RuleThresholds).Against("manages-clients"), func(s *session) {
 			s.getOwnRequest(lwm2m.WriteAttributes)
 		})
 })

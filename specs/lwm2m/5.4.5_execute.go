@@ -2,7 +2,6 @@ package lwm2m
 
 import (
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 )
 
 var _ = describe("5.4.5 Execute", func() {
@@ -12,7 +11,7 @@ var _ = describe("5.4.5 Execute", func() {
 		s.Expect(d.do(lwm2m.Execute, lwm2m.Device)).To(beRefusal())
 	})
 
-	spec("server/execute/arguments", "gives an Execute arguments that follow the grammar", cites(lwm2m.RuleArguments).Against(peers.Managing), func(s *session) {
+	spec("server/execute/arguments", "gives an Execute arguments that follow the grammar", cites(lwm2m.RuleArguments).Against("manages-clients"), func(s *session) {
 		if len(s.getOwnRequest(lwm2m.Execute).m.Payload) == 0 {
 			s.NA("its Execute has no arguments")
 		}

@@ -2,7 +2,6 @@ package mqttsn
 
 import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 )
 
 var _ = describe("6.2 Connection set-up", func() {
@@ -22,7 +21,7 @@ var _ = describe("6.2 Connection set-up", func() {
 		p.expectAnswer(message)
 	})
 
-	spec("connect/rejected", "gives its reason when it does not take a CONNECT with a will", cites("MQTTSN-6.2-5").Against(reference.NoWills), func(s *session) {
+	spec("connect/rejected", "gives its reason when it does not take a CONNECT with a will", cites("MQTTSN-6.2-5").Against("no-wills"), func(s *session) {
 		p := s.login("client") // so that silence is not about its client id
 		p.disconnect()
 		connect, _, _ := p.willDialogue()

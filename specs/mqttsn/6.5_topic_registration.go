@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 )
 
 var _ = describe("6.5 Registration", func() {
@@ -15,7 +14,7 @@ var _ = describe("6.5 Registration", func() {
 		s.assumeWatched("MQTTSN-5.3.11-1")
 	})
 
-	spec("register/rejected", "gives its reason when it has no room for another topic name", cites("MQTTSN-6.5-5").Against(reference.FewTopics).CleanLink(), func(s *session) {
+	spec("register/rejected", "gives its reason when it has no room for another topic name", cites("MQTTSN-6.5-5").Against("few-topics").CleanLink(), func(s *session) {
 		const most = 128
 		p := s.login("client")
 		p.register(s.topic("0"))

@@ -50,7 +50,7 @@ var (
 
 	retryTime     = specs.Interval(reference.RetryKey, reference.DefaultRetry, "Tretry: the longest that it waits before it retransmits")
 	retryCount    = specs.Number("mqttsn_retries", 5, "Nretry: how often the client retransmits before it gives up").Between(1, 100)
-	advertiseTime = specs.Interval(reference.AdvertiseKey, 0, "TADV: the time between a gateway's ADVERTISE messages")
+	advertiseTime = specs.Interval("mqttsn_advertise", 0, "TADV: the time between a gateway's ADVERTISE messages")
 	waitTime      = specs.Interval("mqttsn_wait", time.Second, "Twait: the least that the client waits when the gateway is congested")
 )
 
