@@ -34,6 +34,7 @@ bin/image:
 	cd runner/interop && $(GO) build -o ../../$@ ./image
 
 bin/interop.test: build bin/image
+	cd runner/interop && $(GO) build -o ../../bin/adapters ./adapters
 	cd runner/interop && $(GO) test -c -o ../../$@ .
 
 interop: bin/interop.test

@@ -59,9 +59,8 @@ if [ -e "$0.greeted" ]; then echo "my password is $2" >&2; eval "$3"; fi; sleep 
 	}
 }
 
-func TestAnAdapterGoesOnlyWhereSpecsHaveCommandsForIt(t *testing.T) {
+func TestAnAdapterTakesThePlaceOfExec(t *testing.T) {
 	t.Parallel()
-	judge(t, "run", "--listen", "coap://127.0.0.1:0", "--adapter", "true").want(2, "have no commands for an adapter")
 	judge(t, "run", "--listen", listenMQTT, "--adapter", "true", "--exec", "true").want(2, "in the place of --exec")
 	judge(t, "run", "--listen", "amqp://127.0.0.1:0", "--adapter", "true", "--plan").want(0, "amqp091")
 }

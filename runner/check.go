@@ -138,7 +138,7 @@ func (s *captureSource) rerun(path string, target *specs.Target, profile string,
 	line := commandLine{"mqdrill", s.cmd.Name()}
 	line.add(path)
 	if target != nil {
-		line.addURL(target)
+		line.addTarget(target)
 	}
 	line.addStart(s.cmd)
 	line.addFlag("-p", profile)

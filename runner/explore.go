@@ -25,7 +25,7 @@ const searchingGCPercent = 400
 
 func exploreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explore {URL | --reference | --spec FILE}",
+		Use:   "explore {URL | --listen URL --adapter CMD | --reference | --spec FILE}",
 		Short: "Search for bugs with random histories of legal steps",
 		Long: `Search for bugs with random histories of legal steps, for a minute unless --time or --cases says otherwise.
 
@@ -34,6 +34,7 @@ A history that fails is confirmed, shrunk and saved in findings/, and replay pla
 With --disrupt, clients send through lasting queues while servers are stopped, killed, paused or cut off, and every message is accounted for.`,
 		Example: `  mqdrill explore mqtt://127.0.0.1:1883 --time 10m
   mqdrill explore 'mqtt://127.0.0.1?version=5' --net lossy --known known.txt
+  mqdrill explore --listen mqtt://127.0.0.1 --adapter 'python3 paho_mqtt.py'
   mqdrill explore -p cluster.yaml --disrupt kill,pause
   mqdrill explore --spec mqdrill-report/findings/mqtt5-MQTT-3.1.2-8-1.yaml`,
 		Args: arguments(0, 1),
@@ -43,12 +44,16 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 	defects := flags.StringArray("defect", nil, "with --reference, give the servers the defect or variant `NAME`")
 	only := flags.StringArray("suite", nil, "explore only the suite `NAME`")
 	asSpec := flags.String("spec", "", "print the finding `FILE` as a spec for your own tests, and stop")
-	disruptions := disruptFlag(cmd)
+	disruptions, client := disruptFlag(cmd), adapterFlags(cmd)
 	gate, loadProfile, searching := gateFlags(cmd), startFlag(cmd), searchFlags(cmd, "histories")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *asSpec != "" {
 			return printSpec(cmd, *asSpec)
+		}
+		args, err := client.urls(cmd, args)
+		if err != nil {
+			return err
 		}
 		profile, err := loadProfile(args)
 		if err != nil {
@@ -58,14 +63,20 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 			args = profile.URLs()
 		}
 		switch {
+		case len(*disruptions) > 0 && client.listen != "":
+			return errors.New("--disrupt is for servers, and does not go with --listen")
 		case len(*disruptions) > 0:
 			return exploreDisrupted(*disruptions, args, *only, profile, gate, searching)
 		case *reference == (len(args) > 0):
-			return errors.New("give a URL or --reference")
+			return errors.New("give a URL, --listen or --reference")
 		case len(*defects) > 0 && !*reference:
 			return errors.New("--defect goes with --reference")
 		}
-		targets, err := explorable(args, profile, *only, *defects)
+		targets, err := explorable(args, client.side(), profile, *only, *defects)
+		if err != nil {
+			return err
+		}
+		targets, err = client.adapt(cmd, targets)
 		if err != nil {
 			return err
 		}
@@ -101,7 +112,7 @@ With --disrupt, clients send through lasting queues while servers are stopped, k
 }
 
 // explorable returns the targets that have histories: those at some URLs or, with none, the built-in servers.
-func explorable(urls []string, profile *profiles.Profile, only, defects []string) (targets []*specs.Target, err error) {
+func explorable(urls []string, side codec.Side, profile *profiles.Profile, only, defects []string) (targets []*specs.Target, err error) {
 	for _, raw := range urls {
 		more, err := protocols.ParseURL(raw, profile)
 		if err != nil {
@@ -112,7 +123,7 @@ func explorable(urls []string, profile *profiles.Profile, only, defects []string
 	var names []string
 	var suites []*specs.Suite
 	for _, suite := range protocols.Table() {
-		if suite.Histories == nil {
+		if suite.HistoriesOf(side) == nil {
 			continue
 		}
 		names, suites = append(names, suite.Name), append(suites, suite)
@@ -121,7 +132,7 @@ func explorable(urls []string, profile *profiles.Profile, only, defects []string
 		}
 	}
 	targets = slices.DeleteFunc(targets, func(t *specs.Target) bool {
-		return t.Suite.Histories == nil || len(only) > 0 && !slices.Contains(only, t.Suite.Name)
+		return t.Suite.HistoriesOf(side) == nil || len(only) > 0 && !slices.Contains(only, t.Suite.Name)
 	})
 	switch {
 	case len(targets) == 0 || slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }):

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/runner/internal/audit"
@@ -29,12 +30,12 @@ const replayCaptureFile = "replay.pcapng"
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "replay FILE URL",
+		Use:   "replay FILE {URL | --listen URL --adapter CMD}",
 		Short: "Play a capture, or a finding of fuzz or explore, against a live server",
 		Example: `  mqdrill replay trouble.pcapng mqtt://127.0.0.1:1883
   mqdrill replay trouble.pcapng amqp://user:password@127.0.0.1 --flow 2 --flow 3 --speed 1
   mqdrill replay device.pcap coap://127.0.0.1 --verbatim --net lossy`,
-		Args: arguments(2, 2),
+		Args: arguments(1, 2),
 	}
 	var p audit.Replay
 	flags := cmd.Flags()
@@ -43,18 +44,28 @@ func replayCommand() *cobra.Command {
 	flags.BoolVar(&p.Credentials, "recorded-credentials", false, "send the capture's passwords and tokens to this URL")
 	flags.Var(speedValue{&p.Speed}, "speed", "keep the recorded pace, times this factor; by default each packet goes as soon as it can")
 	gate, loadProfile, source, link, seed := gateFlags(cmd), startFlag(cmd), captureFlags(cmd), netFlag(cmd), seedFlag(cmd)
-	wait, limit := waitFlag(cmd), timeoutFlag(cmd)
+	wait, limit, client := waitFlag(cmd), timeoutFlag(cmd), adapterFlags(cmd)
 
 	gate.writes = slices.Concat(folder.Report, folder.Replay)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		profile, err := loadProfile(args[1:])
+		urls, err := client.urls(cmd, args[1:])
 		if err != nil {
 			return err
 		}
-		if strings.Contains(args[0], "://") && !strings.Contains(args[1], "://") {
+		if len(urls) == 0 {
+			return fmt.Errorf("give a file and a URL: %s", cmd.UseLine())
+		}
+		profile, err := loadProfile(urls)
+		if err != nil {
+			return err
+		}
+		if strings.Contains(args[0], "://") && !strings.Contains(urls[0], "://") {
 			return fmt.Errorf("the file comes first: %s", cmd.UseLine())
 		}
-		if p.Targets, err = protocols.ParseURL(args[1], profile); err != nil {
+		if p.Targets, err = protocols.ParseURL(urls[0], profile); err != nil {
+			return err
+		}
+		if p.Targets, err = client.adapt(cmd, p.Targets); err != nil {
 			return err
 		}
 		ctx, cancel := limit()
@@ -67,6 +78,12 @@ func replayCommand() *cobra.Command {
 		}
 		if err != nil {
 			return err
+		}
+		switch ofClient := finding != nil && finding.side == codec.Client; {
+		case ofClient && client.listen == "":
+			return fmt.Errorf("%s is a history of a client: give --listen and --adapter in the place of the URL", args[0])
+		case !ofClient && client.listen != "":
+			return fmt.Errorf("%s is to be played against a server: give its URL in the place of --listen", args[0])
 		}
 		report, err := gate.begin(profile)
 		if err != nil {
@@ -102,6 +119,7 @@ func replayCommand() *cobra.Command {
 // savedFinding is a file of fuzz's or of explore's.
 type savedFinding struct {
 	suite  string
+	side   codec.Side
 	replay func(context.Context, *specs.Target, search.Options, *results.Report) error
 }
 
@@ -111,7 +129,7 @@ func loadFinding(path string) (*savedFinding, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
+		return &savedFinding{file.Suite, file.Against(), func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
 			file.Replay(ctx, t, o, report)
 			return nil
 		}}, nil
@@ -120,7 +138,7 @@ func loadFinding(path string) (*savedFinding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &savedFinding{file.Suite, func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
+	return &savedFinding{file.Suite, codec.Server, func(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) error {
 		return file.Replay(ctx, t, o.Link, report)
 	}}, nil
 }

@@ -141,16 +141,15 @@ func (a *runArgs) resolve(o *certify.Options) (err error) {
 			return err
 		}
 		if a.adapter != "" {
-			standard := targets[0].Suite.Standard
-			targets = slices.DeleteFunc(targets, func(t *specs.Target) bool { return len(t.Suite.Actions) == 0 || t.Suite.Actions[0].Commands == nil })
-			if len(targets) == 0 {
-				return fmt.Errorf("the specs of %s have no commands for an adapter; use --exec", standard)
+			targets, err = behindAdapter(targets, a.adapter)
+			if err != nil {
+				return err
 			}
 		}
 		for _, t := range targets {
 			if a.listen != "" {
-				t.Side, t.Exec, t.Adapter = codec.Client, a.exec, a.adapter
-				t.Secrets = slices.Concat(t.Secrets, shell.Secrets(a.exec), shell.Secrets(a.adapter))
+				t.Side, t.Exec = codec.Client, a.exec
+				t.Secrets = slices.Concat(t.Secrets, shell.Secrets(a.exec))
 			}
 			if !slices.ContainsFunc(o.Targets, func(u *specs.Target) bool { return u.URL == t.URL && u.Suite == t.Suite }) {
 				o.Targets = append(o.Targets, t)

@@ -76,7 +76,7 @@ func replayLine(cmd *cobra.Command, file string, targets []*specs.Target, f resu
 	t := targets[slices.IndexFunc(targets, func(t *specs.Target) bool { return t.Suite.Name == f.Suite })]
 	line := commandLine{"mqdrill", "replay"}
 	line.add(file)
-	line.addURL(t)
+	line.addTarget(t)
 	line.addStart(cmd)
 	line.addFlag("-p", t.Profile.Path)
 	line.addFlag("--net", net)

@@ -30,8 +30,11 @@ type Call struct {
 // Answered reports whether the call has ended, either way.
 func (c *Call) Answered() bool { return c.Done || c.Failed }
 
-// Call has the client's application make a call, once it has connected. It waits for nothing.
+// Call has the client's application make a call, once it has connected. It starts the client if need be, and waits for no answer.
 func (s *Session) Call(command adapter.Command) *Call {
+	if !s.device.started {
+		s.startDevice()
+	}
 	app := &s.device.app
 	command.ID = len(app.calls) + 1
 	if m := command.Message; m != nil && m.Payload == nil {
@@ -53,35 +56,10 @@ func (s *Session) Calls(do string) []*Call {
 // Messages returns what the client has handed to its application so far.
 func (s *Session) Messages() []adapter.Message { return s.device.app.messages }
 
-// HandedOver waits until the application has n different payloads, and a moment longer for any copies. It returns them all.
-func (s *Session) HandedOver(n int) (payloads []string) {
-	different := map[string]bool{}
-	collect := func() bool {
-		for _, m := range s.Messages()[len(payloads):] {
-			payloads, different[string(m.Payload)] = append(payloads, string(m.Payload)), true
-		}
-		return len(different) >= n || s.Exited()
-	}
-	s.Await(collect)
-	s.Sleep(s.Quiet() / 2)
-	collect()
-	return payloads
-}
-
-// ExpectNoSuccess listens for a while, and requires that the application is not told that its call has succeeded.
-func (s *Session) ExpectNoSuccess(call *Call, when string) {
-	s.Wait(s.Quiet(), call.Answered)
-	s.Require(!call.Done, "no success "+when, "the application was told that its %s had succeeded", call.Do)
-}
-
-// ExpectFailure requires that the application learns of the refusal that we have sent.
-func (s *Session) ExpectFailure(call *Call) {
-	s.Await(func() bool { return call.Answered() || s.Exited() })
-	told := "nothing"
-	if call.Done {
-		told = "that it had succeeded"
-	}
-	s.Require(call.Failed, "the application to be told that its "+call.Do+" has failed", "it was told %s", told)
+// AdapterCan reports whether the adapter's hello lists all of these.
+func (s *Session) AdapterCan(abilities ...string) bool {
+	hello := s.device.app.hello
+	return hello != nil && !slices.ContainsFunc(abilities, func(a string) bool { return !slices.Contains(hello.Can, a) })
 }
 
 // sendCalls holds back what follows a reset or a connect until that is done.
@@ -135,6 +113,9 @@ func (t *Target) adapted(spec *Spec) bool {
 	return spec.Abilities != nil || t.Adapter != "" && t.Profile.Actions[spec.Action].Text == ""
 }
 
+// makesOwnCalls reports whether the spec takes only the connect from its action. A hello does not.
+func (s *Session) makesOwnCalls() bool { return s.job.Spec.Abilities != nil && s.job.Spec.Cited != nil }
+
 // startAdapter starts the adapter, and gives it the commands of an action.
 func (s *Session) startAdapter(action *Action, vars map[string]string) {
 	app := &s.device.app
@@ -151,28 +132,48 @@ func (s *Session) startAdapter(action *Action, vars map[string]string) {
 	if suite := s.Target.Suite.Name; !slices.Contains(app.hello.Suites, suite) {
 		s.Unspoken("the adapter's hello lists %s, and not %s", codec.Brief(strings.Join(app.hello.Suites, " ")), suite)
 	}
-	needs := slices.Clone(s.job.Spec.Abilities)
-	for _, command := range action.Commands {
+	commands, needs := action.Commands, slices.Clone(s.job.Spec.Abilities)
+	if s.makesOwnCalls() {
+		commands = commands[:1]
+	} else if s.job.Spec.Cited == nil {
+		commands = s.greeting()
+	}
+	for _, command := range commands {
 		needs = append(needs, command.Do)
 	}
 	for _, ability := range needs {
-		if !slices.Contains(app.hello.Can, ability) {
+		if !s.AdapterCan(ability) {
 			s.Skip("the adapter's hello does not list %q", ability)
 		}
 	}
-	if slices.Contains(app.hello.Can, adapter.Reset) {
+	if s.AdapterCan(adapter.Reset) {
 		s.Call(adapter.Command{Do: adapter.Reset})
 	}
-	for _, command := range action.Commands {
+	for _, command := range commands {
 		if command.Connection != nil {
 			c := *command.Connection
 			c.Suite, c.URL, c.Host, c.ClientID = s.Target.Suite.Name, vars["url"]+s.Target.Endpoint.Path, vars["host"], vars["name"]
 			c.Port, _ = strconv.Atoi(vars["port"])
-			c.Username, c.Password = s.Target.Username, s.Target.Password
+			c.Username, c.Password, c.Role = s.Target.Username, s.Target.Password, s.Target.Params["role"]
+			if s.makesOwnCalls() {
+				c.KeepAlive = 60 // it is not on trial, so a busy machine must not break it
+			}
 			command.Connection = &c
 		}
 		s.Call(command)
 	}
+}
+
+// greeting returns the commands of a hello: those of the first action that the adapter can carry out, or else only a connect.
+func (s *Session) greeting() []adapter.Command {
+	actions := s.Target.Suite.Actions
+	for _, action := range actions {
+		lacks := slices.ContainsFunc(action.Commands, func(c adapter.Command) bool { return !s.AdapterCan(c.Do) })
+		if action.Commands != nil && !lacks {
+			return action.Commands
+		}
+	}
+	return actions[0].Commands[:1]
 }
 
 // lastWords says how far the adapter's program got.

@@ -119,7 +119,9 @@ func (s *Session) Output() string {
 // Idle skips a client spec because the device never did something. what completes "the device never ...".
 func (s *Session) Idle(what string, args ...any) {
 	remedy := "make it do so during the spec"
-	if s.device.app.send != nil {
+	if s.makesOwnCalls() {
+		remedy = "its adapter was asked for that"
+	} else if s.device.app.send != nil {
 		remedy = "its adapter was asked to " + s.Target.Suite.action(s.job.Spec.Action).Help
 	} else if !s.Target.Physical() {
 		remedy = "set actions." + s.job.Spec.Action + " in a profile to a command that does"

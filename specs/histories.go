@@ -18,6 +18,8 @@ type Histories struct {
 	Vocabulary history.Vocabulary
 	// Cites is the requirement that any history puts to the test, such as the duty to deliver.
 	Cites string
+	// Traits are those of the spec that plays a history against a client.
+	Traits Traits
 	// Draw returns a random history that keeps to the features which the target is known to have.
 	Draw func(*rand.Rand, *Target) history.History
 	// Play has reference clients take the steps while a checker follows the trace, and then accounts for every message.
@@ -32,15 +34,33 @@ type FixedHistory struct {
 }
 
 // History adds a spec that plays a history, given as one step a line. `mqdrill explore --spec FILE` writes such a call.
+// With [Traits.Adapted], it is a history of a client.
 func (d *DSL[S]) History(slug, title string, traits Traits, steps ...string) {
-	d.add(Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callsite.Stack(), Body: func(s *Session) {
-		histories := s.Target.Suite.Histories
+	spec := Spec{ID: slug, Title: title, Side: codec.Server, Traits: traits, callers: callsite.Stack(), Body: func(s *Session) {
+		histories := s.Target.Suite.HistoriesOf(s.Target.Side)
 		h, err := histories.Vocabulary.Parse(steps)
 		if err != nil {
 			panic(err)
 		}
 		histories.Play(s, h)
-	}})
+	}}
+	if traits.Abilities == nil {
+		d.add(spec)
+		return
+	}
+	d.Describe(d.heading, func() {
+		own := d.suite.ClientHistories.Traits
+		spec.Side, spec.Traits = codec.Client, traits.Also(own.Secondary...).Does(own.Action)
+		d.add(spec)
+	})
+}
+
+// HistoriesOf returns the suite's histories for a target on one side, or nil.
+func (s *Suite) HistoriesOf(side codec.Side) *Histories {
+	if side == codec.Client {
+		return s.ClientHistories
+	}
+	return s.Histories
 }
 
 // Histories adds a spec for each of some histories.

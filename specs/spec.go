@@ -105,8 +105,8 @@ func (t Traits) OverSecure(schemes ...string) Traits { t.Secure = true; return t
 // Does names the suite's action that a client spec needs of the device.
 func (t Traits) Does(action string) Traits { t.Action = action; return t }
 
-// Adapted marks a client spec that judges the application's side, and names what its adapter must list besides the
-// commands of the action. Without an adapter the spec is skipped, which leaves the result as it is.
+// Adapted marks a client spec that judges the application's side, and names what its adapter must list. The client connects
+// as for the action, and the spec makes the other calls. Without an adapter the spec is skipped, which leaves the result as it is.
 func (t Traits) Adapted(abilities ...string) Traits {
 	t.Abilities = append([]string{adapter.Connect}, abilities...)
 	return t

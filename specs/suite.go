@@ -66,8 +66,8 @@ type Suite struct {
 	// Probe, if set, learns the features that Hello cannot see, for `mqdrill probe`.
 	Probe func(*Session)
 
-	// Histories is set if the suite has them.
-	Histories *Histories
+	// Histories is set if the suite has them for servers, and ClientHistories if it has them for clients behind an adapter.
+	Histories, ClientHistories *Histories
 
 	// Monitor makes the monitor of one trace, and Watched lists the requirements that it can pass.
 	Monitor func(*Watch) Monitor

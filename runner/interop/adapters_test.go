@@ -10,6 +10,8 @@ import (
 
 const adapters = "../../docs/examples/adapters/"
 
+var applicationSide = []string{"--only", "*/client/application/*"}
+
 // certifyAdapter leaves time for many interpreters to start at once on a busy machine.
 func certifyAdapter(t *testing.T, name string, minPass int, url, command string, args ...string) {
 	t.Helper()
@@ -26,17 +28,47 @@ func TestAdapterPahoPython(t *testing.T) {
 func TestAdapterMQTTJS(t *testing.T) {
 	t.Parallel()
 	command := fmt.Sprintf("NODE_PATH=%s exec %s %smqtt_js.js", filepath.Join(condaPrefix, "npm/node_modules"), need(t, "node"), adapters)
-	certifyAdapter(t, "mqtt-js", 46, "mqtt://127.0.0.1:0", command, "--only", "*/client/application/*")
+	certifyAdapter(t, "mqtt-js", 60, "mqtt://127.0.0.1:0", command, applicationSide...)
 }
 
+// Version 1.1 differs from 1.2 in nothing that its application sees.
 func TestAdapterSTOMPPython(t *testing.T) {
 	t.Parallel()
-	certifyAdapter(t, "stomp-python-adapter", 7, "stomp://127.0.0.1:0", "exec "+stompPython(t)+" "+adapters+"stomp_py.py", "--only", "*/client/application/*")
+	certifyAdapter(t, "stomp-python-adapter", 30, "stomp://127.0.0.1:0", "exec "+stompPython(t)+" "+adapters+"stomp_py.py",
+		"--only", "stomp10/client/application/*", "--only", "stomp12/client/application/*")
 }
 
 func TestAdapterPika(t *testing.T) {
 	t.Parallel()
-	certifyAdapter(t, "amqp091-pika", 3, "amqp://127.0.0.1:0", "exec "+need(t, "/usr/bin/python3")+" "+adapters+"pika_blocking.py", "--only", "*/client/application/*")
+	certifyAdapter(t, "amqp091-pika", 17, "amqp://127.0.0.1:0", "exec "+need(t, "/usr/bin/python3")+" "+adapters+"pika_blocking.py", applicationSide...)
+}
+
+func TestAdapterProton(t *testing.T) {
+	t.Parallel()
+	certifyAdapter(t, "amqp10-proton-adapter", 16, "amqp://127.0.0.1:0?version=1.0", "exec "+need(t, "/usr/bin/python3")+" "+adapters+"qpid_proton.py", applicationSide...)
+}
+
+// goAdapter returns the command for a library of the program in adapters/.
+func goAdapter(t *testing.T, library string) string {
+	return "exec " + need(t, "../../bin/adapters") + " " + library
+}
+
+func TestAdaptersInGo(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		list, library, url string
+		minPass            int
+	}{
+		{"mqtt311-paho-go", "paho", "mqtt://127.0.0.1:0?version=3.1.1", 24},
+		{"mqtt5-paho-go", "paho5", "mqtt://127.0.0.1:0?version=5", 32},
+		{"amqp091-go-adapter", "amqp091", "amqp://127.0.0.1:0", 17},
+		{"coap-go-adapter", "go-coap", "coap://127.0.0.1:0", 20},
+	} {
+		t.Run(c.library, func(t *testing.T) {
+			t.Parallel()
+			certifyAdapter(t, c.list, c.minPass, c.url, goAdapter(t, c.library), applicationSide...)
+		})
+	}
 }
 
 func TestAdaptersAreShort(t *testing.T) {

@@ -1,10 +1,12 @@
 package amqp091
 
 import (
+	"encoding/base64"
 	"errors"
 	"math"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -19,10 +21,11 @@ type application struct {
 }
 
 func startAdapter(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(adapter.Command) {
-	tell(adapter.Event{
-		Event: adapter.Hello, Suites: []string{"amqp091"},
-		Can: []string{adapter.Connect, adapter.Subscribe, adapter.Publish, adapter.Disconnect, adapter.Confirm},
-	})
+	can := []string{adapter.Connect, adapter.Subscribe, adapter.Publish, adapter.Disconnect, adapter.Properties}
+	if !formatOf(env).Strict {
+		can = append(can, adapter.Confirm)
+	}
+	tell(adapter.Event{Event: adapter.Hello, Suites: []string{"amqp091"}, Can: can})
 	a := &application{tell: tell}
 	return func(command adapter.Command) {
 		switch command.Do {
@@ -33,10 +36,15 @@ func startAdapter(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(
 				opening = append(opening, Command{Channel: 1, Method: &wire.ConfirmSelect{}})
 			}
 			a.script = startScript(env, dial, opening, a.see)
+			a.script.OnClosed = func(error) { a.failAll(errors.New("the connection has ended")) }
 		case adapter.Subscribe:
 			a.subscribe = command
 			a.script.add(declare(command.Topic), Command{Channel: 1, Method: &wire.BasicConsume{Queue: command.Topic}})
 		case adapter.Publish:
+			if len(command.Topic) > math.MaxUint8 {
+				tell(command.Answer(errors.New("the name is longer than a short string")))
+				return
+			}
 			a.published = append(a.published, command)
 			a.script.add(declare(command.Topic), Command{Channel: 1, Method: &wire.BasicPublish{RoutingKey: command.Topic}, Body: command.Payload})
 		case adapter.Disconnect:
@@ -57,7 +65,9 @@ func (a *application) see(cmd Command) {
 	case *wire.BasicConsumeOk:
 		a.tell(a.subscribe.Answer(nil))
 	case *wire.BasicDeliver:
-		a.tell(adapter.Event{Event: adapter.Received, Message: adapter.Message{Topic: m.RoutingKey, Payload: append([]byte{}, cmd.Body...)}})
+		a.tell(adapter.Event{Event: adapter.Received, Message: reported(m.RoutingKey, cmd)})
+	case *wire.ChannelClose, *wire.ConnectionClose:
+		a.failAll(errors.New("the broker has raised an exception"))
 	case *wire.BasicAck:
 		a.confirm(m.DeliveryTag, m.Multiple, nil)
 	case *wire.BasicNack:
@@ -74,34 +84,29 @@ func (a *application) confirm(tag uint64, multiple bool, err error) {
 	}
 }
 
-// shows changes what the client shows its application.
-func shows(change func(*Command)) clientQuirk {
-	return scripted(func(s *script) {
-		show := s.show
-		s.show = func(cmd Command) {
-			change(&cmd)
-			show(cmd)
+// failAll ends the calls that are still waiting.
+func (a *application) failAll(why error) {
+	for _, command := range append([]adapter.Command{a.connect, a.subscribe}, a.published...) {
+		if command.ID != 0 {
+			a.tell(command.Answer(why))
 		}
-	})
+	}
 }
 
-// applicationDefects are the defects that only the client's application sees.
-func applicationDefects(q *sim.Quirks[clientParts]) {
-	confirmAll := func(s *script) { s.show(Command{Method: &wire.BasicAck{DeliveryTag: math.MaxUint64, Multiple: true}}) }
-	q.Defect("client-hands-over-one-frame", "gives its application only as much of a body as one frame holds", "AMQP091-4.2.6.2-1", shows(func(cmd *Command) {
-		cmd.Body = cmd.Body[:min(len(cmd.Body), wire.FrameMinSize-wire.Overhead)]
-	}))
-	q.Defect("client-succeeds-on-sending", "tells its application of a confirm as soon as a message is sent", "AMQP091-application-1",
-		clientSending(func(s *script, _ *Command, _ *wire.BasicPublish) bool {
-			confirmAll(s)
-			return true
-		}))
-	q.Defect("client-succeeds-at-close", "tells its application of a confirm when the connection ends", "AMQP091-application-1", scripted(func(s *script) {
-		s.OnClosed = func(error) { confirmAll(s) }
-	}))
-	q.Defect("client-hides-nacks", "takes basic.nack for a confirm", "AMQP091-application-1", shows(func(cmd *Command) {
-		if m, ok := cmd.Method.(*wire.BasicNack); ok {
-			cmd.Method = &wire.BasicAck{DeliveryTag: m.DeliveryTag, Multiple: m.Multiple}
-		}
-	}))
+func reported(routingKey string, cmd Command) adapter.Message {
+	p := cmd.Properties
+	r := adapter.Message{Topic: routingKey, Payload: append([]byte{}, cmd.Body...), Properties: map[string]string{
+		adapter.ContentType: p.ContentType, adapter.ResponseTopic: p.ReplyTo, adapter.CorrelationData: base64.StdEncoding.EncodeToString([]byte(p.CorrelationID)),
+	}}
+	for _, field := range p.Headers {
+		value, _ := field.Value.(wire.LongString)
+		r.Headers = append(r.Headers, [2]string{field.Name, string(value)})
+	}
+	return r
 }
+
+var applicationDefects = adapted.Defects[clientParts](adapted.Rules{
+	Kept: "AMQP091-application-3", Unchanged: "AMQP091-application-3", Once: "AMQP091-application-6", InOrder: "AMQP091-application-1",
+	Properties: "AMQP091-application-3", Sent: "AMQP091-application-4", Refused: "AMQP091-application-4",
+	Unacknowledged: "AMQP091-application-5", Cut: "AMQP091-application-5", Told: "AMQP091-application-2",
+})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -23,7 +24,7 @@ const DeniedHostKey = "denied_vhost"
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
-	StartAdapter: startAdapter,
+	StartAdapter: adapted.WithDefects(startAdapter),
 	NewDevice:    newDevice,
 	NewQueue:     newLasting,
 	Device:       deviceTraits,

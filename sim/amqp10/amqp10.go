@@ -9,13 +9,14 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
 	NewServer: newBroker, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits, NewQueue: newLasting,
-	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
+	StartAdapter: adapted.WithDefects(startAdapter), ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // parts are what a peer is assembled from.

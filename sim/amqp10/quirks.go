@@ -7,7 +7,7 @@ import (
 
 var (
 	serverQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { register(registry{broker: lister{q}, both: lister{q}}) })
-	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { register(registry{client: lister{q}, both: lister{q}}) })
+	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { register(registry{client: lister{q}, both: lister{q}}) }, applicationDefects)
 )
 
 func register(q registry) {

@@ -10,7 +10,7 @@ import (
 
 var (
 	serverQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { listQuirks(sides{server: list{q}, both: list{q}}) })
-	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { listQuirks(sides{client: list{q}, both: list{q}}) })
+	clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) { listQuirks(sides{client: list{q}, both: list{q}}) }, applicationDefects)
 )
 
 func listQuirks(of sides) {

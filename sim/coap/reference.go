@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
@@ -15,7 +16,7 @@ import (
 // Reference is CoAP's reference server and client.
 var Reference = &sim.Reference{
 	NewServer: newServer, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits,
-	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
+	StartAdapter: adapted.WithDefects(startAdapter), ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // The actions that the reference client carries out.

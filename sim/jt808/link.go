@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -17,7 +18,7 @@ import (
 // Reference is the protocol's reference peers.
 var Reference = &sim.Reference{
 	NewServer: newPlatform, StartClient: startTerminal, NewDevice: newDevice, Device: deviceTraits,
-	ServerQuirks: platformQuirks, ClientQuirks: terminalQuirks,
+	StartAdapter: adapted.WithDefects(startAdapter), ServerQuirks: platformQuirks, ClientQuirks: terminalQuirks,
 }
 
 // Bounds on what one connection holds.

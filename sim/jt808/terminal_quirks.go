@@ -12,7 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/sim"
 )
 
-var terminalQuirks = sim.NewQuirks(addTerminalQuirks)
+var terminalQuirks = sim.NewQuirks(applicationDefects, addTerminalQuirks)
 
 func addTerminalQuirks(quirks *sim.Quirks[terminalParts]) {
 	q := quirkSet[terminalParts]{quirks, codec.Client, func(p *terminalParts) *linkParts { return &p.linkParts }}

@@ -14,7 +14,7 @@ import (
 
 var (
 	serverQuirks = sim.NewQuirks(serverDefects, serverVariants)
-	clientQuirks = sim.NewQuirks(bootstrapDefects, registrationDefects, managementDefects, reportingDefects, formatDefects, objectDefects, clientVariants)
+	clientQuirks = sim.NewQuirks(applicationDefects, bootstrapDefects, registrationDefects, managementDefects, reportingDefects, formatDefects, objectDefects, clientVariants)
 )
 
 // The variants of the client that speak the earlier versions. AlternatePath speaks 1.0.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	carrier "github.com/mqdrill/mqdrill/sim/coap"
@@ -17,7 +18,7 @@ import (
 // Reference is LwM2M's reference peers.
 var Reference = &sim.Reference{
 	NewServer: newServer, StartClient: startClient, NewDevice: newDevice, Device: deviceTraits, Mountpoint: mountpoint,
-	ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
+	StartAdapter: adapted.WithDefects(startAdapter), ServerQuirks: serverQuirks, ClientQuirks: clientQuirks,
 }
 
 // The actions that the reference client carries out.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -29,7 +30,13 @@ func startAdapter(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(
 			filters := []mqtt.Subscription{{Filter: command.Topic, QoS: mqtt.QoS(command.QoS)}}
 			c.Subscribe(&mqtt.Subscribe{Filters: filters}, func(_ []mqtt.Code, err error) { answer(err) })
 		case adapter.Publish:
-			c.Submit(c, &mqtt.Publish{Topic: command.Topic, Payload: command.Payload, QoS: mqtt.QoS(command.QoS), Retain: command.Retain}, answer)
+			m := &mqtt.Publish{Topic: command.Topic, Payload: command.Payload, QoS: mqtt.QoS(command.QoS), Retain: command.Retain}
+			if adapted.Checks(env) {
+				c.Submit(c, m, answer)
+				return
+			}
+			c.push(&Delivery{Message: newMessage(m.Topic, m.Payload, m.QoS, m.Retain), QoS: m.QoS, done: answer})
+			c.pump(c)
 		case adapter.Disconnect:
 			c.Close()
 			answer(nil)
@@ -53,9 +60,9 @@ func Reported(p *mqtt.Publish) adapter.Message {
 		case mqtt.ContentType:
 			m.Properties[adapter.ContentType] = property.Text
 		case mqtt.ResponseTopic:
-			m.Properties["response_topic"] = property.Text
+			m.Properties[adapter.ResponseTopic] = property.Text
 		case mqtt.CorrelationData:
-			m.Properties["correlation_data"] = base64.StdEncoding.EncodeToString([]byte(property.Text))
+			m.Properties[adapter.CorrelationData] = base64.StdEncoding.EncodeToString([]byte(property.Text))
 		case mqtt.UserProperty:
 			m.Headers = append(m.Headers, [2]string{property.Name, property.Text})
 		default:

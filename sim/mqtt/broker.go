@@ -7,6 +7,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -15,7 +16,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return NewBroker(env) },
 	StartClient:  startClient,
-	StartAdapter: startAdapter,
+	StartAdapter: adapted.WithDefects(startAdapter),
 	NewDevice:    NewDevice,
 	NewQueue:     newLasting,
 	SoleReceiver: true,

@@ -1,13 +1,13 @@
 package mqtt
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -64,6 +64,10 @@ func applicationDefects(q *sim.Quirks[ClientParts]) {
 
 		unacknowledged = "mqtt311:MQTT-4.3.2-1 mqtt311:MQTT-4.3.3-1 mqtt5:MQTT-4.3.2-3 mqtt5:MQTT-4.3.3-3"
 	)
+	adapted.Defects[ClientParts](adapted.Rules{
+		Kept: ownsQoS1 + " " + ownsQoS2, Unchanged: ownsQoS1, Once: once, InOrder: "MQTT-application-1", Properties: "mqtt5:MQTT-4.3.2-4",
+		Sent: "MQTT-application-4", Refused: "MQTT-application-4", Legal: "MQTT-3.3.2-2", Unacknowledged: unacknowledged, Cut: unacknowledged, Told: "MQTT-application-2",
+	})(q)
 	q.Defect("hands-over-each-copy", "gives its application every copy of a QoS 2 message", once, clientReceives(func(c *Client, m *mqtt.Publish) bool {
 		if c.repeated(m) {
 			c.HandOver(c, m)
@@ -90,32 +94,10 @@ func applicationDefects(q *sim.Quirks[ClientParts]) {
 			return fresh
 		})(p)
 	})
-	q.Defect("small-inbox", "acknowledges and drops what comes after 16 messages in a second", ownsQoS1+" "+ownsQoS2, func(p *ClientParts) {
-		var waiting int
-		handsOver(func(c *Client, _ *mqtt.Publish) bool {
-			waiting++
-			c.After(time.Second, func() { waiting-- })
-			return waiting <= 16
-		})(p)
-	})
-	q.Defect("payload-ends-at-nul", "hands a payload over as a C string", ownsQoS1, handsOver(func(_ *Client, m *mqtt.Publish) bool {
-		m.Payload, _, _ = bytes.Cut(m.Payload, []byte{0})
-		return true
-	}))
-	q.Defect("truncates-long-payloads", "hands over only the first 16 KiB of a payload", ownsQoS1, handsOver(func(_ *Client, m *mqtt.Publish) bool {
-		m.Payload = m.Payload[:min(len(m.Payload), 16<<10)]
-		return true
-	}))
 	q.Defect("strips-bom-for-application", "hands a topic over without its leading U+FEFF", "mqtt311:MQTT-1.5.3-3 mqtt5:MQTT-1.5.4-3", handsOver(func(_ *Client, m *mqtt.Publish) bool {
 		m.Topic = strings.TrimPrefix(m.Topic, "\uFEFF")
 		return true
 	}))
-	q.Defect("hands-over-on-two-workers", "hands messages over on two workers, one a little slower than the other", "MQTT-application-1", func(p *ClientParts) {
-		handOver := p.HandOver
-		p.HandOver = func(c *Client, m *mqtt.Publish) {
-			c.After(time.Duration(m.ID%2)*time.Millisecond, func() { handOver(c, m) })
-		}
-	})
 	q.Defect("keeps-first-alias", "keeps an alias's first topic when the server gives it another", "mqtt5:MQTT-3.3.2-10", clientReceives(func(c *Client, m *mqtt.Publish) bool {
 		if first := c.Aliases[uint16(m.Props.Num(mqtt.TopicAlias, 0))]; first != "" {
 			m.Topic = first
@@ -129,24 +111,5 @@ func applicationDefects(q *sim.Quirks[ClientParts]) {
 		}
 		m.Props = kept
 		return true
-	}))
-	q.Defect("succeeds-on-sending", "tells its application of success as soon as a message is sent", unacknowledged,
-		submits(func(c *Client, m *mqtt.Publish, done func(error)) {
-			c.Publish(m, nil)
-			done(nil)
-		}))
-	q.Defect("succeeds-at-close", "ends its application's wait for an acknowledgement with success when the connection ends", unacknowledged,
-		submits(func(c *Client, m *mqtt.Publish, done func(error)) {
-			c.OnDown = func(error) { done(nil) }
-			c.Publish(m, done)
-		}))
-	q.Defect("hides-refusals", "tells its application of success whatever the code in an answer", "MQTT-application-2", func(p *ClientParts) {
-		p.Submit = func(c *Client, m *mqtt.Publish, done func(error)) { c.Publish(m, func(error) { done(nil) }) }
-		onClientReceive(p, func(_ *Client, a *mqtt.Suback) bool { clear(a.Codes); return true })
-		onClientReceive(p, func(_ *Client, a *mqtt.Connack) bool { a.Code = mqtt.Success; return true })
-	})
-	q.Defect("publishes-on-any-topic", "does not check the topic that its application gives it", "MQTT-3.3.2-2", submits(func(c *Client, m *mqtt.Publish, done func(error)) {
-		c.push(&Delivery{Message: newMessage(m.Topic, m.Payload, m.QoS, m.Retain), QoS: m.QoS, done: done})
-		c.pump(c)
 	}))
 }

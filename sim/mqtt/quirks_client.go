@@ -51,7 +51,12 @@ func clientVariants(q *sim.Quirks[ClientParts]) {
 	q.Variant("repeats-itself", "publishes the same payload each time, one message after another, under the identifier 1", func(p *ClientParts) {
 		p.NextID = func(*Client) uint16 { return 1 }
 		oneInFlight(p)
-		OnClientSend(p, func(_ *Client, m *mqtt.Publish) bool { m.Payload = []byte("0"); return true })
+		OnClientSend(p, func(_ *Client, m *mqtt.Publish) bool {
+			if !strings.HasPrefix(m.Topic, "mqdrill/") { // behind an adapter, the payloads are not the client's to choose
+				m.Payload = []byte("0")
+			}
+			return true
+		})
 	})
 	q.Variant("leaves-after-a-message", "disconnects once it has acknowledged a message at QoS 1", clientSends(func(c *Client, a *mqtt.Ack) bool {
 		if a.Kind == mqtt.PUBACK {

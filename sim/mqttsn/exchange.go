@@ -8,6 +8,7 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -15,7 +16,7 @@ import (
 // Reference is the reference gateway and client.
 var Reference = &sim.Reference{
 	NewServer: newGateway, StartClient: startClient, NewDevice: startDevice, ServerQuirks: gatewayQuirks, ClientQuirks: clientQuirks,
-	Device: deviceTraits,
+	StartAdapter: adapted.WithDefects(startAdapter), Device: deviceTraits,
 }
 
 // RetryKey is the setting that holds Tretry.

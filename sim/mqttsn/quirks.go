@@ -10,7 +10,7 @@ import (
 
 var (
 	gatewayQuirks = sim.NewQuirks(sharedWithClients, formatDefects, connectionDefects, topicDefects, sleepDefects, historyDefects, volumeDefects, gatewayDiscoveryDefects, gatewayVariants)
-	clientQuirks  = sim.NewQuirks(sharedWithGateways, clientDefects, clientDiscoveryDefects, clientVariants)
+	clientQuirks  = sim.NewQuirks(applicationDefects, sharedWithGateways, clientDefects, clientDiscoveryDefects, clientVariants)
 )
 
 // hook stands in for a step of a peer. It goes on, if at all, by calling next.

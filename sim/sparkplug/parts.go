@@ -8,6 +8,7 @@ package sparkplug
 import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/sim"
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
@@ -16,6 +17,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newAwareBroker(env) },
 	StartClient:  startClient,
+	StartAdapter: adapted.WithDefects(startAdapter),
 	NewDevice:    newDevice,
 	Device:       deviceTraits,
 	ServerQuirks: brokerQuirks,

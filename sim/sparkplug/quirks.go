@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	quirks = sim.NewQuirks(commonQuirks, certificateDefects, hostSessionDefects, hostCommandDefects,
+	quirks = sim.NewQuirks(applicationDefects, commonQuirks, certificateDefects, hostSessionDefects, hostCommandDefects,
 		envelopeDefects, topicDefects, metricDefects, structureDefects, templateDefects,
 		willDefects, birthDefects, commandDefects, deathDefects, primaryHostDefects)
 	brokerQuirks = sim.NewQuirks(awareBrokerQuirks)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/adapted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -22,7 +23,7 @@ import (
 var Reference = &sim.Reference{
 	NewServer:    func(env *sim.Env) sim.Server { return newBroker(env) },
 	StartClient:  startClient,
-	StartAdapter: startAdapter,
+	StartAdapter: adapted.WithDefects(startAdapter),
 	NewDevice:    newDevice,
 	NewQueue:     newLasting,
 	Device:       deviceTraits,

@@ -14,7 +14,7 @@ import (
 
 var (
 	quirks       = sim.NewQuirks(framingDefects, headerDefects, connectionDefects, messageDefects, acknowledgementDefects, combinationDefects, errorDefects, variants)
-	clientQuirks = sim.NewQuirks(clientReadingDefects, clientWritingDefects, clientCommandDefects, clientVariants)
+	clientQuirks = sim.NewQuirks(clientReadingDefects, clientWritingDefects, clientCommandDefects, applicationDefects, clientVariants)
 )
 
 // in qualifies requirement ids with the suites in which a defect breaks them.

@@ -51,8 +51,8 @@ var Suite = specs.Register(&specs.Suite{
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
 	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, profiles.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
 	Actions: []specs.Action{
-		{Name: subscribe, Help: "subscribe and take a message"},
-		{Name: publish, Help: "publish a message"},
+		{Name: subscribe, Help: "subscribe and take a message", Commands: connectThen(subscribeCall)},
+		{Name: publish, Help: "publish a message", Commands: connectThen(publishCall, publishCall, publishCall)},
 		{Name: dynamicNode, Help: "ask for a dynamic source or target"},
 		{Name: transaction, Help: "publish a message in a transaction"},
 	},

@@ -7,11 +7,13 @@ import (
 	"fmt"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
 	"github.com/mqdrill/mqdrill/netem"
 	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/application"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -64,11 +66,11 @@ var Suite = specs.Register(&specs.Suite{
 		specs.Fixture(reference.DownlinkKey, reference.DefaultDownlink, "the topic from which our gateway takes its commands"),
 	},
 	Actions: []specs.Action{
-		{Name: "connect", Help: "connect"},
+		{Name: "connect", Help: "connect", Commands: application.Connect(adapter.Connection{Clean: true, KeepAlive: 30})},
 		{Name: "register", Help: "connect without an authentication code, and register"},
 		{Name: "alarm", Help: "connect, and raise the emergency alarm some seconds later"},
 		{Name: "upload", Help: "connect and send a message in sub-packages, such as a picture"},
-		{Name: "logout", Help: "connect and log out"},
+		{Name: "logout", Help: "connect and log out", Commands: application.Connect(adapter.Connection{Clean: true, KeepAlive: 30}, adapter.Command{Do: adapter.Disconnect})},
 	},
 	Hello: hello, OneClient: oneTerminal, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,
 })

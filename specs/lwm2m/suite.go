@@ -15,6 +15,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	material "github.com/mqdrill/mqdrill/internal/vectors/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
@@ -22,6 +23,7 @@ import (
 	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 	coapsuite "github.com/mqdrill/mqdrill/specs/coap"
+	"github.com/mqdrill/mqdrill/specs/internal/application"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -109,7 +111,7 @@ var Suite = specs.Register(&specs.Suite{
 		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
 	}, coapsuite.TransmissionSettings...),
 	Actions: []specs.Action{
-		{Name: peers.Register, Help: "register, and stay"},
+		{Name: peers.Register, Help: "register, and stay", Commands: application.Connect(adapter.Connection{Clean: true, KeepAlive: 30})},
 		{Name: peers.Deregister, Help: "register, and shut down in good order a few seconds later"},
 		{Name: peers.Bootstrap, Help: "ask to be bootstrapped"},
 		{Name: peers.Queue, Help: "register in Queue Mode, sleep, and wake"},

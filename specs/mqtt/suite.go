@@ -115,7 +115,7 @@ func Register(v mqtt.Version, catalogue string, headings map[string]string) *spe
 		suite.Watched = append(suite.Watched, watched5...)
 	}
 	suite.Watched = slices.Compact(slices.Sorted(slices.Values(suite.Watched)))
-	return dsl.AddTo(secure.AddCertificateSpecs(specs.Register(suite)))
+	return applicationSide(v).AddTo(dsl.AddTo(secure.AddCertificateSpecs(specs.Register(suite))))
 }
 
 func suiteName(v mqtt.Version) string {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
@@ -74,16 +75,16 @@ var Suite = specs.Register(&specs.Suite{
 		profiles.TopicPrefix, predefinedTopics, shortTopic, clientIDCount, clientIDPrefix, profiles.KeepAliveGrace, retryTime, retryCount, waitTime, advertiseTime,
 	},
 	Actions: []specs.Action{
-		{Name: connects, Help: "connect, and stay connected"},
+		{Name: connects, Help: "connect, and stay connected", Commands: connectThen()},
 		{Name: connectsWithWill, Help: "connect with a will"},
-		{Name: subscribes, Help: "subscribe at QoS 2, and stay connected"},
-		{Name: publishesQoS0, Help: "publish at QoS 0"},
-		{Name: publishesQoS1, Help: "publish several messages at QoS 1"},
-		{Name: publishesQoS2, Help: "publish several messages at QoS 2"},
+		{Name: subscribes, Help: "subscribe at QoS 2, and stay connected", Commands: connectThen(subscribeCalls...)},
+		{Name: publishesQoS0, Help: "publish at QoS 0", Commands: connectThen(publishCalls(0)...)},
+		{Name: publishesQoS1, Help: "publish several messages at QoS 1", Commands: connectThen(publishCalls(1)...)},
+		{Name: publishesQoS2, Help: "publish several messages at QoS 2", Commands: connectThen(publishCalls(2)...)},
 		{Name: publishesQoSMinus1, Help: "publish at QoS -1"},
-		{Name: sleeps, Help: "connect, go to sleep, and wake to fetch its messages"},
+		{Name: sleeps, Help: "connect, go to sleep, and wake to fetch its messages", Commands: connectThen(subscribeCalls[0], sleepCall)},
 		{Name: searches, Help: "search for a gateway, at our address or in our group, and stay connected to it"},
-		{Name: disconnects, Help: "connect, and then disconnect"},
+		{Name: disconnects, Help: "connect, and then disconnect", Commands: connectThen(adapter.Command{Do: adapter.Disconnect})},
 	},
 	Hello: hello, Probe: probe, MostAtOnce: mostSpecs, Replay: replays.Protocol(newReplayer), Monitor: newMonitor, Watched: watched,
 	Histories: newHistories(),

@@ -9,11 +9,13 @@ import (
 	_ "embed" // the catalogue
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/application"
 	verbs "github.com/mqdrill/mqdrill/specs/mqtt"
 	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -71,7 +73,7 @@ timing: {reorder_timeout: 3s}
 		profiles.FeatureQoS1, profiles.FeatureQoS2, profiles.FeatureRetain, profiles.FeatureWildcards, profiles.TopicPrefix,
 	},
 	Actions: []specs.Action{
-		{Name: actConnect, Help: "connect, and stay connected"},
+		{Name: actConnect, Help: "connect, and stay connected", Commands: application.Connect(adapter.Connection{Clean: true, KeepAlive: 30})},
 		{Name: actReport, Help: "report a change, of its own and of a device"},
 		{Name: actStream, Help: "publish 256 messages of data"},
 		{Name: actLoseDevice, Help: "lose one of its devices"},

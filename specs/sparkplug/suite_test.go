@@ -21,8 +21,9 @@ func TestProof(t *testing.T) {
 			hidden++
 		}
 	}
-	const ofTLS = 4 // they have a proof of their own
-	if all := len(Suite.Catalogue.Entries) - ofTLS; all != 299 || judged+hidden != all || judged < 240 {
+	const ofTLS = 4         // they have a proof of their own
+	const ofApplication = 3 // they are not the standard's
+	if all := len(Suite.Catalogue.Entries) - ofTLS; all != 299+ofApplication || judged+hidden != all || judged < 240 {
 		t.Errorf("of %d requirements, %d are judged and %d unobservable", all, judged, hidden)
 	}
 }

@@ -54,7 +54,7 @@ var (
 
 func register(v stomp.Version, text string) *specs.Suite {
 	catalogue := specs.MustParseCatalogue(linesOf(v, text))
-	return dsl.AddTo(secure.AddCertificateSpecs(specs.Register(&specs.Suite{
+	return applicationSide(v).AddTo(dsl.AddTo(secure.AddCertificateSpecs(specs.Register(&specs.Suite{
 		Name: "stomp" + strings.ReplaceAll(string(v), ".", ""), Standard: "STOMP " + string(v), Version: string(v), Catalogue: catalogue,
 		Schemes: []specs.Scheme{
 			{Name: "stomp", Port: 61613},
@@ -79,7 +79,7 @@ func register(v stomp.Version, text string) *specs.Suite {
 		},
 		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
 		Histories: promises(v).Histories(),
-	})))
+	}))))
 }
 
 // linesOf drops the lines of a catalogue that are marked for another version.

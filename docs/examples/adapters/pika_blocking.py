@@ -4,9 +4,11 @@ import pika
 
 commands, connection = queue.Queue(), None
 def tell(event, **fields): print(json.dumps({"event": event, **fields}), flush=True)
+def encode(data): return base64.b64encode(data).decode()
 
-def received(channel, method, properties, body):
-    tell("message", topic=method.routing_key, payload=base64.b64encode(body).decode())
+def received(channel, method, p, body):
+    properties = {"content_type": p.content_type, "response_topic": p.reply_to, "correlation_data": encode((p.correlation_id or "").encode())}
+    tell("message", topic=method.routing_key, payload=encode(body), properties=properties, headers=list((p.headers or {}).items()))
     channel.basic_ack(method.delivery_tag)
 
 def obey(c):
@@ -25,7 +27,7 @@ def read():
     for line in sys.stdin: commands.put(json.loads(line))
     os._exit(0)
 
-tell("hello", suites=["amqp091"], can=["connect", "subscribe", "publish", "disconnect", "confirm"])
+tell("hello", suites=["amqp091"], can=["connect", "subscribe", "publish", "disconnect", "confirm", "properties"])
 threading.Thread(target=read, daemon=True).start()
 while True:
     c = None

@@ -8,10 +8,14 @@ def tell(event, **fields): sys.stdout.write(json.dumps({"event": event, **fields
 
 class Listener(stomp.ConnectionListener):
     def on_message(self, frame):
-        tell("message", topic=frame.headers.get("destination", ""), payload=base64.b64encode(frame.body).decode())
+        tell("message", topic=frame.headers.get("destination", ""), payload=base64.b64encode(frame.body).decode(), headers=list(frame.headers.items()))
         conn.ack(*[frame.headers[name] for name in ACK_HEADERS[suite]])
+    def on_receipt(self, frame):  # The receipt of a SEND is the id of its call.
+        if frame.headers["receipt-id"].isdigit(): tell("done", id=int(frame.headers["receipt-id"]))
+    def on_error(self, frame):
+        if frame.headers.get("receipt-id", "").isdigit(): tell("failed", id=int(frame.headers["receipt-id"]), error=frame.headers.get("message", ""))
 
-tell("hello", suites=list(KINDS), can=["connect", "subscribe", "publish", "disconnect"])
+tell("hello", suites=list(KINDS), can=["connect", "subscribe", "publish", "disconnect", "confirm", "properties"])
 for line in sys.stdin:
     c = json.loads(line)
     try:
@@ -24,8 +28,9 @@ for line in sys.stdin:
         if c["do"] == "subscribe":
             conn.subscribe(c["topic"], id=str(c["id"]), ack="client" if suite == "stomp10" else "client-individual")
         if c["do"] == "publish":
-            body, kind = base64.b64decode(c["payload"]), c["properties"]["content_type"]
-            conn.send(c["topic"], body.decode() if kind.startswith("text/") else body, content_type=kind)
+            body, kind = base64.b64decode(c["payload"]), c.get("properties", {}).get("content_type", "application/octet-stream")
+            conn.send(c["topic"], body.decode() if kind.startswith("text/") else body, content_type=kind, receipt=str(c["id"]))
+            continue
         if c["do"] == "disconnect":
             conn.disconnect()
         tell("done", id=c["id"])

@@ -15,6 +15,8 @@ const (
 	Connect    = "connect"
 	Subscribe  = "subscribe"
 	Publish    = "publish"
+	Get        = "get"
+	Sleep      = "sleep"
 	Disconnect = "disconnect"
 )
 
@@ -34,13 +36,21 @@ const (
 	Received = "message"
 )
 
-// ContentType is the property that says what a payload is. An adapter gives a library a text/ type as a string.
-const ContentType = "content_type"
+// The properties of a message.
+const (
+	// ContentType says what a payload is. An adapter gives a library a text/ type as a string.
+	ContentType   = "content_type"
+	ResponseTopic = "response_topic"
+	// CorrelationData is in base64.
+	CorrelationData = "correlation_data"
+)
 
 // Command is a call for the adapter to make.
 type Command struct {
 	ID int    `json:"id"`
 	Do string `json:"do"`
+	// Seconds is how long a client sleeps at a time.
+	Seconds int `json:"seconds,omitempty"`
 	*Connection
 	*Message
 }
@@ -54,6 +64,8 @@ type Connection struct {
 	ClientID string `json:"client_id"`
 	Username string `json:"username,omitempty"`
 	Password string `json:"password,omitempty"`
+	// Role is the URL's parameter of that name, where a suite has one.
+	Role string `json:"role,omitempty"`
 	// Clean asks for a session that ends with its connection.
 	Clean bool `json:"clean"`
 	// KeepAlive is in seconds.

@@ -1,4 +1,4 @@
-// Package explore plays random histories against a server, and confirms, shrinks and saves those that fail.
+// Package explore plays random histories against a server or a client, and confirms, shrinks and saves those that fail.
 package explore
 
 import (
@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -21,7 +22,9 @@ import (
 const (
 	// defaultWidth is how many histories run at once. They mostly wait, and each holds a few connections.
 	defaultWidth = 128
-	maxCorpus    = 5000
+	// clientWidth is the same for a client, of which each history starts a copy.
+	clientWidth = 16
+	maxCorpus   = 5000
 	// lookahead is how far the reference's histories are drawn ahead of those that have been learned from.
 	lookahead = 256
 )
@@ -60,12 +63,18 @@ func Run(ctx context.Context, o search.Options, targets []*specs.Target, report 
 	switch {
 	case first.Reference:
 		c.Parallel = cmp.Or(c.Parallel, runtime.GOMAXPROCS(0))
+	case first.Side == codec.Client:
+		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, clientWidth)
+		turns := make(chan struct{}, c.Parallel)
+		for _, f := range c.fronts {
+			f.turns = turns
+		}
 	case first.Datagram() && !first.Loopback(): // it may be a very small device
 		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, 1)
 	default:
 		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, defaultWidth)
 	}
-	if most := first.Suite.MostAtOnce; most != nil && !first.Reference {
+	if most := first.Suite.MostAtOnce; most != nil && !first.Reference && first.Side == codec.Server {
 		c.Parallel = min(c.Parallel, most(first))
 	}
 	guard := newGuard(first, o.Wait)
@@ -151,7 +160,7 @@ func (c *campaign) next() (draw func() played) {
 	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(c.drawn))))
 	c.drawn++
 	return func() played {
-		p.steps = f.target.Suite.Histories.Draw(r, f.target)
+		p.steps = f.histories().Draw(r, f.target)
 		if len(corpus) > 0 && r.IntN(3) == 0 {
 			p.steps = history.Vary(r, history.Pick(r, corpus...), p.steps)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
@@ -27,8 +28,10 @@ const fileFormat = 1
 
 // File is a saved history.
 type File struct {
-	Format      int    `yaml:"format"`
-	Suite       string `yaml:"suite"`
+	Format int    `yaml:"format"`
+	Suite  string `yaml:"suite"`
+	// Side is "client" in a history of a client.
+	Side        string `yaml:"side"`
 	Kind        string `yaml:"kind"`
 	Requirement string `yaml:"requirement"`
 	Impact      string `yaml:"impact"`
@@ -43,9 +46,23 @@ type File struct {
 	steps history.History
 }
 
+const ofClient = "client"
+
+// Against returns the side that the target plays.
+func (f *File) Against() codec.Side {
+	if f.Side == ofClient {
+		return codec.Client
+	}
+	return codec.Server
+}
+
 func writeFile(w io.Writer, f results.Finding, p played, plays int) error {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "# A finding of `mqdrill explore`. Play it with: mqdrill replay FILE URL\nformat: %d\nsuite: %s\nkind: %s\n", fileFormat, f.Suite, f.Kind)
+	target, side := "URL", ""
+	if p.Target.Side == codec.Client {
+		target, side = "--listen URL --adapter CMD", "side: "+ofClient+"\n"
+	}
+	fmt.Fprintf(&b, "# A finding of `mqdrill explore`. Play it with: mqdrill replay FILE %s\nformat: %d\nsuite: %s\n%skind: %s\n", target, fileFormat, f.Suite, side, f.Kind)
 	if f.Requirement != "" {
 		fmt.Fprintf(&b, "requirement: %s\n", f.Requirement)
 	}
@@ -82,11 +99,13 @@ func LoadFile(path string) (*File, error) {
 		err = fmt.Errorf("want format: %d", fileFormat)
 	case f.Plays < 0 || f.Plays > 1000:
 		err = errors.New("plays needs a number from 1 to 1000")
+	case f.Side != "" && f.Side != ofClient:
+		err = errors.New("side is client, or is left out")
 	case err != nil:
-	case suite.Histories == nil:
+	case suite.HistoriesOf(f.Against()) == nil:
 		err = fmt.Errorf("the suite %s has no histories", suite.Name)
 	default:
-		f.steps, err = suite.Histories.Vocabulary.Parse(f.History)
+		f.steps, err = suite.HistoriesOf(f.Against()).Vocabulary.Parse(f.History)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -128,10 +147,14 @@ func (f *File) WriteSpec(w io.Writer, name string) error {
 	suite, _ := protocols.Lookup(f.Suite) // it was checked when the file was read
 	cited := f.Requirement
 	if _, known := suite.Catalogue.Lookup(cited); !known {
-		cited = suite.Histories.Cites
+		cited = suite.HistoriesOf(f.Against()).Cites
+	}
+	traits := fmt.Sprintf("specs.Cites(%q)", cited)
+	if f.Against() == codec.Client {
+		traits += ".Adapted()"
 	}
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "var _ = dsl.Describe(\"Findings\", func() {\n\tdsl.History(%q, %q, specs.Cites(%q),\n", "findings/"+name, cmp.Or(f.Acceptable, "plays a history"), cited)
+	fmt.Fprintf(&b, "var _ = dsl.Describe(\"Findings\", func() {\n\tdsl.History(%q, %q, %s,\n", "findings/"+name, cmp.Or(f.Acceptable, "plays a history"), traits)
 	for _, step := range f.steps {
 		fmt.Fprintf(&b, "\t\t%q,\n", step)
 	}

@@ -17,14 +17,14 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// guard watches the server while histories are played. The reference needs no watch.
+// guard watches the server while histories are played. The reference needs no watch, nor does a client, which each history starts anew.
 type guard struct {
 	watch *health.Watch
 	wait  time.Duration
 }
 
 func newGuard(t *specs.Target, wait time.Duration) *guard {
-	if t.Reference {
+	if t.Reference || t.Side == codec.Client {
 		return new(guard)
 	}
 	return &guard{health.NewWatch(t, greet.NewPrefix()), wait}

@@ -25,13 +25,17 @@ type player struct {
 	quirks []string
 	prefix string
 	tries  atomic.Int64 // each has names of its own
+	// turns, if set, bounds how many histories are under way, those of inquiries included. A client may be one board.
+	turns chan struct{}
 }
 
 func newPlayer(ctx context.Context, t *specs.Target, o search.Options) *player {
 	p := &player{target: t, link: o.Link, quirks: o.Quirks}
 	if !t.Reference {
 		p.prefix = greet.NewPrefix()
-		greet.Learn(t, greet.Probe(ctx, t, p.prefix))
+		if t.Side == codec.Server {
+			greet.Learn(t, greet.Probe(ctx, t, p.prefix))
+		}
 		return p
 	}
 	// A job greets the reference, quirks and all, before its spec. What that shows holds for every history.
@@ -47,8 +51,12 @@ func newPlayer(ctx context.Context, t *specs.Target, o search.Options) *player {
 
 func (p *player) spec(body func(*specs.Session)) *specs.Spec {
 	suite := p.target.Suite
-	return &specs.Spec{Suite: suite, ID: suite.Name + "/history", Side: codec.Server, Traits: specs.Traits{Cited: []string{}, Tolerates: true}, Body: body}
+	traits := p.histories().Traits
+	traits.Cited, traits.Tolerates = []string{}, true
+	return &specs.Spec{Suite: suite, ID: suite.Name + "/history", Side: p.target.Side, Traits: traits, Body: body}
 }
+
+func (p *player) histories() *specs.Histories { return p.target.Suite.HistoriesOf(p.target.Side) }
 
 // played is a history and, once it has been played, how that went.
 type played struct {
@@ -106,12 +114,16 @@ func (p *player) run(ctx context.Context, h played, patience patience, fleeting 
 		},
 	}
 	job := specs.Job{Target: p.target, Seed: h.seed, Link: p.link, Prefix: p.prefix, Quirks: p.quirks, Explorer: explorer}
-	job.Spec = p.spec(func(s *specs.Session) { p.target.Suite.Histories.Play(s, h.steps) })
+	job.Spec = p.spec(func(s *specs.Session) { p.histories().Play(s, h.steps) })
 	if !p.target.Reference {
 		job.Try = int(p.tries.Add(1))
 	}
 	if patience == nil {
 		job.Explorer = nil
+	}
+	if p.turns != nil {
+		p.turns <- struct{}{}
+		defer func() { <-p.turns }()
 	}
 	h.Outcome = job.Run(ctx)
 	for _, done := range waiting {
@@ -153,8 +165,12 @@ func (p played) finding(f reports.Failure) results.Finding {
 			f = scrubbed
 		}
 	}
+	kind := violation
+	if f.Requirement == "" { // a client has died
+		kind = crash
+	}
 	return results.Finding{
-		Suite: r.Suite, Requirement: f.Requirement, Level: f.Level, Impact: f.Impact, Side: r.Side, Kind: violation,
+		Suite: r.Suite, Requirement: f.Requirement, Level: f.Level, Impact: f.Impact, Side: r.Side, Kind: kind,
 		Acceptable: f.Acceptable, Seen: f.Seen, Transcript: r.Transcript,
 	}
 }

@@ -41,6 +41,8 @@ var peerNames = []struct{ part, name string }{
 	{"stomp-python", "stomp.py 8.0.0"},
 	{"mqtt-paho-python", "Paho Python 1.6.1"},
 	{"amqp091-pika", "pika 1.2.0"},
+	{"mqtt311-paho-go", "paho.mqtt.golang 1.5.2"},
+	{"mqtt5-paho-go", "paho.golang 0.24.0"},
 	{"mqtt-js", "MQTT.js 4.3.8"},
 }
 
