@@ -22,6 +22,13 @@ func (s *session) hello() {
 	if got.Code == coap.Content || got.Code.Class() == 4 {
 		s.Has(discovery, got.Code == coap.Content)
 	}
+	// A small device may have room for only one DTLS session, which an idle login would take from the specs.
+	if s.Target.Datagram() && s.Target.Scheme.Secure && s.Target.Loopback() {
+		s.Hold(func() bool {
+			_, answered := p.request(get(coap.WellKnownCore))
+			return answered
+		})
+	}
 }
 
 // probe finds, by reading alone, the resources that a profile would name.

@@ -48,8 +48,8 @@ type login struct {
 func NewWatch(t *specs.Target, prefix string) *Watch {
 	w := &Watch{target: t, prefix: prefix, cancel: func() {}}
 	w.renewal = 2 * w.beat()
-	// A small device may have room for only one DTLS session, which a probe would take from the spec.
-	w.probes = t.Datagram() && !greet.OneClient(t) && (t.Loopback() || !t.Scheme.Secure)
+	// A sound DTLS server ignores a probe while it has many handshakes under way. Its reboot shows in the idle logins, whose keys it loses.
+	w.probes = t.Datagram() && !greet.OneClient(t) && !t.Scheme.Secure
 	return w
 }
 
