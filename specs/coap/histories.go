@@ -175,7 +175,7 @@ var _ = describe("Histories", func() {
 				traits = traits.Takes(3 * time.Second)
 			}
 			if slices.ContainsFunc(h, func(step history.Step) bool { return slices.Contains([]string{misses, withholds, rejects}, step.Verb) }) {
-				traits = traits.Over(datagrams...)
+				traits = traits.Over(datagrams...).CleanLink() // a delay of ours would let the server's state move on
 			}
 			title := s.promise + " (" + history.Describe(s.dimensions, choice) + ")"
 			fixed = append(fixed, specs.FixedHistory{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: traits, Steps: h.Lines()})

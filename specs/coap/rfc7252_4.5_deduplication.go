@@ -31,7 +31,7 @@ var _ = describe("RFC 7252, 4.5 Message Deduplication", func() {
 			}
 		})
 
-	spec("duplicates/non-confirmable", "runs a duplicated Non-confirmable POST once", cites("RFC7252-4.5-3").Over(datagrams...), func(s *session) {
+	spec("duplicates/non-confirmable", "runs a duplicated Non-confirmable POST once", cites("RFC7252-4.5-3").Also("RFC7252-4.4-2").Over(datagrams...), func(s *session) {
 		path, p := s.postable()[0], s.login("client")
 		first, later := p.postTwice(p.stamp(as(coap.NON, carrying(coap.POST, path, []byte("once")))))
 		for _, m := range later {
