@@ -24,7 +24,7 @@ func (h *Handshake) show(local, remote net.Addr, from codec.Side, datagram []byt
 
 func withoutCiphertext(datagram []byte) []byte {
 	shown := bytes.Clone(datagram)
-	blankEncrypted(dtlsRecords(shown))
+	maskEncrypted(dtlsRecords(shown))
 	return shown
 }
 

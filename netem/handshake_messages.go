@@ -9,6 +9,8 @@ import (
 	"github.com/pion/dtls/v3/pkg/protocol"
 	"github.com/pion/dtls/v3/pkg/protocol/handshake"
 	"github.com/pion/dtls/v3/pkg/protocol/recordlayer"
+
+	"github.com/mqdrill/mqdrill/codec"
 )
 
 // The names of what is no handshake message in the clear. All that is encrypted goes by the name of the message that ends it.
@@ -89,11 +91,11 @@ func nameRecords(records []handshakeRecord, inClear func(content []byte) []strin
 	return strings.Join(slices.Compact(slices.DeleteFunc(names, func(name string) bool { return name == "" })), typeSeparator)
 }
 
-// blankEncrypted overwrites what is encrypted, with which a pre-shared key could be guessed at leisure.
-func blankEncrypted(records []handshakeRecord) {
+// maskEncrypted overwrites what is encrypted, with which a pre-shared key could be guessed at leisure.
+func maskEncrypted(records []handshakeRecord) {
 	for _, r := range records {
 		if r.encrypted {
-			clear(r.content)
+			codec.Mask(r.content)
 		}
 	}
 }
@@ -132,8 +134,8 @@ func (s *tlsSender) describe(data []byte) (names string, shown []byte) {
 		s.changedCipher = s.changedCipher || r.kind == protocol.ContentTypeChangeCipherSpec
 		records, rest = append(records, r), rest[size:]
 	}
-	blankEncrypted(records)
-	clear(rest) // it is no TLS, and may be a login in the clear
+	maskEncrypted(records)
+	codec.Mask(rest) // it is no TLS, and may be a login in the clear
 	return nameRecords(records, s.messages), shown
 }
 

@@ -97,9 +97,9 @@ func TestFaultsAndTheLinkActOnHandshakesAtEitherEnd(t *testing.T) {
 
 func TestACapturedHandshakeHoldsNoSecret(t *testing.T) {
 	t.Parallel()
-	const blankFinished = "\x00\x01\x00\x00\x00\x00\x00\x00\x00\x28" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	const finished = "\x00\x28****************************************"
 	shows := map[string]string{
-		"dtls": blankFinished, "tls": "\x17\x03\x03", "tls 1.2": "\x16\x03\x03\x00\x28\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00",
+		"dtls": finished, "tls": finished[2:], "tls 1.2": finished,
 		"ws": "GET /******************** HTTP/1.1\r\nHost: ***", "wss": "HTTP/1.1 101 Switching Protocols\r\n",
 	}
 	for over, endpoints := range handshakeEndpoints(t) {

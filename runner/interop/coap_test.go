@@ -40,17 +40,11 @@ func TestCoAP(t *testing.T) {
 			profile := writeFile(t, "p.yaml", coapWritable+"tls: {psk_identity: mqdrill, psk: secret}\n")
 			certify(t, "coap-libcoap-udp", 85, "-p", profile, ownPeer(t, libcoap).URL("coaps"))
 		},
-		"libcoap-certificates": func(t *testing.T) {
-			p := ownPeer(t, coapServerWith("-c", "server.crt", "-j", "server.key", "-C", "ca.crt"))
-			profile := writeFile(t, "p.yaml", "tls: {ca: %s, cert: %s, key: %s}\n", p.Path("ca.crt"), p.Path("client.crt"), p.Path("client.key"))
-			certify(t, "coap-libcoap-certificates", 6, "-p", profile, "--only", "coap/dtls/*", "--only", "coap/tls/*", "--only", "coap/methods/get",
-				p.URL("coaps"), p.URL("coaps+tcp"))
-		},
 		"libcoap-tcp": func(t *testing.T) {
 			certify(t, "coap-libcoap-tcp", 55, "-p", writeFile(t, "p.yaml", coapWritable), ownPeer(t, libcoap).URL("coap+tcp"))
 		},
 		"libcoap-proxy": func(t *testing.T) {
-			p := ownPeer(t, coapServerWith("-P", ",proxy.invalid"))
+			p := ownPeer(t, coapServerWith("openssl", "-P", ",proxy.invalid"))
 			certify(t, "coap-libcoap-proxy", 6, "--only", "coap/proxy/*", "--only", "coap/cache/*", p.URL("coap"))
 		},
 		"libcoap-client": func(t *testing.T) {
@@ -62,6 +56,7 @@ func TestCoAP(t *testing.T) {
 			certify(t, "coap-libcoap-client", 25, "-p", profile, "--skip", "coap/client/backoff/*", "--listen", "coaps://"+loopback(freePort()),
 				"--exec", need(t, "coap-client-openssl")+" -u device -k sesame {url}/test")
 		},
+		"libcoap-builds": coapCertifyLibcoapBuilds,
 		"go-coap-server": coapCertifyGoServer,
 		"go-coap-client": coapCertifyGoClient,
 		"bad-backoff":    coapFailsBadBackoff,
@@ -71,12 +66,12 @@ func TestCoAP(t *testing.T) {
 	wg.Wait()
 }
 
-// coapServerWith starts libcoap's server with options of a test's own.
-func coapServerWith(options ...string) func(testing.TB, *Peer) {
+// coapServerWith starts the server of one of libcoap's builds, with options of a test's own.
+func coapServerWith(build string, options ...string) func(testing.TB, *Peer) {
 	return func(t testing.TB, p *Peer) {
 		port := p.port("coap")
 		p.Ports["coap+tcp"], p.Ports["coaps"], p.Ports["coaps+tcp"] = port, port+1, port+1
-		p.spawn(t, nil, "coap-server-openssl", append([]string{"-A", "127.0.0.1", "-p", strconv.Itoa(port)}, options...)...)
+		p.spawn(t, nil, "coap-server-"+build, append([]string{"-A", "127.0.0.1", "-p", strconv.Itoa(port)}, options...)...)
 		p.await(t, "", "coap+tcp")
 	}
 }

@@ -92,7 +92,7 @@ func (s *session) losing(from codec.Side, n int) (e netem.Endpoint, lost func() 
 		return forwarder{func() netem.Port { return far }, &before[codec.Client]}
 	})
 	e = s.keys()
-	e.Address = strings.TrimPrefix(url, "coap://")
+	e.Address, e.HandshakeTime = strings.TrimPrefix(url, "coap://"), s.Patience()
 	e.TLS.ServerName = cmp.Or(e.TLS.ServerName, s.Target.Host)
 	return e, func() bool { return before[from] < 0 }
 }

@@ -6,31 +6,7 @@ import (
 	"github.com/pion/dtls/v3/pkg/protocol"
 	"github.com/pion/dtls/v3/pkg/protocol/handshake"
 	"github.com/pion/dtls/v3/pkg/protocol/recordlayer"
-
-	"github.com/mqdrill/mqdrill/codec"
 )
-
-// flight is a flight of the full handshake, numbered as in figure 1 of RFC 6347, or what comes beside them.
-type flight int
-
-const (
-	other flight = iota
-	firstHello
-	cookieRequest
-	secondHello
-	serverHello
-	keyExchange
-	lastFlight
-	applicationData
-	alert
-)
-
-func (f flight) String() string {
-	return [...]string{
-		"another record", "flight 1 (ClientHello)", "flight 2 (HelloVerifyRequest)", "flight 3 (ClientHello with the cookie)", "flight 4 (ServerHello)",
-		"flight 5 (ClientKeyExchange)", "flight 6 (Finished)", "application data", "an alert",
-	}[f]
-}
 
 // record is a DTLS record. Its message is known if it is a handshake message in the clear.
 type record struct {
@@ -39,11 +15,19 @@ type record struct {
 	content []byte
 }
 
-func parseRecords(datagram []byte) (records []record) {
-	pieces, _ := recordlayer.UnpackDatagram(slices.Clone(datagram)) // a broken datagram has none
+// parseRecords takes the length of the connection id that the datagram's receiver has asked for.
+func parseRecords(datagram []byte, idLength int) (records []record) {
+	pieces, _ := recordlayer.ContentAwareUnpackDatagram(slices.Clone(datagram), idLength) // a broken datagram has none
 	for _, piece := range pieces {
-		r := record{content: piece[recordlayer.FixedHeaderSize:]}
-		if r.Unmarshal(piece) == nil && (!r.inClear() || r.message.Unmarshal(r.content) == nil) {
+		var r record
+		if protocol.ContentType(piece[0]) == protocol.ContentTypeConnectionID {
+			r.ConnectionID = make([]byte, idLength)
+		}
+		if r.Unmarshal(piece) != nil {
+			continue
+		}
+		r.content = piece[r.Size():]
+		if !r.inClear() || r.message.Unmarshal(r.content) == nil {
 			records = append(records, r)
 		}
 	}
@@ -52,18 +36,44 @@ func parseRecords(datagram []byte) (records []record) {
 
 func (r record) inClear() bool { return r.ContentType == protocol.ContentTypeHandshake && r.Epoch == 0 }
 
+// isFinished takes the first record with a connection id, which hides its type, for Finished.
+func (r record) isFinished() bool {
+	hidden := r.ContentType == protocol.ContentTypeConnectionID && r.SequenceNumber == 0
+	return r.Epoch > 0 && (r.ContentType == protocol.ContentTypeHandshake || hidden)
+}
+
+// endsFlight reports whether the record is the last of a flight that has several.
+func (r record) endsFlight() bool {
+	return r.isFinished() || r.message.Type == handshake.TypeServerHelloDone
+}
+
 func (r record) bytes() []byte {
 	r.ContentLen = uint16(len(r.content))
 	header, _ := r.Marshal() // it was read from the wire
 	return append(header, r.content...)
 }
 
-// fragment returns a part of the record's message as a record of its own.
-func (r record) fragment(from, to uint32) record {
-	r.message.FragmentOffset, r.message.FragmentLength = r.message.FragmentOffset+from, to-from
+// body returns the part of its message that the record holds.
+func (r record) body() []byte {
+	body := r.content[handshake.HeaderLength:]
+	return body[:min(len(body), int(r.message.FragmentLength))]
+}
+
+// holding returns the record with other bytes of its message, which begin at an offset.
+func (r record) holding(offset uint32, body []byte) record {
+	r.message.FragmentOffset, r.message.FragmentLength = offset, uint32(len(body))
 	header, _ := r.message.Marshal() // it cannot fail
-	r.content = append(header, r.content[handshake.HeaderLength:][from:to]...)
+	r.content = slices.Concat(header, body)
 	return r
+}
+
+// halves returns a record of ours as two fragments, the second of which takes the next sequence number.
+func (r record) halves(overlap int) []record {
+	body, offset := r.body(), r.message.FragmentOffset
+	half := len(body) / 2
+	first, second := r.holding(offset, body[:half+overlap]), r.holding(offset+uint32(half), body[half:])
+	second.SequenceNumber++
+	return []record{first, second}
 }
 
 // damaged returns the record with one byte of its content changed.
@@ -73,33 +83,21 @@ func (r record) damaged(at int) record {
 	return r
 }
 
-func (r record) flight(from codec.Side) flight {
-	const newSessionTicket = 4
-	switch {
-	case r.ContentType == protocol.ContentTypeApplicationData:
-		return applicationData
-	case r.ContentType == protocol.ContentTypeAlert:
-		return alert
-	case r.ContentType != protocol.ContentTypeHandshake && r.ContentType != protocol.ContentTypeChangeCipherSpec:
-		return other
-	case r.message.Type == handshake.TypeClientHello && r.message.MessageSequence == 0:
-		return firstHello
-	case r.message.Type == handshake.TypeClientHello:
-		return secondHello
-	case from == codec.Client:
-		return keyExchange
-	case r.message.Type == handshake.TypeHelloVerifyRequest:
-		return cookieRequest
-	case !r.inClear() || r.message.Type == newSessionTicket:
-		return lastFlight
-	}
-	return serverHello
+// forged returns an encrypted record as one without the key would make it.
+func (r record) forged() record { return r.damaged(len(r.content) - 1) }
+
+// helloVerifyRequest returns one that answers a ClientHello as a server without state does: with that record's numbers.
+func helloVerifyRequest(hello record, version protocol.Version, cookie []byte) record {
+	body := slices.Concat([]byte{version.Major, version.Minor, byte(len(cookie))}, cookie)
+	hello.Version, hello.message.Type, hello.message.Length = version, handshake.TypeHelloVerifyRequest, uint32(len(body))
+	return hello.holding(0, body)
 }
 
-// Where the fields of a ClientHello begin in its record's content.
+// Where fields begin in the content of a ClientHello's record, and in the body of a HelloVerifyRequest.
 const (
-	randomAt    = handshake.HeaderLength + 2
-	sessionIDAt = randomAt + handshake.RandomLength
+	randomAt          = handshake.HeaderLength + 2
+	sessionIDAt       = randomAt + handshake.RandomLength
+	requestedCookieAt = 3
 )
 
 // cookieAt is where the cookie of our ClientHello begins.

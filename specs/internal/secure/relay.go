@@ -5,10 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/url"
+	"slices"
 	"time"
-
-	"github.com/pion/dtls/v3/pkg/protocol"
-	"github.com/pion/dtls/v3/pkg/protocol/handshake"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/netem"
@@ -16,104 +14,158 @@ import (
 
 // datagram is one that reached the relay.
 type datagram struct {
-	from    codec.Side
-	flight  flight
-	records []record
-	bytes   []byte
-	at      time.Duration
-	resent  bool // its first message has come before
+	from      codec.Side
+	flight    flight
+	records   []record
+	bytes     []byte
+	at        time.Duration
+	resent    bool // its first message has come before
+	handshake *progress
+	port      netem.Port // of the relay, on which it came
 }
 
-// relay stands between our DTLS client and the target, beneath DTLS. The target sees one address, whichever client of ours is behind it.
+// relay stands between our end of DTLS and the target, beneath DTLS. A server sees one address, whichever client of ours is behind it.
 type relay struct {
 	// intercept, if set, reports true to keep a datagram from being passed on.
 	intercept func(datagram) bool
 
-	s        *session
-	ends     [2]netem.Port // toward each side
-	seen     []datagram
-	messages map[messageID]bool
-	gone     error
-	leaving  bool // the spec is over, and every client may say goodbye
+	s            *session
+	target, ours codec.Side
+	*path        // the one in use: a device may have several ports
+	paths        []*path
+	pinned       bool // the device's other ports are of no interest
+	seen         []datagram
+	gone         error
+	leaving      bool // the spec is over, and every client may say goodbye
+
+	attempt    *attempt // the latest
+	answerSize int      // if set, the target's longer datagrams are no answers
 }
 
-// messageID is what stays the same when a record of the handshake is resent.
-type messageID struct {
-	from    codec.Side
-	kind    protocol.ContentType
-	message handshake.Header
+// path is the relay's two ends for one port of the client.
+type path struct {
+	ends      [2]netem.Port // toward each side
+	handshake *progress     // the latest
 }
 
 // relay puts a relay in front of the target, through which the session's connections go from now on.
 func (s *session) relay() *relay {
-	r := &relay{s: s}
-	secure, plain := *s.Target, *s.Target
-	plain.Endpoint.Secure = false
-	s.Target = &plain
-	address, _ := url.Parse(s.Serve("relay", func(c *netem.Conn) netem.Handler { // it is our own
-		r.ends[codec.Client], r.messages = c, map[messageID]bool{}
-		return relayEnd{r, codec.Client, c}
-	}))
-	r.ends[codec.Server] = s.DialAside(nil, relayEnd{relay: r, side: codec.Server})
-
-	e := &secure.Endpoint
-	e.TLS = cmp.Or(e.TLS, new(tls.Config)).Clone()
-	e.TLS.ServerName = cmp.Or(e.TLS.ServerName, secure.Host)
-	e.Address, e.HandshakeTime, secure.Nodes = address.Host, netem.LongestHandshake, nil
-	s.Target = &secure
+	if s.Target.Reference {
+		s.NA("the reference has no DTLS")
+	}
+	r := &relay{s: s, target: s.Target.Side, ours: s.Target.Side.Other(), path: &path{handshake: newProgress()}}
+	s.Target = new(*s.Target)
+	s.Target.Endpoint.HandshakeTime, s.Target.Nodes = netem.LongestHandshake, nil
+	if r.target == codec.Client {
+		s.Interpose(r.joinDevice)
+	} else {
+		r.joinServer()
+	}
 	return r
 }
 
+func (r *relay) joinDevice(device, listener *netem.Conn) {
+	p := &path{ends: [2]netem.Port{codec.Client: device, codec.Server: listener}, handshake: newProgress()}
+	r.paths = append(r.paths, p)
+	device.Handle(&relayEnd{r, p, codec.Client, device})
+	listener.Handle(&relayEnd{r, p, codec.Server, listener})
+	r.s.CaptureDTLS(device)
+}
+
+func (r *relay) joinServer() {
+	s, e := r.s, &r.s.Target.Endpoint
+	s.server = netem.Endpoint{Transport: netem.UDP, Address: e.Address}
+	address, _ := url.Parse(s.Serve("relay", func(c *netem.Conn) netem.Handler { // it is our own
+		r.ends[codec.Client], r.handshake = c, newProgress()
+		return &relayEnd{r, r.path, codec.Client, c}
+	}))
+	r.rebind()
+	e.TLS = cmp.Or(e.TLS, new(tls.Config)).Clone()
+	e.TLS.ServerName, e.Address = cmp.Or(e.TLS.ServerName, s.Target.Host), address.Host
+}
+
+// newPort opens another port toward the server. What comes to it is passed on like the rest.
+func (r *relay) newPort() netem.Port {
+	s, secure := r.s, r.s.Target.Endpoint
+	end := &relayEnd{relay: r, on: r.path, side: codec.Server}
+	s.Target.Endpoint = s.server
+	conn := s.DialAside(nil, end)
+	s.Target.Endpoint, end.port = secure, conn
+	s.CaptureDTLS(conn)
+	s.Await(func() bool { return conn.Opened() || conn.Ending() })
+	return conn
+}
+
+// rebind does what a NAT does after a silence: the server sees the client on another port from now on.
+func (r *relay) rebind() { r.ends[codec.Server] = r.newPort() }
+
+// changePort is [relay.rebind] for a new client, to which nothing that is meant for the last one may come.
+func (r *relay) changePort() {
+	r.ends[codec.Server].Close()
+	r.rebind()
+}
+
 type relayEnd struct {
-	*relay
-	side codec.Side
-	port netem.Port
+	relay *relay
+	on    *path
+	side  codec.Side
+	port  netem.Port
 }
 
 // mostDatagrams bounds what a relay keeps.
 const mostDatagrams = 1000
 
-func (e relayEnd) Receive(data []byte) {
-	if e.side == codec.Client && e.port != e.ends[codec.Client] && !e.leaving { // a newer client has its place
-		return
-	}
-	if len(e.seen) >= mostDatagrams {
-		e.s.Abort(errors.New("the target floods us"))
-		return
-	}
-	d := datagram{from: e.side, records: parseRecords(data), bytes: append([]byte(nil), data...), at: e.s.Now()}
-	if len(d.records) > 0 {
-		d.flight = d.records[0].flight(d.from)
-	}
-	for i, r := range d.records {
-		if id := (messageID{d.from, r.ContentType, r.message}); e.messages != nil {
-			d.resent = d.resent || i == 0 && e.messages[id]
-			e.messages[id] = true
-		}
-	}
-	e.seen = append(e.seen, d)
+func (e *relayEnd) Receive(data []byte) {
+	r, to := e.relay, e.on.ends[e.side.Other()]
 	switch {
-	case e.intercept != nil && e.intercept(d):
-		e.s.Step("DTLS: the %v sends %v, which we intercept", d.from, d.flight)
+	case e.side == codec.Client && e.port != e.on.ends[codec.Client] && !r.leaving: // a newer client of ours has its place
 		return
-	case d.flight != applicationData:
-		e.s.Step("DTLS: the %v sends %v", d.from, d.flight)
+	case r.pinned && e.on != r.path:
+	case len(r.seen) >= mostDatagrams:
+		r.s.Abort(errors.New("the target floods us"))
+		return
+	case !r.passes(e.read(data)):
+		return
 	}
-	if to := e.ends[d.from.Other()]; to != nil {
+	if to != nil {
 		to.Send(data)
 	}
 }
 
-func (e relayEnd) Closed(why error) {
-	if e.side == codec.Server {
-		e.gone = why
+func (e *relayEnd) read(data []byte) datagram {
+	r, p := e.relay, e.on
+	d := datagram{from: e.side, bytes: slices.Clone(data), at: r.s.Now(), port: e.port}
+	d.records = parseRecords(data, len(p.handshake.latestHello(e.side.Other()).id))
+	if e.side == r.target && len(d.records) > 0 && p.handshake.superseded(d.records[0]) {
+		p.handshake = newProgress()
+	}
+	d.handshake = p.handshake
+	d.flight, d.resent = p.handshake.read(d.from, d.records)
+	r.path, r.seen = p, append(r.seen, d)
+	return d
+}
+
+func (r *relay) passes(d datagram) bool {
+	if r.intercept != nil && r.intercept(d) {
+		r.s.Step("DTLS: the %v sends %v, which we intercept", d.from, d.flight)
+		return false
+	}
+	if d.flight != applicationData {
+		r.s.Step("DTLS: the %v sends %v", d.from, d.flight)
+	}
+	return true
+}
+
+func (e *relayEnd) Closed(why error) {
+	if e.side == codec.Server && e.relay.target == codec.Server && !errors.Is(why, netem.ErrClosed) {
+		e.relay.gone = why
 	}
 }
 
 // send gives the target each record in a datagram of its own.
 func (r *relay) send(records ...record) {
 	for _, record := range records {
-		r.ends[codec.Server].Send(record.bytes())
+		r.ends[r.target].Send(record.bytes())
 	}
 }
 
@@ -127,130 +179,17 @@ func (r *relay) sent(from codec.Side, f flight) (found []datagram) {
 	return found
 }
 
-// answers is how many datagrams of application data the target has sent.
-func (r *relay) answers() int { return len(r.sent(codec.Server, applicationData)) }
-
 // alerted reports whether the target has sent an alert.
-func (r *relay) alerted() bool { return len(r.sent(codec.Server, alert)) > 0 }
-
-// client is a DTLS client of ours that has nothing to say.
-type client struct {
-	conn *netem.Conn
-	why  error
-}
-
-func (*client) Receive([]byte)     {}
-func (c *client) Closed(why error) { c.why = why }
-
-// start begins a handshake, and does not wait for it.
-func (r *relay) start(label string) *client {
-	c := new(client)
-	r.s.Dialer(label, func(conn *netem.Conn) { c.conn = conn })(c)
-	r.s.Defer(func() { r.leave(c.conn) })
-	return c
-}
+func (r *relay) alerted() bool { return len(r.sent(r.target, alert)) > 0 }
 
 // leave lets a connection's close_notify through, so that the target can free the association.
 func (r *relay) leave(conn netem.Port) {
+	intercept, leaving := r.intercept, r.leaving
 	r.intercept, r.leaving = nil, true
-	alerts := len(r.sent(codec.Client, alert))
-	conn.Close()
-	r.s.Wait(r.s.Quiet()/4, func() bool { return len(r.sent(codec.Client, alert)) > alerts })
-}
-
-// await waits for something that a handshake leads to, unless that ends first.
-func (r *relay) await(c *client, d time.Duration, done func() bool) bool {
-	r.s.Wait(d, func() bool { return done() || c.why != nil || r.gone != nil })
-	r.s.Assume(r.gone == nil, "a target that listens", "%v", r.gone)
-	return done()
-}
-
-// tryHandshake reports whether a new client's handshake succeeds, or else how far it got.
-func (r *relay) tryHandshake(label string) (ok bool, seen string) {
 	before := len(r.seen)
-	c := r.start(label)
-	if r.await(c, r.s.Patience(), c.conn.Opened) {
-		return true, ""
-	}
-	seen = "it sent nothing"
-	for _, d := range r.seen[before:] {
-		if d.from == codec.Server {
-			seen = "the last that it sent was " + d.flight.String()
-		}
-	}
-	if c.why != nil {
-		return false, seen + "; " + c.why.Error()
-	}
-	return false, seen + ", and no handshake was complete after " + r.s.Patience().String()
-}
-
-// expectHandshake requires a handshake to succeed although meddle is given each datagram of one flight.
-// Like intercept, that reports true to keep the datagram from being passed on.
-func (r *relay) expectHandshake(f flight, meddle func(datagram) bool) {
-	var met bool
-	r.intercept = func(d datagram) bool {
-		met = met || d.flight == f
-		return d.flight == f && meddle(d)
-	}
-	ok, seen := r.tryHandshake("client")
-	if !met && ok {
-		r.s.NA("its handshake has no %v", f)
-	}
-	r.s.Assume(met, f.String(), "%s", seen)
-	r.s.Require(ok, "a complete handshake", "%s", seen)
-}
-
-// login logs in through the relay, and shows that the target answers what the returned function asks.
-func (r *relay) login() (ask func()) {
-	patient := r.s.Target
-	prompt := *patient
-	prompt.Endpoint.HandshakeTime = r.s.Patience()
-	r.s.Target = &prompt
-	var conn netem.Port
-	r.s.Defer(func() {
-		if conn != nil {
-			r.leave(conn)
-		}
+	conn.Close()
+	r.s.Wait(r.s.Quiet()/4, func() bool {
+		return slices.ContainsFunc(r.seen[before:], func(d datagram) bool { return d.from == r.ours && d.flight >= applicationData })
 	})
-	conn, ask = r.s.logIn(r.s.Session)
-	r.s.Target = patient
-	r.s.Assume(r.answered(ask), "an answer over DTLS", "none")
-	return ask
-}
-
-// answered asks a few times, as a datagram may be lost, and reports whether the target answers.
-func (r *relay) answered(ask func()) bool {
-	const tries = 4
-	before := r.answers()
-	for range tries {
-		ask()
-		if r.s.Wait(r.s.Patience()/tries, func() bool { return r.answers() > before }) {
-			break
-		}
-	}
-	return r.answers() > before
-}
-
-// withhold returns the record of a question, which the target has not been given. No answer is outstanding by then.
-func (r *relay) withhold(ask func()) record {
-	r.s.Sleep(r.s.Quiet() / 2)
-	var held []record
-	r.intercept = func(d datagram) bool {
-		if d.from == codec.Client && d.flight == applicationData {
-			held = d.records
-			return true
-		}
-		return false
-	}
-	ask()
-	r.s.Assume(r.s.Await(func() bool { return held != nil }), "a record of ours", "none, as the association has ended")
-	r.intercept = nil
-	return held[0]
-}
-
-// provokes gives the target a record, and reports whether application data comes back within d.
-func (r *relay) provokes(question record, d time.Duration) bool {
-	before := r.answers()
-	r.send(question)
-	return r.s.Wait(d, func() bool { return r.answers() > before })
+	r.intercept, r.leaving = intercept, leaving
 }

@@ -11,120 +11,122 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-func describeHandshake(dsl *specs.DSL[*session]) {
+// describeFlights declares what is done to each flight, for a target on one side.
+func describeFlights(dsl *specs.DSL[*session], target codec.Side) {
+	spec, cites := forSide(dsl, target), overDTLS(dsl.Suite())
+	ours, outlasts := flightsOf[target.Other()], cites("RFC6347-4.2.4-1")
+
+	for f := firstHello; f <= lastFlight; f++ {
+		if f == lastFlight && target == codec.Server {
+			spec("dtls/lost-last-flight", "sends its Finished again when that is lost", cites("RFC6347-4.2.4-2"), func(s *session) {
+				r := s.relay()
+				resent := r.lose(lastFlight)
+				r.expectHandshake(lastFlight, resent)
+				r.expectPromptResend(lastFlight)
+			})
+			continue
+		}
+		spec("dtls/lost-"+f.slug(), "completes a handshake in which "+f.String()+" is lost", outlasts, func(s *session) {
+			r := s.relay()
+			resent := r.lose(f)
+			r.expectHandshake(f, resent)
+		})
+	}
+
+	for _, f := range ours {
+		spec("dtls/duplicated-"+f.slug(), "completes a handshake in which "+f.String()+" comes twice", outlasts, func(s *session) {
+			r := s.relay()
+			if f == lastFlight {
+				r.expectServingAfterCopy(f)
+				return
+			}
+			r.duplicate(f)
+			r.expectHandshake(f)
+		})
+
+		// A flight of one message is out of order only if a later flight overtakes it.
+		reorder, how := (*relay).reverse, " comes backwards"
+		if f < serverHello {
+			reorder, how = (*relay).delay, " comes late, after its resend"
+		}
+		spec("dtls/reordered-"+f.slug(), "completes a handshake in which "+f.String()+how, outlasts, func(s *session) {
+			r := s.relay()
+			reorder(r, f)
+			r.expectHandshake(f)
+		})
+	}
+
+	inFragments := func(slug, how, id string, f flight, c cutting) {
+		spec("dtls/"+slug, "takes "+f.String()+" in fragments"+how, cites(id), func(s *session) {
+			r := s.relay()
+			r.fragment(f, c)
+			r.expectHandshake(f)
+		})
+	}
+	longest := serverHello
+	if target == codec.Server {
+		longest = keyExchange
+		inFragments("fragmented-client-hello", "", "RFC6347-4.2.3-2", firstHello, cutting{})
+		inFragments("fragmented-cookie", "", "RFC6347-4.2.3-2", secondHello, cutting{})
+	} else {
+		inFragments("fragmented-hello-verify-request", "", "RFC6347-4.2.3-1", cookieRequest, cutting{})
+	}
+	inFragments("fragments", "", "RFC6347-4.2.3-1", longest, cutting{})
+	inFragments("overlapping-fragments", " that overlap", "RFC6347-4.2.3-1", longest, cutting{overlap: 1})
+	inFragments("reordered-fragments", " that come backwards", "RFC6347-4.2.3-1", longest, cutting{backwards: true})
+}
+
+func describeTimer(dsl *specs.DSL[*session]) {
+	const title = "resends an unanswered flight after 1 s or more, and then after twice as long"
+	traits := overDTLS(dsl.Suite())("RFC6347-4.2.4-3").Also("RFC6347-4.2.4.1-1").Takes(4 * time.Second)
+
+	dsl.Spec("dtls/backoff", title, traits, func(s *session) {
+		r := s.relay()
+		sent := func() bool { return r.transmissions(handshake.TypeServerHello) != nil }
+		// From its ServerHello on the target hears nothing, so only its timer can make it resend.
+		r.intercept = func(d datagram) bool { return d.from == codec.Client && sent() }
+		begin := func() bool {
+			r.start("client")
+			s.Assume(r.await(s.Patience(), sent), "a ServerHello", "none")
+			hellos := r.countSince(codec.Client, firstHello) + r.countSince(codec.Client, secondHello)
+			s.Assume(hellos <= 1+min(r.countSince(codec.Server, cookieRequest), 1), "a target that answers within 1 s", "one to which our ClientHello was resent")
+			return true
+		}
+		begin()
+		r.expectBackoff(handshake.TypeServerHello, func() bool {
+			r.changePort()
+			return begin()
+		})
+	})
+
+	dsl.ClientSpec("client/dtls/backoff", title, traits, func(s *session) {
+		r := s.relay()
+		r.intercept = func(datagram) bool { return true }
+		r.start("device")
+		r.expectBackoff(handshake.TypeClientHello, func() bool {
+			relaunched := s.Relaunch()
+			r.attempt.since = len(r.seen)
+			return relaunched && s.Wait(s.Initiative(), func() bool { return r.transmissions(handshake.TypeClientHello) != nil })
+		})
+	})
+}
+
+func describeOldAddresses(dsl *specs.DSL[*session]) {
 	spec, cites := dsl.Spec, overDTLS(dsl.Suite())
-	slugs := map[flight]string{
-		firstHello: "client-hello", cookieRequest: "hello-verify-request", secondHello: "cookie", serverHello: "server-hello", keyExchange: "key-exchange",
-	}
-	loseOnce := func(d datagram) bool { return !d.resent }
-
-	spec("dtls/cookie", "asks a new client for a cookie", cites("RFC6347-4.2.1-1"), func(s *session) {
-		r := s.relay()
-		ok, seen := r.tryHandshake("client")
-		s.Assume(ok, "a handshake", "%s", seen)
-		s.Require(r.sent(codec.Server, cookieRequest) != nil, "a HelloVerifyRequest", "a ServerHello at once")
-	})
-
-	spec("dtls/wrong-cookie", "sends no ServerHello for a wrong cookie", cites("RFC6347-4.2.1-2"), func(s *session) {
-		r := s.relay()
-		r.intercept = func(d datagram) bool {
-			if d.flight == secondHello {
-				hello := d.records[0]
-				r.send(hello.damaged(hello.cookieAt()))
-			}
-			return d.flight == secondHello
-		}
-		c := r.start("client")
-		returned := func() bool { return r.sent(codec.Client, secondHello) != nil }
-		wentOn := func() bool { return r.sent(codec.Server, serverHello) != nil }
-		s.Assume(r.await(c, s.Patience(), func() bool { return returned() || wentOn() }), "an answer to ClientHello", "none")
-		if !returned() {
-			s.NA("it asks for no cookie")
-		}
-		s.Require(!s.Wait(2*s.Quiet(), wentOn), "another HelloVerifyRequest, an alert or silence", "a ServerHello")
-	})
-
-	for _, c := range []struct {
-		slug, how string
-		overlap   uint32
-	}{{"fragments", "in fragments", 0}, {"overlapping-fragments", "in fragments that overlap", 1}} {
-		spec("dtls/"+c.slug, "takes a ClientKeyExchange "+c.how, cites("RFC6347-4.2.3-1"), func(s *session) {
-			r := s.relay()
-			r.expectHandshake(keyExchange, func(d datagram) bool {
-				r.send(inFragments(d.records, c.overlap)...)
-				return true
-			})
-		})
-	}
-
-	for f := firstHello; f < lastFlight; f++ {
-		spec("dtls/lost-"+slugs[f], "completes a handshake in which "+f.String()+" is lost", cites("RFC6347-4.2.4-1"), func(s *session) {
-			s.relay().expectHandshake(f, loseOnce)
-		})
-	}
-
-	spec("dtls/lost-last-flight", "sends its Finished again when that is lost", cites("RFC6347-4.2.4-2"), func(s *session) {
-		s.relay().expectHandshake(lastFlight, loseOnce)
-	})
-
-	for _, f := range []flight{firstHello, secondHello, keyExchange} {
-		spec("dtls/duplicated-"+slugs[f], "completes a handshake in which "+f.String()+" comes twice", cites("RFC6347-4.2.4-1"), func(s *session) {
-			r := s.relay()
-			r.expectHandshake(f, func(d datagram) bool {
-				r.ends[codec.Server].Send(d.bytes)
-				return false
-			})
-		})
-	}
-
-	// A server may discard what comes too early, so the resends are left in order.
-	spec("dtls/reordered-key-exchange", "completes a handshake in which "+keyExchange.String()+" comes backwards", cites("RFC6347-4.2.4-1"), func(s *session) {
-		r := s.relay()
-		r.expectHandshake(keyExchange, func(d datagram) bool {
-			if !d.resent {
-				for _, record := range slices.Backward(d.records) {
-					r.send(record)
-				}
-			}
-			return !d.resent
-		})
-	})
-
-	spec("dtls/backoff", "resends an unanswered flight after 1 s or more, and then after twice as long",
-		cites("RFC6347-4.2.4-3").Also("RFC6347-4.2.4.1-1").Takes(4*time.Second), func(s *session) {
-			r := s.relay()
-			// From its ServerHello on the target hears nothing, so only its timer can make it resend.
-			r.intercept = func(d datagram) bool { return d.from == codec.Client && r.serverHellos() != nil }
-			c := r.start("client")
-			sent := func(n int) func() bool { return func() bool { return len(r.serverHellos()) >= n } }
-			s.Assume(r.await(c, s.Patience(), sent(1)), "a ServerHello", "none")
-			hellos := len(r.sent(codec.Client, firstHello)) + len(r.sent(codec.Client, secondHello))
-			s.Assume(hellos <= 1+min(len(r.sent(codec.Server, cookieRequest)), 1), "a target that answers within 1 s", "one to which our ClientHello was resent")
-
-			resent := r.await(c, s.Patience(), sent(2))
-			silence := (s.Now() - r.serverHellos()[0]).Round(100 * time.Millisecond)
-			s.Require(resent || !r.alerted(), "the flight again", "no resend, and an alert after %v", silence)
-			s.Require(resent, "the flight again", "no resend within %v", silence)
-			first := r.serverHellos()[1] - r.serverHellos()[0]
-			s.Assume(r.await(c, 2*first+s.Patience(), sent(3)), "a second resend", "a target that gave up after one")
-			second := r.serverHellos()[2] - r.serverHellos()[1]
-
-			// A timer that ticks coarsely or is randomised passes: the second wait need only be nearer to twice the first than to once.
-			leastFirst, leastSecond := time.Second-s.Slack(), first*3/2-s.Slack()
-			s.Plot(reports.Plot{Title: "Resends of the ServerHello", Marks: []reports.Mark{
-				{Label: "resend 1", Measured: first.Seconds(), Earliest: 1, Latest: max(first, slowTimer).Seconds()},
-				{Label: "resend 2", Measured: (first + second).Seconds(), Earliest: (first * 5 / 2).Seconds(), Latest: max(first+second, first*7/2).Seconds()},
-			}})
-			s.Check("RFC6347-4.2.4.1-1", first >= leastFirst && second >= leastSecond,
-				"a wait of 1 s or more, and then one of twice that", "waits of %.2f and %.2f s", first.Seconds(), second.Seconds())
-		})
 
 	spec("dtls/old-address", "shakes hands with a client that lost power and comes back on the same port", cites("RFC6347-4.2.8-1"), func(s *session) {
 		r := s.relay()
-		ok, seen := r.tryHandshake("client")
-		s.Assume(ok, "a first handshake", "%s", seen)
+		r.handshakeFirst()
 		s.Step("the client loses power, and starts again")
-		ok, seen = r.tryHandshake("restarted")
+		r.start("restarted")
+		// A server that lets the client in only once the old association has run out does not pass for that.
+		const mostHellos = 4
+		answered := func() bool {
+			return r.countSince(codec.Server, cookieRequest)+r.countSince(codec.Server, serverHello) > 0
+		}
+		r.await(s.Patience(), func() bool { return answered() || r.alerted() || r.countSince(codec.Client, firstHello) > mostHellos })
+		s.Require(answered(), "a new handshake", "no answer to ClientHello: %s", r.lastWord())
+		ok, seen := r.outcome()
 		s.Require(ok, "a new handshake", "%s", seen)
 	})
 
@@ -142,30 +144,49 @@ func describeHandshake(dsl *specs.DSL[*session]) {
 // slowTimer is the first wait that RFC 7925, 11 recommends.
 const slowTimer = 9 * time.Second
 
-// serverHellos returns when the target sent each ServerHello.
-func (r *relay) serverHellos() (times []time.Duration) {
-	for _, d := range r.sent(codec.Server, serverHello) {
-		if m := d.records[0].message; m.Type == handshake.TypeServerHello && m.FragmentOffset == 0 {
-			times = append(times, d.at)
-		}
+// expectBackoff times the first two resends of a hello that the target has just sent. One datagram that is held up on its way
+// makes a wait look short, so the times are taken once more before they count against the target, if again can make it start anew.
+func (r *relay) expectBackoff(kind handshake.Type, again func() bool) {
+	s := r.s
+	first, second := r.expectResends(kind)
+	// A timer that ticks coarsely or is randomised passes: the second wait need only be nearer to twice the first than to once.
+	backsOff := func() bool { return first >= time.Second-s.Slack() && second >= first*3/2-s.Slack() }
+	if !backsOff() && again() {
+		s.Step("the waits were %.2f and %.2f s, and are timed once more", first.Seconds(), second.Seconds())
+		first, second = r.expectResends(kind)
 	}
-	return times
+	s.Plot(reports.Plot{Title: "Resends of the " + kind.String(), Marks: []reports.Mark{
+		{Label: "resend 1", Measured: first.Seconds(), Earliest: 1, Latest: max(first, slowTimer).Seconds()},
+		{Label: "resend 2", Measured: (first + second).Seconds(), Earliest: (first * 5 / 2).Seconds(), Latest: max(first+second, first*7/2).Seconds()},
+	}})
+	s.Check("RFC6347-4.2.4.1-1", backsOff(), "a wait of 1 s or more, and then one of twice that", "waits of %.2f and %.2f s", first.Seconds(), second.Seconds())
 }
 
-// inFragments halves a flight's ClientKeyExchange. Records in the clear are numbered anew, to make room for the second half.
-func inFragments(records []record, overlap uint32) (result []record) {
-	for _, r := range records {
-		if r.Epoch == 0 {
-			r.SequenceNumber *= 2
+// expectResends returns the waits before the first two.
+func (r *relay) expectResends(kind handshake.Type) (first, second time.Duration) {
+	s, began := r.s, r.s.Now()
+	sent := func(n int) func() bool { return func() bool { return len(r.transmissions(kind)) >= n } }
+	resent := r.await(s.Patience(), sent(2))
+	silence := (s.Now() - began).Round(100 * time.Millisecond)
+	s.Require(resent || !r.alerted(), "the flight again", "no resend, and an alert after %v", silence)
+	s.Require(resent, "the flight again", "no resend within %v", silence)
+	times := r.transmissions(kind)
+	s.Assume(r.await(2*(times[1]-times[0])+s.Patience(), sent(3)), "a second resend", "a target that gave up after one")
+	times = r.transmissions(kind)
+	return times[1] - times[0], times[2] - times[1]
+}
+
+// transmissions returns when the target sent a hello since the latest attempt began, in the handshake in which it did so most often.
+func (r *relay) transmissions(kind handshake.Type) (most []time.Duration) {
+	times := map[*progress][]time.Duration{}
+	begins := func(each record) bool { return each.message.Type == kind && each.message.FragmentOffset == 0 }
+	for _, d := range r.seen[r.attempt.since:] {
+		if d.from == r.target && slices.ContainsFunc(d.records, begins) {
+			times[d.handshake] = append(times[d.handshake], d.at)
 		}
-		if r.message.Type != handshake.TypeClientKeyExchange {
-			result = append(result, r)
-			continue
+		if len(times[d.handshake]) > len(most) {
+			most = times[d.handshake]
 		}
-		length := r.message.FragmentLength
-		first, second := r.fragment(0, length/2+overlap), r.fragment(length/2, length)
-		second.SequenceNumber++
-		result = append(result, first, second)
 	}
-	return result
+	return most
 }

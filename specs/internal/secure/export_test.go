@@ -1,0 +1,4 @@
+package secure
+
+// KeptSession lets the tests' devices resume.
+type KeptSession = keptSession
