@@ -297,6 +297,7 @@ func behind(t *testing.T, server string, target codec.Side, defect defect) strin
 				client.Store(sender.(*net.UDPAddr))
 				if !slices.Contains(r.ports, sender.String()) {
 					r.ports = append(r.ports, sender.String())
+					r.answer, asked = nil, false
 				}
 				r.port = slices.Index(r.ports, sender.String())
 			}

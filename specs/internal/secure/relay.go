@@ -179,8 +179,10 @@ func (r *relay) sent(from codec.Side, f flight) (found []datagram) {
 	return found
 }
 
-// alerted reports whether the target has sent an alert.
-func (r *relay) alerted() bool { return len(r.sent(r.target, alert)) > 0 }
+// alerted reports whether the target has sent an alert since the latest handshake began.
+func (r *relay) alerted() bool {
+	return slices.ContainsFunc(r.sent(r.target, alert), func(d datagram) bool { return d.handshake == r.handshake })
+}
 
 // leave lets a connection's close_notify through, so that the target can free the association.
 func (r *relay) leave(conn netem.Port) {

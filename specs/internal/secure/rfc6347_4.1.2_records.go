@@ -25,14 +25,12 @@ func describeRecords(dsl *specs.DSL[*session]) {
 	spec("dtls/damaged-record", "discards a damaged record in silence, and takes the sound one after it",
 		cites("RFC6347-4.1.2.6-2", "RFC6347-4.1.2.7-1"), func(s *session) {
 			r := s.relay()
-			ask := r.login()
-			first, second := r.withhold(ask), r.withhold(ask)
-			s.Assume(!r.alerted(), "an association that lasts", "an alert before any damage")
-
-			s.Step("a record is sent with its last byte changed")
-			s.Judging("RFC6347-4.1.2.6-2")
-			answered := r.provokes(first.forged(), s.Quiet()) && r.provokes(second.forged(), s.Quiet())
-			s.Require(!answered, "no answer to a damaged record", "an answer to each of two")
+			ask, first := r.expectDamageUnanswered()
+			if r.alerted() && r.target == codec.Server {
+				s.Step("the alert may have had another cause, so the same is done in a new association")
+				r.changePort()
+				ask, first = r.expectDamageUnanswered()
+			}
 
 			s.Step("the sound record is sent")
 			taken := !r.alerted() && r.answered(func() { r.send(first) })
@@ -67,4 +65,18 @@ func describeRecords(dsl *specs.DSL[*session]) {
 		talks := r.await(min(s.Initiative(), s.Patience()), r.complete)
 		s.Require(!talks, "no packet for such a server", "the device talks to a server whose Finished does not decrypt")
 	})
+}
+
+// expectDamageUnanswered logs in, and sends damaged records. It returns the first of them as it should have been.
+func (r *relay) expectDamageUnanswered() (ask func(), sound record) {
+	s := r.s
+	ask = r.login()
+	first, second := r.withhold(ask), r.withhold(ask)
+	s.Assume(!r.alerted(), "an association that lasts", "an alert before any damage")
+
+	s.Step("a record is sent with its last byte changed")
+	s.Judging("RFC6347-4.1.2.6-2")
+	answered := r.provokes(first.forged(), s.Quiet()) && r.provokes(second.forged(), s.Quiet())
+	s.Require(!answered, "no answer to a damaged record", "an answer to each of two")
+	return ask, first
 }
