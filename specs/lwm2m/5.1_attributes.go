@@ -124,10 +124,10 @@ var _ = describe("5.1 Attributes", func() {
 		}
 		s.Step("the rising edge")
 		write(true)
-		r := o.next(s.Patience())
+		r, notified := o.nextWith(s.Patience(), flag.Path, lwm2m.Bool(true))
 		if r.err != nil {
 			control.skipUnlessNotified(o)
 		}
-		s.Expect(s.expectValues(r, flag.Path)).To(haveValue(flag.Path, lwm2m.Bool(true)), "a notification of the rising edge, with edge=1")
+		s.Require(notified, "a notification of the rising edge, with edge=1", "%v", r)
 	})
 })

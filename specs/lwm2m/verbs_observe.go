@@ -91,8 +91,8 @@ func (o *observation) nextDue(last reply, period time.Duration) reply {
 	return r
 }
 
-// nextWith waits for a notification that holds a number at a path. Without one, it returns the last that came, if any did.
-func (o *observation) nextWith(limit time.Duration, p lwm2m.Path, n int64) (last reply, found bool) {
+// nextWith waits for a notification that holds a value at a path. Without one, it returns the last that came, if any did.
+func (o *observation) nextWith(limit time.Duration, p lwm2m.Path, want lwm2m.Value) (last reply, found bool) {
 	s := o.d.s
 	last.err = fmt.Errorf("%w in %v", errNoNotification, limit)
 	for deadline := s.Now() + limit; !found; {
@@ -102,7 +102,7 @@ func (o *observation) nextWith(limit time.Duration, p lwm2m.Path, n int64) (last
 		}
 		rs, _ := s.content(r, o.path)
 		v, _ := rs.Get(p)
-		last, found = r, v == lwm2m.Int(n)
+		last, found = r, v == want
 	}
 	return last, found
 }
@@ -158,7 +158,7 @@ func (d *device) stimulus() stimulus {
 		v.set(n)
 		written := s.Now()
 		if v.notified {
-			_, v.notified = o.nextWith(left, v.Path, n)
+			_, v.notified = o.nextWith(left, v.Path, lwm2m.Int(n))
 			left -= s.Now() - written
 		}
 	}
@@ -189,7 +189,7 @@ func (v stimulus) skipUnlessNotified(o *observation) {
 func (v stimulus) expectNotified(o *observation, n int64) lwm2m.Records {
 	s := v.d.s
 	v.set(n)
-	r, _ := o.nextWith(s.Patience(), v.Path, n)
+	r, _ := o.nextWith(s.Patience(), v.Path, lwm2m.Int(n))
 	if r.err != nil {
 		v.skipUnlessNotified(o)
 	}
