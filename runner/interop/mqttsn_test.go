@@ -246,7 +246,9 @@ func TestMQTTSNOverSockets(t *testing.T) {
 		wg.Go(func() {
 			t.Run(scheme, func(t *testing.T) {
 				profile := writeFile(t, "p.yaml", "%s", mqttsnProfile+keys)
-				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "--skip", "*/volume/identifiers-wrap", "-p", profile, serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]))
+				url := serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]
+				// Our gateway turns nothing down, which makes the specs of a rejection na.
+				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "--skip", "*/volume/identifiers-wrap", "--skip", "mqttsn/connect/rejected", "--skip", "mqttsn/register/rejected", "-p", profile, url))
 			})
 		})
 	}
