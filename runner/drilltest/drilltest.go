@@ -60,17 +60,26 @@ func Run(t *testing.T, config Config, suites ...*specs.Suite) {
 	suiteConfig, reporterConfig := ginkgo.GinkgoConfiguration()
 	suiteConfig.FailOnEmpty = true
 	r.options.Seed, r.options.Shuffle = uint64(suiteConfig.RandomSeed), suiteConfig.RandomizeAllSpecs
+	parallel := suiteConfig.ParallelTotal > 1
+	r.apart = parallel && r.options.Reference != nil && config.knownPath() == ""
 	for _, suite := range suites {
-		r.describe(suite, suiteConfig.ParallelTotal > 1)
+		r.describe(suite, parallel && !r.apart)
 	}
 	for _, s := range ginkgo.PreviewSpecs(description).SpecReports {
 		if spec := r.declared[s.LeafNodeText]; spec != nil && s.State == types.SpecStatePassed {
 			r.chosen = append(r.chosen, spec.ID)
 		}
 	}
-	ginkgo.ReportAfterSuite("the gate", r.gate)
-	ginkgo.RunSpecs(t, description, suiteConfig, r.takeOverFiles(reporterConfig))
+	if !r.apart {
+		ginkgo.ReportBeforeEach(r.runChosen)
+		ginkgo.ReportAfterSuite("the gate", r.gate)
+		reporterConfig = r.takeOverFiles(reporterConfig)
+		defer r.takeOverConsole()()
+	}
+	ginkgo.RunSpecs(t, description, suiteConfig, reporterConfig)
 }
+
+func (c Config) knownPath() string { return cmp.Or(c.Known, os.Getenv("MQDRILL_KNOWN")) }
 
 func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 	r := &run{config: c, declared: map[string]*specs.Spec{}}
@@ -83,7 +92,7 @@ func (c Config) prepare(suites []*specs.Suite) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.known, err = known.Load(cmp.Or(c.Known, os.Getenv("MQDRILL_KNOWN"))); err != nil {
+	if r.known, err = known.Load(c.knownPath()); err != nil {
 		return nil, err
 	}
 	var targets []*specs.Target
@@ -132,9 +141,9 @@ func (r *run) specs(suite *specs.Suite) (all []*specs.Spec) {
 	return all
 }
 
-// describe declares a suite's specs. Under -p they all go to Ginkgo's first process, as only one scheduler
-// can keep specs apart that must not overlap, respect the target's limits, and tell which spec crashed it.
-func (r *run) describe(suite *specs.Suite, parallel bool) {
+// describe declares a suite's specs. If they are together, Ginkgo keeps them all on its first process, and runs nothing beside them.
+// A real target needs that: only one scheduler can keep to its limits, and tell which spec crashed it.
+func (r *run) describe(suite *specs.Suite, together bool) {
 	all := slices.DeleteFunc(r.specs(suite), func(spec *specs.Spec) bool {
 		twice := r.declared[text(spec)] != nil // it applies to several targets
 		r.declared[text(spec)] = spec
@@ -148,7 +157,7 @@ func (r *run) describe(suite *specs.Suite, parallel bool) {
 			where := spec.Location()
 			location := types.CodeLocation{FileName: where.File, LineNumber: where.Line}
 			decorators := []any{location, labels(spec)}
-			if parallel || spec.Exclusive || spec.Resource != "" {
+			if together || spec.Exclusive || spec.Resource != "" {
 				decorators = append(decorators, ginkgo.Serial)
 			}
 			ginkgo.Describe(cmp.Or(spec.Section, suite.Name), location, func() {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -60,7 +61,7 @@ func TestSuite(t *testing.T) {
 }
 
 // goTest runs TestSuite, and checks whether it passed and that its output holds a text.
-func goTest(t *testing.T, env []string, passes bool, text string, flags ...string) {
+func goTest(t *testing.T, env []string, passes bool, text string, flags ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], append(flags, "-test.run=^TestSuite$", "-ginkgo.no-color")...)
 	cmd.Env = slices.Concat(os.Environ(), env, []string{"SEAT=" + filepath.Join(t.TempDir(), "seat")})
@@ -68,6 +69,7 @@ func goTest(t *testing.T, env []string, passes bool, text string, flags ...strin
 	if (err == nil) != passes || !strings.Contains(string(output), text) {
 		t.Errorf("%v %v: got %v, want a pass: %t, and %q in:\n%s", env, flags, err, passes, text, output)
 	}
+	return string(output)
 }
 
 func serve(t *testing.T, flags ...string) string {
@@ -184,7 +186,7 @@ func TestGinkgoReportsEachSpec(t *testing.T) {
 		if it.RunTime < pause || len(steps) != 2 || steps[1].Message != "leaving it" || !it.IsSerial || !slices.Contains(it.Labels(), "ECHO-1-2") {
 			t.Errorf("%s took %v, with the steps %v and the labels %v", it.LeafNodeText, it.RunTime, steps, it.Labels())
 		}
-		source, _ := os.ReadFile(it.FileName())
+		source, _ := os.ReadFile(filepath.Base(it.FileName())) // the path is not this machine's under -trimpath
 		if line := strings.Split(string(source), "\n")[it.LineNumber()-1]; !strings.Contains(line, `dsl.Spec("ours/"`) {
 			t.Errorf("%s is said to be at: %s", it.LeafNodeText, line)
 		}
@@ -194,15 +196,59 @@ func TestGinkgoReportsEachSpec(t *testing.T) {
 	}
 }
 
-func TestSpecsThatRunAloneDoSoUnderGinkgosProcesses(t *testing.T) {
+func TestTheConsoleGivesEachSpecItsOwnTime(t *testing.T) {
 	t.Parallel()
+	output := goTest(t, []string{serve(t)}, true, "2 Passed", "-ginkgo.focus=ours/(first|second)", "-ginkgo.v")
+	headings := regexp.MustCompile(`(?m)^[•+] \[([\d.]+) seconds]`).FindAllStringSubmatch(output, -1)
+	if len(headings) != 2 {
+		t.Fatalf("want two times in:\n%s", output)
+	}
+	for _, heading := range headings {
+		took, _ := time.ParseDuration(heading[1] + "s")
+		if took < pause {
+			t.Errorf("a spec that sleeps for %v is said to take %v", pause, took)
+		}
+	}
+}
+
+// inProcesses runs TestSuite under `ginkgo --procs`, and returns its report.
+func inProcesses(t *testing.T, env ...string) types.Report {
+	t.Helper()
 	dir := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), "go", "run", "github.com/onsi/ginkgo/v2/ginkgo", "--procs=3", "--no-color",
-		"--output-dir", dir, "--junit-report=junit.xml", os.Args[0], "--", "-test.run=^TestSuite$")
-	cmd.Env = append(os.Environ(), serve(t), "SEAT="+filepath.Join(dir, "seat"), file(t, "MQDRILL_KNOWN", "echo/say/short"))
-	output, _ := cmd.CombinedOutput()
-	xml, _ := os.ReadFile(filepath.Join(dir, "junit.xml"))
-	if !strings.Contains(string(output), "6 Passed") || !strings.Contains(string(xml), "no longer failing") || cmd.ProcessState.Success() {
-		t.Errorf("want 6 passes and a stale line:\n%s\n%s", output, xml)
+		"--output-dir", dir, "--json-report=report.json", os.Args[0], "--", "-test.run=^TestSuite$")
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"SEAT=" + filepath.Join(dir, "seat")})
+	output, failed := cmd.CombinedOutput()
+	var suites []types.Report
+	text, err := os.ReadFile(filepath.Join(dir, "report.json"))
+	if err := errors.Join(err, json.Unmarshal(text, &suites)); err != nil || suites[0].SuiteSucceeded != (failed == nil) {
+		t.Fatalf("%v, %v:\n%s", err, failed, output)
+	}
+	return suites[0]
+}
+
+func passedIts(report types.Report) types.SpecReports {
+	return report.SpecReports.WithLeafNodeType(types.NodeTypeIt).WithState(types.SpecStatePassed)
+}
+
+func TestSpecsThatRunAloneDoSoUnderGinkgosProcesses(t *testing.T) {
+	t.Parallel()
+	report := inProcesses(t, serve(t), file(t, "MQDRILL_KNOWN", "echo/say/short"))
+	failed := report.SpecReports.WithState(types.SpecStateFailed)
+	if len(passedIts(report)) != 6 || len(failed) != 1 || !strings.Contains(failed[0].FailureMessage(), "no longer failing") {
+		t.Errorf("want 6 passes and a stale line, and got %d and %+v", len(passedIts(report)), failed)
+	}
+}
+
+func TestSpecsOfTheBuiltInPeersMayGoToAnyProcess(t *testing.T) {
+	t.Parallel()
+	report := inProcesses(t)
+	if !report.SuiteSucceeded || len(passedIts(report)) != 7 {
+		t.Errorf("want 7 passes: %+v", report.SpecReports)
+	}
+	for _, it := range passedIts(report) {
+		if alone := strings.Contains(it.LeafNodeText, "ours/"); it.IsSerial != alone {
+			t.Errorf("%s is serial: %t", it.LeafNodeText, it.IsSerial)
+		}
 	}
 }

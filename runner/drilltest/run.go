@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
-	"github.com/onsi/ginkgo/v2/reporters"
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/mqdrill/mqdrill/internal/reports/forms"
@@ -26,7 +25,9 @@ type run struct {
 	// declared holds the specs by the text of their Its, and chosen the ids of those that Ginkgo's filters leave.
 	declared map[string]*specs.Spec
 	chosen   []string
-	// report is nil until the first It has run them.
+	// apart is set if each It runs its own spec, in whichever process Ginkgo gives it to. Specs of the built-in peers share nothing.
+	apart bool
+	// report is nil until they have run.
 	report *results.Report
 }
 
@@ -43,11 +44,21 @@ func (r *run) certify(ctx context.Context, ids []string) *results.Report {
 	return report
 }
 
+// runChosen runs all the chosen specs just before the first of their Its, whose clock has not started yet.
+// No verdict is final before that: one spec may show the breach of a rule that another cites.
+func (r *run) runChosen(ctx ginkgo.SpecContext, next ginkgo.SpecReport) {
+	willRun := next.State == types.SpecStateInvalid
+	if r.report == nil && willRun && r.declared[next.LeafNodeText] != nil {
+		r.report = r.certify(ctx, r.chosen)
+		r.known.Apply(r.report)
+	}
+}
+
 // results returns a spec's outcome against each target. When Ginkgo repeats an It, as under --flake-attempts, the spec runs again.
 func (r *run) results(ctx context.Context, id string) []results.Spec {
 	switch {
-	case r.report == nil:
-		r.report = r.certify(ctx, r.chosen)
+	case r.apart:
+		r.report = r.certify(ctx, []string{id})
 		r.known.Apply(r.report)
 	case ginkgo.CurrentSpecReport().NumAttempts > 1:
 		again := r.certify(ctx, []string{id})
@@ -92,6 +103,9 @@ func (r *run) tell(ctx context.Context, spec *specs.Spec) {
 	if len(failures) > 0 {
 		ginkgo.Fail(strings.Join(failures, "\n\n"))
 	}
+	if r.apart && r.report.ExitCode() == results.ExitFailed { // by a breach in passing
+		r.gate(ginkgo.Report{})
+	}
 	if !judged {
 		ginkgo.Skip(why)
 	}
@@ -105,53 +119,4 @@ func (r *run) gate(ginkgo.Report) {
 	var summary strings.Builder
 	_ = forms.Terminal{}.Write(&summary, r.report) // a Builder never fails
 	ginkgo.Fail(summary.String())
-}
-
-// timed gives each It the time that its spec took, and a failure the place where its spec is written.
-// Ginkgo measures only the telling, as the specs ran side by side beforehand.
-func (r *run) timed(report ginkgo.Report) ginkgo.Report {
-	report.SpecReports = slices.Clone(report.SpecReports)
-	for i := range report.SpecReports {
-		it := &report.SpecReports[i]
-		spec := r.declared[it.LeafNodeText]
-		if spec == nil || r.report == nil || it.NumAttempts == 0 {
-			continue
-		}
-		it.RunTime = 0
-		for _, s := range r.outcomes(spec.ID) {
-			it.RunTime += time.Duration(s.DurationMS) * time.Millisecond
-		}
-		it.StartTime = it.EndTime.Add(-it.RunTime)
-		if it.State == types.SpecStateFailed {
-			it.Failure.Location = it.LeafNodeLocation
-		}
-	}
-	return report
-}
-
-// takeOverFiles writes the report files that Ginkgo was asked for, with the specs' own times. It returns the configuration without them.
-func (r *run) takeOverFiles(config types.ReporterConfig) types.ReporterConfig {
-	files := []struct {
-		path     string
-		generate func(types.Report, string) error
-	}{
-		{config.JSONReport, reporters.GenerateJSONReport},
-		{config.GoJSONReport, reporters.GenerateGoTestJSONReport},
-		{config.JUnitReport, reporters.GenerateJUnitReport},
-		{config.TeamcityReport, reporters.GenerateTeamcityReport},
-	}
-	if config.WillGenerateReport() {
-		ginkgo.ReportAfterSuite("the report files", func(report ginkgo.Report) {
-			for _, f := range files {
-				if f.path == "" {
-					continue
-				}
-				if err := f.generate(r.timed(report), f.path); err != nil {
-					ginkgo.Fail(err.Error())
-				}
-			}
-		})
-	}
-	config.JSONReport, config.GoJSONReport, config.JUnitReport, config.TeamcityReport = "", "", "", ""
-	return config
 }
