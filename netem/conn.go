@@ -89,7 +89,7 @@ type Conn struct {
 	handler Handler
 	framer  codec.Framer                                // with no format, bytes are handed over as they come
 	types   func(from codec.Side, packet []byte) string // if set, it names packets in place of a format
-	tap     *Tap
+	tap     *tap
 	faults  []*Fault
 	out, in lane
 
@@ -157,7 +157,7 @@ func (c *Conn) Faults() []*Fault { return c.faults }
 
 // Record sends the connection's events to observe, as flow number id.
 func (c *Conn) Record(id int, label string, observe func(*Event)) {
-	c.tap = NewTap(&Flow{ID: id, Label: label, Info: &c.info}, c.framer.Format, observe)
+	c.tap = newTap(&Flow{ID: id, Label: label, Info: &c.info}, c.framer.Format, observe)
 	c.tap.Mark(Event{Kind: Opened, At: c.loop.Now(), From: codec.Client})
 }
 
@@ -263,7 +263,7 @@ func (c *Conn) Heal() {
 func (c *Conn) Discard() {
 	c.sealed, c.deaf, c.notified = true, true, true
 	c.closePipe(false)
-	if h := c.handshake; h != nil && h.Delayed() {
+	if h := c.handshake; h != nil && h.delayed() {
 		h.abandon()
 	}
 	c.StopRecording()

@@ -59,9 +59,9 @@ func (e *Event) Format(trace codec.Format) codec.Format {
 	return trace
 }
 
-// Tap turns the bytes of one flow into events. An event and its data are valid
+// tap turns the bytes of one flow into events. An event and its data are valid
 // only while observe runs.
-type Tap struct {
+type tap struct {
 	flow    *Flow
 	format  codec.Format
 	observe func(*Event)
@@ -75,15 +75,15 @@ type tapSide struct {
 	closed bool
 }
 
-// NewTap returns the tap of a flow. With no format, each chunk counts as a packet.
-func NewTap(flow *Flow, format codec.Format, observe func(*Event)) *Tap {
-	t := &Tap{flow: flow, format: format, observe: observe}
+// newTap returns the tap of a flow. With no format, each chunk counts as a packet.
+func newTap(flow *Flow, format codec.Format, observe func(*Event)) *tap {
+	t := &tap{flow: flow, format: format, observe: observe}
 	t.sides[0].framer.Format, t.sides[1].framer.Format = format, format
 	return t
 }
 
 // Mark passes on an event as it is.
-func (t *Tap) Mark(e Event) {
+func (t *tap) Mark(e Event) {
 	t.event = e
 	t.event.Flow = t.flow
 	t.observe(&t.event)
@@ -91,7 +91,7 @@ func (t *Tap) Mark(e Event) {
 
 // Feed takes a datagram or a stream's next bytes in e.Data, and passes on a
 // copy of e for each packet that they complete.
-func (t *Tap) Feed(e Event) {
+func (t *tap) Feed(e Event) {
 	e.Kind = Packet
 	if t.flow.Transport == UDP || t.format == nil {
 		t.Mark(e)
@@ -120,7 +120,7 @@ func (t *Tap) Feed(e Event) {
 }
 
 // Close records that e.From closed its stream.
-func (t *Tap) Close(e Event) {
+func (t *tap) Close(e Event) {
 	if s := &t.sides[e.From]; !s.closed {
 		s.closed = true
 		t.fragment(e)
@@ -130,13 +130,13 @@ func (t *Tap) Close(e Event) {
 }
 
 // End records that nothing more will be seen of the flow.
-func (t *Tap) End(at time.Duration) {
+func (t *tap) End(at time.Duration) {
 	t.fragment(Event{At: at, From: codec.Client})
 	t.fragment(Event{At: at, From: codec.Server})
 	t.Mark(Event{Kind: Ended, At: at})
 }
 
-func (t *Tap) fragment(e Event) {
+func (t *tap) fragment(e Event) {
 	s := &t.sides[e.From]
 	if held := s.framer.Held(); len(held) > 0 {
 		t.Mark(Event{Kind: Fragment, At: e.At, From: e.From, Frame: e.Frame, Data: held})

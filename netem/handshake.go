@@ -80,17 +80,25 @@ func (h *Handshake) Aim(faults ...*Fault) {
 	}
 }
 
-// Delayed reports whether the handshake is still under way, on a bad link or under a fault.
-func (h *Handshake) Delayed() bool { return h.impaired && !h.over }
+// Hindrance is the work of a bad link or a fault on a handshake.
+type Hindrance struct {
+	// Delayed is set while it is held up, and Spoilt until it has succeeded all the same.
+	Delayed, Spoilt bool
+	// Disturbed and Horizon are as for a [Conn]. A stream is only ever stalled.
+	Disturbed bool
+	Horizon   time.Duration
+}
 
-// Spoilt reports whether the handshake has not succeeded, and our link or fault may be why.
-func (h *Handshake) Spoilt() bool { return h.impaired && !h.done }
+// delayed reports whether the handshake is still under way, on a bad link or under a fault.
+func (h *Handshake) delayed() bool { return h.impaired && !h.over }
 
-// Disturbed is [Conn.Disturbed] for the handshake's datagrams. A stream is only ever stalled.
-func (h *Handshake) Disturbed() bool { return h.path.datagram() && h.path.Disturbed() }
+// spoilt reports whether the handshake has not succeeded, and our link or fault may be why.
+func (h *Handshake) spoilt() bool { return h.impaired && !h.done }
 
-// Horizon is [Conn.Horizon] for the handshake.
-func (h *Handshake) Horizon() time.Duration { return h.path.Horizon() }
+// Hindrance says what our link and faults have done to the handshake so far.
+func (h *Handshake) Hindrance() Hindrance {
+	return Hindrance{Delayed: h.delayed(), Spoilt: h.spoilt(), Disturbed: h.path.datagram() && h.path.Disturbed(), Horizon: h.path.Horizon()}
+}
 
 func (h *Handshake) observe(e *Event) {
 	if e.Kind != Injected {
@@ -107,7 +115,7 @@ func (h *Handshake) observe(e *Event) {
 func (h *Handshake) deadline() time.Duration {
 	const roundTrips = 4
 	if !h.path.datagram() {
-		return max(h.began, h.Horizon()) + h.allowed
+		return max(h.began, h.path.Horizon()) + h.allowed
 	}
 	return h.began + h.allowed + roundTrips*h.roundTrip + 2*max(h.meddledAt-h.began, 0)
 }
@@ -139,7 +147,7 @@ func (h *Handshake) complete(ctx context.Context, shake func(context.Context) er
 			timer.Stop()
 		}
 		h.over, h.done = true, err == nil
-		if h.Spoilt() && errors.Is(err, context.DeadlineExceeded) {
+		if h.spoilt() && errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w, on a link that we impair", err)
 		}
 	})

@@ -30,9 +30,6 @@ type Impairment struct {
 // Outage is a time, counted from the loop's start, in which nothing gets through.
 type Outage struct{ Start, Length time.Duration }
 
-// Both returns the link that impairs each direction alike.
-func Both(i Impairment) Link { return Link{i, i} }
-
 // Clean reports whether the link does nothing.
 func (l Link) Clean() bool { return l.Up.clean() && l.Down.clean() }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/pcap"
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/netem"
 )
@@ -247,7 +248,7 @@ func TestTheTraceHoldsNoSecretHoweverItWasSplit(t *testing.T) {
 
 	var capture bytes.Buffer
 	var kept []string
-	w := netem.NewCaptureWriter(&capture, p.loop.Epoch(), "lines", 7)
+	w := pcap.NewWriter(&capture, p.loop.Epoch(), "lines", 7)
 	for _, e := range trace.Events {
 		if w.Add(&e); len(e.Data) > 0 && e.From == codec.Client {
 			kept = append(kept, string(e.Data))

@@ -18,9 +18,9 @@ import (
 // Latency is the time that bytes take to cross a virtual network.
 const Latency = 500 * time.Microsecond
 
-// Virtual is a network in memory, for a loop in virtual time. Addresses are IP
+// virtualNetwork is a network in memory, for a loop in virtual time. Addresses are IP
 // literals. Of TLS and DTLS it models only whether the handshake succeeds.
-type Virtual struct {
+type virtualNetwork struct {
 	loop      *Loop
 	listeners map[netip.AddrPort]*virtualListener
 	issued    uint32
@@ -29,12 +29,12 @@ type Virtual struct {
 }
 
 // NewVirtualNetwork returns an empty network.
-func NewVirtualNetwork(loop *Loop) *Virtual {
-	return &Virtual{loop: loop, listeners: map[netip.AddrPort]*virtualListener{}}
+func NewVirtualNetwork(loop *Loop) Network {
+	return &virtualNetwork{loop: loop, listeners: map[netip.AddrPort]*virtualListener{}}
 }
 
 // fresh returns an address that nobody has had, so that a fleet can outnumber the ports.
-func (v *Virtual) fresh() netip.AddrPort {
+func (v *virtualNetwork) fresh() netip.AddrPort {
 	const firstPort, ports = 40000, 20000
 	v.issued++
 	host := v.issued/ports + 1
@@ -43,7 +43,7 @@ func (v *Virtual) fresh() netip.AddrPort {
 }
 
 type virtualListener struct {
-	network  *Virtual
+	network  *virtualNetwork
 	addr     netip.AddrPort
 	endpoint Endpoint
 	format   codec.Format
@@ -62,7 +62,7 @@ func (l *virtualListener) group() netip.AddrPort {
 }
 
 // Listen implements [Network].
-func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
+func (v *virtualNetwork) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (Listener, error) {
 	addr, err := netip.ParseAddrPort(e.Address)
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (v *Virtual) Listen(e Endpoint, format codec.Format, accept func(*Conn)) (L
 }
 
 // Dial implements [Network].
-func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
+func (v *virtualNetwork) Dial(e Endpoint, format codec.Format) *Conn {
 	c := newConn(v.loop, codec.Client, e, format)
 	p := &memoryPipe{network: v, near: c}
 	if e.Secure {
@@ -106,7 +106,7 @@ func (v *Virtual) Dial(e Endpoint, format codec.Format) *Conn {
 }
 
 type memoryPipe struct {
-	network   *Virtual
+	network   *virtualNetwork
 	near, far *Conn
 	keys      *Endpoint // the dialler's, if it is secure
 }
@@ -176,7 +176,7 @@ func (p *memoryPipe) write(data []byte) {
 }
 
 // keep copies bytes. Small packets share an allocation.
-func (v *Virtual) keep(data []byte) []byte {
+func (v *virtualNetwork) keep(data []byte) []byte {
 	const chunk = 1024
 	if len(data) > cap(v.spare) {
 		v.spare = make([]byte, 0, max(len(data), chunk))

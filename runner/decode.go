@@ -153,7 +153,7 @@ func decodeAs(suite *specs.Suite, scheme specs.Scheme, sides []codec.Side, packe
 		d.Error = err.Error()
 		if n, splitErr := scheme.Format.Split(packet, 0); scheme.Transport != netem.UDP && splitErr == nil && (n == 0 || n > len(packet)) {
 			d.Error = "the bytes end in the middle of a packet"
-		} else if r, ok := suite.Rule(codec.RuleOf(err)); ok {
+		} else if r, ok := protocols.Rule(suite, codec.RuleOf(err)); ok {
 			d.Requirement, d.Level, d.Rule = r.ID, r.Level, r.Summary
 		}
 		if i == 0 || len(d.Fields) > len(best.Fields) {

@@ -87,7 +87,7 @@ func (g *gate) begin(profile *profiles.Profile) (*results.Report, error) {
 
 func (g *gate) newReport(profile *profiles.Profile) *results.Report {
 	return &results.Report{
-		Tool: Version(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
+		Tool: ownVersion(), Command: g.cmd.Name(), Started: time.Now(), Strict: g.strict, FailOn: g.failOn,
 		Product: results.Product{Name: profile.Product.Name.Text, Version: profile.Product.Version.Text},
 	}
 }

@@ -18,8 +18,8 @@ import (
 // version is set by the linker in a release build.
 var version string
 
-// Version returns mqdrill's version.
-func Version() string {
+// ownVersion returns mqdrill's version.
+func ownVersion() string {
 	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "" {
 		return info.Main.Version
 	} else if version == "" {
@@ -53,7 +53,7 @@ func Execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
   mqdrill run mqtt://127.0.0.1:1883
   mqdrill run --listen coap://127.0.0.1 --exec 'coap-client {url}/time'
   mqdrill check trouble.pcapng`,
-		Version:       Version(),
+		Version:       ownVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

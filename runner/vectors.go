@@ -75,7 +75,7 @@ func exportVectors(suite *specs.Suite, dir string) error {
 			scheme = suite.Schemes[0]
 		}
 		d := decodeAs(suite, scheme, []codec.Side{v.From}, v.Bytes)
-		if r, ok := suite.Rule(v.Rule); ok {
+		if r, ok := protocols.Rule(suite, v.Rule); ok {
 			d.Requirement, d.Level, d.Rule = r.ID, r.Level, r.Summary
 		}
 		export.Vectors = append(export.Vectors, exportedVector{v.Name, scheme.Name, v.Rule == "", d})

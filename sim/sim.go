@@ -90,13 +90,6 @@ type Server interface {
 	Accept(netem.Port) netem.Handler
 }
 
-// Restarter is a server that can act out a restart. Its connections have just
-// been reset, and it forgets whatever a real one would not have stored.
-type Restarter interface{ Restart() }
-
-// Listener is a server whose quirks can change how it listens: its WebSocket subprotocols, or its keys.
-type Listener interface{ Listening(*netem.Endpoint) }
-
 // Dialer opens a connection to the server. It can be used at once; if it cannot be made, the handler is closed.
 type Dialer func(netem.Handler) netem.Port
 

@@ -15,15 +15,35 @@ import (
 // cleanUpTime bounds the clean-up of a spec that was interrupted.
 const cleanUpTime = 8 * time.Second
 
-// CloseAll ends every connection, and lets the target read all that we have sent.
-// A clean-up starts with it, as a request that the target takes late would store again what has been removed.
-func (s *Session) CloseAll() {
+// DeferRemoval is [Session.Defer] for a step that logs in afresh to remove what the spec has stored on the target. These steps come last,
+// in the order given, once every connection has ended: a request that the target took late would store again what has been removed.
+func (s *Session) DeferRemoval(f func()) { s.removals = append(s.removals, f) }
+
+// closeAll ends every connection, and waits for up to limit until the target has read all that we sent.
+func (s *Session) closeAll(limit time.Duration) {
 	for _, c := range s.conns {
-		c.Heal()
 		c.Close()
 	}
-	open := func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) }
-	s.Wait(cleanUpTime/2, func() bool { return !slices.ContainsFunc(s.conns, open) })
+	open := func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) || c.Backlog() > 0 }
+	s.Wait(limit, func() bool { return !slices.ContainsFunc(s.conns, open) })
+}
+
+// remove runs the removals, and whatever they defer in turn.
+func (s *Session) remove() {
+	for len(s.removals) > 0 {
+		steps := s.removals
+		s.removals = nil
+		for _, step := range slices.Backward(steps) {
+			s.Defer(step)
+		}
+		s.Defer(func() {
+			for _, c := range s.conns {
+				c.Heal()
+			}
+			s.closeAll(cleanUpTime / 2)
+		})
+		s.undo(0)
+	}
 }
 
 // insist tries a step of the clean-up again while the target turns us away, as it may when all specs clean up at once.
@@ -40,7 +60,7 @@ func (s *Session) insist(step func()) ending {
 
 // bound gives the clean-up its own time, also when the spec was interrupted.
 func (s *Session) bound() (cancel func()) {
-	if s.Target.Reference && len(s.deferred) == 0 {
+	if s.Target.Reference && len(s.deferred)+len(s.removals) == 0 {
 		return func() {}
 	}
 	outer, limit := s.ctx, s.Values.Duration(profiles.Patience)
@@ -79,6 +99,7 @@ func (s *Session) cleanUp() {
 		c.Impair(netem.Link{}, 0)
 	}
 	s.undo(0)
+	s.remove()
 	if err := s.out.CleanUpErr; err != nil {
 		s.Note("the clean-up failed, so something may be left on the target: %v", err)
 	}
@@ -92,11 +113,8 @@ func (s *Session) cleanUp() {
 	s.try(func() {
 		for _, c := range s.conns {
 			c.Handle(nil)
-			c.Close()
 		}
-		s.Wait(s.Quiet()/2, func() bool {
-			return !slices.ContainsFunc(s.conns, func(c *netem.Conn) bool { return !c.Finished() && !datagram(c) || c.Backlog() > 0 })
-		})
+		s.closeAll(s.Quiet() / 2)
 	})
 	for _, c := range s.conns {
 		c.Discard()

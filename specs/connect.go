@@ -49,9 +49,9 @@ func (s *Session) DialEndpoint(e netem.Endpoint, label string, h netem.Handler, 
 	return c, nil
 }
 
-// DialAside connects to the target in another format, off the record, as a clean-up may need to.
-func (s *Session) DialAside(format codec.Format, h netem.Handler) *netem.Conn {
-	c := s.network.Dial(s.Target.Endpoint, format)
+// DialAside connects to the target, or one of its ends, in another format, off the record, as a clean-up may need to.
+func (s *Session) DialAside(t *Target, format codec.Format, h netem.Handler) *netem.Conn {
+	c := s.network.Dial(t.Endpoint, format)
 	c.Handle(h)
 	s.conns = append(s.conns, c)
 	return c

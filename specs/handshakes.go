@@ -29,13 +29,14 @@ func (s *Session) captureHandshake(e *netem.Event) {
 
 // shakingHands reports whether our link is holding up a handshake.
 func (s *Session) shakingHands() bool {
-	return slices.ContainsFunc(s.handshakes, (*netem.Handshake).Delayed)
+	return slices.ContainsFunc(s.handshakes, func(h *netem.Handshake) bool { return h.Hindrance().Delayed })
 }
 
 // handshakesMislead reports whether a verdict may be the work of our link on a handshake. Even a pass may be, if one did not succeed.
 func (s *Session) handshakesMislead(verdict reports.Verdict) bool {
 	return slices.ContainsFunc(s.handshakes, func(h *netem.Handshake) bool {
-		return h.Spoilt() || h.Disturbed() && verdict != reports.Pass
+		met := h.Hindrance()
+		return met.Spoilt || met.Disturbed && verdict != reports.Pass
 	})
 }
 

@@ -71,17 +71,6 @@ func (d *DSL[S]) Histories(fixed []FixedHistory) {
 	}
 }
 
-// Explorer is what a search through many histories learns from each, and decides for it.
-type Explorer struct {
-	// Fleeting is for a play against the reference of which only the verdict counts. It has no trace and no clean-up.
-	Fleeting bool
-	// Reached is told of each state that the checker comes to.
-	Reached func(state uint64)
-	// Patient reports whether to wait on for what is due under a requirement. It is asked after a moment, and again once that
-	// is overdue. If not, the history fails at once, which the explorer must not take for proof.
-	Patient func(requirement string, overdue bool) bool
-}
-
 func (s *Session) fleeting() bool { return s.job.Explorer != nil && s.job.Explorer.Fleeting }
 
 // Follow shows each event of the trace to a checker, before [Session.Foreign] is asked about it.

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/seat"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
@@ -49,7 +50,7 @@ type Job struct {
 	Quirks []string
 	Peers  *sim.Reference
 	// Explorer is set when the job is one of a search through many histories.
-	Explorer *Explorer
+	Explorer *history.Explorer
 	// Asserted, if set, is told of each assertion that the spec makes, and whether it failed.
 	Asserted func(at callsite.Location, failed bool)
 	// Before, if set, comes before the body, and may end the spec.

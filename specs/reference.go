@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	"github.com/mqdrill/mqdrill/internal/sim/hosted"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
@@ -66,7 +67,7 @@ func (r *referencePeer) startServer(s *Session) {
 	r.server = r.peers(s).NewServer(r.env(s))
 	e := s.Target.Endpoint
 	e.Group = s.Target.Group
-	if own, ok := r.server.(sim.Listener); ok {
+	if own, ok := r.server.(hosted.Listener); ok {
 		own.Listening(&e)
 	}
 	s.listen(e, func(c *netem.Conn) {
@@ -111,7 +112,7 @@ func (r *referencePeer) restart(s *Session) {
 	}
 	r.conns = nil
 	s.Sleep(netem.Latency)
-	if server, ok := r.server.(sim.Restarter); ok {
+	if server, ok := r.server.(hosted.Restarter); ok {
 		server.Restart()
 	}
 	s.Sleep(time.Second)

@@ -53,6 +53,7 @@ type Session struct {
 	abridged   bool
 	deferred   []func()
 	pooled     []string // the labels that have taken a client id of the profile's
+	removals   []func()
 	spread     spread
 	device     device
 	reference  referencePeer
@@ -143,7 +144,7 @@ func (s *Session) wait(d time.Duration, done func() bool) bool {
 			horizon = max(horizon, c.Horizon())
 		}
 		for _, h := range s.handshakes {
-			horizon = max(horizon, h.Horizon())
+			horizon = max(horizon, h.Hindrance().Horizon)
 		}
 		until := horizon + min(d, s.Quiet())/2
 		if horizon == 0 || until <= s.Now() {

@@ -118,7 +118,7 @@ func (s *Session) stay() bool {
 	}
 	defer s.bound()()
 	s.undo(s.sitting.deferred)
-	return s.out.CleanUpErr == nil && s.undisturbed() && s.sitting.renew()
+	return s.out.CleanUpErr == nil && len(s.removals) == 0 && s.undisturbed() && s.sitting.renew()
 }
 
 // goOn starts another spec in a session. Its trace has the login, and its monitor is told of all that has happened since, but judges none of that.

@@ -1,7 +1,6 @@
 package specs
 
 import (
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
@@ -27,18 +26,6 @@ func (r *referencePeer) startSpan(s *Session) {
 	for _, end := range s.Target.Ends {
 		if _, err := s.network.Listen(end.Endpoint, end.Scheme.Format, func(c *netem.Conn) { c.Handle(server.Accept(c)) }); err != nil {
 			panic(err)
-		}
-	}
-}
-
-// EndAside is [Session.DialAside] for one of the target's ends, as [sim.Env.Aside].
-func (s *Session) EndAside(end *Target) func(codec.Format) sim.Dialer {
-	return func(format codec.Format) sim.Dialer {
-		return func(h netem.Handler) netem.Port {
-			c := s.network.Dial(end.Endpoint, format)
-			c.Handle(h)
-			s.conns = append(s.conns, c)
-			return c
 		}
 	}
 }

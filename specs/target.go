@@ -11,6 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/pacing"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/stalls"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 )
@@ -55,7 +56,7 @@ type Target struct {
 	// Pacer spaces out our connections. The targets of one URL share it.
 	Pacer *pacing.Pacer
 	// Waits, if set, is shared by the jobs of a run.
-	Waits *Waits
+	Waits *stalls.Ledger
 
 	// Facts and RTT are what the suite's Hello learned.
 	Facts map[string]string

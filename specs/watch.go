@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -150,17 +149,6 @@ func (w *Watch) fail(e *netem.Event, side codec.Side, id string, f reports.Failu
 	f.Level, f.Impact = cmp.Or(f.Level, requirement.Level), cmp.Or(f.Impact, requirement.Impact)
 	w.verdicts[id] = w.verdicts[id].Combine(f.Level.Broken())
 	w.Report(Violation{Failure: f, Side: side, Flow: e.Flow, Frame: e.Frame, At: e.At})
-}
-
-// Rule returns the requirement that a decoder's error names: the suite's own, or else one of a carrier's.
-func (s *Suite) Rule(id string) (reports.Requirement, bool) {
-	r, ok := s.Catalogue.Lookup(id)
-	for _, carrier := range table {
-		if !ok && slices.Contains(s.Carriers, carrier.Name) {
-			r, ok = carrier.Rule(id)
-		}
-	}
-	return r, ok
 }
 
 // requirement panics on an id that the catalogue lacks, which is our own fault.

@@ -49,15 +49,3 @@ type Env struct {
 	WholeMessages      bool              // whether each packet is one message of a WebSocket
 	Fixtures           map[string]string // from the profile, with their defaults
 }
-
-// Pick returns one of the choices.
-func Pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
-
-// Bytes returns n arbitrary bytes.
-func Bytes(r *rand.Rand, n int) []byte {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte(r.Uint32())
-	}
-	return b
-}

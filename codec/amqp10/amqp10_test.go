@@ -10,19 +10,20 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/amqp10"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
 )
 
 func randomValue(r *rand.Rand, depth int) amqp10.Value {
-	n := vectors.Pick(r, 0, 1, 2, 3, 250, 253, 254, 255, 256)
+	n := chance.Pick(r, 0, 1, 2, 3, 250, 253, 254, 255, 256)
 	switch kind := r.IntN(8); {
 	case kind == 0:
-		return amqp10.Long(r.Int64() >> r.IntN(64) * vectors.Pick[int64](r, 1, -1))
+		return amqp10.Long(r.Int64() >> r.IntN(64) * chance.Pick[int64](r, 1, -1))
 	case kind == 1:
 		return amqp10.Uint(r.Uint32() >> r.IntN(33))
 	case kind == 2:
-		return amqp10.Binary(vectors.Bytes(r, n))
+		return amqp10.Binary(chance.Bytes(r, n))
 	case kind == 3 || depth == 0:
 		return amqp10.String(strings.Repeat("x", n))
 	case kind == 4:

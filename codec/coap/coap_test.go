@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -36,15 +37,15 @@ func TestRoundTrip(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 0))
 	for range 1000 {
 		f := coap.Format{Stream: r.IntN(2) == 0, LongTokens: true}
-		m := coap.Message{Code: coap.POST, Token: vectors.Bytes(r, vectors.Pick(r, 0, 1, 8, 9, 12, 13, 268, 269))}
+		m := coap.Message{Code: coap.POST, Token: chance.Bytes(r, chance.Pick(r, 0, 1, 8, 9, 12, 13, 268, 269))}
 		if !f.Stream {
 			m.Type, m.ID = coap.Type(r.IntN(2)), uint16(r.Uint32())
 		}
 		for range r.IntN(5) {
-			n := vectors.Pick[coap.Number](r, 0, 1, 12, 13, 14, 268, 269, 270, 65535)
-			m.Options = append(m.Options, n.Bytes(vectors.Bytes(r, vectors.Pick(r, 0, 1, 12, 13, 268, 269))))
+			n := chance.Pick[coap.Number](r, 0, 1, 12, 13, 14, 268, 269, 270, 65535)
+			m.Options = append(m.Options, n.Bytes(chance.Bytes(r, chance.Pick(r, 0, 1, 12, 13, 268, 269))))
 		}
-		m.Payload = bytes.Repeat([]byte{0xff}, vectors.Pick(r, 0, 1, 11, 12, 267, 268, r.IntN(2)*65804))
+		m.Payload = bytes.Repeat([]byte{0xff}, chance.Pick(r, 0, 1, 11, 12, 267, 268, r.IntN(2)*65804))
 		data := f.Encode(m)
 		got, err := f.Parse(data)
 		m.Options = m.Options.Add()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -111,7 +112,7 @@ func TestRedactionCoversAPasswordAcrossSubPackages(t *testing.T) {
 func TestSubPackagesAreJoinedInAnyOrder(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 0))
 	for range 100 {
-		want := [][]byte{vectors.Bytes(r, 95), vectors.Bytes(r, 95)}
+		want := [][]byte{chance.Bytes(r, 95), chance.Bytes(r, 95)}
 		frames := append(jt808.Fragment(jt808.NewHeader(2013, phone, 0x0f00, 65530), want[0], 10),
 			jt808.Fragment(jt808.NewHeader(2013, phone, 0x0f00, 4), want[1], 10)...)
 		frames = append(frames, frames[3], frames[17])

@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -31,11 +32,11 @@ var structured = []lwm2m.MediaType{lwm2m.TLV, lwm2m.JSON, lwm2m.SenMLJSON, lwm2m
 func randomValue(r *rand.Rand, t lwm2m.Type) lwm2m.Value {
 	switch t {
 	case lwm2m.String:
-		return lwm2m.Str(strings.Repeat(vectors.Pick(r, "a", "é\"", "\x00"), vectors.Pick(r, 0, 1, 7, 8, 256)))
+		return lwm2m.Str(strings.Repeat(chance.Pick(r, "a", "é\"", "\x00"), chance.Pick(r, 0, 1, 7, 8, 256)))
 	case lwm2m.Opaque:
-		return lwm2m.Bytes(vectors.Bytes(r, vectors.Pick(r, 0, 1, 2, 255, 300)))
+		return lwm2m.Bytes(chance.Bytes(r, chance.Pick(r, 0, 1, 2, 255, 300)))
 	case lwm2m.Float:
-		return lwm2m.Real(vectors.Pick(r, 0, 1.5, -0.1, 1e21, math.MaxFloat64, r.NormFloat64()))
+		return lwm2m.Real(chance.Pick(r, 0, 1.5, -0.1, 1e21, math.MaxFloat64, r.NormFloat64()))
 	case lwm2m.Boolean:
 		return lwm2m.Bool(r.IntN(2) == 0)
 	case lwm2m.Objlnk:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -27,7 +28,7 @@ func Example() {
 func TestWhatParsesIsWrittenBackUnchanged(t *testing.T) {
 	r, parsed := rand.New(rand.NewPCG(1, 1)), 0
 	for range 20000 {
-		b := vectors.Bytes(r, 2+r.IntN(9))
+		b := chance.Bytes(r, 2+r.IntN(9))
 		b[0], b[1] = byte(len(b)), b[1]&31
 		if r.IntN(3) == 0 {
 			b = append([]byte{1, 0, b[0] + 2}, b[1:]...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/stomp"
 	"github.com/mqdrill/mqdrill/vectors"
 	"github.com/mqdrill/mqdrill/vectors/vectortest"
@@ -26,7 +27,7 @@ func randomSend(r *rand.Rand, v stomp.Version) stomp.Frame {
 	}
 	text := func() (s string) {
 		for range r.IntN(6) {
-			s += vectors.Pick(r, alphabet...)
+			s += chance.Pick(r, alphabet...)
 		}
 		return s
 	}
@@ -36,7 +37,7 @@ func randomSend(r *rand.Rand, v stomp.Version) stomp.Frame {
 	}
 	f.CRLF = v == stomp.V12 && r.IntN(2) == 0
 	if f.Body = []byte(text()); r.IntN(2) == 0 {
-		return f.WithBody(append(vectors.Bytes(r, r.IntN(40)), 0, '\n', '\n'))
+		return f.WithBody(append(chance.Bytes(r, r.IntN(40)), 0, '\n', '\n'))
 	}
 	return f
 }
@@ -44,14 +45,14 @@ func randomSend(r *rand.Rand, v stomp.Version) stomp.Frame {
 func TestAStreamSurvivesAnySegmentation(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 0))
 	for range 600 {
-		v := vectors.Pick(r, stomp.Versions...)
+		v := chance.Pick(r, stomp.Versions...)
 		var want, got []stomp.Frame
 		var stream []byte
 		for range 4 {
-			f := vectors.Pick(r, randomSend(r, v), randomSend(r, v), stomp.Frame{CRLF: v == stomp.V12})
+			f := chance.Pick(r, randomSend(r, v), randomSend(r, v), stomp.Frame{CRLF: v == stomp.V12})
 			want, stream = append(want, f), v.Append(stream, f)
 		}
-		framer := codec.Framer{Format: vectors.Pick(r, stomp.Versions...)}
+		framer := codec.Framer{Format: chance.Pick(r, stomp.Versions...)}
 		for chunk := range slices.Chunk(stream, 1+r.IntN(30)) {
 			framer.Feed(chunk, func(p []byte) {
 				f, err := v.Decode(codec.Client, bytes.Clone(p))

@@ -56,17 +56,15 @@ var theirDecoders = map[string]struct {
 	}},
 }
 
-func init() {
-	roles["decoder"] = func(args []string) {
-		lines := bufio.NewScanner(os.Stdin)
-		for lines.Buffer(nil, 1<<28); lines.Scan(); {
-			_, digits, _ := strings.Cut(lines.Text(), " ")
-			packet, _ := hex.DecodeString(digits)
-			if err := theirDecoders[args[0]].decode(packet); err != nil {
-				fmt.Printf("reject %q\n", err)
-			} else {
-				fmt.Println("ok")
-			}
+func playDecoder(args []string) {
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Buffer(nil, 1<<28); lines.Scan(); {
+		_, digits, _ := strings.Cut(lines.Text(), " ")
+		packet, _ := hex.DecodeString(digits)
+		if err := theirDecoders[args[0]].decode(packet); err != nil {
+			fmt.Printf("reject %q\n", err)
+		} else {
+			fmt.Println("ok")
 		}
 	}
 }

@@ -27,7 +27,7 @@ import (
 var binary, _ = filepath.Abs(cmp.Or(os.Getenv("MQDRILL"), "../../bin/mqdrill"))
 
 // roles are what this test binary can be started as, with MQDRILL_ROLE, when a library has to run as a process of its own.
-var roles = map[string]func(args []string){}
+var roles = map[string]func(args []string){"decoder": playDecoder, "toxiproxy": playToxiproxy}
 
 func TestMain(m *testing.M) {
 	if role := roles[os.Getenv("MQDRILL_ROLE")]; role != nil {

@@ -23,12 +23,12 @@ import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
-	"github.com/mqdrill/mqdrill/vectors"
 )
 
 func mqttsnBit(set bool) int {
@@ -199,11 +199,11 @@ func TestMQTTSNCodecAgreesWithScapy(t *testing.T) {
 	}
 	r := rand.New(rand.NewPCG(1, 1))
 	for len(messages) < 2000 {
-		b := vectors.Bytes(r, vectors.Pick(r, 2, 3, 4, 5, 7, 8, 30, 255))
+		b := chance.Bytes(r, chance.Pick(r, 2, 3, 4, 5, 7, 8, 30, 255))
 		b[0], b[1] = byte(len(b)), b[1]&31
 		if m, err := sn.Parse(b); err == nil {
 			if m.Type == sn.PUBLISH && r.IntN(4) == 0 {
-				m.Data = vectors.Bytes(r, 249+r.IntN(600))
+				m.Data = chance.Bytes(r, 249+r.IntN(600))
 			}
 			messages = append(messages, m)
 		}

@@ -19,17 +19,15 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
-func init() {
-	roles["toxiproxy"] = func(args []string) {
-		p := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "bench", "127.0.0.1:0", args[0])
-		if err := p.Start(); err != nil {
-			log.Fatal(err)
-		}
-		stop := make(chan os.Signal, 1)
-		signal.Notify(stop, syscall.SIGTERM)
-		fmt.Println("listening on tcp://" + p.Listen)
-		<-stop
+func playToxiproxy(args []string) {
+	p := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "bench", "127.0.0.1:0", args[0])
+	if err := p.Start(); err != nil {
+		log.Fatal(err)
 	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM)
+	fmt.Println("listening on tcp://" + p.Listen)
+	<-stop
 }
 
 // proxyFarEnd accepts an MQTT login and answers each PINGREQ. From the first other packet on, it discards all.

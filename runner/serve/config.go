@@ -138,7 +138,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := Parse(text)
+	config, err := parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -146,8 +146,8 @@ func Load(path string) (*Config, error) {
 	return config, nil
 }
 
-// Parse reads a configuration's text.
-func Parse(text string) (*Config, error) {
+// parse reads a configuration's text.
+func parse(text string) (*Config, error) {
 	config := new(Config)
 	if err := userfile.DecodeYAML(text, config); err != nil {
 		return nil, err

@@ -90,7 +90,7 @@ func (b *broker) Accept(port netem.Port) netem.Handler {
 	})
 }
 
-// Restart implements [sim.Restarter].
+// Restart implements [hosted.Restarter].
 func (b *broker) Restart() {
 	for _, t := range b.sortedTermini() {
 		t.destroy()

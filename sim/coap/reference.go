@@ -108,7 +108,7 @@ func (s server) Accept(port netem.Port) netem.Handler {
 	})
 }
 
-// Listening implements [sim.Listener].
+// Listening implements [hosted.Listener].
 func (s server) Listening(e *netem.Endpoint) {
 	if !e.Secure {
 		return

@@ -44,12 +44,12 @@ func TestAFilterIsAnsweredOnce(t *testing.T) {
 
 func TestAnOutboxIsBounded(t *testing.T) {
 	var o devices.Outbox[int]
-	for i := range devices.MaxOutbox + 1 {
-		if held := o.Hold(i); held != (i < devices.MaxOutbox) {
+	for i := range 1000 + 1 {
+		if held := o.Hold(i); held != (i < 1000) {
 			t.Fatalf("message %d: held is %v", i, held)
 		}
 	}
-	if held := o.Take(); len(held) != devices.MaxOutbox || !slices.IsSorted(held) || len(o) != 0 {
+	if held := o.Take(); len(held) != 1000 || !slices.IsSorted(held) || len(o) != 0 {
 		t.Errorf("took %d and left %d", len(held), len(o))
 	}
 }

@@ -2,8 +2,8 @@ package devices
 
 import "errors"
 
-// MaxOutbox is how many messages an [Outbox] takes.
-const MaxOutbox = 1000
+// maxOutbox is how many messages an [Outbox] takes.
+const maxOutbox = 1000
 
 // ErrOutboxFull is for the message that an [Outbox] has no room for.
 var ErrOutboxFull = errors.New("too many messages are waiting for the connection")
@@ -13,7 +13,7 @@ type Outbox[M any] []M
 
 // Hold keeps a message, and reports false if there is no room.
 func (o *Outbox[M]) Hold(m M) bool {
-	if len(*o) >= MaxOutbox {
+	if len(*o) >= maxOutbox {
 		return false
 	}
 	*o = append(*o, m)

@@ -62,7 +62,7 @@ func newServer(env *sim.Env) sim.Server {
 	return s
 }
 
-// Listening implements [sim.Listener].
+// Listening implements [hosted.Listener].
 func (s *server) Listening(e *netem.Endpoint) {
 	if e.Secure {
 		s.identity, s.key = e.PSKIdentity, e.PSK

@@ -69,7 +69,7 @@ func NewBroker(env *sim.Env, adjust ...func(*Parts)) *Broker {
 		PublishWill: func(m *Message) { b.Publish(m) },
 
 		Subscribe: b.subscribe, Unsubscribe: b.unsubscribe,
-		Publish: b.publish, Retain: b.retain, Retained: b.retained, Match: b.topics.match, Route: b.route, Deliver: b.deliver,
+		Publish: b.publish, Retain: b.retain, Retained: b.retained, Match: b.match, Route: b.route, Deliver: b.deliver,
 		Prepare: (*Conn).preparePublish,
 		Age:     func(m *Message) time.Duration { return b.Now() - m.Arrived },
 
@@ -97,10 +97,10 @@ func versions(env *sim.Env) []mqtt.Version {
 // Accept implements [sim.Server].
 func (b *Broker) Accept(port netem.Port) netem.Handler { return b.clients.Accept(port) }
 
-// Listening implements [sim.Listener].
+// Listening implements [hosted.Listener].
 func (b *Broker) Listening(e *netem.Endpoint) { e.Subprotocols = b.Subprotocols }
 
-// Restart implements [sim.Restarter]. Sessions and retained messages survive it.
+// Restart implements [hosted.Restarter]. Sessions and retained messages survive it.
 func (b *Broker) Restart() { b.Reboot() }
 
 func (b *Broker) reboot() {

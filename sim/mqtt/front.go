@@ -78,7 +78,7 @@ func (d door) Accept(port netem.Port) netem.Handler {
 	})
 }
 
-// Listening implements [sim.Listener].
+// Listening implements [hosted.Listener].
 func (d door) Listening(e *netem.Endpoint) { d.front.broker.Listening(e) }
 
 func (f *Front) admit(port netem.Port, login sim.Login) (Attendant, string, mqtt.Code) {
@@ -154,6 +154,6 @@ func (s *Session) responseTopic(written string, publisher *Session) string {
 
 // Heeded reports whether a subscription may match a topic that starts with $ and has these levels. It is cheaper than Match.
 func (b *Broker) Heeded(first, second string) bool {
-	n := b.topics.children[first]
-	return n != nil && (n.single != nil || n.multi != nil || n.children[second] != nil)
+	n := b.topics.Child(first)
+	return n != nil && (n.Child("+") != nil || n.Child("#") != nil || n.Child(second) != nil)
 }

@@ -23,7 +23,7 @@ import (
 type world struct {
 	*netem.Loop
 	broker  *Broker
-	network *netem.Virtual
+	network netem.Network
 	rand    *rand.Rand
 }
 
@@ -103,8 +103,8 @@ func TestClosedDevicesLeaveNothing(t *testing.T) {
 		w.sleep(time.Minute)
 		d.Close()
 		w.sleep(time.Second)
-		if len(states) != 1 || states[0] != nil || len(w.broker.clients.sessions)+len(w.broker.topics.children) > 0 {
-			t.Errorf("%s: states %v, sessions %v, topics %v", version, states, w.broker.clients.sessions, w.broker.topics.children)
+		if len(states) != 1 || states[0] != nil || len(w.broker.clients.sessions) > 0 || !w.broker.topics.Leaf() {
+			t.Errorf("%s: states %v, sessions %v, topics %v", version, states, w.broker.clients.sessions, w.broker.topics)
 		}
 	}
 }
@@ -140,8 +140,8 @@ func TestTreeAgreesWithMatch(t *testing.T) {
 		}
 		m.Leave()
 	}
-	if len(w.broker.topics.children) > 0 {
-		t.Errorf("the tree keeps %v", w.broker.topics.children)
+	if !w.broker.topics.Leaf() {
+		t.Errorf("the tree keeps %v", w.broker.topics)
 	}
 }
 

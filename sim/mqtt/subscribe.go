@@ -142,7 +142,7 @@ func (sub *Subscription) list() *[]*Subscription {
 	if sub.Group != nil {
 		return &sub.Group.Members
 	}
-	return &sub.node.subscriptions
+	return &sub.node.Value.subscriptions
 }
 
 func (b *Broker) subscribe(sub *Subscription) bool {
@@ -156,8 +156,8 @@ func (b *Broker) subscribe(sub *Subscription) bool {
 		(*sub.list())[sub.index] = sub
 	default:
 		group, topics := split(sub.Filter)
-		if sub.node = b.topics.reach(topics); group != "" {
-			sub.Group = sub.node.group(group)
+		if sub.node = b.topics.Reach(topics); group != "" {
+			sub.Group = sub.node.Value.group(group)
 		}
 		s.subscribed += pathCost(sub.Filter)
 		list := sub.list()
@@ -187,8 +187,8 @@ func (b *Broker) unsubscribe(s *Session, filter string) bool {
 	(*list)[sub.index] = (*list)[last]
 	(*list)[sub.index].index = sub.index
 	if *list = slices.Delete(*list, last, last+1); last == 0 {
-		sub.node.groups = slices.DeleteFunc(sub.node.groups, func(g *Group) bool { return g == sub.Group })
-		sub.node.prune()
+		sub.node.Value.groups = slices.DeleteFunc(sub.node.Value.groups, func(g *Group) bool { return g == sub.Group })
+		sub.node.Prune((*place).empty)
 	}
 	return true
 }

@@ -4,115 +4,41 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/mqdrill/mqdrill/internal/sim/topics"
 )
 
-// node is one level of the topic tree, which holds the subscriptions and the retained messages.
-type node struct {
-	parent        *node
-	level         string
-	children      map[string]*node
-	single, multi *node // the children "+" and "#"
-
+// place is what the topic tree holds at one topic or filter.
+type place struct {
 	subscriptions []*Subscription
 	groups        []*Group
 	retained      *Message
 }
 
-// reach returns the node of a topic or filter, and makes it if need be.
-func (n *node) reach(path string) *node {
-	for level := range strings.SplitSeq(path, "/") {
-		child := n.children[level]
-		if child == nil {
-			child = &node{parent: n, level: strings.Clone(level)}
-			if n.children == nil {
-				n.children = map[string]*node{}
-			}
-			n.children[child.level] = child
-			n.single, n.multi = n.children["+"], n.children["#"]
-		}
-		n = child
-	}
-	return n
-}
+type node = topics.Node[place]
 
-// prune removes the node, and those above it, while they hold nothing.
-func (n *node) prune() {
-	for n.parent != nil && len(n.children)+len(n.subscriptions)+len(n.groups) == 0 && n.retained == nil {
-		delete(n.parent.children, n.level)
-		n = n.parent
-		n.single, n.multi = n.children["+"], n.children["#"]
-	}
-}
+func (p *place) empty() bool { return len(p.subscriptions)+len(p.groups) == 0 && p.retained == nil }
 
-func (n *node) group(name string) *Group {
-	i := slices.IndexFunc(n.groups, func(g *Group) bool { return g.Name == name })
+func (p *place) group(name string) *Group {
+	i := slices.IndexFunc(p.groups, func(g *Group) bool { return g.Name == name })
 	if i < 0 {
-		i, n.groups = len(n.groups), append(n.groups, &Group{Name: name})
+		i, p.groups = len(p.groups), append(p.groups, &Group{Name: name})
 	}
-	return n.groups[i]
+	return p.groups[i]
 }
 
-// hides reports whether a wildcard below n must not match this level: it is a first level that starts with $.
-func (n *node) hides(level string) bool { return n.parent == nil && strings.HasPrefix(level, "$") }
-
-func (n *node) match(into []*Subscription, topic string) []*Subscription {
-	level, rest, more := strings.Cut(topic, "/")
-	next := [2]*node{n.children[level]}
-	if !n.hides(level) {
-		into, next[1] = n.multi.collect(into), n.single
-	}
-	for _, child := range next {
-		switch {
-		case child == nil:
-		case more:
-			into = child.match(into, rest)
-		default:
-			into = child.multi.collect(child.collect(into)) // "a/#" matches "a"
+func (b *Broker) match(into []*Subscription, topic string) []*Subscription {
+	b.topics.Filters(topic, func(p *place) {
+		into = append(into, p.subscriptions...)
+		for _, g := range p.groups {
+			into = append(into, g.next())
 		}
-	}
-	return into
-}
-
-func (n *node) collect(into []*Subscription) []*Subscription {
-	if n == nil {
-		return into
-	}
-	into = append(into, n.subscriptions...)
-	for _, g := range n.groups {
-		into = append(into, g.next())
-	}
-	return into
-}
-
-// stored appends the nodes with a retained message that the remaining levels of a filter match.
-func (n *node) stored(into []*node, levels []string) []*node {
-	if n.retained != nil && (len(levels) == 0 || levels[0] == "#") {
-		into = append(into, n)
-	}
-	if len(levels) == 0 {
-		return into
-	}
-	rest := levels[1:]
-	switch levels[0] {
-	case "#":
-		rest = levels
-	case "+":
-	default:
-		if child := n.children[levels[0]]; child != nil {
-			return child.stored(into, rest)
-		}
-		return into
-	}
-	for level, child := range n.children {
-		if !n.hides(level) {
-			into = child.stored(into, rest)
-		}
-	}
+	})
 	return into
 }
 
 func (b *Broker) retain(m *Message) {
-	n := b.topics.reach(m.Topic)
+	n := b.topics.Reach(m.Topic)
 	if len(m.Payload) == 0 {
 		m = nil
 	}
@@ -121,13 +47,13 @@ func (b *Broker) retain(m *Message) {
 
 // store sets or, with nil, clears a node's retained message.
 func (b *Broker) store(n *node, m *Message) {
-	if old := n.retained; old != nil {
+	if old := n.Value.retained; old != nil {
 		b.stored -= old.cost() + pathCost(old.Topic)
 	}
-	if n.retained = m; m != nil {
+	if n.Value.retained = m; m != nil {
 		b.stored += m.cost() + pathCost(m.Topic)
 	}
-	n.prune()
+	n.Prune((*place).empty)
 }
 
 // storeFull reports whether a message is one to retain for which there is no room.
@@ -142,11 +68,17 @@ func pathCost(path string) int {
 }
 
 func (b *Broker) retained(filter string) (messages []*Message) {
-	for _, n := range b.topics.stored(nil, strings.Split(filter, "/")) {
-		if _, expired := b.lifeLeft(n.retained); expired {
+	var stored []*node
+	b.topics.Topics(filter, func(n *node) {
+		if n.Value.retained != nil {
+			stored = append(stored, n)
+		}
+	})
+	for _, n := range stored {
+		if _, expired := b.lifeLeft(n.Value.retained); expired {
 			b.store(n, nil)
 		} else {
-			messages = append(messages, n.retained)
+			messages = append(messages, n.Value.retained)
 		}
 	}
 	slices.SortFunc(messages, func(x, y *Message) int { return cmp.Compare(x.Topic, y.Topic) })

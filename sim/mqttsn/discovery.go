@@ -13,7 +13,7 @@ import (
 // defaultAdvertise is over the 15 minutes that 7.2 advises.
 const defaultAdvertise = 16 * time.Minute
 
-// Listening implements [sim.Listener]. In a group, the gateway sends ADVERTISE for as long as it listens (6.1).
+// Listening implements [hosted.Listener]. In a group, the gateway sends ADVERTISE for as long as it listens (6.1).
 func (g *gateway) Listening(e *netem.Endpoint) {
 	e.Group.Joined = func(group netem.Port) netem.Handler {
 		everyone := &node{address: &address{g: g, port: group}}

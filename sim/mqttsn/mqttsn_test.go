@@ -17,7 +17,7 @@ import (
 // bench is a gateway on a hub, in virtual time, with a guest of another protocol.
 type bench struct {
 	*netem.Loop
-	network *netem.Virtual
+	network netem.Network
 	gateway *gateway
 	hub     *broker.Broker
 	guest   sim.Member

@@ -56,30 +56,47 @@ func FuzzMonitors(f *testing.F) {
 				t.Errorf("the violation of %s is not explained", v.Requirement)
 			}
 		})
-		var taps [2]*netem.Tap
-		for i := range taps {
-			taps[i] = netem.NewTap(&netem.Flow{ID: i + 1, Midstream: midstream, Info: &netem.Info{Transport: scheme.Transport}}, scheme.Format, w.Observe)
-			taps[i].Mark(netem.Event{Kind: netem.Opened})
+		loop := netem.NewVirtual(t.Context())
+		flows := [2][2]*netem.Conn{connected(t, loop, scheme), connected(t, loop, scheme)}
+		for i, ends := range flows {
+			ends[codec.Client].Record(i+1, "", func(e *netem.Event) {
+				e.Flow.Midstream = midstream
+				w.Observe(e)
+			})
 		}
-		var now time.Duration
 		for r := (codec.Reader{Data: script}); len(r.Data) > 0; {
 			control := r.Uint8("control")
-			now += time.Millisecond + time.Duration(control&afterAWhile)*time.Second
-			tap, e := taps[control&secondFlow/secondFlow], netem.Event{At: now, From: codec.Side(control & fromServer)}
+			loop.Run(loop.Now()+time.Duration(control&afterAWhile)*time.Second, nil)
+			ends, from := flows[control&secondFlow/secondFlow], codec.Side(control&fromServer)
 			switch data := r.Bytes("data", int(r.Uint16("length"))); {
 			case control&isGap != 0:
-				e.Kind = netem.Gap
-				tap.Mark(e)
+				w.Observe(&netem.Event{Flow: ends[codec.Client].Flow(), Kind: netem.Gap, At: loop.Now(), From: from})
 			case control&isClose != 0:
-				tap.Close(e)
+				ends[from].Close()
 			default:
-				e.Data = data
-				tap.Feed(e)
+				ends[from].Send(data)
 			}
+			loop.Run(loop.Now()+2*netem.Latency, nil)
 		}
-		taps[0].End(now)
-		taps[1].End(now)
+		for _, ends := range flows {
+			ends[codec.Client].StopRecording()
+		}
 	})
+}
+
+// connected returns both ends of a new connection in memory, by their sides.
+func connected(t *testing.T, loop *netem.Loop, scheme specs.Scheme) (ends [2]*netem.Conn) {
+	network, e := netem.NewVirtualNetwork(loop), netem.Endpoint{Transport: scheme.Transport, Address: "127.0.0.1:7"}
+	_, err := network.Listen(e, nil, func(c *netem.Conn) { ends[codec.Server] = c })
+	if err != nil {
+		t.Fatal(err)
+	}
+	ends[codec.Client] = network.Dial(e, scheme.Format)
+	if scheme.Transport == netem.UDP { // its listener learns of a client from a datagram
+		ends[codec.Client].Send([]byte{0})
+	}
+	loop.Run(netem.Forever, nil)
+	return ends
 }
 
 // FuzzSettings gives any text to the parsers of what users type, which must not panic.

@@ -6,8 +6,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/vectors"
 )
 
 // expectRelayed holds that a message comes back, and returns it.
@@ -20,14 +20,14 @@ func (ch *channel) expectRelayed(props wire.Properties, body string) message {
 
 var _ = describe("3.1.1 Messages and content", func() {
 	spec("message/binary-body", "passes on any octets unaltered", cites("AMQP091-3.1.1-1"), func(s *session) {
-		body := " \x00\xce\r\nAMQP\x00\x00\x09\x01" + string(vectors.Bytes(s.Rand, 1000)) + "\x00\n "
+		body := " \x00\xce\r\nAMQP\x00\x00\x09\x01" + string(chance.Bytes(s.Rand, 1000)) + "\x00\n "
 		m := s.channel().expectRelayed(wire.Properties{}, body)
 		s.Expect(m.body).To(Equal(body), "the same body")
 	})
 
 	spec("message/large-body", "passes on a body of several frames unaltered", cites("AMQP091-3.1.1-1"), func(s *session) {
 		s.nextLogin.Tune.FrameMax = smallFrames
-		body := "\x00" + string(vectors.Bytes(s.Rand, 5*smallFrames))
+		body := "\x00" + string(chance.Bytes(s.Rand, 5*smallFrames))
 		m := s.channel().expectRelayed(wire.Properties{}, body)
 		s.Expect(m.body).To(Equal(body), "the same body")
 	})

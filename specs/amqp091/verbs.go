@@ -107,11 +107,14 @@ func (s *session) remember(host string, request wire.Payload) {
 
 // cleanUp closes the spec's connections, and deletes what it made.
 func (s *session) cleanUp() {
-	s.hangUp()
-	made := s.made
-	if len(made) > 0 {
-		s.CloseAll()
+	s.sayGoodbye()
+	if len(s.made) > 0 {
+		s.DeferRemoval(s.deleteMade)
 	}
+}
+
+func (s *session) deleteMade() {
+	made := s.made
 	slices.SortStableFunc(made, func(a, b creation) int { return strings.Compare(a.host, b.host) })
 	s.nextLogin = newSession(s.Session).nextLogin
 	var ch *channel
@@ -129,10 +132,10 @@ func (s *session) cleanUp() {
 			s.Inconclusive("%s: %s", show(c.remove), a)
 		}
 	}
-	s.hangUp()
+	s.sayGoodbye()
 }
 
-func (s *session) hangUp() {
+func (s *session) sayGoodbye() {
 	for _, p := range s.peers {
 		p.Heal()
 		if p.client.Running() && !p.broken {

@@ -18,23 +18,20 @@ import (
 func (s *session) cleanUp() {
 	deletes := s.Fact("product") == "RabbitMQ" && strings.HasPrefix(s.addresses[0], rabbitQueue)
 	if deletes {
-		// An attach that the broker has yet to act on, as after Ctrl-C, would make its queue again.
+		// The end of a connection shows that an attach was read. Only its answer shows that it will not make its queue again.
 		s.Wait(4*time.Second, func() bool { return !slices.ContainsFunc(s.peers, (*peer).attaching) })
 	}
-	var last *peer
 	for _, p := range s.peers {
 		if p.conn != nil {
-			p.closeLinks()
-			last = p
+			p.sayGoodbye()
 		}
 	}
 	switch {
 	case deletes:
-		s.deleteQueues()
+		s.DeferRemoval(s.deleteQueues)
 	case s.sent:
-		last.listen(s.Quiet())
 		for _, address := range s.addresses {
-			s.empty(address)
+			s.DeferRemoval(func() { s.empty(address) })
 		}
 	}
 }
@@ -52,8 +49,8 @@ func (p *peer) attaching() bool {
 	return false
 }
 
-// closeLinks closes each link, so that no terminus lingers, and then the connection.
-func (p *peer) closeLinks() {
+// sayGoodbye closes each link, so that no terminus lingers, and then the connection.
+func (p *peer) sayGoodbye() {
 	p.Heal()
 	p.recode = nil
 	p.release()
@@ -86,7 +83,7 @@ const rabbitQueue = "/queue/"
 func (s *session) deleteQueues() {
 	var format amqp091.Format
 	m := specs.NewMailbox(s.Session, func(packet []byte) (amqp091.Frame, error) { return format.Decode(codec.Server, packet) })
-	m.Conn = s.DialAside(format, m)
+	m.Conn = s.DialAside(s.Target, format, m)
 	call := func(channel uint16, payloads ...amqp091.Payload) amqp091.Payload {
 		m.Send(format.Encode(channel, payloads...))
 		answer, ok := m.Await(nil)

@@ -13,17 +13,18 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/historytest"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
 func TestRandomHistoriesPassTheReference(t *testing.T) {
 	for seed := range uint64(150) {
-		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(spectest.Playing(Suite, nil)))
+		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(historytest.Playing(Suite, nil)))
 		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
 			t.Fatal(err)
 		}
 		for _, scheme := range []string{"coap", "coap+tcp"} {
-			if o := runWith(t, spectest.Playing(Suite, h), scheme, referenceProfile); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+			if o := runWith(t, historytest.Playing(Suite, h), scheme, referenceProfile); o.Verdict != reports.Pass || o.CleanUpErr != nil {
 				t.Errorf("%q: %s", h.Lines(), spectest.Explain(o))
 			}
 		}
@@ -36,7 +37,7 @@ func TestANotificationMayCrossARenewal(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, variant := range []string{"non-for-con", "always-separate", "slow"} {
-		if o := spectest.Run(spectest.Playing(Suite, h), variant); len(o.Failures) > 0 {
+		if o := spectest.Run(historytest.Playing(Suite, h), variant); len(o.Failures) > 0 {
 			t.Errorf("%s: %s", variant, spectest.Explain(o))
 		}
 	}

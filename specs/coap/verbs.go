@@ -8,11 +8,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/vectors"
 )
 
 // peer is our end of a connection, driven message by message. Left to itself it
@@ -135,7 +135,7 @@ func (p *peer) stamp(m coap.Message) coap.Message {
 	return m
 }
 
-func (s *session) newToken() []byte { return vectors.Bytes(s.Rand, 4) }
+func (s *session) newToken() []byte { return chance.Bytes(s.Rand, 4) }
 
 // send stamps a message and sends it once.
 func (p *peer) send(m coap.Message) coap.Message {

@@ -85,7 +85,7 @@ func (s *session) losing(from codec.Side, n int) (e netem.Endpoint, lost func() 
 	secure, plain := s.Target, *s.Target
 	plain.Endpoint.Secure = false
 	s.Target = &plain
-	far := s.DialAside(coap.UDP, forwarder{func() netem.Port { return near }, &before[codec.Server]})
+	far := s.DialAside(s.Target, coap.UDP, forwarder{func() netem.Port { return near }, &before[codec.Server]})
 	s.Target = secure
 	url := s.Serve("relay", func(c *netem.Conn) netem.Handler {
 		near = c

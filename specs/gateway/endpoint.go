@@ -85,7 +85,7 @@ func (e *endpoint) locate(p *profiles.Profile) error {
 	} else if e.Password.Text != "" {
 		return errors.New("a password needs a username")
 	}
-	if !Fits(t.Suite) {
+	if !fits(t.Suite) {
 		return fmt.Errorf("%s cannot be an endpoint, as its clients cannot send and receive a payload of our choosing", t.Suite.Standard)
 	}
 	e.target, e.DeviceTraits = t, t.Suite.Reference.Device
@@ -93,8 +93,8 @@ func (e *endpoint) locate(p *profiles.Profile) error {
 	return protocols.Override(targets[:1], e.Settings)
 }
 
-// Fits reports whether a protocol can be an endpoint. One that rides on another fixes its own topics and payloads, so it needs a bridge.
-func Fits(protocol *specs.Suite) bool {
+// fits reports whether a protocol can be an endpoint. One that rides on another fixes its own topics and payloads, so it needs a bridge.
+func fits(protocol *specs.Suite) bool {
 	r := protocol.Reference
 	return r != nil && r.NewDevice != nil && r.Device.Outside == nil && (len(protocol.Carriers) == 0 || r.Device.Bridge != nil)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
@@ -45,7 +46,10 @@ type peer struct {
 // tryLogin returns once a login has been answered, either way.
 func (s *session) tryLogin(e *endpoint, login sim.Login) *peer {
 	p := &peer{endpoint: e, s: s, env: e.target.Env(s.Clock, s.Rand)}
-	p.env.Login, p.env.Aside = login, s.EndAside(e.target)
+	p.env.Login = login
+	p.env.Aside = func(format codec.Format) sim.Dialer {
+		return func(h netem.Handler) netem.Port { return s.DialAside(e.target, format, h) }
+	}
 	dial := s.EndDialer(e.target, e.name, func(conn *netem.Conn) { p.conns = append(p.conns, conn) })
 	p.device = e.target.Suite.Reference.NewDevice(p.env, dial, sim.DeviceConfig{
 		Spelled: e.Prefix.Text+e.Separator.Text != "",

@@ -131,8 +131,6 @@ func (s *Session) cleanUp() {
 			p.Close()
 		}
 	}
-	// Retained messages go last, as the end of a session may publish a retained will.
-	s.Defer(s.clearRetained)
 	var ended []string
 	for _, p := range s.kept {
 		id := p.clientID()
@@ -141,19 +139,20 @@ func (s *Session) cleanUp() {
 			continue
 		}
 		ended = append(ended, id)
-		s.Defer(func() {
+		s.DeferRemoval(func() {
 			last := s.dial("cleanup", speaking(p.v), withClientID(id))
 			last.connect.Username, last.connect.Password = p.connect.Username, p.connect.Password
 			last.login().Disconnect()
 		})
 	}
-	if len(s.kept) > 0 || len(s.retained) > 0 {
-		s.Defer(s.CloseAll)
+	// Retained messages go last, as the end of a session may publish a retained will.
+	if len(s.retained) > 0 {
+		s.DeferRemoval(s.clearRetained)
 	}
 }
 
 func (s *Session) clearRetained() {
-	if len(s.retained) == 0 || s.Fact(profiles.FeatureRetain.Key) == "false" {
+	if s.Fact(profiles.FeatureRetain.Key) == "false" {
 		return
 	}
 	c := s.Client("cleanup")

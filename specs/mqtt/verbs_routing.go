@@ -1,16 +1,13 @@
 package mqtt
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 
-	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
-// routing is what the specs of one run have seen of a broker's deliveries. Were each of them
-// to wait out its patience, a run against one that delivers nothing would take many minutes.
+// routing is what the specs of one run have seen of a broker's deliveries.
 type routing struct {
 	delivered atomic.Bool // some spec has had a message
 	overdue   atomic.Bool // some subscriber has waited out its patience
@@ -19,23 +16,19 @@ type routing struct {
 var routings sync.Map // by *specs.Target
 
 func routingOf(t *specs.Target) *routing {
-	if t.Reference { // waiting costs nothing in virtual time
+	if t.Reference { // each spec has a broker of its own
 		return new(routing)
 	}
 	r, _ := routings.LoadOrStore(t, new(routing))
 	return r.(*routing)
 }
 
-// awaitsMessages marks the spec as a subscriber. It shortens its patience if another has waited in vain, and none has had a message.
+// awaitsMessages marks the spec as a subscriber, which names the likely cause if it waits in vain and no spec has had a message.
 func (s *Session) awaitsMessages() {
 	if s.subscribed || s.routing == nil {
 		return
 	}
 	s.subscribed = true
-	if s.routing.overdue.Load() && !s.routing.delivered.Load() {
-		s.Values = maps.Clone(s.Values)
-		s.Values[profiles.Patience.Key] = min(3*s.Quiet(), s.Patience()).String()
-	}
 	patience := s.Patience()
 	s.After(patience, func() { s.routing.overdue.Store(true) })
 	s.Defer(func() {

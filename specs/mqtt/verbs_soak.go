@@ -19,7 +19,10 @@ const (
 	soakLead = 24
 )
 
-var soakLink = netem.Both(netem.Impairment{Loss: 0.01, Dup: 0.02, Reorder: 0.05, Delay: time.Millisecond, Jitter: 2 * time.Millisecond, MSS: 96})
+var (
+	soakImpairment = netem.Impairment{Loss: 0.01, Dup: 0.02, Reorder: 0.05, Delay: time.Millisecond, Jitter: 2 * time.Millisecond, MSS: 96}
+	soakLink       = netem.Link{Up: soakImpairment, Down: soakImpairment}
+)
 
 // soak is a stream of numbered messages between two reference clients, which reconnect and resend by themselves.
 type soak struct {

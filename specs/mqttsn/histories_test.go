@@ -8,16 +8,17 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/historytest"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
 func TestRandomHistoriesPassTheReference(t *testing.T) {
 	for seed := range uint64(150) {
-		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(spectest.Playing(Suite, nil)))
+		h := draw(rand.New(rand.NewPCG(seed, 0)), protocols.ReferenceTarget(historytest.Playing(Suite, nil)))
 		if _, err := Suite.Histories.Vocabulary.Parse(h.Lines()); err != nil {
 			t.Fatal(err)
 		}
-		if o := spectest.Run(spectest.Playing(Suite, h)); o.Verdict != reports.Pass || o.CleanUpErr != nil {
+		if o := spectest.Run(historytest.Playing(Suite, h)); o.Verdict != reports.Pass || o.CleanUpErr != nil {
 			t.Errorf("%q: %s", h.Lines(), spectest.Explain(o))
 		}
 	}
@@ -33,7 +34,7 @@ func TestAWillMayComeWhileTheAnswerToASleepIsLost(t *testing.T) {
 		t.Fatal(err)
 	}
 	for seed := range uint64(50) {
-		spec := spectest.Playing(Suite, h)
+		spec := historytest.Playing(Suite, h)
 		if o := (specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Seed: seed, Link: link}).Run(t.Context()); len(o.Failures) > 0 {
 			t.Errorf("seed %d: %s", seed, spectest.Explain(o))
 		}

@@ -105,7 +105,7 @@ func (p *proof) declared(t *testing.T) {
 		}
 	}
 	for _, v := range p.suite.Vectors.All() {
-		if _, ok := p.suite.Rule(v.Rule); !ok && v.Rule != "" {
+		if _, ok := protocols.Rule(p.suite, v.Rule); !ok && v.Rule != "" {
 			t.Errorf("the vector %s names %s, which the catalogue lacks", v.Name, v.Rule)
 		}
 	}

@@ -20,18 +20,18 @@ func watch(suite *specs.Suite, midstream bool, steps ...string) (found []string)
 		found = append(found, v.Side.String()+" "+strings.TrimPrefix(v.Requirement, "STOMP-"))
 	})
 	w.Captured = true
-	tap, now := netem.NewTap(&netem.Flow{Info: &netem.Info{}, Midstream: midstream}, suite.Format, w.Observe), time.Duration(0)
+	flow, now := &netem.Flow{Info: &netem.Info{}, Midstream: midstream}, time.Duration(0)
 	for _, step := range steps {
 		pause, _ := time.ParseDuration(step)
 		switch now += pause; step[0] {
 		case '>', '<':
 			from := map[byte]codec.Side{'>': codec.Client, '<': codec.Server}[step[0]]
-			tap.Feed(netem.Event{At: now, From: from, Data: []byte(strings.ReplaceAll(step[2:], " ", "\n") + "\n\n\x00")})
+			w.Observe(&netem.Event{Flow: flow, Kind: netem.Packet, At: now, From: from, Data: []byte(strings.ReplaceAll(step[2:], " ", "\n") + "\n\n\x00")})
 		case 'g':
-			tap.Mark(netem.Event{Kind: netem.Gap, At: now})
+			w.Observe(&netem.Event{Flow: flow, Kind: netem.Gap, At: now})
 		}
 	}
-	tap.End(now)
+	w.Observe(&netem.Event{Flow: flow, Kind: netem.Ended, At: now})
 	return found
 }
 

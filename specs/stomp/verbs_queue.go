@@ -43,7 +43,7 @@ func (s *session) queue() queue {
 			s.Skip("write fixtures.%s as name:value pairs, with commas between them", queueHeaders.Key)
 		}
 	}
-	s.Defer(func() { s.cleanUp(q) })
+	s.DeferRemoval(func() { s.cleanUp(q) })
 	return q
 }
 
@@ -57,7 +57,6 @@ func (s *session) temporaryQueue(name string) queue {
 
 // cleanUp consumes what is left in a queue. As its last consumer, it also sets off RabbitMQ's auto-delete.
 func (s *session) cleanUp(q queue) {
-	s.CloseAll()
 	c := s.login("clean-up")
 	// An ERROR here means that the queue is being deleted already.
 	answer, _ := c.request(q.subscribeFrame("0"))

@@ -3,7 +3,8 @@ package fleet
 import (
 	"cmp"
 	"slices"
-	"strings"
+
+	"github.com/mqdrill/mqdrill/internal/sim/topics"
 )
 
 // ear is whom a message is due to once: a device, or the members of a shared subscription.
@@ -84,48 +85,19 @@ func (p *past) trim(mostGaps int) {
 }
 
 // filters finds the ears that hear a topic.
-type filters struct {
-	ears     []*ear
-	children map[string]*filters
-}
+type filters struct{ root topics.Node[[]*ear] }
 
 func (t *filters) add(filter string, e *ear) {
-	for level := range strings.SplitSeq(filter, "/") {
-		if t.children == nil {
-			t.children = map[string]*filters{}
-		}
-		if t.children[level] == nil {
-			t.children[level] = new(filters)
-		}
-		t = t.children[level]
-	}
-	if len(t.ears) == 0 || t.ears[len(t.ears)-1] != e {
-		t.ears = append(t.ears, e)
+	n := t.root.Reach(filter)
+	if len(n.Value) == 0 || n.Value[len(n.Value)-1] != e {
+		n.Value = append(n.Value, e)
 	}
 }
 
 // hearing returns them, once for each filter. A level of the topic that holds "+" stands for one that is not known yet.
-func (t *filters) hearing(topic string) []*ear {
-	return t.collect(nil, strings.Split(topic, "/"), strings.HasPrefix(topic, "$"))
-}
-
-func (t *filters) collect(ears []*ear, levels []string, literal bool) []*ear {
-	if t == nil {
-		return ears
+func (t *filters) hearing(topic string) (all []*ear) {
+	if t != nil {
+		t.root.PossibleFilters(topic, func(ears *[]*ear) { all = append(all, *ears...) })
 	}
-	if rest := t.children["#"]; rest != nil && !literal {
-		ears = append(ears, rest.ears...)
-	}
-	switch {
-	case len(levels) == 0:
-		return append(ears, t.ears...)
-	case strings.Contains(levels[0], "+"):
-		for _, child := range t.children {
-			ears = child.collect(ears, levels[1:], false)
-		}
-		return ears
-	case !literal:
-		ears = t.children["+"].collect(ears, levels[1:], false)
-	}
-	return t.children[levels[0]].collect(ears, levels[1:], false)
+	return all
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/hosted"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
@@ -57,7 +58,7 @@ func (g *Gateway) Listen(config gateway.Listener) (*BoundListener, error) {
 	l := &BoundListener{Listener: config, gateway: g}
 	for _, p := range config.Protocols {
 		server := g.serverOf(p)
-		if own, ok := server.(sim.Listener); ok {
+		if own, ok := server.(hosted.Listener); ok {
 			own.Listening(&l.Endpoint)
 		}
 		l.servers = append(l.servers, server)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/netem/pcap"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -85,7 +86,7 @@ func WriteCapture(o *specs.Outcome, w io.Writer) error {
 	if suite := o.Target.Suite; suite.Span == nil { // or else each flow has its own
 		name, port = suite.Name, suite.PlainPort(o.Target.Datagram())
 	}
-	capture := netem.NewCaptureWriter(w, o.Epoch, name, port)
+	capture := pcap.NewWriter(w, o.Epoch, name, port)
 	capture.KeepWebSockets = o.Spec.Schemes != nil || slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool { return e.Text })
 	for e := range o.Trace.WithHandshakes() {
 		capture.Add(e)

@@ -211,3 +211,14 @@ func keys[V any](m map[string]V) string {
 	}
 	return strings.Join(slices.Sorted(maps.Keys(m)), ", ")
 }
+
+// Explorer is what a search through many histories learns from each, and decides for it.
+type Explorer struct {
+	// Fleeting is for a play against the reference of which only the verdict counts. It has no trace and no clean-up.
+	Fleeting bool
+	// Reached is told of each state that the checker comes to.
+	Reached func(state uint64)
+	// Patient reports whether to wait on for what is due under a requirement. It is asked after a moment, and again once that
+	// is overdue. If not, the history fails at once, which the explorer must not take for proof.
+	Patient func(requirement string, overdue bool) bool
+}

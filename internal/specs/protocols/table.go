@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -60,4 +61,16 @@ func Quirks(s *specs.Suite, side codec.Side) []sim.Quirk {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(lister.List()), func(q sim.Quirk) bool { return !q.AppliesTo(s.Name) })
+}
+
+// Rule returns the requirement that a decoder's error names: the suite's own, or else one of a carrier's.
+func Rule(s *specs.Suite, id string) (reports.Requirement, bool) {
+	r, ok := s.Catalogue.Lookup(id)
+	for _, name := range s.Carriers {
+		carrier, err := Lookup(name)
+		if !ok && err == nil {
+			r, ok = Rule(carrier, id)
+		}
+	}
+	return r, ok
 }

@@ -117,7 +117,7 @@ func (r *Recording) play(s *specs.Session) {
 	if !r.Verbatim {
 		s.Defer(replayer.CleanUp)
 	}
-	s.Defer(p.hangUp)
+	s.Defer(p.sayGoodbye)
 	defer p.noteGuard()
 
 	var steps []step
@@ -304,8 +304,8 @@ func (p *Playback) finish(recordingEnd time.Duration) {
 	}
 }
 
-// hangUp closes what the recording left open, so that wills are published before the clean-up.
-func (p *Playback) hangUp() {
+// sayGoodbye closes what the recording left open, so that wills are published before the clean-up.
+func (p *Playback) sayGoodbye() {
 	var conns []*netem.Conn
 	for _, t := range p.tracks {
 		if t.conn == nil {

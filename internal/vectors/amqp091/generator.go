@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -40,7 +41,7 @@ func (g Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 			},
 			Mechanism: "PLAIN", Response: wire.Plain(env.Username, env.Password), Locale: "en_US",
 		})},
-		g.step(0, &wire.ConnectionTuneOk{ChannelMax: probeChannel, FrameMax: frameMax, Heartbeat: vectors.Pick[uint16](r, 0, 60, math.MaxUint16)}),
+		g.step(0, &wire.ConnectionTuneOk{ChannelMax: probeChannel, FrameMax: frameMax, Heartbeat: chance.Pick[uint16](r, 0, 60, math.MaxUint16)}),
 		g.step(0, &wire.ConnectionOpen{VirtualHost: wire.VirtualHost(env.Path)}),
 		g.step(workChannel, &wire.ChannelOpen{}),
 		g.step(workChannel, &wire.QueueDeclare{Queue: queue, Exclusive: true}),
@@ -63,25 +64,25 @@ func (g Generator) action(r *rand.Rand, queue, tag string) []vectors.Step {
 		return steps
 	}
 	publish := func(channel uint16, key string) []vectors.Step {
-		body := vectors.Bytes(r, vectors.Pick(r, 0, 1, 17, 300, frameMax-wire.Overhead, frameMax))
+		body := chance.Bytes(r, chance.Pick(r, 0, 1, 17, 300, frameMax-wire.Overhead, frameMax))
 		method := &wire.BasicPublish{RoutingKey: key, Mandatory: r.IntN(2) == 0}
-		return []vectors.Step{g.step(channel, wire.Content(method, g.properties(r), body, vectors.Pick(r, frameMax, frameMax, 2000))...)}
+		return []vectors.Step{g.step(channel, wire.Content(method, g.properties(r), body, chance.Pick(r, frameMax, frameMax, 2000))...)}
 	}
 	coin := r.IntN(2) == 0
 	switch r.IntN(10) {
 	case 0:
 		return each(0, &wire.Heartbeat{})
 	case 1:
-		return each(workChannel, &wire.BasicQos{PrefetchCount: vectors.Pick[uint16](r, 0, 1, math.MaxUint16)},
+		return each(workChannel, &wire.BasicQos{PrefetchCount: chance.Pick[uint16](r, 0, 1, math.MaxUint16)},
 			&wire.BasicConsume{Queue: queue, ConsumerTag: tag, NoAck: coin, NoWait: r.IntN(3) == 0})
 	case 2:
 		return each(workChannel, &wire.BasicConsume{ConsumerTag: tag}, &wire.BasicCancel{ConsumerTag: tag, NoWait: coin})
 	case 3:
-		exchange, key := vectors.Pick(r, "amq.direct", "amq.topic"), queue+vectors.Pick(r, "", ".*", ".#")
+		exchange, key := chance.Pick(r, "amq.direct", "amq.topic"), queue+chance.Pick(r, "", ".*", ".#")
 		return each(workChannel, &wire.QueueBind{Queue: queue, Exchange: exchange, RoutingKey: key, NoWait: coin},
 			&wire.QueueUnbind{Queue: queue, Exchange: exchange, RoutingKey: key})
 	case 4:
-		return each(workChannel, vectors.Pick[wire.Payload](r,
+		return each(workChannel, chance.Pick[wire.Payload](r,
 			&wire.QueuePurge{Queue: queue, NoWait: coin}, &wire.QueueDeclare{Queue: queue, Passive: coin, Exclusive: true},
 			&wire.ExchangeDeclare{Exchange: "amq.direct", Passive: true}, &wire.BasicRecover{Requeue: true}, &wire.ChannelFlow{Active: true}))
 	case 5:
@@ -89,7 +90,7 @@ func (g Generator) action(r *rand.Rand, queue, tag string) []vectors.Step {
 	case 6:
 		const other = workChannel + 1
 		return slices.Concat(each(other, &wire.ChannelOpen{}, &wire.TxSelect{}), publish(other, queue),
-			each(other, vectors.Pick[wire.Payload](r, &wire.TxCommit{}, &wire.TxRollback{}), &wire.ChannelClose{ReplyCode: wire.ReplySuccess, ReplyText: "done"}))
+			each(other, chance.Pick[wire.Payload](r, &wire.TxCommit{}, &wire.TxRollback{}), &wire.ChannelClose{ReplyCode: wire.ReplySuccess, ReplyText: "done"}))
 	case 7:
 		return publish(workChannel, queue+strings.Repeat("k", 255-len(queue)))
 	}
@@ -97,10 +98,10 @@ func (g Generator) action(r *rand.Rand, queue, tag string) []vectors.Step {
 }
 
 func (g Generator) properties(r *rand.Rand) wire.Properties {
-	text := func() string { return vectors.Pick(r, "", "", "a", "é", strings.Repeat("t", 255)) }
+	text := func() string { return chance.Pick(r, "", "", "a", "é", strings.Repeat("t", 255)) }
 	return wire.Properties{
 		ContentType: text(), CorrelationID: text(), MessageID: text(), Type: text(), AppID: text(),
-		DeliveryMode: uint8(r.IntN(3)), Priority: uint8(r.IntN(10)), Timestamp: vectors.Pick[uint64](r, 0, 1, 1<<32),
+		DeliveryMode: uint8(r.IntN(3)), Priority: uint8(r.IntN(10)), Timestamp: chance.Pick[uint64](r, 0, 1, 1<<32),
 		Headers: g.table(r, 2),
 	}
 }
@@ -108,9 +109,9 @@ func (g Generator) properties(r *rand.Rand) wire.Properties {
 func (g Generator) table(r *rand.Rand, depth int) wire.Table {
 	var t wire.Table
 	for i := range r.IntN(4) {
-		v := vectors.Pick(r, Values(g.Format)...).Value
+		v := chance.Pick(r, Values(g.Format)...).Value
 		if depth > 0 && r.IntN(4) == 0 {
-			v = vectors.Pick[wire.Value](r, g.table(r, depth-1), wire.Array{v, v})
+			v = chance.Pick[wire.Value](r, g.table(r, depth-1), wire.Array{v, v})
 		}
 		t = append(t, wire.Field{Name: "f" + strconv.Itoa(i), Value: v})
 	}
@@ -157,25 +158,25 @@ func (g Generator) Break(r *rand.Rand, packet []byte) []byte {
 	}
 	switch choice := r.IntN(9); {
 	case choice == 0:
-		packet[0] = vectors.Pick[byte](r, 0, 4, 7, 9, 255)
+		packet[0] = chance.Pick[byte](r, 0, 4, 7, 9, 255)
 	case choice == 1:
-		packet[len(packet)-1] = vectors.Pick[byte](r, 0, wire.FrameEnd+1, 255)
+		packet[len(packet)-1] = chance.Pick[byte](r, 0, wire.FrameEnd+1, 255)
 	case choice == 2 && packet[2] == 0:
 		packet[2] = workChannel
 	case choice == 2:
-		packet[2] = vectors.Pick[byte](r, 0, 0, probeChannel-1, probeChannel+1)
+		packet[2] = chance.Pick[byte](r, 0, 0, probeChannel-1, probeChannel+1)
 	case choice == 3:
-		binary.BigEndian.PutUint32(packet[3:], uint32(vectors.Pick(r, 0, len(payload)+1, len(payload)/2, math.MaxInt32)))
+		binary.BigEndian.PutUint32(packet[3:], uint32(chance.Pick(r, 0, len(payload)+1, len(payload)/2, math.MaxInt32)))
 	case choice == 4 && len(payload) > 0:
 		return resized(payload[:r.IntN(len(payload))])
 	case choice == 5 && len(payload) >= 4: // the class, then the method id or the weight
-		payload[vectors.Pick(r, 0, 2)] = vectors.Pick[byte](r, 1, 0x7F)
+		payload[chance.Pick(r, 0, 2)] = chance.Pick[byte](r, 1, 0x7F)
 	case choice == 6 && packet[0] == wire.FrameHeader:
-		payload[13] |= vectors.Pick[byte](r, 1, 2, 4)
+		payload[13] |= chance.Pick[byte](r, 1, 2, 4)
 	case choice == 7 && packet[0] == wire.FrameBody:
-		return resized(make([]byte, frameMax-wire.Overhead+vectors.Pick(r, 1, 9, 4096)))
+		return resized(make([]byte, frameMax-wire.Overhead+chance.Pick(r, 1, 9, 4096)))
 	default:
-		return resized(append(slices.Clone(payload), vectors.Bytes(r, 1+r.IntN(3))...))
+		return resized(append(slices.Clone(payload), chance.Bytes(r, 1+r.IntN(3))...))
 	}
 	return packet
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -45,9 +46,9 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 	}
 	c.add(true, &wire.Open{
 		ContainerID: env.Prefix, Hostname: cmp.Or(wire.VirtualHost(env.Path), env.Host),
-		MaxFrameSize: vectors.Pick(r, wire.Opt[uint32]{}, wire.Some[uint32](65536), wire.Some[uint32](math.MaxUint32)),
-		IdleTimeOut:  vectors.Pick[uint32](r, 0, 0, 60000),
-		Properties:   vectors.Pick(r, nil, wire.Map{{Key: wire.Symbol("k"), Value: anyValue(r)}}),
+		MaxFrameSize: chance.Pick(r, wire.Opt[uint32]{}, wire.Some[uint32](65536), wire.Some[uint32](math.MaxUint32)),
+		IdleTimeOut:  chance.Pick[uint32](r, 0, 0, 60000),
+		Properties:   chance.Pick(r, nil, wire.Map{{Key: wire.Symbol("k"), Value: anyValue(r)}}),
 	})
 	if r.IntN(8) == 0 {
 		return c.steps
@@ -77,29 +78,29 @@ func (c *conversation) links(address string) {
 	case 1:
 		// A source is dynamic, as brokers keep the queue that they make for a named one.
 		c.add(true, &wire.Attach{Name: "in", Role: wire.Receiver, Source: &wire.Source{Node: wire.Node{Dynamic: true}}, Target: &wire.Target{},
-			SndSettleMode: wire.Some(vectors.Pick(c.r, wire.Settled, wire.Unsettled, wire.Mixed))})
+			SndSettleMode: wire.Some(chance.Pick(c.r, wire.Settled, wire.Unsettled, wire.Mixed))})
 	}
 }
 
 func (c *conversation) message() {
 	r := c.r
 	// The ttl sees to it that nothing stays in a queue that outlives the case.
-	m := wire.Message{Header: &wire.Header{TTL: wire.Some[uint32](1000), Priority: wire.Some(vectors.Pick[uint8](r, 0, 4, 255))}}
+	m := wire.Message{Header: &wire.Header{TTL: wire.Some[uint32](1000), Priority: wire.Some(chance.Pick[uint8](r, 0, 4, 255))}}
 	switch r.IntN(3) {
 	case 0:
-		m.Data = [][]byte{vectors.Bytes(r, vectors.Pick(r, 0, 1, 255, 256))}
+		m.Data = [][]byte{chance.Bytes(r, chance.Pick(r, 0, 1, 255, 256))}
 	case 1:
 		m.Sequences = []wire.List{{anyValue(r), anyValue(r)}}
 	default:
 		m.Value = anyValue(r)
 	}
 	if r.IntN(2) == 0 {
-		m.Properties = &wire.Properties{MessageID: vectors.Pick[wire.Value](r, wire.Ulong(0), wire.String(""), wire.UUID{}, wire.Binary{0})}
+		m.Properties = &wire.Properties{MessageID: chance.Pick[wire.Value](r, wire.Ulong(0), wire.String(""), wire.UUID{}, wire.Binary{0})}
 		m.MessageAnnotations = wire.Map{{Key: wire.Symbol("x-opt-k"), Value: anyValue(r)}}
 	}
 	payload := m.Bytes()
 	t := &wire.Transfer{Handle: out, DeliveryID: wire.Some(c.nextID), MessageFormat: wire.Some[uint32](0),
-		DeliveryTag: vectors.Bytes(r, vectors.Pick(r, 0, 1, wire.MaxTag)), Settled: wire.Some(r.IntN(2) == 0), Payload: payload}
+		DeliveryTag: chance.Bytes(r, chance.Pick(r, 0, 1, wire.MaxTag)), Settled: wire.Some(r.IntN(2) == 0), Payload: payload}
 	if r.IntN(3) == 0 {
 		cut := r.IntN(len(payload))
 		t.More, t.Payload = true, payload[:cut]
@@ -128,10 +129,10 @@ func (c *conversation) add(await bool, body wire.Composite) {
 }
 
 func boundary(r *rand.Rand) uint32 {
-	return vectors.Pick[uint32](r, 0, 1, 255, 256, math.MaxInt32, math.MaxUint32)
+	return chance.Pick[uint32](r, 0, 1, 255, 256, math.MaxInt32, math.MaxUint32)
 }
 
-func anyValue(r *rand.Rand) wire.Value { return wire.Raw(vectors.Pick(r, goodValues...).Bytes) }
+func anyValue(r *rand.Rand) wire.Value { return wire.Raw(chance.Pick(r, goodValues...).Bytes) }
 
 // Probe begins a session on a channel that no conversation uses.
 func (Generator) Probe(*rand.Rand, vectors.Env) vectors.Step {
@@ -155,15 +156,15 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 		fields = append(fields, nil)
 		switch at := r.IntN(len(fields)); r.IntN(8) {
 		case 0:
-			body.Descriptor = vectors.Pick[wire.Value](r, wire.Ulong(0x19), wire.Symbol("amqp:"+strconv.Itoa(at)), wire.Uint(d), nil)
+			body.Descriptor = chance.Pick[wire.Value](r, wire.Ulong(0x19), wire.Symbol("amqp:"+strconv.Itoa(at)), wire.Uint(d), nil)
 		case 1:
 			fields = fields[:at/2]
 		case 2:
 			fields[at] = anyValue(r)
 		case 3:
-			fields[at] = vectors.Pick[wire.Value](r, wire.Ubyte(255), wire.Uint(math.MaxUint32), wire.Binary(make([]byte, wire.MaxTag+1)))
+			fields[at] = chance.Pick[wire.Value](r, wire.Ubyte(255), wire.Uint(math.MaxUint32), wire.Binary(make([]byte, wire.MaxTag+1)))
 		default:
-			fields[at] = wire.Raw(vectors.Pick(r, badValues...).Bytes)
+			fields[at] = wire.Raw(chance.Pick(r, badValues...).Bytes)
 		}
 		body.Value = fields
 		return body
@@ -173,11 +174,11 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 func breakFrameHeader(r *rand.Rand, frame []byte) []byte {
 	switch r.IntN(4) {
 	case 0:
-		binary.BigEndian.PutUint32(frame, vectors.Pick[uint32](r, 0, 7, uint32(len(frame)-1), math.MaxUint32))
+		binary.BigEndian.PutUint32(frame, chance.Pick[uint32](r, 0, 7, uint32(len(frame)-1), math.MaxUint32))
 	case 1:
-		frame[4] = vectors.Pick[byte](r, 0, 1, 255)
+		frame[4] = chance.Pick[byte](r, 0, 1, 255)
 	case 2:
-		frame[5] = vectors.Pick[byte](r, frame[5]^1, 2, 255)
+		frame[5] = chance.Pick[byte](r, frame[5]^1, 2, 255)
 	default:
 		frame = append(frame, 0)
 		binary.BigEndian.PutUint32(frame, uint32(len(frame)))

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/vectors"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 )
 
 // boundaries are the bytes at which lengths, flags and encodings change their meaning.
@@ -16,22 +16,22 @@ var boundaries = []byte{0, 1, 2, 0x0a, 0x0d, 0x0e, 0x0f, 0x3f, 0x40, 0x7d, 0x7e,
 func Mutate(r *rand.Rand, packet []byte) []byte {
 	b := slices.Clone(packet)
 	if len(b) == 0 {
-		return vectors.Bytes(r, 1+r.IntN(8))
+		return chance.Bytes(r, 1+r.IntN(8))
 	}
 	// Structure comes first in a packet, and a long tail is mostly payload.
-	i := r.IntN(min(len(b), vectors.Pick(r, 4, 32, 256, len(b))))
+	i := r.IntN(min(len(b), chance.Pick(r, 4, 32, 256, len(b))))
 	span := 1 + r.IntN(min(len(b)-i, 8))
 	switch r.IntN(12) {
 	case 0, 1, 2:
 		b[i] ^= 1 << r.IntN(8)
 	case 3, 4:
-		b[i] = vectors.Pick(r, boundaries...)
+		b[i] = chance.Pick(r, boundaries...)
 	case 5:
-		b[i] += vectors.Pick[byte](r, 1, 0xff, 2, 0xfe)
+		b[i] += chance.Pick[byte](r, 1, 0xff, 2, 0xfe)
 	case 6:
-		copy(b[i:], slices.Repeat([]byte{vectors.Pick[byte](r, 0, 0xff)}, span))
+		copy(b[i:], slices.Repeat([]byte{chance.Pick[byte](r, 0, 0xff)}, span))
 	case 7:
-		copy(b[i:], vectors.Bytes(r, span))
+		copy(b[i:], chance.Bytes(r, span))
 	case 8:
 		copy(b[i:i+span], b[r.IntN(len(b)):])
 	case 9:

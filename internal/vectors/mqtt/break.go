@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	"github.com/mqdrill/mqdrill/vectors"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 )
 
 // Break implements [vectors.Generator]. It picks one fault from the grammar.
@@ -20,7 +20,7 @@ func (g Generator) Break(r *rand.Rand, packet []byte) []byte {
 			return breakFrame(r, packet)
 		}
 		// A fault may not apply to this packet, or may happen to be legal in it.
-		vectors.Pick(r, breakField, breakString, breakProperties)(r, p)
+		chance.Pick(r, breakField, breakString, breakProperties)(r, p)
 		broken := g.Version.Encode(p)
 		if _, err := g.Version.Decode(client, broken); err != nil {
 			return broken
@@ -39,10 +39,10 @@ func breakFrame(r *rand.Rand, packet []byte) []byte {
 	case 1:
 		return mqtt.Frame(header, body[:r.IntN(max(len(body), 1))])
 	case 2:
-		return mqtt.Frame(header, slices.Concat(body, vectors.Bytes(r, 1+r.IntN(3))))
+		return mqtt.Frame(header, slices.Concat(body, chance.Bytes(r, 1+r.IntN(3))))
 	case 3: // the Remaining Length, padded to one byte more or to five bytes
 		head := slices.Clone(packet[:len(packet)-len(body)])
-		for size := vectors.Pick(r, len(head)+1, 6); len(head) < size; head = append(head, 0) {
+		for size := chance.Pick(r, len(head)+1, 6); len(head) < size; head = append(head, 0) {
 			head[len(head)-1] |= 0x80
 		}
 		return append(head, body...)
@@ -61,9 +61,9 @@ func breakField(r *rand.Rand, p mqtt.Packet) {
 	case *mqtt.Connect:
 		switch r.IntN(4) {
 		case 0:
-			p.Protocol = vectors.Pick(r, "mqtt", "MQT", "MQTTT")
+			p.Protocol = chance.Pick(r, "mqtt", "MQT", "MQTTT")
 		case 1:
-			p.Version = vectors.Pick[mqtt.Version](r, 0x06, 0x7F, 0xFF)
+			p.Version = chance.Pick[mqtt.Version](r, 0x06, 0x7F, 0xFF)
 		default:
 			p.FlipFlags = 1 << r.IntN(8) &^ mqtt.FlagCleanStart
 		}
@@ -123,12 +123,12 @@ func breakString(r *rand.Rand, p mqtt.Packet) {
 	if len(all) == 0 {
 		return
 	}
-	s := vectors.Pick(r, all...)
+	s := chance.Pick(r, all...)
 	if r.IntN(10) == 0 {
 		*s = ""
 		return
 	}
-	*s += vectors.Pick(r, "\x00", "\xff", "\xc0\xaf", "\xed\xa0\x80", "\xe2\x82", "\xf4\x90\x80\x80", "/#", "/+", "/a#", "/a+", "/#/a")
+	*s += chance.Pick(r, "\x00", "\xff", "\xc0\xaf", "\xed\xa0\x80", "\xe2\x82", "\xf4\x90\x80\x80", "/#", "/+", "/a#", "/a+", "/#/a")
 }
 
 func propertyLists(p mqtt.Packet) (lists []*mqtt.Properties) {
@@ -148,12 +148,12 @@ func breakProperties(r *rand.Rand, p mqtt.Packet) {
 	if len(lists) == 0 {
 		return
 	}
-	props := vectors.Pick(r, lists...)
+	props := chance.Pick(r, lists...)
 	switch choice := r.IntN(4); {
 	case choice == 0 && len(*props) > 0:
-		*props = append(*props, vectors.Pick(r, *props...))
+		*props = append(*props, chance.Pick(r, *props...))
 	case choice == 1 && len(*props) > 0:
-		(*props)[r.IntN(len(*props))].Num = vectors.Pick[uint32](r, 0, 2, 255)
+		(*props)[r.IntN(len(*props))].Num = chance.Pick[uint32](r, 0, 2, 255)
 	default:
 		id := mqtt.PropertyID(r.IntN(int(mqtt.SharedAvailable) + 2))
 		for !id.Known() && r.IntN(4) > 0 {

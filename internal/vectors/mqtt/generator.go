@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -14,10 +15,10 @@ type Generator struct{ Version mqtt.Version }
 
 // Conversation implements [vectors.Generator].
 func (g Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
-	c := conversation{v: g.Version, r: r, env: env, id: vectors.Pick[uint16](r, 0, 254, 0x7FFE, 0xFF00)}
+	c := conversation{v: g.Version, r: r, env: env, id: chance.Pick[uint16](r, 0, 254, 0x7FFE, 0xFF00)}
 	c.steps = []vectors.Step{{Data: c.v.Encode(c.connect()), Login: env.Username != "" || env.Password != ""}}
 	for range 1 + r.IntN(4) {
-		vectors.Pick(r, c.publish, c.publish, c.publish, c.subscribe, c.subscribe, c.unsubscribe, c.ping)()
+		chance.Pick(r, c.publish, c.publish, c.publish, c.subscribe, c.subscribe, c.unsubscribe, c.ping)()
 	}
 	return c.steps
 }
@@ -49,7 +50,7 @@ func (c *conversation) nextID() uint16 {
 }
 
 func (c *conversation) text() string {
-	return vectors.Pick(c.r, "a", "a", "b", "", " ", "é", "\uFEFF", "\U0001F600", "$", strings.Repeat("x", 128))
+	return chance.Pick(c.r, "a", "a", "b", "", " ", "é", "\uFEFF", "\U0001F600", "$", strings.Repeat("x", 128))
 }
 
 func (c *conversation) topic() string {
@@ -61,11 +62,11 @@ func (c *conversation) topic() string {
 }
 
 func (c *conversation) filter() string {
-	return vectors.Pick(c.r, c.topic(), c.topic()+"/#", c.env.Prefix+"/#", c.env.Prefix+"/+", c.env.Prefix+"/+/+")
+	return chance.Pick(c.r, c.topic(), c.topic()+"/#", c.env.Prefix+"/#", c.env.Prefix+"/+", c.env.Prefix+"/+/+")
 }
 
 func (c *conversation) payload() []byte {
-	return vectors.Bytes(c.r, vectors.Pick(c.r, 0, 1, 2, 8, 100+c.r.IntN(30), 1000))
+	return chance.Bytes(c.r, chance.Pick(c.r, 0, 1, 2, 8, 100+c.r.IntN(30), 1000))
 }
 
 // some returns a few of the properties on offer, and User Properties, in any order.
@@ -81,7 +82,7 @@ func (c *conversation) some(offer ...mqtt.Property) mqtt.Properties {
 }
 
 func (c *conversation) num(id mqtt.PropertyID, values ...uint32) mqtt.Property {
-	return mqtt.Num(id, vectors.Pick(c.r, values...))
+	return mqtt.Num(id, chance.Pick(c.r, values...))
 }
 
 func (c *conversation) messageProperties() mqtt.Properties {
@@ -95,7 +96,7 @@ func (c *conversation) messageProperties() mqtt.Properties {
 }
 
 func (c *conversation) connect() *mqtt.Connect {
-	p := &mqtt.Connect{ClientID: c.env.Prefix, CleanStart: true, KeepAlive: vectors.Pick[uint16](c.r, 0, 60, 65535)}
+	p := &mqtt.Connect{ClientID: c.env.Prefix, CleanStart: true, KeepAlive: chance.Pick[uint16](c.r, 0, 60, 65535)}
 	p.Props = c.some(
 		mqtt.Num(mqtt.SessionExpiry, 0),
 		c.num(mqtt.ReceiveMaximum, 1, 2, 65535),

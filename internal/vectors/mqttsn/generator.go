@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -17,7 +18,7 @@ type Generator struct{}
 // Conversation connects and goes through a few procedures.
 func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 	var steps []vectors.Step
-	id := vectors.Pick[uint16](r, 0, 0xfe, 0xfff0)
+	id := chance.Pick[uint16](r, 0, 0xfe, 0xfff0)
 	send := func(m sn.Message) {
 		if m.Type.HasMsgID() && m.Type != sn.PUBREL && (m.Type != sn.PUBLISH || m.QoS > 0) {
 			id++
@@ -27,9 +28,9 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 		steps = append(steps, vectors.Step{Data: m.Encode(), Await: m.Type != sn.PUBLISH || m.QoS > 0})
 	}
 	root := cmp.Or(env.Fixtures["topic_prefix"], "mqdrill") + "/" + env.Prefix + "/"
-	name := func() string { return root + vectors.Pick(r, "a", "a/b", "é", "/", strings.Repeat("n", 250)) }
+	name := func() string { return root + chance.Pick(r, "a", "a/b", "é", "/", strings.Repeat("n", 250)) }
 	qos := func() sn.QoS { return sn.QoS(r.IntN(3)) }
-	payload := func() []byte { return vectors.Bytes(r, vectors.Pick(r, 0, 1, 16, 248, 249, 1000)) }
+	payload := func() []byte { return chance.Bytes(r, chance.Pick(r, 0, 1, 16, 248, 249, 1000)) }
 
 	// A short keep-alive lets the gateway drop the session soon after the case.
 	connect := sn.Message{Type: sn.CONNECT, CleanSession: true, Will: r.IntN(3) == 0, ProtocolID: sn.ProtocolID, Duration: 10, ClientID: "c" + env.Prefix}
@@ -42,11 +43,11 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 		case 0:
 			send(sn.Message{Type: sn.REGISTER, TopicName: name()})
 		case 1:
-			filter := vectors.Pick(r, name(), root+"#", root+"+/b")
+			filter := chance.Pick(r, name(), root+"#", root+"+/b")
 			send(sn.Message{Type: sn.SUBSCRIBE, QoS: qos(), TopicName: filter})
 			send(sn.Message{Type: sn.UNSUBSCRIBE, TopicName: filter})
 		case 2:
-			send(vectors.Pick(r, sn.Message{Type: sn.WILLTOPICUPD, QoS: qos(), TopicName: name()},
+			send(chance.Pick(r, sn.Message{Type: sn.WILLTOPICUPD, QoS: qos(), TopicName: name()},
 				sn.Message{Type: sn.WILLTOPICUPD, Empty: true}, sn.Message{Type: sn.WILLMSGUPD, Data: payload()}))
 		case 3:
 			send(sn.Message{Type: sn.DISCONNECT, Sleep: true, Duration: 10})
@@ -75,7 +76,7 @@ func publish(r *rand.Rand, env vectors.Env) sn.Message {
 	if topics, _ := sn.ParsePredefined(env.Fixtures[sn.PredefinedKey]); len(topics) > 0 { // the profile was checked
 		choices = append(choices, sn.Message{Type: sn.PUBLISH, TopicIDType: sn.Predefined, TopicID: topics[0].ID})
 	}
-	return vectors.Pick(r, choices...)
+	return chance.Pick(r, choices...)
 }
 
 // Break returns the message with one fault. It keeps the topic, so that a lenient gateway is not led to another.
@@ -90,22 +91,22 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 		if packet[0] == 1 {
 			at = 1 + r.IntN(2)
 		}
-		packet[at] += vectors.Pick[byte](r, 1, 0xff, 0x80)
+		packet[at] += chance.Pick[byte](r, 1, 0xff, 0x80)
 		return packet
 	case 1:
 		return packet[:r.IntN(len(packet))]
 	case 2:
-		m.Type = vectors.Pick(r, 0x03, 0x11, 0x19, 0x1e, 0xfd, 0xff, sn.CONNACK, sn.SUBACK, sn.ADVERTISE, sn.WILLMSGREQ)
+		m.Type = chance.Pick(r, 0x03, 0x11, 0x19, 0x1e, 0xfd, 0xff, sn.CONNACK, sn.SUBACK, sn.ADVERTISE, sn.WILLMSGREQ)
 		return m.Encode()
 	case 3:
-		return append(vectors.Hex(vectors.Pick(r, "02 fe", "ff fe 00", "00 fe 00", "04 fe 00 'n' 04 fe 00 'n'")), packet...)
+		return append(vectors.Hex(chance.Pick(r, "02 fe", "ff fe 00", "00 fe 00", "04 fe 00 'n' 04 fe 00 'n'")), packet...)
 	}
 	switch m.Type {
 	case sn.CONNECT:
 		if r.IntN(2) == 0 {
-			m.ProtocolID = vectors.Pick[uint8](r, 0, 2, 0xff)
+			m.ProtocolID = chance.Pick[uint8](r, 0, 2, 0xff)
 		} else {
-			m.ClientID = vectors.Pick(r, "", m.ClientID+strings.Repeat("x", 24), m.ClientID+strings.Repeat("x", 300))
+			m.ClientID = chance.Pick(r, "", m.ClientID+strings.Repeat("x", 24), m.ClientID+strings.Repeat("x", 300))
 		}
 	case sn.PUBLISH:
 		m.TopicIDType = 3
@@ -113,7 +114,7 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 		if r.IntN(3) == 0 {
 			m.QoS = sn.QoSMinusOne
 		} else {
-			m.TopicName += vectors.Pick(r, "\xc3", "\xed\xa0\x80", "\x00", "#x")
+			m.TopicName += chance.Pick(r, "\xc3", "\xed\xa0\x80", "\x00", "#x")
 		}
 	default:
 		return []byte{3, byte(m.Type), 0}

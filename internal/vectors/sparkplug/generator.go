@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	vecmqtt "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -26,8 +27,8 @@ const epoch = 1_700_000_000_000
 
 // Conversation implements [vectors.Generator].
 func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
-	v, node := vectors.Pick(r, mqtt.V311, mqtt.V311, mqtt.V5), sp.Topic{Group: env.Prefix, Node: vectors.Pick(r, "node", "é", "Node 1", "$")}
-	bdSeq := vectors.Pick[uint64](r, 0, 1, sp.MaxSeq)
+	v, node := chance.Pick(r, mqtt.V311, mqtt.V311, mqtt.V5), sp.Topic{Group: env.Prefix, Node: chance.Pick(r, "node", "é", "Node 1", "$")}
+	bdSeq := chance.Pick[uint64](r, 0, 1, sp.MaxSeq)
 	connect := &mqtt.Connect{CleanStart: true, KeepAlive: 60, ClientID: env.Prefix, Will: &mqtt.Will{
 		Topic: node.As(sp.NDEATH, "").String(), QoS: mqtt.QoS1, Payload: sp.Death(bdSeq, epoch).Marshal(),
 	}}
@@ -63,9 +64,9 @@ func (Generator) Conversation(r *rand.Rand, env vectors.Env) []vectors.Step {
 		later = sp.NDATA
 	}
 	for range 1 + r.IntN(3) {
-		m := vectors.Pick(r, declared...)
+		m := chance.Pick(r, declared...)
 		m.Value, m.Type = value(r, m.Type.V), sp.Opt[sp.DataType]{}
-		say(later, vectors.Pick(r, "", "device"), []sp.Metric{m})
+		say(later, chance.Pick(r, "", "device"), []sp.Metric{m})
 	}
 	return steps
 }
@@ -94,11 +95,11 @@ func Metrics(r *rand.Rand, n int) []sp.Metric {
 }
 
 func text(r *rand.Rand) string {
-	return vectors.Pick(r, "a", "", "a/b", "é", "\U0001F600", strings.Repeat("x", 127+r.IntN(2)))
+	return chance.Pick(r, "a", "", "a/b", "é", "\U0001F600", strings.Repeat("x", 127+r.IntN(2)))
 }
 
 func number(r *rand.Rand) uint64 {
-	return vectors.Pick[uint64](r, 0, 1, 127, 128, math.MaxInt32, math.MaxUint32, math.MaxInt64, math.MaxUint64, r.Uint64())
+	return chance.Pick[uint64](r, 0, 1, 127, 128, math.MaxInt32, math.MaxUint32, math.MaxInt64, math.MaxUint64, r.Uint64())
 }
 
 func basic(r *rand.Rand) sp.DataType { return sp.Int8 + sp.DataType(r.IntN(int(sp.Text))) }
@@ -136,7 +137,7 @@ func value(r *rand.Rand, t sp.DataType) sp.Value {
 		}
 		return sp.Table(s)
 	default: // whole elements of any array
-		return sp.Blob(vectors.Bytes(r, 8*vectors.Pick(r, 0, 1, 2, 16)))
+		return sp.Blob(chance.Bytes(r, 8*chance.Pick(r, 0, 1, 2, 16)))
 	}
 }
 
@@ -145,7 +146,7 @@ func properties(r *rand.Rand, depth int) *sp.PropertySet {
 	s := &sp.PropertySet{Keys: []string{text(r)}, Values: []sp.PropertyValue{{Type: sp.Some(t), Value: value(r, t)}}}
 	if depth > 0 && r.IntN(2) == 0 {
 		inner := properties(r, depth-1)
-		s.Keys, s.Values = append(s.Keys, "set"), append(s.Values, vectors.Pick(r,
+		s.Keys, s.Values = append(s.Keys, "set"), append(s.Values, chance.Pick(r,
 			sp.PropertyValue{Type: sp.Some(sp.PropertySetType), Value: sp.Value{Kind: sp.PropertySetValue, Set: inner}},
 			sp.PropertyValue{Type: sp.Some(sp.PropertySetListType), Value: sp.Value{Kind: sp.PropertySetsValue, List: &sp.PropertySetList{Sets: []sp.PropertySet{*inner}}}},
 		))
@@ -171,7 +172,7 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 	m := &p.Payload.Metrics[r.IntN(len(p.Payload.Metrics))]
 	switch r.IntN(10) {
 	case 0:
-		*topic += vectors.Pick(r, "/", "/a/b", strings.Repeat("/a", 200))
+		*topic += chance.Pick(r, "/", "/a/b", strings.Repeat("/a", 200))
 	case 1:
 		*body, p.Payload = (*body)[:len(*body)-1], nil
 	case 2: // a metric that claims to be 4 GiB long
@@ -179,17 +180,17 @@ func (Generator) Break(r *rand.Rand, packet []byte) []byte {
 	case 3:
 		*body, p.Payload = mangle.Mutate(r, *body), nil
 	case 4:
-		p.Payload.Seq = sp.Some(vectors.Pick[uint64](r, sp.MaxSeq+1, math.MaxUint64))
+		p.Payload.Seq = sp.Some(chance.Pick[uint64](r, sp.MaxSeq+1, math.MaxUint64))
 	case 5:
 		m.Name, m.Alias = sp.Opt[string]{}, sp.Opt[uint64]{}
 	case 6:
-		m.Type = sp.Some(vectors.Pick[sp.DataType](r, sp.DateTimeArray+1, math.MaxUint32))
+		m.Type = sp.Some(chance.Pick[sp.DataType](r, sp.DateTimeArray+1, math.MaxUint32))
 	case 7:
 		m.Properties = &sp.PropertySet{Keys: []string{"a", sp.Quality}}
 	case 8:
 		m.Value = sp.Table(&sp.DataSet{NumOfColumns: sp.Some(number(r)), Columns: []string{"a"}, Rows: [][]sp.Value{{sp.Int(1), sp.Int(2)}}})
 	default:
-		for range vectors.Pick(r, 1, 60, 200) {
+		for range chance.Pick(r, 1, 60, 200) {
 			m.Value = sp.Structure(&sp.Template{Metrics: []sp.Metric{{Value: m.Value}}})
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -56,8 +57,8 @@ type talk struct {
 func (t *talk) connect(env vectors.Env) stomp.Frame {
 	f := stomp.New(stomp.Connect, stomp.HeaderHost, cmp.Or(strings.TrimPrefix(env.Path, "/"), "/"))
 	if t.v > stomp.V10 {
-		f = f.With(stomp.HeaderAcceptVersion, vectors.Pick(t.r, "", "1.0,")+string(t.v))
-		if beat := vectors.Pick(t.r, "", "0,0", "0,60000", "60000,0", "2147483647,2147483647"); beat != "" {
+		f = f.With(stomp.HeaderAcceptVersion, chance.Pick(t.r, "", "1.0,")+string(t.v))
+		if beat := chance.Pick(t.r, "", "0,0", "0,60000", "60000,0", "2147483647,2147483647"); beat != "" {
 			f = f.With(stomp.HeaderHeartBeat, beat)
 		}
 	}
@@ -73,13 +74,13 @@ func (t *talk) next() stomp.Frame {
 		return stomp.Frame{}
 	case n <= 2:
 		return stomp.New(stomp.Subscribe, stomp.HeaderID, t.open(&t.subscriptions), stomp.HeaderDestination, t.destination,
-			stomp.HeaderAck, vectors.Pick(t.r, t.v.AckModes()...), exclusive, "true")
+			stomp.HeaderAck, chance.Pick(t.r, t.v.AckModes()...), exclusive, "true")
 	case n == 3 && len(t.subscriptions) > 0:
 		return stomp.New(stomp.Unsubscribe, stomp.HeaderID, t.end(&t.subscriptions))
 	case n == 4:
 		return stomp.New(stomp.Begin, stomp.HeaderTransaction, t.open(&t.transactions))
 	case n <= 6 && len(t.transactions) > 0:
-		return stomp.New(vectors.Pick(t.r, stomp.Commit, stomp.Abort), stomp.HeaderTransaction, t.end(&t.transactions))
+		return stomp.New(chance.Pick(t.r, stomp.Commit, stomp.Abort), stomp.HeaderTransaction, t.end(&t.transactions))
 	}
 	return t.send()
 }
@@ -90,9 +91,9 @@ func (t *talk) send() stomp.Frame {
 		f = f.With("k"+strconv.Itoa(t.r.IntN(3)), t.text())
 	}
 	if len(t.transactions) > 0 && t.r.IntN(2) == 0 {
-		f = f.With(stomp.HeaderTransaction, vectors.Pick(t.r, t.transactions...))
+		f = f.With(stomp.HeaderTransaction, chance.Pick(t.r, t.transactions...))
 	}
-	return f.WithBody(vectors.Pick(t.r, nil, []byte{0}, []byte("\n\n\x00\n"), vectors.Bytes(t.r, vectors.Pick(t.r, 1, 64, 4096))))
+	return f.WithBody(chance.Pick(t.r, nil, []byte{0}, []byte("\n\n\x00\n"), chance.Bytes(t.r, chance.Pick(t.r, 1, 64, 4096))))
 }
 
 func (t *talk) name() string {
@@ -118,7 +119,7 @@ func (t *talk) text() string {
 	if t.v > stomp.V10 {
 		values = append(values, "", " a ", "a\nb", "a\rb", "é€😀")
 	}
-	return vectors.Pick(t.r, values...)
+	return chance.Pick(t.r, values...)
 }
 
 // Break implements [vectors.Generator]. It never alters a destination, so that
@@ -127,34 +128,34 @@ func (g Generator) Break(r *rand.Rand, packet []byte) []byte {
 	v := g.Version
 	f, err := v.Parse(packet)
 	if err != nil || f.Command == stomp.EOL {
-		return []byte(vectors.Pick(r, "\x00", " \n\n\x00", "\r\r\n\n\x00"))
+		return []byte(chance.Pick(r, "\x00", " \n\n\x00", "\r\r\n\n\x00"))
 	}
 	withLine := func(lines ...string) []byte {
-		return bytes.Replace(packet, []byte("\n"), []byte("\n"+vectors.Pick(r, lines...)+"\n"), 1)
+		return bytes.Replace(packet, []byte("\n"), []byte("\n"+chance.Pick(r, lines...)+"\n"), 1)
 	}
 	switch r.IntN(9) {
 	case 0, 1:
 		if required := slices.Collect(v.Required(f.Command)); len(required) > 0 {
-			return v.Encode(f.Without(vectors.Pick(r, required...).Header))
+			return v.Encode(f.Without(chance.Pick(r, required...).Header))
 		}
 	case 2:
-		return v.Encode(f.Set(stomp.HeaderContentLength, vectors.Pick(r, "-1", "", "x", "1e3", strconv.Itoa(len(f.Body)+1), "4294967296")))
+		return v.Encode(f.Set(stomp.HeaderContentLength, chance.Pick(r, "-1", "", "x", "1e3", strconv.Itoa(len(f.Body)+1), "4294967296")))
 	case 3, 4:
 		if v > stomp.V10 {
 			return withLine(`k:a\tb`, `k:a\`, `\x:v`, "k:\xff", "k:a:b")
 		}
 	case 5:
-		f.Command = vectors.Pick(r, stomp.Command(strings.ToLower(string(f.Command))), f.Command+" ", stomp.Message)
+		f.Command = chance.Pick(r, stomp.Command(strings.ToLower(string(f.Command))), f.Command+" ", stomp.Message)
 		return v.Encode(f)
 	case 6:
 		if f.Command == stomp.Subscribe {
-			return v.Encode(f.Set(stomp.HeaderAck, vectors.Pick(r, "", "CLIENT", "never")))
+			return v.Encode(f.Set(stomp.HeaderAck, chance.Pick(r, "", "CLIENT", "never")))
 		}
 		if f.Command.Opens() {
-			return v.Encode(f.Set(stomp.HeaderHeartBeat, vectors.Pick(r, "", "1", "-1,-1", "a,b", "1,2,3")))
+			return v.Encode(f.Set(stomp.HeaderHeartBeat, chance.Pick(r, "", "1", "-1,-1", "a,b", "1,2,3")))
 		}
 	case 7:
-		f.Body = []byte(vectors.Pick(r, "x", "x\x00y\x00"))
+		f.Body = []byte(chance.Pick(r, "x", "x\x00y\x00"))
 		return v.Encode(f)
 	}
 	return withLine("no colon", ":no name")

@@ -14,11 +14,9 @@ type parts struct {
 	repeat func(text string) string
 }
 
-var serverQuirks, clientQuirks sim.Quirks[parts]
-
-func init() {
-	serverQuirks.Defect("shouts", "answers in capitals", "ECHO-2-1", func(p *parts) { p.repeat = strings.ToUpper })
-	serverQuirks.Defect("ignores-nonsense", "skips an illegal line", "ECHO-1-1 ECHO-1-2", func(p *parts) {
+var serverQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) {
+	q.Defect("shouts", "answers in capitals", "ECHO-2-1", func(p *parts) { p.repeat = strings.ToUpper })
+	q.Defect("ignores-nonsense", "skips an illegal line", "ECHO-1-1 ECHO-1-2", func(p *parts) {
 		p.Wrap(func(s *sim.Shim) {
 			s.OnReceive = func(packet []byte) {
 				if _, err := Decode(codec.Client, packet); err == nil {
@@ -27,13 +25,16 @@ func init() {
 			}
 		})
 	})
-	serverQuirks.Variant("closes-with-reset", "ends connections with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
-	clientQuirks.Defect("skips-login", "speaks without logging in", "ECHO-3-1", func(p *parts) {
+	q.Variant("closes-with-reset", "ends connections with a reset", func(p *parts) { p.Wrap(sim.ClosesWithReset) })
+})
+
+var clientQuirks = sim.NewQuirks(func(q *sim.Quirks[parts]) {
+	q.Defect("skips-login", "speaks without logging in", "ECHO-3-1", func(p *parts) {
 		p.Wrap(func(s *sim.Shim) {
 			s.OnSend = func([]byte) { s.Port.Send(Line{"SAY", "hello"}.Encode()) }
 		})
 	})
-}
+})
 
 var reference = &sim.Reference{
 	NewServer: func(env *sim.Env) sim.Server {
@@ -46,8 +47,8 @@ var reference = &sim.Reference{
 		clientQuirks.Apply(env, &p)
 		p.Dialer(env, dial)(client{}).Send(Line{"LOGIN", env.Login.Password}.Encode())
 	},
-	ServerQuirks: &serverQuirks,
-	ClientQuirks: &clientQuirks,
+	ServerQuirks: serverQuirks,
+	ClientQuirks: clientQuirks,
 }
 
 type server struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/netem/capture"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	"github.com/mqdrill/mqdrill/internal/netem/pcap"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
@@ -259,13 +260,13 @@ func framedAlike(t *specs.Target, f *capture.Flow) bool {
 }
 
 // liveCapture writes the replay's own traffic, without its secrets.
-type liveCapture struct{ out *netem.CaptureWriter }
+type liveCapture struct{ out *pcap.Writer }
 
 func (p Replay) liveCapture(t *specs.Target) liveCapture {
 	if p.Capture == nil {
 		return liveCapture{}
 	}
-	return liveCapture{netem.NewCaptureWriter(p.Capture, time.Now(), "", t.Suite.PlainPort(t.Datagram()))}
+	return liveCapture{pcap.NewWriter(p.Capture, time.Now(), "", t.Suite.PlainPort(t.Datagram()))}
 }
 
 func (c liveCapture) add(a *Account, e *netem.Event) {

@@ -17,6 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
+	"github.com/mqdrill/mqdrill/internal/netem/pcap"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
@@ -59,7 +60,7 @@ func (k talk) file(t *testing.T, suite *specs.Suite, offered ...string) []byte {
 		flow.Transport, flow.Offered, flow.Subprotocol = netem.WebSocket, offered, offered[len(offered)-1]
 	}
 	var file bytes.Buffer
-	w := netem.NewCaptureWriter(&file, time.Unix(1e9, 0), "", flow.Server.Port())
+	w := pcap.NewWriter(&file, time.Unix(1e9, 0), "", flow.Server.Port())
 	w.KeepWebSockets = true
 	for i, e := range append(talk{{Kind: netem.Opened}}, k...) {
 		e.Flow, e.At = flow, time.Duration(i)*time.Millisecond

@@ -14,6 +14,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
+	"github.com/mqdrill/mqdrill/internal/specs/stalls"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -54,7 +55,7 @@ func newScheduler(r *run, width int) *scheduler {
 		t.alone = t.spec.Exclusive && !t.target.Reference
 		for _, target := range slices.Concat(t.servers(), []*specs.Target{t.target}) {
 			if target.Waits == nil && !target.Reference {
-				target.Waits = new(specs.Waits)
+				target.Waits = new(stalls.Ledger)
 			}
 		}
 		for _, server := range t.servers() {

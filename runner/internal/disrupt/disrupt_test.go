@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/sim/hosted"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
@@ -122,7 +123,7 @@ func (n *listener) Mend(context.Context) error {
 	for _, c := range n.conns {
 		c.Heal()
 	}
-	restarter, restarts := n.server.(sim.Restarter)
+	restarter, restarts := n.server.(hosted.Restarter)
 	switch {
 	case n.state == n.forgets:
 		n.server = n.newServer()

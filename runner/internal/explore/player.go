@@ -74,7 +74,7 @@ type played struct {
 	health   *specs.Outcome // the hello that followed, if one was needed
 }
 
-// patience is [specs.Explorer.Patient]. A history that waits calls done when it ends.
+// patience is [history.Explorer.Patient]. A history that waits calls done when it ends.
 // With nil, a history waits and listens as long as it would in `run`.
 type patience func(requirement string, overdue bool) (waits bool, done func())
 
@@ -104,7 +104,7 @@ func (p *player) play(ctx context.Context, h played, patience patience) played {
 func (p *player) run(ctx context.Context, h played, patience patience, fleeting bool) played {
 	h.states, h.presumed, h.overdue = nil, false, false
 	var waiting []func()
-	explorer := &specs.Explorer{
+	explorer := &history.Explorer{
 		Fleeting: fleeting,
 		Reached:  func(state uint64) { h.states = append(h.states, state) },
 		Patient: func(requirement string, overdue bool) bool {

@@ -12,10 +12,10 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/specs"
-	"github.com/mqdrill/mqdrill/vectors"
 )
 
 // Options bound a campaign.
@@ -168,7 +168,7 @@ func (c *campaign) recipe(f *front, number int) recipe {
 		return rec
 	}
 	// The latest finds have been followed up least.
-	rec := vectors.Pick(r, f.corpus[r.IntN(len(f.corpus)):]...)
+	rec := chance.Pick(r, f.corpus[r.IntN(len(f.corpus)):]...)
 	keep := min(len(rec.changes), maxChanges-1)
 	if keep > 0 && r.IntN(2) == 0 {
 		keep--

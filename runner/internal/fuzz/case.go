@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -99,11 +100,11 @@ func (k *cook) change(r *rand.Rand, c *Case) {
 		open = append(open, len(c.Steps)-1)
 		c.Steps = append(c.Steps, c.Steps[len(c.Steps)-1])
 	}
-	i := vectors.Pick(r, open...)
+	i := chance.Pick(r, open...)
 	step := &c.Steps[i]
 	switch n := r.IntN(20); {
 	case len(k.seeds) > 0 && r.IntN(3) == 0:
-		packet := vectors.Pick(r, k.seeds...)
+		packet := chance.Pick(r, k.seeds...)
 		if r.IntN(2) == 0 {
 			packet = mangle.Mutate(r, packet)
 		}
@@ -116,14 +117,14 @@ func (k *cook) change(r *rand.Rand, c *Case) {
 			step.Data = mutated
 		}
 	case n < 16:
-		j := vectors.Pick(r, open...)
+		j := chance.Pick(r, open...)
 		c.Steps[i], c.Steps[j] = c.Steps[j], c.Steps[i]
 	case n < 17:
 		c.Steps = slices.Insert(c.Steps, i+1+r.IntN(len(c.Steps)-1-i), *step)
 	case n < 18:
 		c.Steps = slices.Delete(c.Steps, i, i+1)
 	case len(step.Data) > 1 && !k.target.Datagram() && !k.target.Scheme.WholeMessages:
-		step.Split = 1 + r.IntN(min(len(step.Data)-1, vectors.Pick(r, 4, 1<<20)))
+		step.Split = 1 + r.IntN(min(len(step.Data)-1, chance.Pick(r, 4, 1<<20)))
 	}
 }
 

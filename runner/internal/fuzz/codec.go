@@ -13,6 +13,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -161,7 +162,7 @@ func (c *codecCampaign) note(key string, f codecFinding) {
 func (c *codecCampaign) finish() {
 	for _, key := range slices.Sorted(maps.Keys(c.smallest)) {
 		f := c.smallest[key]
-		r, _ := c.suite.Rule(f.rule)
+		r, _ := protocols.Rule(c.suite, f.rule)
 		level := cmp.Or(r.Level, reports.Must)
 		finding := results.Finding{
 			Suite: c.suite.Name, Requirement: f.rule, Level: level, Side: f.From.Other().String(), Kind: f.kind, Seen: f.seen,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -61,9 +62,9 @@ func (s *Inputs) Nth(seed uint64, n int) Input {
 	r := rand.New(rand.NewPCG(seed, uint64(n)))
 	var in Input
 	if g := s.suite.Generator; g != nil && (len(s.Corpus) == 0 || r.IntN(3) == 0) {
-		in.Packet = vectors.Pick(r, append(g.Conversation(r, s.env), g.Probe(r, s.env))...).Data
+		in.Packet = chance.Pick(r, append(g.Conversation(r, s.env), g.Probe(r, s.env))...).Data
 		if !s.env.Datagram {
-			in.Packet = vectors.Pick(r, codec.SplitAll(s.scheme.Format, in.Packet)...)
+			in.Packet = chance.Pick(r, codec.SplitAll(s.scheme.Format, in.Packet)...)
 		}
 		switch r.IntN(4) {
 		case 0:
@@ -73,9 +74,9 @@ func (s *Inputs) Nth(seed uint64, n int) Input {
 			return s.Frame(in)
 		}
 	} else {
-		in = vectors.Pick(r, s.Corpus...)
+		in = chance.Pick(r, s.Corpus...)
 	}
-	for range vectors.Pick(r, 1, 1, 1, 2, 4) {
+	for range chance.Pick(r, 1, 1, 1, 2, 4) {
 		in.Packet = mangle.Mutate(r, in.Packet)
 	}
 	return s.Frame(in)

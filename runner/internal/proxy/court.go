@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/netem/pcap"
 	"github.com/mqdrill/mqdrill/internal/netem/traces"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
@@ -41,7 +42,7 @@ type bench struct {
 	name     string
 	file     *os.File
 	buffer   *bufio.Writer
-	capture  *netem.CaptureWriter
+	capture  *pcap.Writer
 	captured int
 }
 
@@ -70,7 +71,7 @@ func newCourt(p *Proxy, report *results.Report) (*court, error) {
 			return nil, err
 		}
 		b.buffer = bufio.NewWriterSize(b.file, captureBuffer)
-		b.capture = netem.NewCaptureWriter(b.buffer, p.loop.Epoch(), "", near.Suite.PlainPort(near.Datagram()))
+		b.capture = pcap.NewWriter(b.buffer, p.loop.Epoch(), "", near.Suite.PlainPort(near.Datagram()))
 		c.benches = append(c.benches, b)
 	}
 	return c, nil

@@ -272,16 +272,15 @@ func (p *player) cleanUp() {
 			c.disconnect(false, false)
 		}
 	}
-	p.Defer(p.clearRetained)
 	for _, c := range p.clients {
 		if c.lasting {
-			p.Defer(func() {
+			p.DeferRemoval(func() {
 				c.connect(history.Step{})
 				c.disconnect(false, false)
 			})
 		}
 	}
-	p.Defer(p.CloseAll)
+	p.DeferRemoval(p.clearRetained)
 }
 
 func (p *player) clearRetained() {

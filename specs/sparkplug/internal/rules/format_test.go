@@ -7,6 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/internal/vectors/mangle"
 	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
 	"github.com/mqdrill/mqdrill/vectors"
@@ -31,7 +32,7 @@ func FuzzFormat(f *testing.F) { vectortest.Fuzz(f, Format, vectors.Plain(vecspar
 func TestMutatedPacketsKeepTheContract(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 0))
 	for range 10_000 {
-		v := vectors.Pick(r, vecsparkplug.Golden()...)
+		v := chance.Pick(r, vecsparkplug.Golden()...)
 		if err := mangle.Exercise(Format, v.From, mangle.Mutate(r, v.Bytes)); err != nil {
 			t.Fatal(err)
 		}

@@ -1,21 +1,22 @@
-package netem
+package pcap
 
 import (
 	"encoding/binary"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
 )
 
 // webPort is where Wireshark looks for a WebSocket's upgrade.
 const webPort = 80
 
-func (c *CaptureWriter) framed(f *Flow) bool {
-	return c.KeepWebSockets && f.Transport == WebSocket || f.WholeMessages
+func (c *Writer) framed(f *netem.Flow) bool {
+	return c.KeepWebSockets && f.Transport == netem.WebSocket || f.WholeMessages
 }
 
 // upgradeOf returns a request and a response that name the flow's subprotocols. The key is the example in RFC 6455.
-func upgradeOf(f *Flow) [2][]byte {
+func upgradeOf(f *netem.Flow) [2][]byte {
 	head := func(start, subprotocols string) []byte {
 		if subprotocols != "" {
 			start += "Sec-WebSocket-Protocol: " + subprotocols + "\r\n"
@@ -30,7 +31,7 @@ func upgradeOf(f *Flow) [2][]byte {
 
 // webSocketFrame wraps at most [maxSegment] bytes of an event. A client's mask is 0, which leaves them readable.
 // Where messages are packets, the pieces of one are its fragments.
-func webSocketFrame(e *Event, data []byte, first, last bool) []byte {
+func webSocketFrame(e *netem.Event, data []byte, first, last bool) []byte {
 	const final, text, binaryData, masked, longer = 0x80, 1, 2, 0x80, 126
 	frame := []byte{final | binaryData, byte(min(len(data), longer))}
 	if e.Text {

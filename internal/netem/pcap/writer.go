@@ -1,4 +1,5 @@
-package netem
+// Package pcap writes the events of a trace as a capture that Wireshark reads.
+package pcap
 
 import (
 	"cmp"
@@ -11,14 +12,15 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/netem"
 )
 
 // maxSegment keeps a segment within an IP packet.
 const maxSegment = 65000
 
-// CaptureWriter writes events as a pcapng file. Every flow becomes plain TCP or
+// Writer writes events as a pcapng file. Every flow becomes plain TCP or
 // UDP on the protocol's registered port, so that Wireshark dissects it unasked.
-type CaptureWriter struct {
+type Writer struct {
 	// KeepWebSockets writes them with their upgrade and frames, for rules that are about those.
 	// Wireshark 4.0 does not dissect MQTT within one.
 	KeepWebSockets bool
@@ -26,16 +28,16 @@ type CaptureWriter struct {
 	out    *pcapgo.NgWriter
 	epoch  time.Time
 	port   uint16
-	next   map[*Flow]*[2]uint32 // each side's sequence number
+	next   map[*netem.Flow]*[2]uint32 // each side's sequence number
 	buf    gopacket.SerializeBuffer
 	frames int
 	err    error
 }
 
-// NewCaptureWriter starts a capture whose times count from epoch. Its comment
+// NewWriter starts a capture whose times count from epoch. Its comment
 // names the suite, which a malformed first packet would not show.
-func NewCaptureWriter(w io.Writer, epoch time.Time, suite string, port uint16) *CaptureWriter {
-	c := &CaptureWriter{epoch: epoch, port: port, next: map[*Flow]*[2]uint32{}, buf: gopacket.NewSerializeBuffer()}
+func NewWriter(w io.Writer, epoch time.Time, suite string, port uint16) *Writer {
+	c := &Writer{epoch: epoch, port: port, next: map[*netem.Flow]*[2]uint32{}, buf: gopacket.NewSerializeBuffer()}
 	c.out, c.err = pcapgo.NewNgWriterInterface(w,
 		pcapgo.NgInterface{Name: "mqdrill", LinkType: layers.LinkTypeRaw, TimestampResolution: 9},
 		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "mqdrill", Comment: "suite=" + suite}})
@@ -43,16 +45,16 @@ func NewCaptureWriter(w io.Writer, epoch time.Time, suite string, port uint16) *
 }
 
 // Add writes an event, which must have had its secrets overwritten.
-func (c *CaptureWriter) Add(e *Event) {
+func (c *Writer) Add(e *netem.Event) {
 	switch {
 	case e.Flow == nil || !e.Flow.Client.IsValid():
-	case e.Kind == Ended:
+	case e.Kind == netem.Ended:
 		delete(c.next, e.Flow)
-	case e.Flow.Transport == UDP:
-		if e.Kind == Packet {
+	case e.Flow.Transport == netem.UDP:
+		if e.Kind == netem.Packet {
 			c.datagram(e)
 		}
-	case e.Kind == Packet || e.Kind == Fragment:
+	case e.Kind == netem.Packet || e.Kind == netem.Fragment:
 		data := e.Data
 		for i := 0; len(data) > 0; i++ {
 			n := min(len(data), maxSegment)
@@ -66,23 +68,23 @@ func (c *CaptureWriter) Add(e *Event) {
 			c.segment(e, e.From, layers.TCP{PSH: true, ACK: true}, piece)
 			data = data[n:]
 		}
-	case e.Kind == Closed:
+	case e.Kind == netem.Closed:
 		c.segment(e, e.From, layers.TCP{FIN: !e.Reset, RST: e.Reset, ACK: true}, nil)
 	}
 }
 
 // Frames is the number of the last frame written.
-func (c *CaptureWriter) Frames() int { return c.frames }
+func (c *Writer) Frames() int { return c.frames }
 
 // Close flushes the capture and returns the first error met in writing it.
-func (c *CaptureWriter) Close() error {
+func (c *Writer) Close() error {
 	if c.err != nil {
 		return c.err
 	}
 	return c.out.Flush()
 }
 
-func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort) {
+func (c *Writer) ends(f *netem.Flow, from codec.Side) (src, dst netip.AddrPort) {
 	port := cmp.Or(f.PlainPort, c.port)
 	if c.framed(f) {
 		port = webPort
@@ -94,7 +96,7 @@ func (c *CaptureWriter) ends(f *Flow, from codec.Side) (src, dst netip.AddrPort)
 	return ends[from], ends[from.Other()]
 }
 
-func (c *CaptureWriter) datagram(e *Event) {
+func (c *Writer) datagram(e *netem.Event) {
 	src, dst := c.ends(e.Flow, e.From)
 	if e.ToGroup {
 		dst = netip.AddrPortFrom(e.Flow.Group.Addr(), cmp.Or(e.Flow.PlainPort, c.port))
@@ -103,7 +105,7 @@ func (c *CaptureWriter) datagram(e *Event) {
 	c.write(e.At, src.Addr(), dst.Addr(), layers.IPProtocolUDP, udp, e.Data)
 }
 
-func (c *CaptureWriter) segment(e *Event, from codec.Side, tcp layers.TCP, payload []byte) {
+func (c *Writer) segment(e *netem.Event, from codec.Side, tcp layers.TCP, payload []byte) {
 	next := c.next[e.Flow]
 	if next == nil {
 		// Distinct first numbers keep two flows on a reused port apart.
@@ -139,7 +141,7 @@ type networkLayer interface {
 	gopacket.NetworkLayer
 }
 
-func (c *CaptureWriter) write(at time.Duration, src, dst netip.Addr, protocol layers.IPProtocol, transport transportLayer, payload []byte) {
+func (c *Writer) write(at time.Duration, src, dst netip.Addr, protocol layers.IPProtocol, transport transportLayer, payload []byte) {
 	var ip networkLayer = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
 	if src.Is6() {
 		ip = &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: protocol, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}

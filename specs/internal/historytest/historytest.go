@@ -1,4 +1,5 @@
-package spectest
+// Package historytest plays histories in a suite's tests.
+package historytest
 
 import (
 	"github.com/mqdrill/mqdrill/codec"

@@ -1,0 +1,46 @@
+// Package stalls lets the specs of a run learn from each other which steps the target never answers.
+package stalls
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/mqdrill/mqdrill/internal/specs/callsite"
+)
+
+// Ledger remembers how the long waits for one target have ended, so that a step which the target never answers costs the run one
+// wait of patience. Once enough specs have waited out that step in vain, and none has ever got past it, the others stop early.
+type Ledger struct {
+	mu    sync.Mutex
+	steps map[Step]*Record
+}
+
+// Step is a line that waits, and what we had last sent when it began to.
+type Step struct {
+	Where callsite.Location
+	After string
+	Brief bool // it is a hello's, or the clean-up's
+}
+
+// Record counts how the waits at one step have ended.
+type Record struct{ InVain, Answered atomic.Int32 }
+
+const enoughInVain = 4
+
+// Hopeless reports whether further waits at the step may stop early.
+func (r *Record) Hopeless() bool {
+	return r.Answered.Load() == 0 && r.InVain.Load() >= enoughInVain
+}
+
+// Of returns the record of a step.
+func (w *Ledger) Of(step Step) *Record {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.steps == nil {
+		w.steps = map[Step]*Record{}
+	}
+	if w.steps[step] == nil {
+		w.steps[step] = new(Record)
+	}
+	return w.steps[step]
+}
