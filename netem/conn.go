@@ -111,7 +111,7 @@ type Conn struct {
 	notified bool // the handler was told
 	gone     bool // the other end has closed
 
-	losses Losses
+	losses Hindrance
 }
 
 func newConn(loop *Loop, side codec.Side, e Endpoint, format codec.Format) *Conn {
@@ -277,12 +277,6 @@ func (c *Conn) StopRecording() {
 		tap.End(c.loop.Now())
 	}
 }
-
-// Horizon is when the link's random delays will have let through all that it holds now.
-func (c *Conn) Horizon() time.Duration { return max(c.out.horizon, c.in.horizon) }
-
-// Disturbed reports whether the link has lost, duplicated, reordered or corrupted anything at random.
-func (c *Conn) Disturbed() bool { return c.out.disturbed || c.in.disturbed }
 
 func (c *Conn) datagram() bool { return c.info.Transport == UDP }
 

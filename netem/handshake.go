@@ -80,15 +80,6 @@ func (h *Handshake) Aim(faults ...*Fault) {
 	}
 }
 
-// Hindrance is the work of a bad link or a fault on a handshake.
-type Hindrance struct {
-	// Delayed is set while it is held up, and Spoilt until it has succeeded all the same.
-	Delayed, Spoilt bool
-	// Disturbed and Horizon are as for a [Conn]. A stream is only ever stalled.
-	Disturbed bool
-	Horizon   time.Duration
-}
-
 // delayed reports whether the handshake is still under way, on a bad link or under a fault.
 func (h *Handshake) delayed() bool { return h.impaired && !h.over }
 
@@ -97,7 +88,10 @@ func (h *Handshake) spoilt() bool { return h.impaired && !h.done }
 
 // Hindrance says what our link and faults have done to the handshake so far.
 func (h *Handshake) Hindrance() Hindrance {
-	return Hindrance{Delayed: h.delayed(), Spoilt: h.spoilt(), Disturbed: h.path.datagram() && h.path.Disturbed(), Horizon: h.path.Horizon()}
+	met := h.path.Hindrance()
+	met.Delayed, met.Spoilt = h.delayed(), h.spoilt()
+	met.Disturbed = met.Disturbed && h.path.datagram() // a stream is only ever stalled
+	return met
 }
 
 func (h *Handshake) observe(e *Event) {
@@ -115,7 +109,7 @@ func (h *Handshake) observe(e *Event) {
 func (h *Handshake) deadline() time.Duration {
 	const roundTrips = 4
 	if !h.path.datagram() {
-		return max(h.began, h.path.Horizon()) + h.allowed
+		return max(h.began, h.path.Hindrance().Horizon) + h.allowed
 	}
 	return h.began + h.allowed + roundTrips*h.roundTrip + 2*max(h.meddledAt-h.began, 0)
 }

@@ -170,8 +170,8 @@ func TestJitterDisturbsOnlyWhenItReorders(t *testing.T) {
 	for spec, want := range map[string]bool{"delay=50ms,jitter=1ms": false, "jitter=50ms": true} {
 		p := newPair(t, netem.UDP)
 		p.conn.Impair(link(t, spec), 1)
-		if p.send(numbered(20)...); p.conn.Disturbed() != want || slices.Equal(p.client.got, numbered(20)) == want {
-			t.Errorf("%s: disturbed is %v, and the echoes are %.4s", spec, p.conn.Disturbed(), p.client.got)
+		if p.send(numbered(20)...); p.conn.Hindrance().Disturbed != want || slices.Equal(p.client.got, numbered(20)) == want {
+			t.Errorf("%s: disturbed is %v, and the echoes are %.4s", spec, p.conn.Hindrance().Disturbed, p.client.got)
 		}
 	}
 }

@@ -44,7 +44,7 @@ if a packet is illegal or incomplete.`,
 		if err != nil {
 			return err
 		}
-		if known := suite.Params[specs.Dialect]; *dialect != "" && !slices.Contains(known, *dialect) {
+		if known := suite.Params[protocols.Dialect]; *dialect != "" && !slices.Contains(known, *dialect) {
 			return fmt.Errorf("%s has no dialect %q; it has %s", suite.Name, *dialect, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		if format, ok := suite.Dialects[*dialect]; ok {

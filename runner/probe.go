@@ -120,7 +120,7 @@ func writeSection(out io.Writer, section, comment string, targets []*specs.Targe
 	var lines []string
 	seen := map[string]bool{}
 	for _, t := range targets {
-		for _, s := range t.Suite.AllSettings() {
+		for _, s := range profiles.WithGeneral(t.Suite.Settings) {
 			if s.Section != section || seen[s.Key] || s == profiles.DeviceWait {
 				continue
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/runner/internal/serving"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
@@ -127,7 +128,7 @@ func serveConfig(urls []string, path string, profile *profiles.Profile, crossing
 	case path != "":
 		return serve.Load(path)
 	}
-	return serve.FromURLs(urls, profile, crossing)
+	return serving.FromURLs(urls, profile, crossing)
 }
 
 // servedSuites passes over a bad URL, which starting the configuration will report.

@@ -26,13 +26,6 @@ type Histories struct {
 	Play func(*Session, history.History)
 }
 
-// FixedHistory is a history that a suite holds as an ordinary spec.
-type FixedHistory struct {
-	Slug, Title string
-	Traits      Traits
-	Steps       []string
-}
-
 // History adds a spec that plays a history, given as one step a line. `mqdrill explore --spec FILE` writes such a call.
 // With [Traits.Adapted], it is a history of a client.
 func (d *DSL[S]) History(slug, title string, traits Traits, steps ...string) {
@@ -61,14 +54,6 @@ func (s *Suite) HistoriesOf(side codec.Side) *Histories {
 		return s.ClientHistories
 	}
 	return s.Histories
-}
-
-// Histories adds a spec for each of some histories.
-func (d *DSL[S]) Histories(fixed []FixedHistory) {
-	for _, h := range fixed {
-		h.Traits.Generated = true
-		d.History(h.Slug, h.Title, h.Traits, h.Steps...)
-	}
 }
 
 func (s *Session) fleeting() bool { return s.job.Explorer != nil && s.job.Explorer.Fleeting }

@@ -213,7 +213,7 @@ func (s *Session) settle(end ending) {
 				s.watch.Observe(&netem.Event{Flow: c.Flow(), Kind: netem.Ended, At: s.Now()})
 				continue
 			}
-			s.out.Disturbed = s.out.Disturbed || c.Disturbed() && datagram(c)
+			s.out.Disturbed = s.out.Disturbed || c.Hindrance().Disturbed && datagram(c)
 			c.StopRecording()
 		}
 	})
@@ -251,7 +251,7 @@ func (s *Session) gotThrough() bool {
 	}
 	shown := s.job.Spec.Tolerates
 	for i, c := range s.conns {
-		lost := c.Losses()
+		lost := c.Hindrance()
 		silent := lost.ResentInVain && i+1 == lastHeard
 		shown = shown || silent
 		if lost.Ours || lost.Corrupted || lost.Theirs && !silent || s.Now()-lost.Latest < patience*2/3 {

@@ -145,7 +145,8 @@ func (o *Outcome) agreeOnLeniency() {
 // If this try has no failure of its own to show, it takes the earlier trace with them.
 func (o *Outcome) Inherit(earlier *Outcome) {
 	blameless := len(o.Failures) == 0
-	if o.keepMonitors(earlier.Failures); blameless && len(o.Failures) > 0 {
+	o.keepMonitors(earlier.Failures)
+	if blameless && len(o.Failures) > 0 {
 		o.Trace, o.Epoch, o.Breaks = earlier.Trace, earlier.Epoch, earlier.Breaks
 		o.Notes = append(o.Notes, "the transcript is that of the earlier try, in which the rule was broken")
 	}

@@ -141,7 +141,7 @@ func (s *Session) wait(d time.Duration, done func() bool) bool {
 	for range handshakeSteps {
 		var horizon time.Duration
 		for _, c := range s.conns {
-			horizon = max(horizon, c.Horizon())
+			horizon = max(horizon, c.Hindrance().Horizon)
 		}
 		for _, h := range s.handshakes {
 			horizon = max(horizon, h.Hindrance().Horizon)

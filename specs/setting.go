@@ -1,7 +1,6 @@
 package specs
 
 import (
-	"slices"
 	"strconv"
 	"time"
 
@@ -36,9 +35,6 @@ func Number(key string, byDefault float64, help string) *Setting {
 	s := &Setting{Section: profiles.Timing, Key: key, Default: strconv.FormatFloat(byDefault, 'g', -1, 64), Help: help}
 	return s.Between(0, 1e9)
 }
-
-// AllSettings returns the suite's settings, with those of every suite.
-func (s *Suite) AllSettings() []*Setting { return slices.Concat(profiles.General, s.Settings) }
 
 // Values are settings by key, with their defaults.
 type Values map[string]string

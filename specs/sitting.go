@@ -104,7 +104,7 @@ func (s *Session) undisturbed() bool {
 	if sit == nil || sit.peer == nil || len(sit.events) == longestSitting || len(s.conns) != sit.conns || s.endedConns() != sit.ended {
 		return false
 	}
-	upset := func(c *netem.Conn) bool { return len(c.Faults()) > 0 || c.Info().Unfinished || c.Disturbed() }
+	upset := func(c *netem.Conn) bool { return len(c.Faults()) > 0 || c.Info().Unfinished || c.Hindrance().Disturbed }
 	injected := func(e netem.Event) bool { return e.Kind == netem.Injected }
 	return !slices.ContainsFunc(s.conns, upset) && !slices.ContainsFunc(sit.events, injected)
 }

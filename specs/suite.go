@@ -27,7 +27,7 @@ type Suite struct {
 	Version string
 	// Params are the other URL parameters and their values, the default first.
 	Params map[string][]string
-	// Dialects are the formats that the values of the parameter [Dialect] stand for, where they are not Format.
+	// Dialects are the formats that the values of the parameter "dialect" stand for, where they are not Format.
 	Dialects map[string]codec.Format
 	// Subprotocols and WebSocketPath are the defaults for WebSocket URLs.
 	Subprotocols  []string
@@ -84,9 +84,6 @@ type Suite struct {
 
 // Replay is a protocol's part of `mqdrill replay`: a replays.Protocol.
 type Replay interface{ Replays() }
-
-// Dialect is the URL parameter that picks a reading of a standard.
-const Dialect = "dialect"
 
 // Scheme is a URL scheme and the transport that it means.
 type Scheme struct {

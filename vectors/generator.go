@@ -22,13 +22,6 @@ type Generator interface {
 	Probe(r *rand.Rand, env Env) Step
 }
 
-// Undoer is a [Generator] that knows what a conversation leaves on the target once the fuzzer has changed it.
-type Undoer interface {
-	// Undo returns the steps of one more connection that removes what these packets may leave, legal or
-	// not. It reports false if that cannot be done, or is not under env.Prefix. They are then not sent.
-	Undo(env Env, packets [][]byte) (steps []Step, possible bool)
-}
-
 // Step is one packet of a conversation, or a few that belong together.
 type Step struct {
 	Data []byte

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/internal/sim/gateways"
@@ -152,34 +150,6 @@ func (s *Service) listener(r *record, l Listener) (gateway.Listener, error) {
 	listener := listeners.ForGateway(targets)
 	listener.Name = string(l.Name)
 	return listener, err
-}
-
-// FromURLs returns the configuration with a gateway for each protocol among the URLs. A listener's name is its URL's
-// number, from 1. Without crossing, the gateways are standalone; with it, credentials become their authenticators.
-func FromURLs(urls []string, profile *profiles.Profile, crossing bool) (*Config, error) {
-	config := new(Config)
-	for n, raw := range urls {
-		targets, err := protocols.ParseURL(raw, profile)
-		if err != nil {
-			return nil, err
-		}
-		name := Text(protocolOf(targets))
-		i := slices.IndexFunc(config.Gateways, func(g Gateway) bool { return g.Name == name })
-		if i < 0 {
-			i, config.Gateways = len(config.Gateways), append(config.Gateways, Gateway{Name: name, Standalone: !crossing})
-		}
-		g := &config.Gateways[i]
-		g.Listeners = append(g.Listeners, Listener{Name: Text(fmt.Sprint(n + 1)), URL: Text(strings.TrimSpace(raw))})
-		if users := targets[0].Env(nil, nil).Users; crossing && users != nil {
-			if g.Authenticators == nil {
-				g.Authenticators = []Authenticator{{Users: map[string]Secret{}}}
-			}
-			for user, password := range users {
-				g.Authenticators[0].Users[user] = Secret(password)
-			}
-		}
-	}
-	return config, nil
 }
 
 // shown returns the settings that are no secret.

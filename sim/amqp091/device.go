@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/devices"
@@ -74,7 +75,7 @@ func (d *device) exchange() string { return cmp.Or(d.env.Settings[ExchangeKey], 
 
 func (d *device) connect() {
 	login := loginOf(d.env)
-	login.Tune.Heartbeat = devices.Seconds(d.KeepAlive)
+	login.Tune.Heartbeat = clients.Seconds(d.KeepAlive)
 	d.visit = &visit{client: connect(d.env, d.dial, login)}
 	d.client.OnCommand, d.client.OnClosed = d.react, d.down
 	d.client.Start()
@@ -120,7 +121,7 @@ func (d *device) ready() {
 	for _, p := range d.outbox.Take() {
 		d.send(p)
 	}
-	devices.Tell(d.OnState, nil)
+	clients.Tell(d.OnState, nil)
 }
 
 // refused gives up on what drew a channel exception, as it would draw another, and reconnects for the rest.
@@ -152,12 +153,12 @@ func (d *device) down(why error) {
 	d.outbox, d.unconfirmed = slices.Concat(d.unconfirmed, d.outbox.Take()), nil
 	if d.closed {
 		for _, p := range d.outbox.Take() {
-			devices.Tell(p.done, netem.ErrClosed)
+			clients.Tell(p.done, netem.ErrClosed)
 		}
 	} else {
 		d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	devices.Tell(d.OnState, why)
+	clients.Tell(d.OnState, why)
 }
 
 // Publish implements [sim.Device].
@@ -175,16 +176,16 @@ func (d *device) send(p publication) {
 	}
 	switch {
 	case d.closed:
-		devices.Tell(p.done, netem.ErrClosed)
+		clients.Tell(p.done, netem.ErrClosed)
 	case len(p.Topic) > math.MaxUint8:
-		devices.Tell(p.done, errors.New("a routing key has at most 255 bytes"))
+		clients.Tell(p.done, errors.New("a routing key has at most 255 bytes"))
 	case !d.up:
 		if !d.outbox.Hold(p) {
-			devices.Tell(p.done, devices.ErrOutboxFull)
+			clients.Tell(p.done, devices.ErrOutboxFull)
 		}
 	case p.QoS == 0:
 		d.client.Send(cmd)
-		devices.Tell(p.done, nil)
+		clients.Tell(p.done, nil)
 	default:
 		d.published++
 		if d.published == 1 {
@@ -207,7 +208,7 @@ func (v *visit) confirmed(tag uint64, multiple bool, err error) {
 		done := v.unconfirmed[i].done
 		copy(v.unconfirmed[1:], v.unconfirmed[:i]) // it is nearly always the first
 		v.unconfirmed = v.unconfirmed[1:]
-		devices.Tell(done, err)
+		clients.Tell(done, err)
 	}
 }
 

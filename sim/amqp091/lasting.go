@@ -8,9 +8,9 @@ import (
 	"strconv"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // lastingVisitor is a client of a [sim.Queue]. It declares the queue, and publishes to it through the default exchange, with confirms.
@@ -37,7 +37,7 @@ const (
 func newLasting(config queueing.Config) sim.Queue {
 	return func(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queueing.Visitor {
 		login := loginOf(env)
-		login.Tune.Heartbeat = devices.Seconds(config.KeepAlive)
+		login.Tune.Heartbeat = clients.Seconds(config.KeepAlive)
 		login.Capabilities = []string{"publisher_confirms", "basic.nack", "consumer_cancel_notify"}
 		v := &lastingVisitor{Visit: visit, config: config, client: connect(env, dial, login)}
 		v.client.OnCommand, v.client.OnClosed = v.react, visit.Ended

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/amqp091"
@@ -64,7 +65,7 @@ type subscription struct {
 func (s *subscription) answer(err error) {
 	done := s.done
 	s.done = nil
-	devices.Tell(done, err)
+	clients.Tell(done, err)
 }
 
 var deviceTraits = sim.DeviceTraits{Modes: [3]string{"settled", "unsettled"}, ClientIDs: true, Passwords: true}
@@ -96,7 +97,7 @@ func (d *device) onOpen() {
 			d.send(p)
 		}
 	}
-	devices.Tell(d.config.OnState, nil)
+	clients.Tell(d.config.OnState, nil)
 }
 
 func (d *device) onClosed(why error) {
@@ -106,7 +107,7 @@ func (d *device) onClosed(why error) {
 		return
 	}
 	d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
-	devices.Tell(d.config.OnState, why)
+	clients.Tell(d.config.OnState, why)
 }
 
 var toRoutingKey = strings.NewReplacer("/", ".", "+", "*")

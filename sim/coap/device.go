@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/devices"
@@ -93,7 +94,7 @@ func (d *device) up(e *Endpoint) {
 		d.send(o)
 	}
 	d.keepAlive(e)
-	devices.Tell(d.OnState, nil)
+	clients.Tell(d.OnState, nil)
 }
 
 // keepAlive pings, which keeps a NAT binding open and shows when the gateway has gone.
@@ -120,7 +121,7 @@ func (d *device) down(e *Endpoint, why error) {
 	if !d.closed {
 		d.timer = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	devices.Tell(d.OnState, why)
+	clients.Tell(d.OnState, why)
 }
 
 // Publish implements [sim.Device].
@@ -144,10 +145,10 @@ func (d *device) send(o outgoing) {
 	e := d.endpoint
 	switch {
 	case d.closed:
-		devices.Tell(o.done, netem.ErrClosed)
+		clients.Tell(o.done, netem.ErrClosed)
 	case !d.connected:
 		if !d.outbox.Hold(o) {
-			devices.Tell(o.done, errBusy)
+			clients.Tell(o.done, errBusy)
 		}
 	case o.request.Type == coap.NON:
 		answered := func(m coap.Message) {
@@ -160,11 +161,11 @@ func (d *device) send(o outgoing) {
 		} else { // each block waits for its response
 			e.Request(o.request, func(m coap.Message, _ error) { answered(m) })
 		}
-		devices.Tell(o.done, nil)
+		clients.Tell(o.done, nil)
 	default:
 		e.Request(o.request, func(m coap.Message, err error) {
 			if err == nil && m.Code != coap.Unauthorized || errors.Is(err, errBusy) {
-				devices.Tell(o.done, outcome(m, err))
+				clients.Tell(o.done, outcome(m, err))
 				return
 			}
 			d.down(e, outcome(m, err))
@@ -176,7 +177,7 @@ func (d *device) send(o outgoing) {
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(text string, qos uint8, done func(error)) {
 	if d.filters.Has(text) {
-		devices.Tell(done, nil)
+		clients.Tell(done, nil)
 		return
 	}
 	if f := d.filters.Add(text, qos, done); d.connected {
@@ -211,7 +212,7 @@ func (d *device) Close() {
 	d.closed = true
 	d.timer.Stop()
 	for _, o := range d.outbox.Take() {
-		devices.Tell(o.done, netem.ErrClosed)
+		clients.Tell(o.done, netem.ErrClosed)
 	}
 	if e != nil {
 		e.Request(d.request(coap.DELETE, ""), func(coap.Message, error) { d.down(e, netem.ErrClosed) })

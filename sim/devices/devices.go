@@ -3,23 +3,12 @@
 package devices
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 )
-
-// Tell calls one of a device's callbacks, any of which may be nil.
-func Tell(callback func(error), err error) {
-	if callback != nil {
-		callback(err)
-	}
-}
-
-// Seconds returns a keep-alive as a 16-bit field has it: rounded up, and at most the largest that fits.
-func Seconds(keepAlive time.Duration) uint16 {
-	return uint16(min((keepAlive+time.Second-1)/time.Second, math.MaxUint16))
-}
 
 // Backoff spaces out attempts to connect. The zero value is ready for use.
 type Backoff struct{ longest time.Duration }
@@ -45,7 +34,7 @@ type Filter struct {
 func (f *Filter) Answer(err error) {
 	done := f.done
 	f.done = nil
-	Tell(done, err)
+	clients.Tell(done, err)
 }
 
 // Filters are a device's subscriptions, oldest first.

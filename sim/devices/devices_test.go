@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
@@ -25,7 +26,7 @@ func TestBackoffDoublesUpToAMinute(t *testing.T) {
 
 func TestSeconds(t *testing.T) {
 	for keepAlive, want := range map[time.Duration]uint16{0: 0, time.Millisecond: 1, time.Minute: 60, 24 * time.Hour: 65535} {
-		if got := devices.Seconds(keepAlive); got != want {
+		if got := clients.Seconds(keepAlive); got != want {
 			t.Errorf("%v gives %d, want %d", keepAlive, got, want)
 		}
 	}

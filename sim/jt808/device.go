@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // The pass-through message of the platform (8.60), and the first type that users may define (table 83).
@@ -59,7 +59,7 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	}
 	d.onState = func(down error) {
 		d.flush()
-		devices.Tell(config.OnState, down)
+		clients.Tell(config.OnState, down)
 	}
 	d.onCommand = func(m jt808.Message, isNew bool) bool {
 		raw, ok := m.Body.(*jt808.Raw)
@@ -76,11 +76,11 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 func (d *device) Publish(m sim.Message, done func(error)) {
 	switch {
 	case d.stopped:
-		devices.Tell(done, errDown)
+		clients.Tell(done, errDown)
 	case len(d.waiting) >= maxStored:
-		devices.Tell(done, errFull)
+		clients.Tell(done, errFull)
 	case len(m.Payload) >= maxPackages*jt808.MaxBody:
-		devices.Tell(done, errTooLong)
+		clients.Tell(done, errTooLong)
 	default:
 		d.waiting = append(d.waiting, outgoing{&jt808.UplinkData{Type: userData, Data: bytes.Clone(m.Payload)}, done})
 		d.flush()
@@ -95,7 +95,7 @@ func (d *device) flush() {
 		d.long = long
 		d.ask(o.body, func(m jt808.Message, err error) {
 			d.long = d.long && !long
-			devices.Tell(o.done, verdict(m, err))
+			clients.Tell(o.done, verdict(m, err))
 			d.flush()
 		})
 	}
@@ -104,13 +104,13 @@ func (d *device) flush() {
 // Subscribe names the topic under which pass-through data from the platform is handed over.
 func (d *device) Subscribe(filter string, _ uint8, done func(error)) {
 	d.filter = filter
-	devices.Tell(done, nil)
+	clients.Tell(done, nil)
 }
 
 func (d *device) Close() {
 	d.stop()
 	for _, o := range d.waiting {
-		devices.Tell(o.done, errDown)
+		clients.Tell(o.done, errDown)
 	}
 	d.waiting = nil
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // The data container's Instances, as its users have it: 0 goes up, and 1 comes down.
@@ -105,9 +105,9 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 func (d *device) Publish(m sim.Message, done func(error)) {
 	switch {
 	case d.phase == stopped:
-		devices.Tell(done, errAway)
+		clients.Tell(done, errAway)
 	case len(d.waiting) >= maxWaiting:
-		devices.Tell(done, errTooMany)
+		clients.Tell(done, errTooMany)
 	default:
 		rs := lwm2m.Records{{Path: uplinkData, Value: lwm2m.Bytes(m.Payload)}, {Path: uplinkTopic, Value: lwm2m.Str(m.Topic)}}
 		d.waiting = append(d.waiting, outgoing{rs, done})
@@ -124,7 +124,7 @@ func (d *device) flush() {
 	d.waiting, d.sending = d.waiting[1:], true
 	d.send(o.records, func(err error) {
 		d.sending = false
-		devices.Tell(o.done, err)
+		clients.Tell(o.done, err)
 		if err != nil {
 			d.update() // if the server has forgotten us, its answer makes us register
 		}
@@ -135,7 +135,7 @@ func (d *device) flush() {
 // Subscribe names the topic under which the server's writes to the container are handed over.
 func (d *device) Subscribe(filter string, _ uint8, done func(error)) {
 	d.filter = filter
-	devices.Tell(done, nil)
+	clients.Tell(done, nil)
 }
 
 func (d *device) Close() {
@@ -143,6 +143,6 @@ func (d *device) Close() {
 	d.waiting = nil
 	d.stop()
 	for _, o := range waiting {
-		devices.Tell(o.done, errAway)
+		clients.Tell(o.done, errAway)
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // device is a [Client] as a [sim.Device].
@@ -30,7 +30,7 @@ var deviceTraits = sim.DeviceTraits{
 // NewDevice starts a client for fleets and benchmarks.
 func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Device {
 	d := &device{persistent: config.Persistent}
-	c := ClientConfig{Connect: mqtt.Connect{CleanStart: !config.Persistent, KeepAlive: devices.Seconds(config.KeepAlive)}, OnDown: config.OnState}
+	c := ClientConfig{Connect: mqtt.Connect{CleanStart: !config.Persistent, KeepAlive: clients.Seconds(config.KeepAlive)}, OnDown: config.OnState}
 	if config.Persistent {
 		c.Connect.Props = mqtt.Properties{mqtt.Num(mqtt.SessionExpiry, deviceSessionExpiry)}
 	}
@@ -42,7 +42,7 @@ func NewDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 		if !ack.SessionPresent && len(d.granted) > 0 {
 			d.client.Subscribe(&mqtt.Subscribe{Filters: d.granted}, nil)
 		}
-		devices.Tell(onState, nil)
+		clients.Tell(onState, nil)
 	}
 	if onMessage := config.OnMessage; onMessage != nil {
 		c.OnMessage = func(p *mqtt.Publish) {
@@ -69,7 +69,7 @@ func (d *device) Publish(m sim.Message, done func(error)) {
 	*p = mqtt.Publish{Topic: m.Topic, Payload: m.Payload, QoS: mqtt.QoS(m.QoS), Retain: m.Retain}
 	if d.leavesAtOnce(p) {
 		c.send(p)
-		devices.Tell(done, nil)
+		clients.Tell(done, nil)
 	} else {
 		c.Publish(p, done)
 	}
@@ -88,7 +88,7 @@ func (d *device) Subscribe(filter string, qos uint8, done func(error)) {
 		if err == nil {
 			d.granted = append(d.granted, sub)
 		}
-		devices.Tell(done, err)
+		clients.Tell(done, err)
 	})
 }
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/internal/sim/queueing"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // lasting is a [sim.Queue]: the receiver's session, with one subscription.
@@ -41,7 +41,7 @@ func (q *lasting) open(env *sim.Env, dial sim.Dialer, visit queueing.Visit) queu
 	root := strings.TrimSuffix(cmp.Or(env.Settings["topic_prefix"], "mqdrill"), "/")
 	v := &lastingVisitor{Visit: visit, qos: q.qos, topic: root + "/" + q.Name}
 	config := ClientConfig{
-		Connect:   mqtt.Connect{CleanStart: visit.Purpose != queueing.Receiving, KeepAlive: devices.Seconds(q.KeepAlive)},
+		Connect:   mqtt.Connect{CleanStart: visit.Purpose != queueing.Receiving, KeepAlive: clients.Seconds(q.KeepAlive)},
 		OnConnect: func(*mqtt.Connack) { v.connected(q) },
 		OnMessage: v.receive,
 		OnDown:    v.end,

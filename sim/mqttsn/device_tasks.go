@@ -8,8 +8,8 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 )
 
 // linger is how long a sleepy client stays active after its last task.
@@ -74,7 +74,7 @@ func (c *device) add(t task) {
 	}
 }
 
-func (t task) finish(err error) { devices.Tell(t.done, err) }
+func (t task) finish(err error) { clients.Tell(t.done, err) }
 
 func (c *device) finish(err error) {
 	t := c.tasks[0]

@@ -11,8 +11,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/codec/sparkplug"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/devices"
 	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
@@ -52,18 +52,18 @@ func newDevice(env *sim.Env, dial sim.Dialer, config sim.DeviceConfig) sim.Devic
 	f := &fleetNode{}
 	c := nodeConfig{
 		Group: groupOf(env), ID: level(cmp.Or(env.Login.ClientID, fmt.Sprintf("node%08x", env.Rand.Uint32()))),
-		PrimaryHost: env.Settings["primary_host"], KeepAlive: devices.Seconds(config.KeepAlive),
+		PrimaryHost: env.Settings["primary_host"], KeepAlive: clients.Seconds(config.KeepAlive),
 	}
 	up := false
 	c.OnDown = func(why error) {
 		up = false
-		devices.Tell(config.OnState, why)
+		clients.Tell(config.OnState, why)
 	}
 	c.OnBorn = func() {
 		if !up {
 			up = true
 			f.flush()
-			devices.Tell(config.OnState, nil)
+			clients.Tell(config.OnState, nil)
 		}
 	}
 	c.OnMessage = func(_ sparkplug.Topic, p *sparkplug.Payload) {
@@ -84,18 +84,18 @@ func (f *fleetNode) Publish(m sim.Message, done func(error)) {
 	i := slices.IndexFunc(f.Devices, func(d attachedDevice) bool { return d.Metrics[0].Name.V == m.Topic })
 	if i < 0 {
 		if err := f.declare(m.Topic); err != nil {
-			devices.Tell(done, err)
+			clients.Tell(done, err)
 			return
 		}
 		i = len(f.Devices) - 1
 	}
 	switch {
 	case f.closed:
-		devices.Tell(done, simmqtt.ErrClosed)
+		clients.Tell(done, simmqtt.ErrClosed)
 	case f.Born:
 		f.change(&f.Devices[i], &f.Devices[i].Metrics[0], sparkplug.Blob(m.Payload), done)
 	case len(f.queue) >= maxQueued:
-		devices.Tell(done, errQueue)
+		clients.Tell(done, errQueue)
 	default:
 		m.Payload = bytes.Clone(m.Payload)
 		f.queue = append(f.queue, outgoing{m, done})
@@ -124,7 +124,7 @@ func (f *fleetNode) flush() {
 
 func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
 	if err := mqtt.V311.CheckFilter(filter); err != nil {
-		devices.Tell(done, err)
+		clients.Tell(done, err)
 		return
 	}
 	data := sparkplug.Topic{Type: sparkplug.DDATA, Group: f.Group, Node: "+", Device: "+"}
@@ -132,7 +132,7 @@ func (f *fleetNode) Subscribe(filter string, _ uint8, done func(error)) {
 		data.Device = level(filter)
 	}
 	f.filters, f.Filters = append(f.filters, filter), append(f.Filters, data.String())
-	f.Client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: data.String()}}}, func(_ []mqtt.Code, err error) { devices.Tell(done, err) })
+	f.Client.Subscribe(&mqtt.Subscribe{Filters: []mqtt.Subscription{{Filter: data.String()}}}, func(_ []mqtt.Code, err error) { clients.Tell(done, err) })
 }
 
 func (f *fleetNode) Close() {

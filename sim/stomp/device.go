@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/sim/clients"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/devices"
@@ -86,14 +87,14 @@ func (d *device) up() {
 	for _, o := range d.outbox.Take() {
 		d.send(o)
 	}
-	devices.Tell(d.OnState, nil)
+	clients.Tell(d.OnState, nil)
 }
 
 func (d *device) down(why error) {
 	if !d.closed {
 		d.retry = d.env.After(d.backoff.Next(d.env.Rand), d.connect)
 	}
-	devices.Tell(d.OnState, why)
+	clients.Tell(d.OnState, why)
 }
 
 func (d *device) receive(m stomp.Frame) {
@@ -128,18 +129,18 @@ func (d *device) frame(m sim.Message) stomp.Frame {
 func (d *device) send(o outgoing) {
 	switch {
 	case d.closed:
-		devices.Tell(o.done, netem.ErrClosed)
+		clients.Tell(o.done, netem.ErrClosed)
 	case !d.client.connected:
 		if !d.outbox.Hold(o) {
-			devices.Tell(o.done, devices.ErrOutboxFull)
+			clients.Tell(o.done, devices.ErrOutboxFull)
 		}
 	case o.QoS == 0:
 		d.client.request(d.frame(o.Message), nil)
-		devices.Tell(o.done, nil)
+		clients.Tell(o.done, nil)
 	default:
 		d.client.request(d.frame(o.Message), func(err error) {
 			if err == nil || errors.Is(err, errRefused) { // sending a refused message again would be refused again
-				devices.Tell(o.done, err)
+				clients.Tell(o.done, err)
 				return
 			}
 			d.send(o)
@@ -150,7 +151,7 @@ func (d *device) send(o outgoing) {
 // Subscribe implements [sim.Device].
 func (d *device) Subscribe(text string, qos uint8, done func(error)) {
 	if d.filters.Has(text) {
-		devices.Tell(done, nil)
+		clients.Tell(done, nil)
 		return
 	}
 	if d.filters.Add(text, qos, done); d.client.connected {
@@ -179,7 +180,7 @@ func (d *device) Close() {
 	d.closed = true
 	d.retry.Stop()
 	for _, o := range d.outbox.Take() {
-		devices.Tell(o.done, netem.ErrClosed)
+		clients.Tell(o.done, netem.ErrClosed)
 	}
 	if d.client.connected {
 		d.client.leave(d.client)

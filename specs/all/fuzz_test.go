@@ -51,7 +51,7 @@ func FuzzMonitors(f *testing.F) {
 		if !ok {
 			t.Skip()
 		}
-		w := specs.NewWatch(suite, new(profiles.Profile).Values(suite), func(v specs.Violation) {
+		w := specs.NewWatch(suite, new(profiles.Profile).Values(suite.Settings), func(v specs.Violation) {
 			if v.Seen == "" || v.Acceptable == "" {
 				t.Errorf("the violation of %s is not explained", v.Requirement)
 			}

@@ -8,12 +8,13 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // Most bugs need two features at once, or a third step. These specs cross each path of a message with everything else.
 var _ = describe("8 Histories", func() {
-	dsl.Histories(promises.Fixed())
+	covering.Add(dsl, promises.Fixed())
 })
 
 // promises are what the standard and its extensions say of messages.

@@ -10,6 +10,7 @@ import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	peers "github.com/mqdrill/mqdrill/sim/amqp091"
@@ -22,7 +23,7 @@ var catalogue string
 
 // The values of ?dialect=.
 const (
-	dialect = specs.Dialect
+	dialect = protocols.Dialect
 	amended = "errata"
 	letter  = "strict"
 )

@@ -87,7 +87,7 @@ func runWith(t *testing.T, spec *specs.Spec, scheme, profile string, quirks ...s
 	if err != nil {
 		t.Fatal(err)
 	}
-	target.Values = p.Values(Suite)
+	target.Values = p.Values(Suite.Settings)
 	return specs.Job{Spec: &changed, Target: target, Seed: 1, Quirks: quirks}.Run(t.Context())
 }
 
@@ -230,7 +230,7 @@ func TestBackoffFailuresGiveTheTimes(t *testing.T) {
 
 // watchCapture returns a monitor of one side, as `check` would run it.
 func watchCapture(side codec.Side, report func(specs.Violation)) *specs.Watch {
-	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), report)
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite.Settings), report)
 	w.Captured, w.Judges[side.Other()] = true, false
 	return w
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 )
 
 // The verbs of a history.
@@ -165,7 +166,7 @@ var stories = []story{
 
 // Most bugs need two features at once, or a second client. For each story, every pair of its dimensions' values occurs in one spec.
 var _ = describe("Histories", func() {
-	var fixed []specs.FixedHistory
+	var fixed []covering.History
 	for _, s := range stories {
 		for i, choice := range s.choices() {
 			var h history.History
@@ -178,10 +179,10 @@ var _ = describe("Histories", func() {
 				traits = traits.Over(datagrams...).CleanLink() // a delay of ours would let the server's state move on
 			}
 			title := s.promise + " (" + history.Describe(s.dimensions, choice) + ")"
-			fixed = append(fixed, specs.FixedHistory{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: traits, Steps: h.Lines()})
+			fixed = append(fixed, covering.History{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: traits, Steps: h.Lines()})
 		}
 	}
-	dsl.Histories(fixed)
+	covering.Add(dsl, fixed)
 })
 
 var _ = describe("Volume", func() {

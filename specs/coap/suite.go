@@ -21,19 +21,11 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/transmission"
 )
 
 //go:embed catalogue.tsv
 var catalogue string
-
-// TransmissionSettings are the parameters of RFC 7252, 4.8, which the monitor and the reference peers read.
-var TransmissionSettings = []*specs.Setting{
-	specs.Interval("ack_timeout", 2*time.Second, "CoAP's ACK_TIMEOUT"),
-	specs.Number("ack_random_factor", 1.5, "CoAP's ACK_RANDOM_FACTOR").Between(1, 10),
-	specs.Number("max_retransmit", 4, "CoAP's MAX_RETRANSMIT").Between(0, 10),
-	specs.Number("nstart", 1, "CoAP's NSTART").Between(1, 16),
-	specs.Number("probing_rate", 1, "CoAP's PROBING_RATE, in bytes a second").Between(0.01, 1e9),
-}
 
 var (
 	discovery   = specs.Feature("discovery", "lists its resources in /.well-known/core")
@@ -99,7 +91,7 @@ var Suite = specs.Register(&specs.Suite{
 		discovery, observing, blockWise, proxying, caching, separately, changeable, unconfirmed, concurrent, longTokens, multicast,
 		readablePath, largePath, separatePath, observablePath, unconfirmedPath, uncacheablePath,
 		writablePath, creatablePath, postPaths, echoPath, maxUnconfirmed, leisure,
-	}, TransmissionSettings...),
+	}, transmission.Settings...),
 	Actions: []specs.Action{
 		{Name: peers.Get, Help: "send a Confirmable GET, and fetch all the blocks of the response", Commands: connectThen(getCall)},
 		{Name: peers.GetNon, Help: "send Non-confirmable requests", Commands: connectThen(getNonCalls...)},

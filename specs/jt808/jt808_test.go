@@ -205,7 +205,7 @@ func TestATerminalThatFallsSilentIsNotBlamedForAnOpenConnection(t *testing.T) {
 
 // watch shows the monitor one flow of a capture, and returns the requirements that it fails.
 func watch(midstream bool, packets ...[]byte) (broken []string) {
-	w := specs.NewWatch(jt808.Suite, new(profiles.Profile).Values(jt808.Suite), func(v specs.Violation) { broken = append(broken, v.Requirement) })
+	w := specs.NewWatch(jt808.Suite, new(profiles.Profile).Values(jt808.Suite.Settings), func(v specs.Violation) { broken = append(broken, v.Requirement) })
 	w.Captured = true
 	flow := &netem.Flow{Info: &netem.Info{}, Midstream: midstream}
 	for _, p := range packets {

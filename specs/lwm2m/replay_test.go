@@ -21,7 +21,7 @@ func replay(t *testing.T, id string, quirks ...string) (differences, removed int
 	all := protocols.Specs(Suite)
 	spec := all[slices.IndexFunc(all, func(s *specs.Spec) bool { return s.ID == id })]
 	target := protocols.ReferenceTarget(all[0])
-	target.Values = new(profiles.Profile).Values(Suite)
+	target.Values = new(profiles.Profile).Values(Suite.Settings)
 	recording := &replays.Recording{Differ: func(*replays.RecordedFlow, replays.Difference) { differences++ }}
 	for _, e := range spectest.Run(spec).Trace.Events {
 		if e.Kind == netem.Opened {

@@ -28,7 +28,7 @@ func asked(t *testing.T, profile string, each func(spec string, q lwm2m.Request)
 			continue
 		}
 		target := protocols.ReferenceTarget(spec)
-		target.Profile, target.Values = p, p.Values(Suite)
+		target.Profile, target.Values = p, p.Values(Suite.Settings)
 		for _, e := range (specs.Job{Spec: spec, Target: target, Seed: 1}).Run(t.Context()).Trace.Events {
 			if m, err := coap.UDP.Parse(e.Data); err == nil && e.Kind == netem.Packet && e.From == codec.Server && m.Code.IsRequest() {
 				requests++

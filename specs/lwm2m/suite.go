@@ -24,6 +24,7 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 	coapsuite "github.com/mqdrill/mqdrill/specs/coap"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
+	"github.com/mqdrill/mqdrill/specs/internal/transmission"
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
@@ -109,7 +110,7 @@ var Suite = specs.Register(&specs.Suite{
 	Settings: append([]*specs.Setting{
 		hasSend, hasBootstrap, manages, endpoint, version, observed, serverURI, integer, creatable, firmware, uplink, downlink,
 		mayWrite, mayChange, mayReboot, mayReset, mayBootstrap, mayUpdate,
-	}, coapsuite.TransmissionSettings...),
+	}, transmission.Settings...),
 	Actions: []specs.Action{
 		{Name: peers.Register, Help: "register, and stay", Commands: application.Connect(adapter.Connection{Clean: true, KeepAlive: 30})},
 		{Name: peers.Deregister, Help: "register, and shut down in good order a few seconds later"},

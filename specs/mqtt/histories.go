@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
 )
 
@@ -11,5 +12,5 @@ var _ = describe("9 Histories", func() {
 	if dsl.Suite().Version == "5" {
 		version = mqtt.V5
 	}
-	dsl.Histories(histories.Fixed(version))
+	covering.Add(dsl, histories.Fixed(version))
 })

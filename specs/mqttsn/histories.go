@@ -13,6 +13,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/mqttsn/internal/checker"
 )
 
@@ -172,16 +173,16 @@ var stories = []story{
 
 // Most bugs need two features at once, or a third step. For each story, every pair of its dimensions' values occurs in one spec.
 var _ = describe("Histories", func() {
-	var fixed []specs.FixedHistory
+	var fixed []covering.History
 	for _, s := range stories {
 		for i, choice := range history.Cover(s.dimensions) {
 			var h history.History
 			s.tell(&h, choice)
 			title := s.promise + " (" + history.Describe(s.dimensions, choice) + ")"
-			fixed = append(fixed, specs.FixedHistory{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: s.traits.CleanLink(), Steps: h.Lines()})
+			fixed = append(fixed, covering.History{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: s.traits.CleanLink(), Steps: h.Lines()})
 		}
 	}
-	dsl.Histories(fixed)
+	covering.Add(dsl, fixed)
 })
 
 // draw returns a random walk of three clients, which may start from a story.

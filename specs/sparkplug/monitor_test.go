@@ -26,7 +26,7 @@ import (
 
 // overhear shows events to a monitor that is told no role, as for a capture, and returns the ids that it finds broken.
 func overhear(events []netem.Event) (broken []string) {
-	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), func(v specs.Violation) {
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite.Settings), func(v specs.Violation) {
 		broken = append(broken, strings.TrimPrefix(v.Requirement, "tck-id-"))
 	})
 	w.Captured = true
@@ -144,7 +144,7 @@ func TestCapture(t *testing.T) {
 
 func BenchmarkMonitor(b *testing.B) {
 	events := spectest.Run(named(b, "edge/seq/wrap")).Trace.Events
-	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite), func(v specs.Violation) { b.Fatal(v.Seen) })
+	w := specs.NewWatch(Suite, new(profiles.Profile).Values(Suite.Settings), func(v specs.Violation) { b.Fatal(v.Seen) })
 	first := slices.IndexFunc(events, func(e netem.Event) bool {
 		p, _ := sp.Decode(codec.Client, e.Data)
 		return p.Topic.Type == sp.NDATA

@@ -101,7 +101,8 @@ func Seeds(t *testing.T, suite *specs.Suite, part, net string, n int) {
 			j.Seed, j.Link = seed+2, link
 			o := j.Run(t.Context())
 			if o.Disturbed {
-				if o.Doubt("disturbed"); len(o.Failures) == 0 {
+				o.Doubt("disturbed")
+				if len(o.Failures) == 0 {
 					continue
 				}
 			}

@@ -7,12 +7,13 @@ import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/internal/queues"
 )
 
 // Most bugs need two features at once, or a third step. These specs cross each path of a message with everything else.
 var _ = describe("Histories", func() {
-	dsl.Histories(promises(stomp.Version(dsl.Suite().Version)).Fixed())
+	covering.Add(dsl, promises(stomp.Version(dsl.Suite().Version)).Fixed())
 })
 
 // promises returns what a version says of messages. It promises no order and no storage, and redelivery is owed only if the profile claims it.

@@ -16,7 +16,7 @@ import (
 // watch plays a captured flow to a monitor, and returns what it finds. A step is "> frame" from the client or
 // "< frame" from the server, with spaces for line ends; "gap"; or a duration that passes.
 func watch(suite *specs.Suite, midstream bool, steps ...string) (found []string) {
-	w := specs.NewWatch(suite, new(profiles.Profile).Values(suite), func(v specs.Violation) {
+	w := specs.NewWatch(suite, new(profiles.Profile).Values(suite.Settings), func(v specs.Violation) {
 		found = append(found, v.Side.String()+" "+strings.TrimPrefix(v.Requirement, "STOMP-"))
 	})
 	w.Captured = true

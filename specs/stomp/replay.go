@@ -159,7 +159,8 @@ func (f *replayFlow) Reader(a *replays.Answers) func([]byte) {
 		case err != nil:
 			a.Add("an illegal "+stomp.CommandOf(packet).String(), replays.Fields{"rule": codec.RuleOf(err)})
 		case frame.Command == stomp.Connected:
-			if a.Add("CONNECTED", replays.Fields{"version": string(frame.Chosen())}); a.Live {
+			a.Add("CONNECTED", replays.Fields{"version": string(frame.Chosen())})
+			if a.Live {
 				f.rabbitMQ = strings.HasPrefix(frame.Get(stomp.HeaderServer), "RabbitMQ/")
 			}
 		case frame.Command == stomp.Receipt:

@@ -153,9 +153,9 @@ func (p *Profile) URLs() []string {
 }
 
 // Values returns a suite's settings by key, with their defaults.
-func (p *Profile) Values(suite interface{ AllSettings() []*Setting }) map[string]string {
+func (p *Profile) Values(own []*Setting) map[string]string {
 	values := map[string]string{}
-	for _, s := range suite.AllSettings() {
+	for _, s := range WithGeneral(own) {
 		values[s.Key] = s.Default
 		if v := p.section(s.Section)[s.Key]; v.Line > 0 {
 			values[s.Key] = v.Text

@@ -1,6 +1,9 @@
 package profiles
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // The settings of every suite.
 var (
@@ -15,7 +18,7 @@ var (
 	HeavyLoad   = &Setting{Section: Fixtures, Key: "heavy_load", Default: "false", Parse: ParseBool,
 		Help: "we may send tens of thousands of messages, and some of a few MiB; on loopback we always do"}
 
-	General = []*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, CutTime, HeavyLoad}
+	general = []*Setting{Patience, Quiet, Tolerance, Settle, DeviceWait, DeviceStart, CutTime, HeavyLoad}
 )
 
 // Settings that several protocols share. A suite lists those that it uses among its own.
@@ -42,3 +45,6 @@ func interval(key string, byDefault time.Duration, help string) *Setting {
 func feature(key, help string) *Setting {
 	return &Setting{Section: Features, Key: key, Help: help, Parse: ParseBool}
 }
+
+// WithGeneral returns a suite's own settings, with those of every suite.
+func WithGeneral(own []*Setting) []*Setting { return slices.Concat(general, own) }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/userfile"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -13,7 +14,7 @@ import (
 func Override(targets []*specs.Target, settings map[string]string) error {
 	known := map[string]*specs.Setting{}
 	for _, t := range targets {
-		for _, s := range t.Suite.AllSettings() {
+		for _, s := range profiles.WithGeneral(t.Suite.Settings) {
 			known[s.Key] = s
 		}
 	}

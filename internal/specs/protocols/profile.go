@@ -12,7 +12,7 @@ func ParseProfile(text string) (*profiles.Profile, error) { return profiles.Pars
 
 func profileKeys() (keys profiles.Keys) {
 	for _, suite := range Table() {
-		keys.Settings = append(keys.Settings, suite.AllSettings()...)
+		keys.Settings = append(keys.Settings, profiles.WithGeneral(suite.Settings)...)
 		for _, action := range suite.Actions {
 			keys.Actions = append(keys.Actions, action.Name)
 		}

@@ -33,7 +33,7 @@ func Spanning(p *profiles.Profile) (targets []*specs.Target, err error) {
 }
 
 func spanTarget(suite *specs.Suite, p *profiles.Profile) (t *specs.Target, err error) {
-	t = &specs.Target{Suite: suite, Side: codec.Server, Profile: p, Values: p.Values(suite), Secrets: p.Secrets(), Pacer: pacing.New(p.Limits.ConnectRate)}
+	t = &specs.Target{Suite: suite, Side: codec.Server, Profile: p, Values: p.Values(suite.Settings), Secrets: p.Secrets(), Pacer: pacing.New(p.Limits.ConnectRate)}
 	if t.Ends, t.Planned, err = suite.Span.Plan(p); err != nil {
 		return nil, err
 	}

@@ -148,7 +148,7 @@ func setParams(t *specs.Target, query url.Values) error {
 }
 
 func setDialect(t *specs.Target) {
-	if format, ok := t.Suite.Dialects[t.Params[specs.Dialect]]; ok {
+	if format, ok := t.Suite.Dialects[t.Params[Dialect]]; ok {
 		t.Scheme.Format = format
 	}
 }
@@ -179,7 +179,7 @@ func setAddress(t *specs.Target, u *url.URL) error {
 			t.Password = password
 		}
 	}
-	t.Values, t.Secrets = t.Profile.Values(t.Suite), append(t.Profile.Secrets(), t.Password)
+	t.Values, t.Secrets = t.Profile.Values(t.Suite.Settings), append(t.Profile.Secrets(), t.Password)
 	if !t.Scheme.Secure {
 		return nil
 	}
@@ -202,3 +202,6 @@ func VersionURL(t *specs.Target) string {
 	}
 	return t.URL + "?version=" + t.Suite.Version
 }
+
+// Dialect is the URL parameter that picks a reading of a standard.
+const Dialect = "dialect"

@@ -8,7 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. It rules out whatever would outlive the connection, or reach a queue that is not the case's.
+// Undo tidies up after the fuzzer. It rules out whatever would outlive the connection, or reach a queue that is not the case's.
 func (g Generator) Undo(env vectors.Env, packets [][]byte) ([]vectors.Step, bool) {
 	for _, packet := range packets {
 		frame, _ := g.Format.Decode(codec.Client, packet)

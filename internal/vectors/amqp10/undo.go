@@ -8,7 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. AMQP 1.0 cannot delete a node, and brokers make one of any
+// Undo tidies up after the fuzzer. AMQP 1.0 cannot delete a node, and brokers make one of any
 // address that they do not know, so it rules out each link but the conversation's own two.
 func (Generator) Undo(env vectors.Env, packets [][]byte) ([]vectors.Step, bool) {
 	scratch := strings.ReplaceAll(cmp.Or(env.Fixtures[ScratchKey], DefaultScratch), "{name}", env.Prefix)

@@ -9,7 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. It deletes what was put. A server chooses where a POST
+// Undo tidies up after the fuzzer. It deletes what was put. A server chooses where a POST
 // ends up, and a change to a resource that is not the case's own cannot be taken back.
 func (Generator) Undo(env vectors.Env, packets [][]byte) (steps []vectors.Step, possible bool) {
 	format := generatorFor(env).Format

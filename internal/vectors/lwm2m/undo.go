@@ -11,7 +11,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. A registration that has lost its short lifetime is replaced by one of a second.
+// Undo tidies up after the fuzzer. A registration that has lost its short lifetime is replaced by one of a second.
 func (Generator) Undo(env vectors.Env, packets [][]byte) (steps []vectors.Step, possible bool) {
 	short := func(query string) bool { return query == "lt=1" || query == "lt=2" || query == "lt=3" }
 	for _, packet := range packets {

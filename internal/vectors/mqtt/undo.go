@@ -7,7 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. A clean connection ends a session and brings its will forward, and then clears what was retained.
+// Undo tidies up after the fuzzer. A clean connection ends a session and brings its will forward, and then clears what was retained.
 func (g Generator) Undo(env vectors.Env, packets [][]byte) ([]vectors.Step, bool) {
 	if len(packets) == 0 {
 		return nil, true

@@ -7,7 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. A clean connection ends a session that would not soon run out.
+// Undo tidies up after the fuzzer. A clean connection ends a session that would not soon run out.
 // A retained message may be on a topic that the case does not own, so none is sent.
 func (Generator) Undo(env vectors.Env, packets [][]byte) (steps []vectors.Step, possible bool) {
 	const soon = 10 // seconds

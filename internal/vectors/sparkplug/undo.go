@@ -6,7 +6,7 @@ import (
 	"github.com/mqdrill/mqdrill/vectors"
 )
 
-// Undo implements [vectors.Undoer]. What a node can leave is MQTT's.
+// Undo tidies up after the fuzzer. What a node can leave is MQTT's.
 func (Generator) Undo(env vectors.Env, packets [][]byte) ([]vectors.Step, bool) {
 	return carrier.Generator{Version: mqtt.V311}.Undo(env, packets)
 }

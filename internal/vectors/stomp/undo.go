@@ -11,7 +11,7 @@ import (
 // exclusive is the header that makes RabbitMQ delete a subscription's queue with the connection, even if the subscription fails.
 const exclusive = "exclusive"
 
-// Undo implements [vectors.Undoer]. STOMP cannot delete a queue, and brokers make one of any
+// Undo tidies up after the fuzzer. STOMP cannot delete a queue, and brokers make one of any
 // destination that they do not know, so it rules out each destination but the scratch one.
 func (g Generator) Undo(env vectors.Env, packets [][]byte) ([]vectors.Step, bool) {
 	scratch := strings.ReplaceAll(cmp.Or(env.Fixtures[FixtureScratch], "/topic/{name}"), "{name}", env.Prefix)

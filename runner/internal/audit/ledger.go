@@ -188,7 +188,7 @@ func (a *Account) convene(first *netem.Event) {
 func (l *Ledger) watch(key watchKey) *specs.Watch {
 	w := l.watches[key]
 	if w == nil {
-		w = specs.NewWatch(key.suite, l.Profile.Values(key.suite), func(v specs.Violation) { l.caught = append(l.caught, v) })
+		w = specs.NewWatch(key.suite, l.Profile.Values(key.suite.Settings), func(v specs.Violation) { l.caught = append(l.caught, v) })
 		l.swearIn(w)
 		if l.Prepare != nil {
 			l.Prepare(w)

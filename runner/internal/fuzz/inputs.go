@@ -39,7 +39,7 @@ type Inputs struct {
 func NewInputs(suite *specs.Suite, scheme specs.Scheme) *Inputs {
 	in := &Inputs{suite: suite, scheme: scheme, env: vectors.Env{
 		Prefix: "fuzz", Username: "user", Password: "word", Host: "localhost",
-		Datagram: scheme.Transport == netem.UDP, WholeMessages: scheme.WholeMessages, Fixtures: new(profiles.Profile).Values(suite),
+		Datagram: scheme.Transport == netem.UDP, WholeMessages: scheme.WholeMessages, Fixtures: new(profiles.Profile).Values(suite.Settings),
 	}}
 	for _, v := range suite.Vectors.All() {
 		own, special := suite.Scheme(v.Scheme)

@@ -94,7 +94,7 @@ func (p *player) play(ctx context.Context, c Case, patience time.Duration, recor
 	})
 	wait := func(done func() bool) {
 		began := loop.Now()
-		if loop.Run(max(began, conn.Horizon())+patience, func() bool { return res.why != nil || done() }) {
+		if loop.Run(max(began, conn.Hindrance().Horizon)+patience, func() bool { return res.why != nil || done() }) {
 			res.slowest = max(res.slowest, loop.Now()-began)
 		} else if !record && !p.brisk { // a target that has ignored one step mostly ignores the rest
 			patience /= 2

@@ -16,7 +16,7 @@ import (
 // undo returns the case that removes what this one may leave on the target, which has no
 // steps if that is nothing. It reports false if the case may leave what cannot be removed.
 func (k *cook) undo(c Case) (Case, bool) {
-	undoer, can := k.target.Suite.Generator.(vectors.Undoer)
+	generator, can := k.target.Suite.Generator.(undoer)
 	if !can {
 		return Case{}, true
 	}
@@ -28,7 +28,7 @@ func (k *cook) undo(c Case) (Case, bool) {
 	if !k.target.Datagram() { // a broken length makes the target cut the stream elsewhere
 		packets = codec.SplitAll(k.target.Scheme.Format, stream)
 	}
-	steps, possible := undoer.Undo(k.env(c.Prefix, false), packets)
+	steps, possible := generator.Undo(k.env(c.Prefix, false), packets)
 	if !possible {
 		return Case{}, false
 	}
@@ -114,4 +114,11 @@ func (f *front) finishChores(ctx context.Context, parallel int, report *results.
 		report.Notes = append(report.Notes, fmt.Sprintf("%s may have left a session, a message or a resource on %s, which did not answer the clean-up; their names hold \"mqf\"",
 			words.Count(f.undone, "case"), f.cook.target.URL))
 	}
+}
+
+// undoer is a [vectors.Generator] that knows what a conversation leaves on the target once the fuzzer has changed it.
+type undoer interface {
+	// Undo returns the steps of one more connection that removes what these packets may leave, legal or
+	// not. It reports false if that cannot be done, or is not under env.Prefix. They are then not sent.
+	Undo(env vectors.Env, packets [][]byte) (steps []vectors.Step, possible bool)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/internal/certify"
+	"github.com/mqdrill/mqdrill/runner/internal/serving"
 	"github.com/mqdrill/mqdrill/runner/serve"
 	"github.com/mqdrill/mqdrill/specs"
 )
@@ -106,7 +107,7 @@ func (p *planner) runVirtual(ctx context.Context, s *Scenario, o Options, report
 		}
 		p.plan.Groups[i].Protocol = protocolOf(t)
 	}
-	config, err := serve.FromURLs(urls, new(profiles.Profile), true)
+	config, err := serving.FromURLs(urls, new(profiles.Profile), true)
 	if err != nil {
 		return err
 	}

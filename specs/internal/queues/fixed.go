@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 )
 
 // plot is a way by which a message arrives, with the dimensions in which its histories differ.
@@ -105,12 +107,12 @@ func (p *Protocol) cited(plot plot, h history.History) []string {
 }
 
 // Fixed returns the histories that `run` holds. For each plot, every pair of its dimensions' values occurs in one.
-func (p *Protocol) Fixed() (fixed []specs.FixedHistory) {
+func (p *Protocol) Fixed() (fixed []covering.History) {
 	add := func(slug, title string, traits specs.Traits, h history.History) {
 		if p.Dialect != "" && p.featuresOf(h) != nil {
-			traits = traits.When(specs.Dialect, p.Dialect)
+			traits = traits.When(protocols.Dialect, p.Dialect)
 		}
-		fixed = append(fixed, specs.FixedHistory{Slug: slug, Title: title, Traits: traits, Steps: h.Lines()})
+		fixed = append(fixed, covering.History{Slug: slug, Title: title, Traits: traits, Steps: h.Lines()})
 	}
 	for _, plot := range p.plots() {
 		for i, choice := range history.Cover(plot.dimensions) {

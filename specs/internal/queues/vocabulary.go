@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -129,7 +130,7 @@ func (p *Protocol) featuresOf(h history.History) (features []*specs.Setting) {
 
 // extends reports whether a target is held to a dialect that has the features.
 func (p *Protocol) extends(t *specs.Target) bool {
-	return p.Dialect == "" || cmp.Or(t.Params[specs.Dialect], p.Dialect) == p.Dialect
+	return p.Dialect == "" || cmp.Or(t.Params[protocols.Dialect], p.Dialect) == p.Dialect
 }
 
 // without returns a history that has none of some verbs and options.

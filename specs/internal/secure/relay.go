@@ -89,7 +89,7 @@ func (r *relay) newPort() netem.Port {
 	s, secure := r.s, r.s.Target.Endpoint
 	end := &relayEnd{relay: r, on: r.path, side: codec.Server}
 	s.Target.Endpoint = s.server
-	conn := s.DialAside(nil, end)
+	conn := s.DialAside(s.Target, nil, end)
 	s.Target.Endpoint, end.port = secure, conn
 	s.CaptureDTLS(conn)
 	s.Await(func() bool { return conn.Opened() || conn.Ending() })

@@ -8,10 +8,11 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/internal/covering"
 )
 
 // Fixed returns the histories that `run` holds. For each path, every pair of the other dimensions' values occurs in one.
-func Fixed(v mqtt.Version) (fixed []specs.FixedHistory) {
+func Fixed(v mqtt.Version) (fixed []covering.History) {
 	for _, p := range pathsOf(v) {
 		dimensions := p.allDimensions(v)
 		for i, choice := range p.choices(dimensions) {
@@ -23,7 +24,7 @@ func Fixed(v mqtt.Version) (fixed []specs.FixedHistory) {
 			} else if p.name == "expiring" && choice["store"] == "retained" {
 				cites += " " + retainedSent
 			}
-			fixed = append(fixed, specs.FixedHistory{
+			fixed = append(fixed, covering.History{
 				Slug: fmt.Sprintf("history/%s/%02d", p.name, i+1), Title: p.promise + " (" + history.Describe(dimensions, choice) + ")",
 				Traits: specs.Cites(cites).Takes(h.Waiting() + time.Second), Steps: h.Lines(),
 			})
@@ -31,7 +32,7 @@ func Fixed(v mqtt.Version) (fixed []specs.FixedHistory) {
 	}
 	for _, c := range volumes {
 		steps := strings.Split(strings.TrimSpace(c.steps), "\n")
-		fixed = append(fixed, specs.FixedHistory{Slug: "volume/" + c.slug, Title: c.title, Traits: c.traits, Steps: steps})
+		fixed = append(fixed, covering.History{Slug: "volume/" + c.slug, Title: c.title, Traits: c.traits, Steps: steps})
 	}
 	return fixed
 }

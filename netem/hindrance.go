@@ -7,8 +7,17 @@ import (
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
 )
 
-// Losses is what a bad link has kept from the two ends of an exchange of datagrams.
-type Losses struct {
+// Hindrance is what a bad link has done to a connection or a handshake.
+type Hindrance struct {
+	// Disturbed is set if it has lost, duplicated, reordered or corrupted anything at random.
+	Disturbed bool
+	// Horizon is when its random delays will have let through all that it holds now.
+	Horizon time.Duration
+	// Delayed is set while a handshake is held up, by the link or a fault, and Spoilt until it has succeeded all the same.
+	Delayed, Spoilt bool
+
+	// The rest is for an exchange of datagrams that is recorded.
+
 	// Ours and Theirs are set if a datagram of that end was lost, and no copy of it came through later.
 	Ours, Theirs bool
 	Corrupted    bool
@@ -18,10 +27,12 @@ type Losses struct {
 	Latest time.Duration
 }
 
-// Losses returns those of a connection that is recorded.
-func (c *Conn) Losses() Losses {
-	c.losses.Ours, c.losses.Theirs = len(c.out.owed) > 0, len(c.in.owed) > 0
-	return c.losses
+// Hindrance says what the link has done to the connection so far.
+func (c *Conn) Hindrance() Hindrance {
+	met := c.losses
+	met.Disturbed, met.Horizon = c.out.disturbed || c.in.disturbed, max(c.out.horizon, c.in.horizon)
+	met.Ours, met.Theirs = len(c.out.owed) > 0, len(c.in.owed) > 0
+	return met
 }
 
 // account notes what the link did with a datagram.
