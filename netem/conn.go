@@ -100,6 +100,9 @@ type Conn struct {
 	feeds        Port
 	outgoingOnly bool
 
+	merging bool
+	merged  []byte // what waits to leave in one write
+
 	wroteAt    time.Duration // when a recorded connection last wrote
 	unanswered bool          // nothing has arrived since
 	heldSince  time.Duration // when the packet that the framer holds began to arrive
@@ -181,13 +184,29 @@ func (c *Conn) Ending() bool { return c.sealed || c.gone }
 // Finished reports whether both ends are done with the connection.
 func (c *Conn) Finished() bool { return c.gone }
 
+// Merge makes all that is sent before the loop next runs leave in one write, as a client with a buffer does. It acts on TCP only.
+func (c *Conn) Merge() { c.merging = c.info.Transport == TCP }
+
 // Send implements [Port].
 func (c *Conn) Send(data []byte) {
-	if c.Divert != nil && !c.sealed {
+	switch {
+	case c.Divert != nil && !c.sealed:
 		c.Divert(data, c.send)
-		return
+	case !c.merging:
+		c.send(data)
+	default:
+		if c.merged == nil {
+			c.loop.After(0, c.flush)
+		}
+		c.merged = append(c.merged, data...)
 	}
-	c.send(data)
+}
+
+func (c *Conn) flush() {
+	if data := c.merged; data != nil {
+		c.merged = nil
+		c.send(data)
+	}
 }
 
 func (c *Conn) send(data []byte) {
@@ -294,6 +313,7 @@ func (c *Conn) note(from codec.Side, text string) {
 }
 
 func (c *Conn) seal(reset bool) {
+	c.flush()
 	if !c.sealed {
 		c.sealed = true
 		if c.NotBefore != nil {

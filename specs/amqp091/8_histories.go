@@ -1,12 +1,13 @@
 package amqp091
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/internal/queues"
@@ -21,6 +22,7 @@ var _ = describe("8 Histories", func() {
 var promises = &queues.Protocol{
 	Words:    strings.Fields("declares binds unbinds purges gets rejects recovers prefetch confirms cumulative newest discard binary durable exchange key ttl limit dead-letters"),
 	Features: map[string]*specs.Setting{"confirms": confirms, "ttl": messageTTL, "limit": lengthLimit, "dead-letters": deadLettering},
+	Manners:  manners,
 	Dialect:  amended,
 	Stores:   true, Channels: true,
 	Rules: queues.Rules{
@@ -34,7 +36,8 @@ var promises = &queues.Protocol{
 		Expired: "extension.ttl", Overflowed: "extension.max-length", DeadLetter: "extension.dead-letter",
 		Body: "AMQP091-3.1.1-1", Header: "AMQP091-3.1.1-2", Route: "AMQP091-basic.deliver-1", Order: "AMQP091-4.7-1",
 		NotFirst: "domain.redelivered.implementation", NotAgain: "AMQP091-redelivered-1",
-		Answered: "AMQP091-2.2.1-1", Answers: map[string]string{"confirms": "extension.confirm.all-messages"},
+		Answered: "AMQP091-2.2.1-1", Answers: map[string]string{"confirms": "extension.confirm.all-messages", "disconnects": "AMQP091-2.3.7-2"},
+		Unfinished: "AMQP091-4.2.6-2",
 	},
 	Open: func(s *specs.Session) queues.Broker {
 		return &historyBroker{s: newSession(s), queues: map[string]string{}, exchanges: map[string]string{"": ""}}
@@ -118,10 +121,8 @@ func short(names map[string]string, name string) string {
 }
 
 func (b *historyBroker) Connect(name string, options queues.Options) queues.Connection {
-	p := b.s.dial(name)
-	p.client.Start()
-	p.getOpen()
-	c := &historyClient{historyBroker: b, ch: p.openChannel(), confirms: options.Confirms, consumers: map[string]*queues.Consumer{}}
+	p := b.s.loginAs(name, options.Step)
+	c := &historyClient{historyBroker: b, ch: p.openChannelAs(options.Step), sent: map[string]*publication{}, confirms: options.Confirms, consumers: map[string]*queues.Consumer{}}
 	if options.Prefetch > 0 {
 		c.ch.prepare(&wire.BasicQos{PrefetchCount: uint16(options.Prefetch)})
 	}
@@ -143,6 +144,7 @@ type historyClient struct {
 	outbox   []outgoing // what has to follow a request that cannot be sent yet
 	unproven []func()   // what the reply to any later request proves
 
+	sent        map[string]*publication // those that went through an exchange, by body
 	confirms    bool
 	published   uint64
 	unconfirmed []unconfirmed
@@ -211,6 +213,8 @@ func (c *historyClient) receive(cmd command) bool {
 		if consumer := c.consumers[m.ConsumerTag]; consumer != nil { // the monitor reports any other
 			c.deliver(consumer, cmd)
 		}
+	case *wire.BasicReturn:
+		c.checkReturn(cmd)
 	case *wire.BasicAck:
 		c.confirm(m.DeliveryTag, m.Multiple, queues.Confirmed)
 	case *wire.BasicNack:
@@ -226,6 +230,9 @@ func (c *historyClient) receive(cmd command) bool {
 }
 
 func (c *historyClient) confirm(number uint64, multiple bool, proof queues.Proof) {
+	if !multiple && !slices.ContainsFunc(c.unconfirmed, func(u unconfirmed) bool { return u.number == number }) {
+		c.s.Breach(nil, reports.Failure{Requirement: "extension.confirm.all-messages", Acceptable: "one confirm for each message", Seen: fmt.Sprint("one for number ", number, ", which awaits none")})
+	}
 	c.unconfirmed = slices.DeleteFunc(c.unconfirmed, func(u unconfirmed) bool {
 		covered := u.number == number || multiple && (u.number < number || number == 0)
 		if covered {
@@ -241,6 +248,7 @@ func (c *historyClient) deliver(consumer *queues.Consumer, cmd command) {
 	a := queues.Arrival{
 		Body: cmd.Body, Header: string(header), Exchange: short(c.exchanges, m.Exchange), Key: short(c.queues, m.RoutingKey),
 		First: !m.Redelivered, Again: m.Redelivered,
+		Compare: func(sent *queues.Message) *reports.Failure { return compareProperties(c.propertiesOf(sent), m.props) },
 	}
 	if !consumer.Auto {
 		a.Settle = func(o queues.Outcome, cumulative bool, done func()) {
@@ -282,28 +290,34 @@ func (c *historyClient) Get(consumer *queues.Consumer, done func()) {
 }
 
 func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
-	method := &wire.BasicPublish{Exchange: c.exchange(m.Exchange), RoutingKey: m.Key}
-	if m.Exchange == "" {
-		method.RoutingKey = c.queues[m.Key]
-	}
-	o := outgoing{command: command{Method: method, Body: m.Body}}
-	if m.Header != "" {
-		o.Properties.Headers = wire.Table{text(historyHeader, m.Header)}
-	}
-	if m.Durable {
-		o.Properties.DeliveryMode = wire.Persistent
-	}
 	if m.TTL > 0 {
 		c.use(messageTTL, (*channel).expires)
-		o.Properties.Expiration = strconv.Itoa(m.TTL * 1000)
+	}
+	method := &wire.BasicPublish{Exchange: c.exchange(m.Exchange), RoutingKey: m.Key, Mandatory: m.Step.Has("mandatory")}
+	sent := &publication{mandatory: method.Mandatory}
+	if m.Exchange == "" {
+		method.RoutingKey = c.queues[m.Key]
+	} else {
+		c.sent[string(m.Body)] = sent
+	}
+	o := outgoing{command: command{Method: method, Properties: c.propertiesOf(m), Body: m.Body}}
+	if m.Step.Has("after-heartbeat") {
+		c.ch.Send(c.ch.on(0).frames(&wire.Heartbeat{}))
 	}
 	if c.confirms {
 		c.published++
-		c.unconfirmed = append(c.unconfirmed, unconfirmed{c.published, done})
+		c.unconfirmed = append(c.unconfirmed, unconfirmed{c.published, func(proof queues.Proof) {
+			sent.confirmed = true
+			done(proof)
+		}})
 	} else if done != nil {
 		o.read = func() { done(queues.Read) }
 	}
 	c.send(o)
+}
+
+func (c *historyClient) PublishPart(m *queues.Message) {
+	c.ch.Send(c.ch.frames(&wire.BasicPublish{RoutingKey: c.queues[m.Key]}, contentHeader(len(m.Body)+1), bodyFrame(string(m.Body))))
 }
 
 func (c *historyClient) Bind(b queues.Binding, bound bool, done func()) {

@@ -5,11 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/internal/queues"
@@ -23,18 +24,22 @@ var _ = describe("6 Histories", func() {
 // promises are what the standard says of messages at a node. It promises no order. The monitor judges credit.
 var promises = &queues.Protocol{
 	Words: strings.Fields("rejects prefetch newest discard failed binary durable presettled ttl"), Features: map[string]*specs.Setting{"begins": transactions},
-	Stores: true, SilentSettlement: true, RetriesDiscarded: true,
+	Manners: manners,
+	Stores:  true, SilentSettlement: true, RetriesDiscarded: true,
 	Rules: queues.Rules{
 		Delivered: "AMQP10-3.3-3", Stray: "AMQP10-3.3-3", Held: "AMQP10-3.3-1", RejectsOne: "AMQP10-3.3-1", Requeued: "AMQP10-3.3-2",
 		Acknowledged: "AMQP10-3.5.2-1", Rejected: "AMQP10-3.4.4-1", Discarded: "AMQP10-3.4.3-1",
-		Committed: posted, Atomic: posted, Uncommitted: posted, Aborted: posted, Abandoned: posted,
+		Committed: posted, Atomic: posted, Uncommitted: posted, Aborted: posted, Abandoned: posted, Unfinished: unfinished,
 		Expired: "AMQP10-3.2.1-7", Body: "AMQP10-3.2-1", Header: "AMQP10-3.2-1", NotFirst: "AMQP10-3.2.1-9", NotAgain: "AMQP10-3.2.1-10", NotCounted: "AMQP10-3.4.4-2", Counted: "AMQP10-3.4.5-1",
-		Answered: "AMQP10-3.3-3", Answers: map[string]string{"subscribes": "AMQP10-2.6.3-1", "unsubscribes": "AMQP10-2.6.6-1", "commits": posted, "aborts": "AMQP10-4.3-3"},
+		Answered: "AMQP10-3.3-3", Answers: map[string]string{"subscribes": "AMQP10-2.6.3-1", "unsubscribes": "AMQP10-2.6.6-1", "commits": posted, "aborts": "AMQP10-4.3-3", "disconnects": "AMQP10-2.4.3-1"},
 	},
 	Open: func(s *specs.Session) queues.Broker { return &historyBroker{newSession(s), map[string]string{}} },
 }
 
-const posted = "AMQP10-4.4.1-3"
+const (
+	posted     = "AMQP10-4.4.1-3"
+	unfinished = "AMQP10-2.6.14-2"
+)
 
 // historyBroker is the broker as one history sees it.
 type historyBroker struct {
@@ -54,9 +59,8 @@ func (b *historyBroker) Declare(d queues.Declaration) {
 
 func (b *historyBroker) Connect(name string, options queues.Options) queues.Connection {
 	const wide = 1000
-	ownContainer := opening(func(o *wire.Open) { o.ContainerID = b.s.Name("c" + strconv.Itoa(len(b.s.peers))) })
-	c := &historyClient{historyBroker: b, window: cmp.Or(options.Prefetch, wide), senders: map[string]*link{}}
-	c.ch = b.s.login(labelled(name), ownContainer).begin()
+	c := &historyClient{historyBroker: b, window: cmp.Or(options.Prefetch, wide), senders: map[string]*link{}, manners: options.Step}
+	c.ch = b.s.beginAs(name, options.Step)
 	c.ch.peer.Intercept = c.receive
 	return c
 }
@@ -70,6 +74,8 @@ type historyClient struct {
 	receivers []*historyReceiver
 	awaited   []func() (over bool)
 	refusal   string
+	manners   history.Step
+	frames    int // the transfers that have come
 
 	coordinator *coordinator
 	transaction []byte
@@ -81,6 +87,7 @@ type historyReceiver struct {
 	consumer  *queues.Consumer
 	unsettled int
 	closed    bool
+	draining  bool
 }
 
 const historyHeader = wire.String("drill")
@@ -98,6 +105,7 @@ func (c *historyClient) when(state func() bool, done func()) {
 
 func (c *historyClient) receive(packet wire.Packet) bool {
 	c.ch.peer.hand(packet)
+	c.reopenWindow(packet)
 	c.awaited = slices.DeleteFunc(c.awaited, func(over func() bool) bool { return over() })
 	for _, r := range c.receivers {
 		for r.taken < len(r.Received) {
@@ -112,6 +120,11 @@ func (c *historyClient) deliver(r *historyReceiver, d *delivery) {
 	m := d.message()
 	header, _ := m.ApplicationProperties.Get(historyHeader).(wire.String)
 	a := queues.Arrival{Body: bytes.Join(m.Data, nil), Header: string(header)}
+	a.Compare = func(sent *queues.Message) *reports.Failure { return compareSections(sent, d) }
+	if bytes.Contains(d.Payload, []byte(abortedText)) {
+		c.s.Breach(nil, reports.Failure{Requirement: unfinished, Acceptable: "nothing of a message that was aborted", Seen: "it was delivered"})
+		return
+	}
 	if m.Header != nil {
 		a.First, a.Again = m.Header.FirstAcquirer, m.Header.DeliveryCount > 0
 	}
@@ -137,13 +150,13 @@ func (c *historyClient) deliver(r *historyReceiver, d *delivery) {
 func (c *historyClient) topUp(r *historyReceiver) {
 	const narrow = 10
 	room, credit := c.window-r.unsettled-(len(r.Received)-r.taken), int(r.Credit())
-	if !r.closed && !r.over() && credit < room && (room <= narrow || credit <= room/2) {
+	if !r.closed && !r.draining && !r.over() && credit < room && (room <= narrow || credit <= room/2) {
 		r.Grant(uint32(room))
 	}
 }
 
 func (c *historyClient) Subscribe(consumer *queues.Consumer, done func()) {
-	r := &historyReceiver{consumer: consumer}
+	r := &historyReceiver{consumer: consumer, draining: consumer.Step.Has("drains-first")}
 	r.link = c.ch.sendAttach(wire.Receiver, at(c.addresses[consumer.Queue]), offeringOutcomes, func(a *wire.Attach) {
 		if consumer.Auto {
 			a.SndSettleMode = wire.Some(wire.Settled)
@@ -155,9 +168,13 @@ func (c *historyClient) Subscribe(consumer *queues.Consumer, done func()) {
 		consumer.Forfeits = r.Remote().SndSettleMode != wire.Some(wire.Unsettled) || outcome != wire.DescReleased && outcome != wire.DescModified
 		if r.granted() {
 			c.topUp(r)
+			c.askForEcho(r)
 		}
 		done()
 	})
+	if r.draining {
+		c.drain(r)
+	}
 }
 
 func (c *historyClient) Unsubscribe(consumer *queues.Consumer, done func()) {
@@ -174,33 +191,32 @@ func (c *historyClient) sender(m *queues.Message) *link {
 	}
 	key := fmt.Sprint(m.Key, mode)
 	if c.senders[key] == nil {
-		c.senders[key] = c.ch.sender(at(c.addresses[m.Key]), func(a *wire.Attach) { a.SndSettleMode = wire.Some(mode) })
+		c.senders[key] = c.ch.sender(at(c.addresses[m.Key]), func(a *wire.Attach) {
+			a.SndSettleMode = wire.Some(mode)
+			if c.manners.Has("high-numbers") {
+				a.InitialDeliveryCount = wire.Some[uint32](nearTheWrap)
+			}
+		})
 	}
 	return c.senders[key]
 }
 
 func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
-	message := wire.Message{Data: [][]byte{m.Body}}
-	if m.Header != "" {
-		message.ApplicationProperties = wire.Map{{Key: historyHeader, Value: wire.String(m.Header)}}
-	}
-	if m.Durable || m.TTL > 0 {
-		message.Header = &wire.Header{Durable: m.Durable}
-	}
-	if m.TTL > 0 {
-		message.Header.TTL = wire.Some(uint32(m.TTL) * 1000)
-	}
 	l := c.sender(m)
 	switch {
 	case c.transaction != nil:
-		d := l.sendIn(&wire.TransactionalState{TxnID: c.transaction}, message.Bytes())
+		d := l.sendIn(&wire.TransactionalState{TxnID: c.transaction}, payloadOf(m))
 		c.posts = append(c.posts, d)
-		c.when(d.decided, func() { c.noteRefusal(d) })
+		transaction := c.transaction
+		c.when(d.decided, func() {
+			c.noteRefusal(d)
+			c.checkPosted(d, transaction)
+		})
 	case m.Presettled:
-		l.send(message.Bytes())
+		l.sendAs(m)
 		done(queues.Unproven)
 	default:
-		d := l.send(message.Bytes())
+		d := l.sendAs(m)
 		c.when(d.decided, func() {
 			c.noteRefusal(d)
 			if wire.KindOf(d.State()) == wire.DescAccepted {
@@ -209,6 +225,21 @@ func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
 				done(queues.Unproven)
 			}
 		})
+	}
+}
+
+func (c *historyClient) PublishPart(m *queues.Message) {
+	c.sender(m).sendAltered(payloadOf(m), func(t *wire.Transfer) { t.More = true })
+}
+
+// checkPosted holds that a message was accepted as part of its transaction.
+func (c *historyClient) checkPosted(d *delivery, transaction []byte) {
+	state, transactional := d.State().(*wire.TransactionalState)
+	switch {
+	case wire.KindOf(d.State()) == wire.DescAccepted:
+		c.s.Breach(nil, reports.Failure{Requirement: "AMQP10-4.4.1-4", Acceptable: "a transactional state with an outcome", Seen: d.fate()})
+	case transactional && !bytes.Equal(state.TxnID, transaction):
+		c.s.Breach(nil, reports.Failure{Requirement: "AMQP10-4.4-1", Acceptable: "our transaction's id", Seen: d.fate()})
 	}
 }
 
@@ -248,6 +279,10 @@ func (c *historyClient) Discharge(commit bool, done func()) {
 
 func (c *historyClient) Disconnect(done func()) {
 	p := c.ch.peer
+	if c.manners.Has("ends-session") {
+		c.ch.End()
+		p.owe("AMQP10-2.5.2-1", "an end in answer to ours", c.ch.ended)
+	}
 	p.conn.Close(nil)
 	c.when(p.closed, func() {
 		p.Close()

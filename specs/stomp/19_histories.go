@@ -2,10 +2,13 @@ package stomp
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/internal/queues"
@@ -23,8 +26,12 @@ func promises(v stomp.Version) *queues.Protocol {
 			Delivered: "STOMP-subscribe-2", Stray: "STOMP-subscribe-2", Unsubscribed: "STOMP-unsubscribe-3",
 			Committed: "STOMP-commit-3", Atomic: "STOMP-begin-2", Uncommitted: "STOMP-begin-2", Aborted: "STOMP-abort-3",
 			Acknowledged: "STOMP-ack-3", Requeued: "STOMP-ack-3", Automatic: "STOMP-subscribe-ack-2", Body: "STOMP-message-7", Answered: "STOMP-header-receipt-1",
+			Unsettled: "STOMP-ack-4", Unfinished: "STOMP-frames-5",
 		},
-		Open: func(s *specs.Session) queues.Broker { return &historyBroker{newSession(s), map[string]queue{}} },
+		Manners: mannersOf(v),
+		Open: func(s *specs.Session) queues.Broker {
+			return &historyBroker{newSession(s), map[string]queue{}, map[string]*queues.Message{}}
+		},
 	}
 	// 1.0 does not say whether an ACK covers earlier messages, so its clients acknowledge each one, in order.
 	if v != stomp.V10 {
@@ -39,6 +46,7 @@ func promises(v stomp.Version) *queues.Protocol {
 type historyBroker struct {
 	s      *session
 	queues map[string]queue
+	named  map[string]*queues.Message // by message-id
 }
 
 // Declare keeps a queue of RabbitMQ's from going with its last subscriber, by one more whose window is full.
@@ -52,9 +60,10 @@ func (b *historyBroker) Declare(d queues.Declaration) {
 	b.queues[d.Name] = q
 }
 
-func (b *historyBroker) Connect(name string, _ queues.Options) queues.Connection {
-	c := &historyClient{historyBroker: b, peer: b.s.login(name), receipts: map[string]func(){}}
+func (b *historyBroker) Connect(name string, options queues.Options) queues.Connection {
+	c := &historyClient{historyBroker: b, peer: b.s.loginAs(name, options.Step), manners: options.Step, receipts: map[string]func(){}}
 	c.peer.Intercept = c.receive
+	c.keepBeating()
 	return c
 }
 
@@ -65,17 +74,21 @@ type historyClient struct {
 	consumers   []*queues.Consumer
 	receipts    map[string]func()
 	transaction string
+	begun       int
+	unconfirmed []string // the receipts that the open transaction has asked for
+	manners     history.Step
+	left        bool
 }
 
 const historyHeader = "drill"
 
 // send sends a frame. If done is set, it asks for a receipt.
 func (c *historyClient) send(f stomp.Frame, done func()) {
-	if done == nil {
-		c.peer.send(f)
-	} else {
-		c.receipts[c.peer.sendForReceipt(f)] = done
+	if done != nil {
+		id := c.s.newID("r")
+		f, c.receipts[id] = f.With(stomp.HeaderReceipt, id), done
 	}
+	c.peer.send(c.styled(f)...)
 }
 
 // sendAndProve is send for a frame that must have had its effect. In 1.0, its own RECEIPT says only that it came.
@@ -115,6 +128,7 @@ func (c *historyClient) deliver(f stomp.Frame) {
 			continue
 		}
 		a := queues.Arrival{Body: f.Body, Header: f.Get(historyHeader)}
+		a.Compare = func(m *queues.Message) *reports.Failure { return c.compare(m, f) }
 		if !consumer.Auto {
 			a.Settle = func(o queues.Outcome, _ bool, done func()) {
 				command := stomp.Ack
@@ -136,7 +150,7 @@ func (c *historyClient) Subscribe(consumer *queues.Consumer, done func()) {
 	} else if consumer.Cumulative || c.s.version == stomp.V10 {
 		mode = stomp.AckClient
 	}
-	consumer.Forfeits = !c.s.Values.On(redelivery)
+	consumer.Forfeits = !c.s.Values.On(redelivery) && c.s.Fact(redelivery.Key) != "true"
 	c.consumers = append(c.consumers, consumer)
 	c.sendAndProve(c.queues[consumer.Queue].subscribeFrame(consumer.ID, stomp.HeaderAck, mode), done)
 }
@@ -146,21 +160,31 @@ func (c *historyClient) Unsubscribe(consumer *queues.Consumer, done func()) {
 }
 
 func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
-	f := c.within(c.queues[m.Key].sendFrame(string(m.Body)))
-	if m.Header != "" {
-		f = f.With(historyHeader, m.Header)
-	}
-	if done == nil {
+	f := c.within(c.sendFrameOf(m))
+	switch {
+	case done == nil && m.Step.Has("receipt"):
+		c.unconfirmed = append(c.unconfirmed, c.peer.sendForReceipt(f))
+		c.receipts[c.unconfirmed[len(c.unconfirmed)-1]] = func() {}
+	case done == nil:
 		c.send(f, nil)
-	} else if c.s.version == stomp.V10 {
+	case c.s.version == stomp.V10:
 		c.send(f, func() { done(queues.Read) })
-	} else {
+	default:
 		c.send(f, func() { done(queues.Confirmed) })
 	}
 }
 
+func (c *historyClient) PublishPart(m *queues.Message) {
+	data := c.s.version.Encode(c.sendFrameOf(m))
+	c.peer.Send(data[:len(data)-1])
+}
+
 func (c *historyClient) Begin() {
 	c.transaction = c.s.newID("t")
+	c.begun++
+	if c.manners.Has("counts-from-one") { // as other connections may
+		c.transaction = "own" + strconv.Itoa(c.begun)
+	}
 	c.send(begin(c.transaction), nil)
 }
 
@@ -168,12 +192,26 @@ func (c *historyClient) Discharge(commits bool, done func()) {
 	f := abort(c.transaction)
 	if commits {
 		f = commit(c.transaction)
+		done = c.afterReceipts(c.unconfirmed, done)
 	}
-	c.transaction = ""
+	c.transaction, c.unconfirmed = "", nil
 	c.sendAndProve(f, done)
 }
 
+// afterReceipts returns what calls done once these receipts have come too.
+func (c *historyClient) afterReceipts(ids []string, done func()) func() {
+	return func() {
+		i := slices.IndexFunc(ids, func(id string) bool { return c.receipts[id] != nil })
+		if i < 0 {
+			done()
+			return
+		}
+		c.receipts[ids[i]] = c.afterReceipts(ids, done)
+	}
+}
+
 func (c *historyClient) Disconnect(done func()) {
+	c.left = true
 	c.send(stomp.New(stomp.Disconnect), func() {
 		c.peer.Close()
 		done()

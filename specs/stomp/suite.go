@@ -77,7 +77,8 @@ func register(v stomp.Version, text string) *specs.Suite {
 			{Name: peers.ActionTransact, Help: "commit one transaction and abort another"},
 			{Name: peers.ActionDisconnect, Help: "connect, and then disconnect", Commands: connectThen(adapter.Command{Do: adapter.Disconnect})},
 		},
-		Hello: func(s *specs.Session) { newSession(s).hello() }, Monitor: newMonitor, Watched: within(catalogue, watched),
+		Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
+		Monitor: newMonitor, Watched: within(catalogue, watched),
 		Histories: promises(v).Histories(),
 	}))))
 }

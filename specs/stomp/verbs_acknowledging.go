@@ -92,3 +92,10 @@ func (h *holding) expectConsumed(second *peer, acceptable string, texts ...strin
 	second.Get("a plain message", saying("marker"))
 	second.ExpectNone(acceptable, saying(texts...))
 }
+
+// probe learns whether the broker delivers again what a lost subscriber had not acknowledged.
+func (s *session) probe() {
+	s.Uses(redelivery)
+	s.getRedelivered(s.hold(stomp.AckClient, 1).cutSubscriber())
+	s.Learn(redelivery.Key, "true")
+}

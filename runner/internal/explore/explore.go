@@ -176,8 +176,8 @@ func (c *campaign) learn(p played) {
 			c.states[state], novel = true, true
 		}
 	}
-	// A history that fails, or waits for a timer, would pass that on to its variations.
-	if novel && p.Verdict == reports.Pass && p.steps.Waiting() == 0 && len(p.front.corpus) < maxCorpus {
+	// A history that fails, or is costly, would pass that on to its variations.
+	if novel && p.Verdict == reports.Pass && !p.steps.Costly() && len(p.front.corpus) < maxCorpus {
 		p.front.corpus = append(p.front.corpus, p.steps)
 	}
 }

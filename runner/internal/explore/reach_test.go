@@ -6,9 +6,16 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/amqp091"
+	"github.com/mqdrill/mqdrill/codec/amqp10"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
@@ -37,7 +44,7 @@ func eachSuite(t *testing.T, measure func(t *testing.T, suite *specs.Suite, case
 }
 
 // untilAFinding explores the reference with some quirks.
-func untilAFinding(t *testing.T, suite *specs.Suite, o search.Options) *results.Report {
+func untilAFinding(t *testing.T, target *specs.Target, o search.Options) *results.Report {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	o.Status = func(s search.Status) {
@@ -64,7 +71,9 @@ func TestReach(t *testing.T) {
 				if witness == nil {
 					return
 				}
-				report := untilAFinding(t, suite, search.Options{Cases: cases, Seed: 1, Quirks: []string{q.Name}})
+				// The server is set up as it is for the spec: with its transport, dialect and variants.
+				o := search.Options{Cases: cases, Seed: 1, Quirks: append([]string{q.Name}, witness.Variants...)}
+				report := untilAFinding(t, specs.ReferenceTarget(witness), o)
 				if len(report.Findings) > 0 {
 					found++
 					return
@@ -77,7 +86,7 @@ func TestReach(t *testing.T) {
 	})
 }
 
-// legalWitness returns a spec that fails under a defect although our side breaks no rule in it, or nil.
+// legalWitness returns a spec that fails under a defect although its conversation is legal, or nil.
 func legalWitness(suite *specs.Suite, q sim.Quirk) *specs.Spec {
 	breaks := func(id string) bool { return slices.Contains(q.Breaks(suite.Name), id) }
 	shows := func(f reports.Failure) bool { return breaks(f.Requirement) && f.Impact != reports.Leniency }
@@ -88,12 +97,76 @@ func legalWitness(suite *specs.Suite, q sim.Quirk) *specs.Spec {
 		if spec.Generated && !slices.ContainsFunc(spec.Requirements(), breaks) {
 			continue
 		}
-		o := spectest.Run(spec, q.Name)
-		if slices.ContainsFunc(o.Failures, shows) && weKeptTheRules(o) {
+		if isLegal(spec) && slices.ContainsFunc(spectest.Run(spec, q.Name).Failures, shows) {
 			return spec
 		}
 	}
 	return nil
+}
+
+var legalSpecs = map[*specs.Spec]bool{}
+
+// isLegal reports whether, against the sound reference, a spec breaks no MUST, is refused nothing, and needs no restart.
+func isLegal(spec *specs.Spec) bool {
+	legal, known := legalSpecs[spec]
+	if !known {
+		o := spectest.Run(spec)
+		legal = weKeptTheRules(o) && !slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool {
+			refusal := e.Kind == netem.Packet && e.From == codec.Server && refuses(o.Target, e.Data)
+			return refusal || e.Kind == netem.Remark && e.Note == "the target is restarted"
+		})
+		legalSpecs[spec] = legal
+	}
+	return legal
+}
+
+// refuses reports whether a server's packet turns something down. To say that a resource is not there, or that a session has moved, does not.
+func refuses(t *specs.Target, packet []byte) bool {
+	switch format := t.Scheme.Format.(type) {
+	case mqtt.Version:
+		return mqttRefuses(format, packet)
+	case stomp.Version:
+		return stomp.CommandOf(packet) == stomp.Error
+	case amqp091.Format:
+		return strings.HasSuffix(format.Type(codec.Server, packet), ".close")
+	case amqp10.Format:
+		return amqp10Refuses(packet)
+	case coap.Format:
+		m, _ := format.Decode(codec.Server, packet)
+		return m.Code.IsError() && m.Code != coap.NotFound || m.Code == coap.Abort || !format.Stream && m.Type == coap.RST
+	}
+	m, _ := mqttsn.Parse(packet)
+	return m.Code != mqttsn.Accepted
+}
+
+func mqttRefuses(v mqtt.Version, packet []byte) bool {
+	p, _ := v.Decode(codec.Server, packet)
+	switch p := p.(type) {
+	case *mqtt.Connack:
+		return p.Code != mqtt.Success
+	case *mqtt.Disconnect:
+		return p.Code != mqtt.SessionTakenOver
+	case *mqtt.Ack:
+		return p.Code.Failed()
+	case *mqtt.Suback:
+		return slices.ContainsFunc(p.Codes, mqtt.Code.Failed)
+	}
+	return false
+}
+
+func amqp10Refuses(packet []byte) bool {
+	p, _ := amqp10.Decode(packet)
+	switch body := p.Body.(type) {
+	case *amqp10.Close:
+		return body.Error != nil
+	case *amqp10.End:
+		return body.Error != nil
+	case *amqp10.Detach:
+		return body.Error != nil
+	case *amqp10.Disposition:
+		return amqp10.KindOf(body.State) == amqp10.DescRejected
+	}
+	return false
 }
 
 // weKeptTheRules has the suite's monitor judge the client's side of a trace.

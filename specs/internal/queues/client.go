@@ -6,7 +6,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 // client is one connection of one of a history's clients.
@@ -45,7 +48,7 @@ func (c *client) ask(verb, what string, effect func()) func() {
 
 func (c *client) newConsumer(q *queue, step history.Step) *Consumer {
 	consumer := &Consumer{
-		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"),
+		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"), Step: step,
 		client: c, queue: q, latest: map[path]*Message{},
 	}
 	c.consumers = append(c.consumers, consumer)
@@ -99,6 +102,9 @@ func (c *client) recover() {
 
 func (c *client) publish(step history.Step) {
 	const batch = 100
+	if step.Has("split") {
+		c.conn.Socket().Aim(netem.Split(netem.From(codec.Client, ""), step.Int("split", 0)).Optional())
+	}
 	for i := range step.Int("count", 1) {
 		if i > 0 && i%batch == 0 {
 			c.p.settle()
@@ -122,10 +128,17 @@ func (c *client) publish(step history.Step) {
 	}
 }
 
+// publishPart begins a message that the end of the connection will cut short.
+func (c *client) publishPart(step history.Step) {
+	m := c.newMessage(step)
+	c.p.publishPart(m)
+	c.conn.PublishPart(m)
+}
+
 func (c *client) newMessage(step history.Step) *Message {
 	m := &Message{
 		Exchange: step.Text("exchange"), Key: queueOf(step), Durable: step.Has("durable"), Presettled: step.Has("presettled"), TTL: step.Int("ttl", 0),
-		from: c, serial: len(c.p.messages) + 1,
+		Step: step, from: c, serial: len(c.p.messages) + 1,
 	}
 	m.name = "m" + strconv.Itoa(m.serial)
 	if m.Exchange != "" {
@@ -205,15 +218,24 @@ func (c *client) discharge(commit bool) {
 	}
 }
 
-func (c *client) disconnect() {
-	c.p.leave(c, true)
-	c.p.leaving++
+func (c *client) disconnect(wait bool) {
+	p, rule := c.p, c.p.Rules.Answers[disconnects]
+	p.leave(c, true)
+	p.leaving++
+	var answered bool
 	c.conn.Disconnect(func() {
-		c.p.leaving--
+		answered = true
+		p.leaving--
 		for _, consumer := range c.consumers {
-			consumer.over = consumer.over || c.p.Stores
+			consumer.over = consumer.over || p.Stores
 		}
 	})
+	// A socket that closes may have lost the answer to a reset.
+	owed := func() (string, int) { return pick(answered || c.conn.Socket().Finished(), "", rule), 0 }
+	if wait && !p.AwaitOwed(owed) {
+		p.Breach(nil, reports.Failure{Requirement: rule, Impact: reports.Interop, Acceptable: "an answer to " + c.name + "'s close", Seen: "none came"})
+		p.EndIfBreached()
+	}
 }
 
 func (c *client) breakOff(reset bool) {

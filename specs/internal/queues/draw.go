@@ -11,7 +11,7 @@ import (
 // draw returns a random walk, which may start with a plot.
 func (p *Protocol) draw(r *rand.Rand, t *specs.Target) history.History {
 	w := &walk{
-		r: r, online: map[string]bool{}, open: map[string]bool{}, hurried: r.IntN(3) == 0, routes: p.has(binds) && r.IntN(2) == 0, timed: p.has("ttl") && r.IntN(12) == 0,
+		r: r, online: map[string]bool{}, open: map[string]bool{}, hurried: r.IntN(3) == 0, routes: p.has(binds) && r.IntN(2) == 0, timed: r.IntN(12) == 0,
 		names: []string{"ann", "bob", "cat", "dan"}[:2+r.IntN(3)], queues: []string{"", "", "queue=b"}[:2+r.IntN(2)],
 	}
 	if r.IntN(4) == 0 {
@@ -28,10 +28,15 @@ func (p *Protocol) draw(r *rand.Rand, t *specs.Target) history.History {
 	for length := len(w.History)/2 + 24 + r.IntN(12); len(w.History) < length; {
 		w.step()
 	}
-	return without(w.History, func(word string) bool {
+	h := without(w.History, func(word string) bool {
 		feature := p.Features[word]
 		return p.lacks(word) || feature != nil && (!p.extends(t) || t.Facts[feature.Key] == "false" || t.Values[feature.Key] == "false")
 	})
+	if t.Loopback() {
+		h.Enlarge(r, publishes)
+	}
+	h.Adorn(r, p.manners())
+	return h
 }
 
 // walk uses few names and queues, so that its steps often meet.
@@ -120,7 +125,7 @@ func (w *walk) exchange() string {
 func (w *walk) publishOptions(queue string) []string {
 	r := w.r
 	if w.routes && r.IntN(3) > 0 {
-		queue = w.exchange() + " key=" + history.Pick(r, "x", "x", "x.y", "x.y", "y", "x.z.y")
+		queue = w.exchange() + " key=" + history.Pick(r, "x", "x", "x.y", "x.y", "y", "x.z.y", "X")
 	}
 	return []string{
 		queue, w.sometimes(2, "count="+history.Pick(r, "2", "3", "5")), w.sometimes(4, "header"), w.sometimes(4, "durable"), w.sometimes(8, "presettled"),

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -15,6 +16,7 @@ type Consumer struct {
 	ID, Queue string
 	// Auto asks for messages that need no acknowledgement. With Cumulative, an outcome covers the earlier deliveries.
 	Auto, Cumulative bool
+	Step             history.Step
 	// A [Connection] sets Forfeits if the broker need not put back what it has sent the consumer,
 	// and RejectsSingly if the broker has no cumulative rejection.
 	Forfeits, RejectsSingly bool
@@ -203,6 +205,9 @@ func (l *ledger) checkUnchanged(e *entry, c *Consumer, a Arrival) {
 	if c.queue.source != nil {
 		return // a dead letter has come by a way of its own
 	}
+	if a.Compare != nil && l.found == nil {
+		l.found = a.Compare(e.Message)
+	}
 	if a.Exchange != e.Exchange || a.Key != e.Key {
 		l.fail(l.Rules.Route, reports.Corruption, e.name+" with the exchange and key that it was published with",
 			"%s got it with %s and %s", who, codec.Brief(a.Exchange), codec.Brief(a.Key))
@@ -307,7 +312,10 @@ func (l *ledger) proveSettled(deliveries []*delivery) {
 // release puts back what a consumer leaves unsettled.
 func (l *ledger) release(d *delivery, rule, because string) {
 	if d.takeBack() {
-		d.entry.failed, d.entry.doubtful = true, d.consumer.Forfeits || d.settled && !l.Channels
+		if d.settled && !l.Channels {
+			rule = l.Rules.Unsettled
+		}
+		d.entry.failed, d.entry.doubtful = true, d.consumer.Forfeits
 		l.enqueue(d.entry, rule, d.consumer.client.name+" "+because)
 	}
 }

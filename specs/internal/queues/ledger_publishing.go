@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 )
 
 // Message is what a client publishes.
@@ -15,6 +17,7 @@ type Message struct {
 	Header              string
 	Durable, Presettled bool
 	TTL                 int
+	Step                history.Step
 
 	name    string
 	serial  int
@@ -46,6 +49,13 @@ func (l *ledger) publish(m *Message) {
 			l.route(m, q)
 		}
 	}
+}
+
+// publishPart notes a message that is never finished.
+func (l *ledger) publishPart(m *Message) {
+	q := l.queue(m.Key)
+	m.entries = map[*queue]*entry{q: {Message: m, queue: q, place: gone, rule: l.Rules.Unfinished, because: "it was never finished"}}
+	l.messages[m.name] = m
 }
 
 // route gives a message an entry in a queue.

@@ -105,8 +105,11 @@ func (p *player) take(step history.Step) {
 	case commits, aborts:
 		c.discharge(step.Verb == commits)
 	case disconnects:
-		c.disconnect()
+		c.disconnect(stepwise)
 	case isCut, isReset:
+		if step.Has("while-publishing") && p.queue(queueOf(step)) != nil {
+			c.publishPart(step)
+		}
 		c.breakOff(step.Verb == isReset)
 	default:
 		p.takeOnQueue(c, step)
@@ -167,11 +170,14 @@ func (p *player) takeOnQueue(c *client, step history.Step) {
 
 func (p *player) connect(step history.Step) {
 	c := &client{
-		Options: Options{Prefetch: step.Int("prefetch", 0), Confirms: step.Has("confirms")},
+		Options: Options{Prefetch: step.Int("prefetch", 0), Confirms: step.Has("confirms"), Step: step},
 		p:       p, name: step.Client, closedAt: never, arrivals: map[*queue]int{}, fetched: map[path]*Message{},
 	}
 	c.conn = p.broker.Connect(c.name, c.Options)
 	p.clients = append(p.clients, c)
+	if step.Has("merges") {
+		c.conn.Socket().Merge()
+	}
 }
 
 // prepareFor gives the broker time where the checker would otherwise have to allow either outcome of a step.
@@ -271,6 +277,7 @@ func (p *player) judgeTrouble(c *client) {
 	if p.demanding || aboutLimit.MatchString(seen) {
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	}
+	p.Assume(!c.Step.Has(HeartBeats) || p.Slack() <= time.Second, "a machine that is idle enough to keep a connection alive", "a lag of %v", p.Slack())
 	p.Assume(p.delivered, "a queue that we may use", "%s", seen)
 	p.Breach(nil, reports.Failure{Requirement: p.Rules.Answered, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen})
 }

@@ -8,6 +8,7 @@ package queues
 import (
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -15,6 +16,8 @@ import (
 type Protocol struct {
 	// Words are the verbs and options that it has beyond those of every protocol.
 	Words []string
+	// Manners are options of its own, which its [Connection] reads from the steps.
+	Manners []history.Manner
 	// Features are the features that some of those words need.
 	Features map[string]*specs.Setting
 	// Dialect, if set, is the only dialect that has those features.
@@ -44,6 +47,7 @@ type Rules struct {
 	Atomic    string // when another of its transaction has come
 	Requeued  string // when its consumer went without settling it
 	Rejected  string // when its consumer gave it back
+	Unsettled string // when its consumer went with its outcome in an open transaction
 	Recovered string // when its consumer asked for it again
 	Fetched   string // when a get asks for it
 
@@ -60,6 +64,7 @@ type Rules struct {
 	Abandoned    string // after its transaction's connection ended
 	Unsubscribed string // to a consumer that has ended
 	Prefetch     string // to a consumer whose window is full
+	Unfinished   string // if its connection was cut before all of it was sent
 	Purged       string
 	Expired      string
 	Overflowed   string // after a length limit pushed it out
@@ -78,6 +83,7 @@ type Rules struct {
 	Counted                    string // one that was given back as failed says so
 
 	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, and for "confirms".
+	// Only with one for "disconnects" is an answer to that required.
 	Answered string
 	Answers  map[string]string
 }
@@ -101,6 +107,7 @@ type Declaration struct {
 type Options struct {
 	Prefetch int
 	Confirms bool
+	Step     history.Step
 }
 
 // Connection is a client's connection. A method that takes done does not wait: it calls done when the answer comes.
@@ -109,6 +116,8 @@ type Connection interface {
 	Subscribe(c *Consumer, done func())
 	Unsubscribe(c *Consumer, done func())
 	Publish(m *Message, done func(Proof))
+	// PublishPart sends a message without its end.
+	PublishPart(m *Message)
 	Begin()
 	Discharge(commit bool, done func())
 	Disconnect(done func())
@@ -158,6 +167,8 @@ type Arrival struct {
 	Exchange, Key string
 	// First is its claim that nobody has had it, and Again that a delivery of it has failed. It may claim neither.
 	First, Again bool
+	// Compare, if set, judges what else has come with it by the message that it turns out to be. It returns nil if all is well.
+	Compare func(*Message) *reports.Failure
 	// Settle is nil if it needs no acknowledgement. It must not wait.
 	Settle func(o Outcome, cumulative bool, done func())
 }

@@ -41,6 +41,9 @@ var common = []string{
 	"queue", "auto", "count", "length", "header",
 }
 
+// HeartBeats is the manner of connecting, in any protocol, by which both sides owe signs of life.
+const HeartBeats = "heart-beats"
+
 // deadSuffix makes the name of a queue's dead-letter queue.
 const deadSuffix = "-dead"
 
@@ -49,7 +52,7 @@ var everyWord = func() history.Vocabulary {
 	flag, count, ttl := history.Flag, history.Between(1, 100_000), history.Between(1, 3600)
 	queue, source := history.OneOf("a", "b", "c"), history.OneOf("a", "b", "c", "a"+deadSuffix, "b"+deadSuffix, "c"+deadSuffix)
 	exchange := history.OneOf("direct", "fanout", "topic")
-	binding := map[string]history.Value{"queue": queue, "exchange": exchange, "key": words(`[a-z]+|\*|#`, "small words, * or #")}
+	binding := map[string]history.Value{"queue": queue, "exchange": exchange, "key": words(`[A-Za-z]+|\*|#`, "words, * or #")}
 	return history.Vocabulary{
 		connects:     {"prefetch": history.Between(1, 1000), "confirms": flag},
 		declares:     {"queue": queue, "ttl": ttl, "limit": count, "dead-letters": flag},
@@ -60,7 +63,7 @@ var everyWord = func() history.Vocabulary {
 		unsubscribes: {"queue": source},
 		gets:         {"queue": source, "auto": flag},
 		publishes: {
-			"queue": queue, "exchange": exchange, "key": words(`[a-z]+`, "small words"), "count": count,
+			"queue": queue, "exchange": exchange, "key": words(`[A-Za-z]+`, "words"), "count": count,
 			"length": history.Between(1, 8<<20), "header": flag, "binary": flag, "durable": flag, "presettled": flag, "ttl": ttl,
 		},
 		acknowledges: {"count": count, "newest": flag},
@@ -109,7 +112,17 @@ func (p *Protocol) vocabulary() history.Vocabulary {
 			maps.DeleteFunc(vocabulary[verb], func(key string, _ history.Value) bool { return !p.has(key) })
 		}
 	}
+	vocabulary.Allow(p.manners())
 	return vocabulary
+}
+
+// manners returns those of every protocol, and the protocol's own.
+func (p *Protocol) manners() []history.Manner {
+	return append([]history.Manner{
+		{Verb: connects, Key: "merges"},
+		{Verb: publishes, Key: "split", Values: []string{"2", "9", "30"}, Slow: true},
+		{Verb: isCut, Key: "while-publishing"},
+	}, p.Manners...)
 }
 
 // featuresOf returns the features that a history needs.
