@@ -53,7 +53,7 @@ func untilAFinding(t *testing.T, target *specs.Target, o search.Options) *result
 		}
 	}
 	report := new(results.Report)
-	explore.Run(ctx, o, []*specs.Target{protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+	explore.Run(ctx, o, []*specs.Target{target}, report)
 	return report
 }
 
@@ -73,7 +73,7 @@ func TestReach(t *testing.T) {
 				}
 				// The server is set up as it is for the spec: with its transport, dialect and variants.
 				o := search.Options{Cases: cases, Seed: 1, Quirks: append([]string{q.Name}, witness.Variants...)}
-				report := untilAFinding(t, specs.ReferenceTarget(witness), o)
+				report := untilAFinding(t, protocols.ReferenceTarget(witness), o)
 				if len(report.Findings) > 0 {
 					found++
 					return
@@ -132,11 +132,11 @@ func refuses(t *specs.Target, packet []byte) bool {
 	case amqp10.Format:
 		return amqp10Refuses(packet)
 	case coap.Format:
-		m, _ := format.Decode(codec.Server, packet)
+		m, _ := format.Parse(packet)
 		return m.Code.IsError() && m.Code != coap.NotFound || m.Code == coap.Abort || !format.Stream && m.Type == coap.RST
 	}
 	m, _ := mqttsn.Parse(packet)
-	return m.Code != mqttsn.Accepted
+	return m.ReturnCode != mqttsn.Accepted
 }
 
 func mqttRefuses(v mqtt.Version, packet []byte) bool {
