@@ -74,6 +74,7 @@ type historyClient struct {
 	receivers []*historyReceiver
 	awaited   []func() (over bool)
 	refusal   string
+	left      bool
 	manners   history.Step
 	frames    int // the transfers that have come
 
@@ -279,6 +280,7 @@ func (c *historyClient) Discharge(commit bool, done func()) {
 
 func (c *historyClient) Disconnect(done func()) {
 	p := c.ch.peer
+	c.left = true
 	if c.manners.Has("ends-session") {
 		c.ch.End()
 		p.owe("AMQP10-2.5.2-1", "an end in answer to ours", c.ch.ended)

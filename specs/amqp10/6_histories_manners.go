@@ -129,14 +129,14 @@ func (c *historyClient) reopenWindow(packet wire.Packet) {
 		return
 	}
 	c.frames++
-	if c.frames%narrowWindow == 0 {
+	if c.frames%narrowWindow == 0 && !c.left {
 		c.ch.Send(c.ch.SessionFlow())
 	}
 }
 
 // askForEcho asks for the state of a link and of its session, which the monitor judges.
 func (c *historyClient) askForEcho(r *historyReceiver) {
-	if !r.consumer.Step.Has("echo") {
+	if r.closed || !r.consumer.Step.Has("echo") {
 		return
 	}
 	for _, f := range []*wire.Flow{r.Flow(r.Credit()), c.ch.SessionFlow()} {

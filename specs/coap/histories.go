@@ -23,6 +23,7 @@ const (
 	rejects      = "rejects"   // it forgets an observation, and resets what still comes
 	withholds    = "withholds" // it stops acknowledging what it gets
 	acknowledges = "acknowledges"
+	discovers    = "discovers"
 	misses       = "misses" // the next Confirmable message to it is lost
 )
 
@@ -30,7 +31,7 @@ const largestState = 128 << 10
 
 func newHistories() *specs.Histories {
 	resource, block, flag := history.OneOf("a", "b", "c"), history.OneOf("16", "32", "64", "128", "256", "512", "1024"), history.Flag
-	return &specs.Histories{Cites: checker.Updated, Draw: draw, Play: play, Vocabulary: history.Vocabulary{
+	vocabulary := history.Vocabulary{
 		puts:         {"resource": resource, "size": history.Between(8, largestState), "block": block, "pause": flag, "twice": flag},
 		gets:         {"resource": resource, "block": block, "pause": flag, "twice": flag},
 		deletes:      {"resource": resource, "twice": flag},
@@ -41,8 +42,14 @@ func newHistories() *specs.Histories {
 		withholds:    {},
 		acknowledges: {},
 		misses:       {},
-	}}
+		discovers:    {},
+	}
+	vocabulary.Allow(manners)
+	return &specs.Histories{Cites: checker.Updated, Draw: draw, Play: play, Vocabulary: vocabulary}
 }
+
+// manners are the ways in which a history's GET may differ.
+var manners = []history.Manner{{Verb: gets, Key: "non-confirmable"}, {Verb: gets, Key: "elective"}, {Verb: gets, Key: "split", Slow: true}}
 
 // story is a kind of history, which its dimensions vary.
 type story struct {
@@ -216,6 +223,7 @@ func draw(r *rand.Rand, t *specs.Target) (h history.History) {
 		}
 		h.Add(history.Pick(r, names...), verb, options...)
 	}
+	h.Adorn(r, manners)
 	lacks := func(feature *specs.Setting) bool {
 		return t.Facts[feature.Key] == "false" || t.Values.Text(feature) == "false"
 	}
@@ -242,6 +250,8 @@ func drawStep(r *rand.Rand) (verb string, options []string) {
 		return deregisters, []string{resource}
 	case n < 84:
 		return rejects, []string{resource}
+	case n < 85:
+		return discovers, nil
 	case n < 99:
 		return history.Pick(r, continues, continues, withholds, withholds, acknowledges), nil
 	}

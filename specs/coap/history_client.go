@@ -6,8 +6,11 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 )
 
@@ -147,6 +150,8 @@ func (c *client) refused(request, m coap.Message) bool {
 		c.p.trouble = func() { s.NA("it acts on each block by itself") }
 	case m.Code.IsSuccess(), m.Code == coap.NotFound && request.Code != coap.PUT, m.Code.IsError() && wish.Num > 0:
 		return false
+	case m.Code == coap.BadOption && request.Options.Has(unknownElective):
+		s.Breach(nil, reports.Failure{Requirement: "RFC7252-5.4.1-1", Acceptable: "an unknown elective option passed over", Seen: s.show(m)})
 	case m.Code == coap.RequestEntityIncomplete: // a server may drop the blocks that it has
 		return false
 	default:
@@ -209,7 +214,26 @@ func (c *client) deregister(path string) {
 }
 
 func (c *client) get(path string, step history.Step) {
-	c.ask(&errand{request: getFor(path, step), twice: step.Has("twice"), then: func(m coap.Message) { c.download(path, m, step.Has("pause")) }})
+	request := getFor(path, step)
+	if step.Has("non-confirmable") && !c.s.format.Stream {
+		request.Type = coap.NON
+	}
+	if step.Has("elective") {
+		request = request.With(unknownElective.Text("x"))
+	}
+	if step.Has("split") && c.s.format.Stream {
+		c.Aim(netem.Split(netem.From(codec.Client, ""), 1).Optional())
+	}
+	c.ask(&errand{request: request, twice: step.Has("twice"), then: func(m coap.Message) { c.download(path, m, step.Has("pause")) }})
+}
+
+// discover reads the server's links, which the monitor judges. Only an ETag would show that they have changed between two blocks.
+func (c *client) discover() {
+	c.ask(&errand{request: get(coap.WellKnownCore), then: func(m coap.Message) {
+		if isTagged(m) {
+			c.download(coap.WellKnownCore, m, false)
+		}
+	}})
 }
 
 // download fetches the blocks that follow a first one, until the resource is seen to have changed.

@@ -90,6 +90,8 @@ func (p *player) take(step history.Step) {
 		c.put(path, p.newState(step.Int("size", 12)), step)
 	case deletes:
 		c.ask(&errand{request: coap.Request(coap.DELETE, path), twice: step.Has("twice")})
+	case discovers:
+		c.discover()
 	case continues:
 		c.resume()
 	}

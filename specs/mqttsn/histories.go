@@ -29,18 +29,31 @@ const (
 	verbSleeps       = "sleeps"
 	verbWakes        = "wakes"
 	verbOversleeps   = "oversleeps" // it sleeps briefly, and is lost
+	verbPings        = "pings"
 	verbDisconnects  = "disconnects"
 )
 
 func newHistories() *specs.Histories {
 	qos := history.Between(0, 2)
-	return &specs.Histories{Cites: checker.Routed, Draw: draw, Play: play, Vocabulary: history.Vocabulary{
+	vocabulary := history.Vocabulary{
 		verbConnects:     {"lasting": history.Flag, "will": topicName, "will-qos": qos},
 		verbSubscribes:   {"filter": topicFilter, "qos": qos},
 		verbUnsubscribes: {"filter": topicFilter},
 		verbPublishes:    {"topic": topicName, "qos": qos, "count": history.Between(1, 20)},
-		verbUpdatesWill:  {}, verbWithholds: {}, verbAcknowledges: {}, verbSleeps: {}, verbWakes: {}, verbOversleeps: {}, verbDisconnects: {},
-	}}
+		verbUpdatesWill:  {}, verbWithholds: {}, verbAcknowledges: {}, verbSleeps: {}, verbWakes: {}, verbOversleeps: {}, verbDisconnects: {}, verbPings: {},
+	}
+	vocabulary.Allow(manners)
+	return &specs.Histories{Cites: checker.Routed, Draw: draw, Play: play, Vocabulary: vocabulary}
+}
+
+// manners are the ways in which a history's datagrams may differ, or go astray.
+var manners = []history.Manner{
+	{Verb: verbPublishes, Key: "form", Values: []string{"long-length", "unused-flags", "binary"}},
+	{Verb: verbPublishes, Key: "repeats", Values: []string{"PUBLISH", "PUBREL"}, Slow: true},
+	{Verb: verbPublishes, Key: "loses", Values: []string{"PUBLISH", "PUBREL"}, Slow: true},
+	{Verb: verbPublishes, Key: "misses", Values: []string{"PUBACK", "PUBREC", "PUBCOMP"}, Slow: true},
+	{Verb: verbSubscribes, Key: "misses", Values: []string{"PUBLISH", "PUBREL", "REGISTER"}, Slow: true},
+	{Verb: verbConnects, Key: "misses", Values: []string{"CONNACK"}, Slow: true},
 }
 
 // plainTopic keeps to the characters and the length that every gateway takes.
@@ -204,6 +217,7 @@ func draw(r *rand.Rand, t *specs.Target) (h history.History) {
 		}
 		h.Add(name, verb, options...)
 	}
+	h.Adorn(r, manners)
 	return slices.DeleteFunc(h, func(step history.Step) bool {
 		return slices.ContainsFunc(featuresOf(step), func(f *specs.Setting) bool { return t.Facts[f.Key] == "false" || t.Values.Text(f) == "false" })
 	})
@@ -227,7 +241,7 @@ func drawStep(r *rand.Rand, latest string) (verb string, options []string) {
 	case n < 87:
 		return verbSleeps, nil
 	case n < 99:
-		return history.Pick(r, verbWithholds, verbWithholds, verbAcknowledges, verbUpdatesWill, verbDisconnects, verbDisconnects), nil
+		return history.Pick(r, verbWithholds, verbWithholds, verbAcknowledges, verbUpdatesWill, verbPings, verbDisconnects, verbDisconnects), nil
 	}
 	return verbOversleeps, nil
 }

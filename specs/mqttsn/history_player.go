@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
@@ -86,6 +88,7 @@ func (p *player) take(step history.Step) {
 		p.Sleep(p.checker.SettledAt() - p.Now()) // or the checker would have to allow either outcome
 	}
 	p.Step("%v", step)
+	c.aimAs(step)
 	filter, qos := cmp.Or(step.Text("filter"), "a"), sn.QoS(step.Int("qos", 0))
 	switch step.Verb {
 	case verbConnects:
@@ -97,11 +100,13 @@ func (p *player) take(step history.Step) {
 		c.ask(c.unsubscribing(filter))
 	case verbPublishes:
 		for range step.Int("count", 1) {
-			c.publishOne(p.topic(cmp.Or(step.Text("topic"), "a")), qos)
+			c.publishOne(p.topic(cmp.Or(step.Text("topic"), "a")), qos, step.Text("form"))
 		}
 	case verbUpdatesWill:
 		p.Uses(willUpdates)
 		c.ask(sn.Message{Type: sn.WILLMSGUPD, Data: p.text(p.nextWord())})
+	case verbPings:
+		c.finish(c.exchange(pingreq))
 	case verbWithholds:
 		c.withhold()
 	case verbAcknowledges:
@@ -120,6 +125,19 @@ func (p *player) take(step history.Step) {
 	}
 	if stepwise {
 		p.settle()
+	}
+}
+
+// aimAs arms the faults that a step names. Each strikes the next datagram of its type, whenever that comes.
+func (c *client) aimAs(step history.Step) {
+	if step.Has("repeats") {
+		c.Aim(netem.Duplicate(netem.From(codec.Client, step.Text("repeats"))).Optional())
+	}
+	if step.Has("loses") {
+		c.Aim(netem.Drop(netem.From(codec.Client, step.Text("loses"))).Optional())
+	}
+	if step.Has("misses") {
+		c.Aim(netem.Drop(netem.From(codec.Server, step.Text("misses"))).Optional())
 	}
 }
 
@@ -144,6 +162,8 @@ func (c *client) judge(request, answer sn.Message, ok bool) sn.Message {
 		rule = answerRules[sn.REGISTER]
 	case request.QoS == 2 && request.Type == sn.PUBLISH:
 		rule = answerRules[sn.PUBREL]
+	case request.Type == sn.PINGREQ && request.ClientID == "":
+		rule = "MQTTSN-6.11-2"
 	case request.Sleep:
 		rule = "MQTTSN-6.14-4"
 	}
@@ -202,12 +222,20 @@ func (c *client) logIn(step history.Step) {
 	c.finish(c.judge(request, answer, ok))
 }
 
-func (c *client) publishOne(topic string, qos sn.QoS) {
+func (c *client) publishOne(topic string, qos sn.QoS, form string) {
 	c.s.usesQoS(qos)
 	if _, known := c.topicIDs[topic]; !known {
 		c.topicIDs[topic] = c.exchange(c.registering(topic)).TopicID
 	}
 	m := c.message(sn.Message{TopicID: c.topicIDs[topic]}, qos, c.p.nextWord())
+	switch form {
+	case "long-length":
+		m.LongLength = true
+	case "unused-flags":
+		m.Will, m.CleanSession = true, true
+	case "binary":
+		m.Data = append(m.Data, "\x00\xff"...)
+	}
 	named := m
 	named.TopicName = topic
 	c.p.checker.Begin(c.known, named, nil)

@@ -183,22 +183,22 @@ func weKeptTheRules(o *specs.Outcome) bool {
 // TestSoundness explores the reference and each of its legal variants, on a clean link and on a lossy one.
 func TestSoundness(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("MQDRILL_SEED"), 10, 64)
-	lossy, _ := netem.ParseLink("lossy")
 	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
 		variants := append(slices.DeleteFunc(protocols.Quirks(suite, codec.Server), sim.Quirk.Defect), sim.Quirk{Name: "plain"})
 		share, played := max(cases/len(variants)/4, 1), 0
 		for i, q := range variants {
 			t.Run(q.Name, func(t *testing.T) {
-				for j, link := range []netem.Link{{}, {}, {}, lossy} {
+				for j, name := range []string{"clean", "clean", "clean", "lossy"} {
+					link, _ := netem.ParseLink(name)
 					report := new(results.Report)
 					o := search.Options{Cases: share, Seed: seed<<32 + uint64(4*i+j), Link: link, Quirks: []string{q.Name}, Dir: t.ArtifactDir()}
 					explore.Run(t.Context(), o, []*specs.Target{protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
 					played += report.Stats.Cases
 					for _, f := range report.Findings {
-						t.Errorf("on the link %v, %s: want %s; %s (%s)", link, f.Requirement, f.Acceptable, f.Seen, f.File)
+						t.Errorf("on a %s link, %s: want %s; %s (%s)", name, f.Requirement, f.Acceptable, f.Seen, f.File)
 					}
 					for _, problem := range report.Problems {
-						t.Logf("on the link %v: %s", link, problem)
+						t.Logf("on a %s link: %s", name, problem)
 					}
 				}
 			})
