@@ -46,7 +46,7 @@ func (h History) Adorn(r *rand.Rand, manners []Manner) {
 			option.Value = Pick(r, m.Values...)
 		}
 		for i, step := range h {
-			if step.Verb == m.Verb && r.IntN(2) == 0 {
+			if step.Verb == m.Verb && !step.Has(m.Key) && r.IntN(2) == 0 {
 				h[i].Options = append(slices.Clip(step.Options), option)
 			}
 		}

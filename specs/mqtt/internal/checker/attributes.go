@@ -39,7 +39,7 @@ func (c *Checker) checkRetainFlag(s *session, m *message, p *mqtt.Publish, why r
 }
 
 func (c *Checker) checkProperties(conn *connection, m *message, p *mqtt.Publish, why reasons) {
-	if c.version != mqtt.V5 {
+	if conn.version != mqtt.V5 {
 		return
 	}
 	name := conn.client.name

@@ -91,13 +91,19 @@ func (c *Checker) Observe(e *netem.Event) {
 	if e.Kind != netem.Packet {
 		return
 	}
-	packet, err := c.version.Decode(e.From, bytes.Clone(e.Data))
+	version := c.version
+	if conn != nil {
+		version = conn.version
+	} else if named, ok := mqtt.VersionOf(e.Data); ok {
+		version = named
+	}
+	packet, err := version.Decode(e.From, bytes.Clone(e.Data))
 	if err != nil {
 		return // the monitor reports it
 	}
 	switch connect, opens := packet.(*mqtt.Connect); {
 	case opens:
-		c.connect(connect)
+		c.connect(connect, version)
 	case conn == nil:
 	case e.From == codec.Client:
 		c.fromClient(conn, packet)
@@ -121,6 +127,9 @@ func (c *Checker) fromClient(conn *connection, packet mqtt.Packet) {
 		c.unsubscribe(conn, p)
 	case *mqtt.Disconnect:
 		conn.withdrew = p.Code == mqtt.Success
+		if expiry, changed := p.Props.Get(mqtt.SessionExpiry); changed && !conn.ended.happened() {
+			conn.session.expiry = seconds(expiry.Num) // a history only lowers it
+		}
 		c.end(conn)
 	}
 }

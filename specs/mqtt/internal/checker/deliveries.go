@@ -49,7 +49,7 @@ func (conn *connection) acknowledge(a *mqtt.Ack) {
 		return
 	}
 	conn.unanswered = max(conn.unanswered-1, 0)
-	if d := conn.session.flight[a.ID]; d != nil && a.Kind != mqtt.PUBREC {
+	if d := conn.session.flight[a.ID]; d != nil && (a.Kind != mqtt.PUBREC || a.Code.Failed()) {
 		d.finished = true
 	}
 }

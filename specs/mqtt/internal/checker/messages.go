@@ -150,7 +150,7 @@ func (c *Checker) route(m *message) {
 func (c *Checker) routeTo(s *session, m *message) {
 	var matching []*subscription
 	for _, sub := range s.subscriptions {
-		if sub.certain() && sub.group == nil && sub.takes(m) {
+		if sub.unbroken() && sub.group == nil && sub.takes(m) {
 			matching = append(matching, sub)
 		}
 	}

@@ -38,6 +38,7 @@ var (
 	flagCleared      = rule{"MQTT-3.3.1-9", "MQTT-3.3.1-12"}
 	flagAsPublished  = rule{v5: "MQTT-3.3.1-13"}
 
+	unsubackCodes   = rule{v5: "MQTT-3.11.3-1"}
 	noLocal         = rule{v5: "MQTT-3.8.3-3"}
 	subscriptionIDs = rule{v5: "MQTT-3.3.4-3"}
 	expired         = rule{v5: "MQTT-3.3.2-5"}

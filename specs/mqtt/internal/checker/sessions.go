@@ -5,10 +5,12 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -22,6 +24,7 @@ type client struct {
 // connection is one connection of a client's.
 type connection struct {
 	client   *client
+	version  mqtt.Version
 	connect  *mqtt.Connect
 	previous *connection
 	session  *session // set by CONNACK
@@ -36,7 +39,8 @@ type connection struct {
 	aliases      [2]aliases                 // by the side that sets them
 	subscribes   map[uint16][]*subscription // those that await a SUBACK
 	unsubscribes map[uint16][]*subscription
-	unanswered   int // the PUBLISH and PUBREL packets that we have not acknowledged yet
+	held         map[uint16][]bool // for each filter of an UNSUBSCRIBE, whether the session surely had it
+	unanswered   int               // the PUBLISH and PUBREL packets that we have not acknowledged yet
 }
 
 // session is the state that a broker keeps for a client, from one clean start to the next.
@@ -76,13 +80,14 @@ func (c *Checker) mustHaveEnded(s *session, by moment) bool {
 	return s.expiry == 0 && c.settled(closed, by) || closed.happened() && by.at-closed.at > s.expiry+latest
 }
 
-func (c *Checker) connect(p *mqtt.Connect) {
-	who := c.clients[p.ClientID]
+func (c *Checker) connect(p *mqtt.Connect, version mqtt.Version) {
+	id := cmp.Or(p.ClientID, "\x00"+strconv.Itoa(c.event.Flow.ID)) // one with no identifier is a client of its own
+	who := c.clients[id]
 	if who == nil {
 		who = &client{name: c.event.Flow.Label}
-		c.clients[p.ClientID] = who
+		c.clients[id] = who
 	}
-	conn := &connection{client: who, connect: p, previous: who.latest, opened: c.now, ended: never, closed: never}
+	conn := &connection{client: who, version: version, connect: p, previous: who.latest, opened: c.now, ended: never, closed: never}
 	c.connections[c.event.Flow], who.latest = conn, conn
 	if p.Will != nil {
 		conn.will = c.newWill(conn, p.Will)
@@ -100,6 +105,9 @@ func (c *Checker) connack(conn *connection, p *mqtt.Connack) {
 		return
 	}
 	who := conn.client
+	if assigned := p.Props.Text(mqtt.AssignedClientID); assigned != "" {
+		c.clients[assigned] = who
+	}
 	var s *session
 	if n := len(who.sessions); n > 0 {
 		s = who.sessions[n-1]
@@ -114,7 +122,7 @@ func (c *Checker) connack(conn *connection, p *mqtt.Connack) {
 	}
 	s.last, s.over, conn.session = conn, never, s
 	s.expiry = seconds(p.Props.Num(mqtt.SessionExpiry, conn.connect.Props.Num(mqtt.SessionExpiry, 0)))
-	if c.version != mqtt.V5 && !conn.connect.CleanStart {
+	if conn.version != mqtt.V5 && !conn.connect.CleanStart {
 		s.expiry = seconds(math.MaxUint32)
 	}
 	if conn.will != nil {
@@ -130,7 +138,7 @@ func (c *Checker) resumes(s *session, conn *connection, present bool) bool {
 	switch {
 	case conn.connect.CleanStart:
 		return false
-	case c.version != mqtt.V5: // other specs judge the flag, which some brokers get wrong although they keep the session
+	case conn.version != mqtt.V5: // other specs judge the flag, which some brokers get wrong although they keep the session
 		return s.expiry > 0
 	case !present && s.subscriptions == nil: // nothing that a history can see is lost with it
 	case !c.mayHaveEnded(s) && !present:
@@ -199,9 +207,16 @@ func (c *Checker) closed(conn *connection, by codec.Side) {
 	// Until CONNACK, a connection that takes over may still save a 5.0 session that was to end with its connection.
 	if s := conn.session; s != nil && s.expiry == 0 && conn.client.latest == conn {
 		c.discard(s)
-		if c.version == mqtt.V5 && !conn.connect.CleanStart {
+		if conn.version == mqtt.V5 && !conn.connect.CleanStart {
 			c.discardedAt = c.now.at
 		}
+	}
+}
+
+// FallSilent notes that we shall send nothing more on a flow, so that its Keep Alive will end it.
+func (c *Checker) FallSilent(flow *netem.Flow) {
+	if conn := c.connections[flow]; conn != nil {
+		c.end(conn)
 	}
 }
 

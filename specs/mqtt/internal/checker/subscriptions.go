@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 // subscription is one request for a filter. Asking again for the filter makes another.
@@ -25,6 +26,11 @@ type subscription struct {
 
 // certain reports whether the subscription is surely in force now, if its session is.
 func (sub *subscription) certain() bool { return sub.confirmed.happened() && !sub.ending.happened() }
+
+// unbroken is certain, or else only being replaced, which leaves no gap.
+func (sub *subscription) unbroken() bool {
+	return sub.certain() || sub.confirmed.happened() && !sub.withdrawn && !sub.ended.happened()
+}
 
 func (sub *subscription) matches(m *message) bool { return mqtt.Match(sub.pattern, m.Topic) }
 
@@ -133,7 +139,9 @@ func (c *Checker) suback(conn *connection, p *mqtt.Suback) {
 
 func (c *Checker) unsubscribe(conn *connection, p *mqtt.Unsubscribe) {
 	var removed []*subscription
+	var held []bool
 	for _, filter := range p.Filters {
+		held = append(held, slices.ContainsFunc(conn.session.inForce(filter), func(sub *subscription) bool { return sub.certain() && !sub.withdrawn }))
 		conn.session.withdraw(filter)
 		removed = append(removed, conn.session.inForce(filter)...)
 	}
@@ -141,12 +149,18 @@ func (c *Checker) unsubscribe(conn *connection, p *mqtt.Unsubscribe) {
 		sub.ending = c.now
 	}
 	if conn.unsubscribes == nil {
-		conn.unsubscribes = map[uint16][]*subscription{}
+		conn.unsubscribes, conn.held = map[uint16][]*subscription{}, map[uint16][]bool{}
 	}
-	conn.unsubscribes[p.ID] = removed
+	conn.unsubscribes[p.ID], conn.held[p.ID] = removed, held
 }
 
 func (c *Checker) unsuback(conn *connection, p *mqtt.Unsuback) {
+	for i, held := range conn.held[p.ID] {
+		if held && i < len(p.Codes) && p.Codes[i] == mqtt.NoSubscriptionExisted {
+			c.fail(unsubackCodes, reports.Interop, "the code 0 for a filter that "+conn.client.name+" had subscribed to", "0x11 (no subscription existed) for filter %d", i+1)
+		}
+	}
+	delete(conn.held, p.ID)
 	if !slices.ContainsFunc(p.Codes, mqtt.Code.Failed) {
 		for _, sub := range conn.unsubscribes[p.ID] {
 			if !sub.ended.happened() {

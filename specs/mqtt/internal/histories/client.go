@@ -19,20 +19,27 @@ const sessionLife = 600
 type client struct {
 	p        *player
 	name, id string
+	version  mqtt.Version
 
-	reference *simmqtt.Client
-	conn      *specs.Mailbox[mqtt.Packet] // nil once we have given the connection up
-	lasting   bool                        // the broker may be keeping a session for it
+	reference   *simmqtt.Client
+	conn        *specs.Mailbox[mqtt.Packet] // nil once we have given the connection up
+	wasNameless bool                        // its latest connection was one of 3.1.1 with no identifier
+	connected   bool                        // it has had a connection
+	expiry      uint32                      // its latest Session Expiry Interval
+	lasting     bool                        // the broker may be keeping a session for it
 
-	withholding string        // "", "all" or "pubcomp"
-	withheld    []mqtt.Packet // what the reference client has not been shown, and so has not acknowledged
-	unseen      string        // a message at QoS 0 that may not have left yet
-	pings       []func()      // what to call for each PINGRESP that is still to come
+	withholding string            // "", "all" or "pubcomp"
+	withheld    []mqtt.Packet     // what the reference client has not been shown, and so has not acknowledged
+	unseen      string            // a message at QoS 0 that may not have left yet
+	pings       []func()          // what to call for each PINGRESP that is still to come
+	releases    map[uint16]func() // and for each PUBREL
+	granted     []string          // the filters that the broker has let it subscribe to
 
 	// These are the connection's habits: how it picks packet identifiers, whether it uses the long forms of packets, and the topics of its two aliases.
 	ids         string
 	spellsOut   bool
 	usesAliases bool
+	refuses     bool // it answers each message with a failure
 	aliases     [2]string
 
 	// sentLong is set once it has published a message that may be too long for the broker. That is no reason to drop a subscriber.
@@ -52,7 +59,7 @@ func (c *client) inTransit() bool {
 
 // start makes a reference client with no session, which follows the connection's habits.
 func (c *client) start() {
-	reference := simmqtt.NewClient(c.p.Env(), nil, simmqtt.ClientConfig{Version: c.p.version})
+	reference := simmqtt.NewClient(c.p.Env(), nil, simmqtt.ClientConfig{Version: c.version})
 	nextID, write := reference.NextID, reference.Write
 	reference.NextID = func(r *simmqtt.Client) uint16 {
 		switch c.ids {
@@ -68,12 +75,30 @@ func (c *client) start() {
 		if m, ok := packet.(*mqtt.Publish); ok && c.usesAliases && r.Server.TopicAliasMaximum > 0 {
 			packet = c.aliased(*m, r.Server.TopicAliasMaximum)
 		}
+		if a, ok := packet.(*mqtt.Ack); ok {
+			packet = c.acknowledging(*a)
+		}
 		if c.spellsOut {
 			packet = spelledOut(packet)
 		}
 		write(r, packet)
 	}
 	c.reference = reference
+}
+
+// acknowledging returns an acknowledgement as the connection gives it, and notes that a PUBREC calls for a PUBREL.
+func (c *client) acknowledging(a mqtt.Ack) *mqtt.Ack {
+	switch {
+	case a.Kind != mqtt.PUBACK && a.Kind != mqtt.PUBREC:
+	case c.refuses:
+		a.Code = mqtt.UnspecifiedError
+		if a.Kind == mqtt.PUBREC {
+			delete(c.reference.Received, a.ID)
+		}
+	case a.Kind == mqtt.PUBREC && c.releases[a.ID] == nil:
+		c.releases[a.ID] = c.p.ask(c, c.p.rule("MQTT-4.3.3-1", "MQTT-4.3.3-4"), "a PUBREL")
+	}
+	return &a
 }
 
 // spelledOut returns a request or an acknowledgement with what it may omit. Acknowledgements take each of their long forms in turn.
@@ -110,7 +135,7 @@ func (c *client) aliased(m mqtt.Publish, highest uint16) *mqtt.Publish {
 
 func (c *client) ping() {
 	c.pings = append(c.pings, c.p.ask(c, "MQTT-3.12.4-1", "a PINGRESP"))
-	c.conn.Send(c.p.version.Encode(&mqtt.Pingreq{}))
+	c.conn.Send(c.version.Encode(&mqtt.Pingreq{}))
 }
 
 func (c *client) answerPings(n int) {
@@ -123,7 +148,11 @@ func (c *client) answerPings(n int) {
 func (c *client) connect(step history.Step) {
 	p := c.p
 	connect := c.connectPacket(step)
-	conn := specs.NewMailbox(p.Session, func(packet []byte) (mqtt.Packet, error) { return p.version.Decode(codec.Server, packet) })
+	conn := specs.NewMailbox(p.Session, func(packet []byte) (mqtt.Packet, error) { return c.version.Decode(codec.Server, packet) })
+	if c.online() && c.wasNameless { // its identifier will take nothing over
+		c.breakOff(false, true)
+	}
+	c.wasNameless = c.nameless(step) && c.version != mqtt.V5
 	c.conn, c.withholding, c.withheld, c.unseen = nil, "", nil, ""
 	if c.reference == nil || connect.CleanStart {
 		c.start()
@@ -132,11 +161,17 @@ func (c *client) connect(step history.Step) {
 	c.lasting = c.lasting || step.Has("lasting")
 	c.ids, c.usesAliases, c.aliases = step.Text("ids"), step.Has("uses-aliases"), [2]string{}
 	c.spellsOut = step.Has("spells-out")
+	c.refuses = step.Has("refuses")
 	c.answerPings(len(c.pings))
+	for _, released := range c.releases { // the checker knows which deliveries have to go on
+		released()
+	}
+	c.releases = map[uint16]func(){}
 	var ack *mqtt.Connack
 	conn.Intercept = func(packet mqtt.Packet) bool {
 		if first, ok := packet.(*mqtt.Connack); ok && ack == nil {
-			if ack = first; ack.Code == mqtt.Success {
+			ack = first
+			if ack.Code == mqtt.Success && !step.Has("silent") {
 				c.conn = conn
 				c.reference.Attach(conn.Conn, connect, ack)
 			}
@@ -145,36 +180,53 @@ func (c *client) connect(step history.Step) {
 		}
 		return packet.Type() == mqtt.PUBLISH || ack != nil && packet != mqtt.Packet(ack) && packet.Type() != mqtt.DISCONNECT
 	}
-	conn.Dial(c.name).Send(p.version.Encode(connect))
+	conn.Dial(c.name).Send(c.version.Encode(connect))
 	_, answered := conn.Await(func(packet mqtt.Packet) bool { return packet.Type() == mqtt.CONNACK })
+	if !answered || ack.Code != mqtt.Success {
+		c.excuseRefusal(step, connect, ack)
+	}
 	switch {
 	case !answered && conn.Ended():
 		p.Busy("a sound CONNECT got no CONNACK: %s", conn.Silence())
 	case !answered:
 		p.Inconclusive("a sound CONNECT got no CONNACK in %v", p.Patience())
 	case ack.Code != mqtt.Success:
-		p.Busy("a sound CONNECT got %s", p.version.Explain(mqtt.CONNACK, ack.Code))
+		p.Busy("a sound CONNECT got %s", c.version.Explain(mqtt.CONNACK, ack.Code))
 	}
-	c.lasting = !connect.CleanStart && p.version != mqtt.V5 || ack.Props.Num(mqtt.SessionExpiry, connect.Props.Num(mqtt.SessionExpiry, 0)) > 0
+	c.lasting = !connect.CleanStart && c.version != mqtt.V5 || ack.Props.Num(mqtt.SessionExpiry, connect.Props.Num(mqtt.SessionExpiry, 0)) > 0
+	c.expiry = ack.Props.Num(mqtt.SessionExpiry, connect.Props.Num(mqtt.SessionExpiry, 0))
+	c.takeIdentity(step, ack)
+	if step.Has("merges") {
+		conn.Merge()
+	}
+	if step.Has("silent") {
+		c.fallSilent(conn, ack)
+	}
 }
 
 func (c *client) connectPacket(step history.Step) *mqtt.Connect {
 	p := c.p
 	connect := &mqtt.Connect{ClientID: c.id, KeepAlive: p.keepAlive(), CleanStart: !step.Has("lasting") || step.Has("fresh")}
+	if step.Has("silent") {
+		connect.KeepAlive = briefKeepAlive
+	}
+	if c.nameless(step) {
+		connect.ClientID = ""
+	}
 	if user := p.Target.Username; user != "" {
 		connect.Username = &user
 	}
 	if password := p.Target.Password; password != "" {
 		connect.Password = &password
 	}
-	if step.Has("lasting") && p.version == mqtt.V5 {
+	if step.Has("lasting") && c.version == mqtt.V5 {
 		connect.Props = append(connect.Props, mqtt.Num(mqtt.SessionExpiry, uint32(step.Int("expiry", sessionLife))))
 	}
 	connect.Props = withNumber(connect.Props, mqtt.ReceiveMaximum, step, "receive-maximum")
 	connect.Props = withNumber(connect.Props, mqtt.MaximumPacketSize, step, "packet-size")
 	connect.Props = withNumber(connect.Props, mqtt.TopicAliasMaximum, step, "aliases")
 	if step.Has("will") {
-		will := &mqtt.Will{Topic: p.root + step.Text("will"), QoS: mqtt.QoS(step.Int("will-qos", 0)), Retain: step.Has("will-retain")}
+		will := &mqtt.Will{Topic: p.topicOf(step.Text("will")), QoS: mqtt.QoS(step.Int("will-qos", 0)), Retain: step.Has("will-retain")}
 		will.Payload = []byte(p.newName())
 		if step.Has("will-properties") {
 			will.Props = p.properties(will.Payload)
@@ -209,6 +261,10 @@ func (c *client) receive(packet mqtt.Packet) {
 		c.refusal = in
 		return
 	case *mqtt.Ack:
+		if released := c.releases[in.ID]; in.Kind == mqtt.PUBREL && released != nil {
+			released()
+			delete(c.releases, in.ID)
+		}
 		if in.Code.Failed() && (in.Kind == mqtt.PUBACK || in.Kind == mqtt.PUBREC) {
 			c.refusal = in
 		}
@@ -238,15 +294,18 @@ func (c *client) acknowledge(count int) {
 	}
 }
 
-func (c *client) disconnect(withWill, wait bool) {
+func (c *client) disconnect(step history.Step, wait bool) {
 	goodbye := new(mqtt.Disconnect)
 	if c.spellsOut {
 		goodbye.Props = mqtt.Properties{mqtt.Text(mqtt.ReasonString, "done"), mqtt.User("k", "v")}
 	}
-	if withWill {
+	if step.Has("expiry") && uint32(step.Int("expiry", 0)) < c.expiry {
+		goodbye.Props = withNumber(goodbye.Props, mqtt.SessionExpiry, step, "expiry")
+	}
+	if step.Has("with-will") {
 		goodbye.Code = mqtt.DisconnectWithWill
 	}
-	c.conn.Send(c.p.version.Encode(goodbye))
+	c.conn.Send(c.version.Encode(goodbye))
 	c.conn.Close()
 	c.giveUp(wait)
 }
@@ -281,9 +340,9 @@ func (c *client) endIfTroubled() {
 	seen, code := "the broker closed the connection", mqtt.Success
 	switch refusal := c.refusal.(type) {
 	case *mqtt.Disconnect:
-		seen, code = p.version.Summary(refusal), refusal.Code
+		seen, code = c.version.Summary(refusal), refusal.Code
 	case *mqtt.Ack:
-		seen, code = p.version.Summary(refusal), refusal.Code
+		seen, code = c.version.Summary(refusal), refusal.Code
 	case *mqtt.Suback:
 		c.endAsNotGranted(refusal.Codes[0])
 	}

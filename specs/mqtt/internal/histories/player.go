@@ -81,6 +81,14 @@ func (p *player) useFeatures(h history.History) {
 	}
 }
 
+// rule returns the id that a requirement has in the suite's version.
+func (p *player) rule(v311, v5 string) string {
+	if p.version == mqtt.V5 {
+		return v5
+	}
+	return v311
+}
+
 func (p *player) feature(key string) *specs.Setting {
 	settings := p.Target.Suite.Settings
 	return settings[slices.IndexFunc(settings, func(s *specs.Setting) bool { return s.Key == key })]
@@ -89,7 +97,7 @@ func (p *player) feature(key string) *specs.Setting {
 func (p *player) client(name string) *client {
 	i := slices.IndexFunc(p.clients, func(c *client) bool { return c.name == name })
 	if i < 0 {
-		i, p.clients = len(p.clients), append(p.clients, &client{p: p, name: name, id: p.ClientID(name)})
+		i, p.clients = len(p.clients), append(p.clients, &client{p: p, name: name, id: p.ClientID(name), version: p.version})
 	}
 	return p.clients[i]
 }
@@ -104,6 +112,7 @@ func (p *player) take(step history.Step) {
 	if stepwise {
 		p.prepareFor(c, step)
 	}
+	step = c.adapt(step)
 	p.Step("%v", step)
 	switch step.Verb {
 	case connects:
@@ -121,7 +130,7 @@ func (p *player) take(step history.Step) {
 	case acknowledges:
 		c.acknowledge(step.Int("count", 0))
 	case disconnects:
-		c.disconnect(step.Has("with-will"), stepwise)
+		c.disconnect(step, stepwise)
 	case isCut, isReset:
 		c.breakOff(step.Verb == isReset, stepwise)
 	case history.Waits:
@@ -269,14 +278,14 @@ func (p *player) cleanUp() {
 	for _, c := range p.clients {
 		if c.online() {
 			c.conn.Heal()
-			c.disconnect(false, false)
+			c.disconnect(history.Step{}, false)
 		}
 	}
 	for _, c := range p.clients {
 		if c.lasting {
 			p.DeferRemoval(func() {
 				c.connect(history.Step{})
-				c.disconnect(false, false)
+				c.disconnect(history.Step{}, false)
 			})
 		}
 	}
@@ -294,5 +303,5 @@ func (p *player) clearRetained() {
 		c.reference.Publish(&mqtt.Publish{Topic: topic, QoS: mqtt.QoS1, Retain: true}, func(error) { left-- })
 	}
 	p.Assume(p.Await(func() bool { return left == 0 || !c.online() }) && left == 0, "the retained messages cleared", "%d are left", left)
-	c.disconnect(false, false)
+	c.disconnect(history.Step{}, false)
 }

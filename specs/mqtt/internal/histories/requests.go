@@ -10,6 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/reports"
 )
 
 // plainTopicName is the topic and the filter of a step that names none.
@@ -24,7 +25,7 @@ const (
 )
 
 func (p *player) filterOf(step history.Step) string {
-	filter := p.root + cmp.Or(step.Text("filter"), plainTopicName)
+	filter := p.topicOf(cmp.Or(step.Text("filter"), plainTopicName))
 	if group := step.Text("share"); group != "" {
 		return mqtt.SharePrefix + p.Name(group) + "/" + filter
 	}
@@ -44,7 +45,7 @@ func (c *client) subscribe(step history.Step) {
 			sub.Filter = filter + "/" + strconv.Itoa(i)
 		}
 		request := &mqtt.Subscribe{Filters: []mqtt.Subscription{sub}, Props: withNumber(nil, mqtt.SubscriptionID, step, "id")}
-		if first := p.root + step.Text("first"); step.Has("first") && first != sub.Filter {
+		if first := p.topicOf(step.Text("first")); step.Has("first") && first != sub.Filter {
 			request.Filters = slices.Insert(request.Filters, 0, mqtt.Subscription{Filter: first})
 		}
 		answered := p.ask(c, "MQTT-3.8.4-1", "a SUBACK")
@@ -56,6 +57,8 @@ func (c *client) subscribe(step history.Step) {
 			for i, asked := range request.Filters {
 				if mqtt.QoS(codes[i]) != asked.QoS {
 					c.refusal, c.shortOf = &mqtt.Suback{Codes: codes[i:]}, asked
+				} else if count == 1 {
+					c.granted = append(c.granted, asked.Filter)
 				}
 			}
 		})
@@ -68,7 +71,10 @@ func (c *client) subscribe(step history.Step) {
 // endAsNotGranted ends a history in which a subscription was refused, or granted a lower QoS.
 func (c *client) endAsNotGranted(code mqtt.Code) {
 	p := c.p
-	switch how := p.version.Explain(mqtt.SUBACK, code); {
+	switch how := c.version.Explain(mqtt.SUBACK, code); {
+	case code.Failed() && code != mqtt.QuotaExceeded && !p.demanding && slices.Contains(c.granted, c.shortOf.Filter):
+		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.8.4-3", Impact: reports.Interop, Acceptable: "a filter granted to " + c.name + " as it was before", Seen: how})
+		p.EndIfBreached()
 	case code == mqtt.WildcardsNotSupported, code == mqtt.UnspecifiedError && mqtt.HasWildcard(c.shortOf.Filter):
 		p.Lacks(p.feature(featureWildcards), "it answered a filter that has one with %s", how)
 	case code.Failed() && p.demanding:
@@ -87,7 +93,7 @@ func (c *client) unsubscribe(step history.Step) {
 	answered := c.p.ask(c, "MQTT-3.10.4-4", "an UNSUBACK")
 	filters := []string{c.p.filterOf(step)}
 	if step.Has("first") {
-		filters = slices.Insert(filters, 0, c.p.root+step.Text("first"))
+		filters = slices.Insert(filters, 0, c.p.topicOf(step.Text("first")))
 	}
 	c.reference.Unsubscribe(&mqtt.Unsubscribe{Filters: filters}, func([]mqtt.Code, error) { answered() })
 }
@@ -108,6 +114,13 @@ func (c *client) publish(step history.Step) {
 	}
 	if step.Has("split") {
 		c.conn.Aim(netem.Split(netem.From(codec.Client, "PUBLISH"), 2).Optional())
+	}
+	if step.Has("releases-late") && step.Int("qos", 0) == 2 && count == 1 {
+		const delay = 2 * time.Second
+		c.conn.Aim(netem.Hold(netem.From(codec.Client, "PUBREL"), delay).Optional())
+		c.send(p.message(step, 0))
+		p.Sleep(delay)
+		return
 	}
 	for i := 0; i < count && c.online(); i++ {
 		m := p.message(step, i)
@@ -177,7 +190,7 @@ func (p *player) newName() string {
 
 // message returns the ith message of a step. Its length, if the step gives one, is the packet's Remaining Length.
 func (p *player) message(step history.Step, i int) *mqtt.Publish {
-	m := &mqtt.Publish{Topic: p.root + cmp.Or(step.Text("topic"), plainTopicName), QoS: mqtt.QoS(step.Int("qos", 0)), Retain: step.Has("retain")}
+	m := &mqtt.Publish{Topic: p.topicOf(cmp.Or(step.Text("topic"), plainTopicName)), QoS: mqtt.QoS(step.Int("qos", 0)), Retain: step.Has("retain")}
 	if step.Has("spread") {
 		m.Topic += "/" + strconv.Itoa(i)
 	}

@@ -5,6 +5,7 @@ package histories
 import (
 	"errors"
 	"maps"
+	"net/url"
 	"regexp"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -42,7 +43,7 @@ const (
 func vocabulary(v mqtt.Version) history.Vocabulary {
 	flag, qos, count := history.Flag, history.Between(0, 2), history.Between(1, mostMessages)
 	words := history.Vocabulary{
-		connects:     {"lasting": flag, "will": topicName, "will-qos": qos, "will-retain": flag, "ids": history.OneOf("reused", "high")},
+		connects:     {"lasting": flag, "will": topicName, "will-qos": qos, "will-retain": flag, "silent": flag, "ids": history.OneOf("reused", "high")},
 		subscribes:   {"filter": topicFilter, "qos": qos, "count": history.Between(1, 10_000), "first": topicFilter},
 		unsubscribes: {"filter": topicFilter, "first": topicFilter},
 		pings:        {},
@@ -56,6 +57,7 @@ func vocabulary(v mqtt.Version) history.Vocabulary {
 		isCut:        {},
 		isReset:      {},
 	}
+	words.Allow(mannersOf(v))
 	if v != mqtt.V5 {
 		return words
 	}
@@ -68,15 +70,34 @@ func vocabulary(v mqtt.Version) history.Vocabulary {
 		subscribes:   {"share": group, "no-local": flag, "as-published": flag, "handling": history.Between(0, 2), "id": history.Between(1, 1<<28-1)},
 		unsubscribes: {"share": group},
 		publishes:    {"properties": flag, "expiry": interval},
-		disconnects:  {"with-will": flag},
+		disconnects:  {"with-will": flag, "expiry": history.Between(0, sessionLife)},
 	}) {
 		maps.Copy(words[verb], options)
 	}
 	return words
 }
 
-// plainTopic keeps to the characters that every broker takes.
-var plainTopic = regexp.MustCompile(`^[A-Za-z0-9/+#]{1,64}$`)
+// mannersOf returns the ways in which a version lets a history's packets differ.
+func mannersOf(v mqtt.Version) []history.Manner {
+	manners := []history.Manner{
+		{Verb: connects, Key: "client-id", Values: []string{"longest", "upper-case", "empty"}},
+		{Verb: connects, Key: "merges"},
+		{Verb: publishes, Key: "releases-late", Timed: true},
+	}
+	if v != mqtt.V5 {
+		return manners
+	}
+	return append(manners, history.Manner{Verb: connects, Key: "refuses"}, history.Manner{Verb: connects, Key: "version", Values: []string{"3.1.1"}})
+}
+
+// plainTopic keeps to the characters that every broker takes, and a few that must not be taken for others. A space and U+FEFF are written as in a URL.
+var plainTopic = regexp.MustCompile(`^([A-Za-z0-9/+#.éê]|%20|%EF%BB%BF){1,64}$`)
+
+// topicOf returns the topic or filter that a step writes.
+func (p *player) topicOf(written string) string {
+	plain, _ := url.PathUnescape(written) // the vocabulary has checked it
+	return p.root + plain
+}
 
 func topicName(text string) error {
 	if !plainTopic.MatchString(text) || mqtt.HasWildcard(text) {

@@ -1,0 +1,98 @@
+package histories
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
+)
+
+// briefKeepAlive is that of a connection which is to run out, in seconds.
+const briefKeepAlive = 1
+
+var words311 = sync.OnceValue(func() history.Vocabulary { return vocabulary(mqtt.V311) })
+
+// adapt returns a step as the client can take it. Its first connection settles its version and its identifier.
+func (c *client) adapt(step history.Step) history.Step {
+	p, first := c.p, step.Verb == connects && !c.connected
+	if first {
+		c.chooseIdentity(step)
+	}
+	if c.version == p.version && !step.Has("client-id") {
+		return step
+	}
+	step.Options = slices.DeleteFunc(slices.Clone(step.Options), func(o history.Option) bool {
+		switch {
+		case o.Key == "client-id":
+			return !first
+		case o.Key == "lasting":
+			return first && c.nameless(step) && c.version != mqtt.V5
+		}
+		return c.version != p.version && step.Verb != history.Waits && words311()[step.Verb][o.Key] == nil
+	})
+	return step
+}
+
+func (c *client) chooseIdentity(step history.Step) {
+	const longestID = 23
+	p := c.p
+	if step.Has("version") {
+		c.version = mqtt.V311
+	}
+	switch i := slices.Index(p.clients, c); {
+	case step.Text("client-id") == "longest":
+		c.id += strings.Repeat("Z", max(longestID-len(c.id), 0))
+	case step.Text("client-id") == "upper-case" && i > 0: // of another client's
+		c.id = p.Name(strings.ToUpper(p.clients[i-1].name))
+	}
+}
+
+func (c *client) nameless(step history.Step) bool { return step.Text("client-id") == "empty" }
+
+// takeIdentity takes the identifier that the broker has assigned, and holds that one which is new has no session.
+func (c *client) takeIdentity(step history.Step, ack *mqtt.Connack) {
+	if assigned := ack.Props.Text(mqtt.AssignedClientID); assigned != "" && c.nameless(step) {
+		c.id = assigned
+	}
+	if step.Has("client-id") && step.Has("lasting") && ack.SessionPresent {
+		c.p.Breach(nil, reports.Failure{Requirement: "MQTT-3.2.2-3", Acceptable: "Session Present 0 for a new client identifier", Seen: "Session Present 1"})
+	}
+	c.connected = true
+}
+
+// excuseRefusal ends a history whose CONNECT was refused for what is unusual in it. ack is nil if none came.
+func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mqtt.Connack) {
+	p := c.p
+	const identifierRejected311 = 2
+	switch {
+	case c.version != p.version && !c.connected:
+		p.NA("the broker takes no client of 3.1.1 here")
+	case connect.ClientID == "":
+		p.NA("the broker takes no empty client identifier")
+	case step.Has("silent"):
+		p.NA("the broker takes no Keep Alive of %d s", briefKeepAlive)
+	case step.Has("client-id") && ack != nil && (ack.Code == mqtt.ClientIDNotValid || ack.Code == identifierRejected311):
+		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.1.3-5", Acceptable: "any client identifier of up to 23 letters and digits", Seen: c.version.Summary(ack)})
+		p.EndIfBreached()
+	}
+}
+
+// fallSilent sends nothing after the CONNECT, until the broker has closed the connection. Its timer may be late by some seconds.
+func (c *client) fallSilent(conn *specs.Mailbox[mqtt.Packet], ack *mqtt.Connack) {
+	const allowed = 15 * time.Second
+	p := c.p
+	p.checker.FallSilent(conn.Flow())
+	if ack.Props.Num(mqtt.ServerKeepAlive, briefKeepAlive) != briefKeepAlive {
+		conn.Cut()
+		return
+	}
+	if !p.Wait(allowed, conn.Ended) && !p.Wait(p.Slack(), conn.Ended) {
+		rule := p.rule("MQTT-3.1.2-24", "MQTT-3.1.2-22")
+		p.Breach(nil, reports.Failure{Requirement: rule, Acceptable: c.name + " dropped after one and a half times its Keep Alive of 1 s", Seen: "it was still connected after " + allowed.String()})
+	}
+}
