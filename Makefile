@@ -7,7 +7,7 @@ ROUNDS ?= 20
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test race lint interop cluster mutants soak bench fuzz tables dist
+.PHONY: build test race lint interop cluster mutants soak reach soundness bench fuzz tables dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
@@ -56,6 +56,15 @@ soak: bin/interop.test
 	for core in $$(seq $$(getconf _NPROCESSORS_ONLN)); do yes >/dev/null & busy="$$busy $$!"; done; trap "kill $$busy" EXIT; trap exit INT TERM; \
 	cd runner/interop && MQDRILL_NET=lossy $(ISOLATE) ../../$< -test.v -test.timeout 12h -test.parallel 4 -test.run '$(RUN)' \
 		-test.count $(ROUNDS) -test.artifacts -test.outputdir $(CURDIR)/bin
+
+# How many of our defects explore finds in CASES histories each, and that it finds nothing in CASES against each suite's sound servers.
+reach: CASES ?= 5000
+reach:
+	MQDRILL_CASES=$(CASES) $(GO) test -v -timeout 3h -run 'TestReach/$(RUN)' ./runner/internal/explore
+
+soundness: CASES ?= 125000
+soundness:
+	mkdir -p bin && MQDRILL_CASES=$(CASES) MQDRILL_SEED=$(SEED) $(GO) test -v -timeout 3h -run 'TestSoundness/$(RUN)' -artifacts -outputdir $(CURDIR)/bin ./runner/internal/explore
 
 bench: bin/interop.test
 	cd runner/interop && $(ISOLATE) ../../$< -test.timeout 30m -test.run '^$$' -test.benchmem -test.bench '$(RUN)'

@@ -82,12 +82,21 @@ func (c *client) start() {
 		c.write(e.request)
 	default:
 		schedule := sim.Doubling(c.s.parameters.ACKTimeout*5/4, c.s.parameters.MaxRetransmit)
-		resends := sim.Retransmit(c.s, schedule, func(int) { c.write(e.request) }, nil)
+		resends := sim.Retransmit(c.s, schedule, func(try int) { c.transmit(e, try) }, nil)
 		c.stop = func() { resends.Stop() }
 		if e.twice {
 			c.write(e.request)
 		}
 	}
+}
+
+// transmit sends a request, or sends it again. A server may ignore the copy of a Non-confirmable one, so that is made anew.
+func (c *client) transmit(e *errand, try int) {
+	if try > 0 && e.request.Type == coap.NON {
+		e.request.Token = nil
+		e.request = c.stamp(e.request)
+	}
+	c.write(e.request)
 }
 
 func (c *client) receive(m coap.Message) {

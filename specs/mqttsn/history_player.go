@@ -106,7 +106,7 @@ func (p *player) take(step history.Step) {
 		p.Uses(willUpdates)
 		c.ask(sn.Message{Type: sn.WILLMSGUPD, Data: p.text(p.nextWord())})
 	case verbPings:
-		c.finish(c.exchange(pingreq))
+		c.exchange(pingreq)
 	case verbWithholds:
 		c.withhold()
 	case verbAcknowledges:

@@ -106,18 +106,38 @@ func legalWitness(suite *specs.Suite, q sim.Quirk) *specs.Spec {
 
 var legalSpecs = map[*specs.Spec]bool{}
 
-// isLegal reports whether, against the sound reference, a spec breaks no MUST, is refused nothing, and needs no restart.
+// isLegal reports whether, against the sound reference, a spec breaks no MUST, is neither refused nor dropped, and needs no restart.
 func isLegal(spec *specs.Spec) bool {
 	legal, known := legalSpecs[spec]
 	if !known {
 		o := spectest.Run(spec)
-		legal = weKeptTheRules(o) && !slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool {
+		legal = weKeptTheRules(o) && !dropsAClient(o) && !slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool {
 			refusal := e.Kind == netem.Packet && e.From == codec.Server && refuses(o.Target, e.Data)
 			return refusal || e.Kind == netem.Remark && e.Note == "the target is restarted"
 		})
 		legalSpecs[spec] = legal
 	}
 	return legal
+}
+
+// dropsAClient reports whether the server closed a connection that had not said goodbye, and was not being taken over.
+func dropsAClient(o *specs.Outcome) bool {
+	leaving := map[*netem.Flow]bool{}
+	var latest netem.Event
+	var latestType string
+	for _, e := range o.Trace.Events {
+		switch {
+		case e.Kind == netem.Packet && e.From == codec.Client:
+			latest, latestType = e, o.Trace.Format.Type(e.From, e.Data)
+			leaving[e.Flow] = leaving[e.Flow] || slices.Contains([]string{"DISCONNECT", "connection.close", "close", "Release"}, latestType)
+		case e.Kind != netem.Closed:
+		case e.From == codec.Client:
+			leaving[e.Flow] = true
+		case !leaving[e.Flow] && (latest.Flow == e.Flow || latestType != "CONNECT"):
+			return true
+		}
+	}
+	return false
 }
 
 // refuses reports whether a server's packet turns something down. To say that a resource is not there, or that a session has moved, does not.
@@ -199,6 +219,9 @@ func TestSoundness(t *testing.T) {
 					}
 					for _, problem := range report.Problems {
 						t.Logf("on a %s link: %s", name, problem)
+						if strings.Contains(problem, "a fault in mqdrill") {
+							t.Fail()
+						}
 					}
 				}
 			})

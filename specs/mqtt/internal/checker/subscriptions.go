@@ -141,7 +141,7 @@ func (c *Checker) unsubscribe(conn *connection, p *mqtt.Unsubscribe) {
 	var removed []*subscription
 	var held []bool
 	for _, filter := range p.Filters {
-		held = append(held, slices.ContainsFunc(conn.session.inForce(filter), func(sub *subscription) bool { return sub.certain() && !sub.withdrawn }))
+		held = append(held, slices.ContainsFunc(conn.session.inForce(filter), func(sub *subscription) bool { return sub.certain() && !sub.withdrawn && conn.opened.before(sub.asked) }))
 		conn.session.withdraw(filter)
 		removed = append(removed, conn.session.inForce(filter)...)
 	}

@@ -92,7 +92,7 @@ func (w *Witness) connect(e *netem.Event, p *mqtt.Connect) {
 	w.broker, w.servedAt = w.brokerOf(w.Record, e.Flow), e.At
 	w.enter(e)
 	w.weight += 1 + len(e.Data)/bytesPerWeight
-	w.broker.connect(&connect)
+	w.broker.connect(&connect, w.version)
 	w.conn = w.broker.connections[e.Flow]
 	delete(w.broker.connections, e.Flow)
 	w.conn.client.name = "the client " + codec.Brief(p.ClientID)

@@ -347,6 +347,8 @@ func (c *client) endIfTroubled() {
 		c.endAsNotGranted(refusal.Codes[0])
 	}
 	switch {
+	case p.unusual:
+		p.NA("the broker may not take every character in a topic: %s", seen)
 	case p.demanding && (c.sentLong || p.published > modestBacklog || p.numerous):
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	case slices.Contains([]mqtt.Code{mqtt.QuotaExceeded, mqtt.ServerBusy, mqtt.MessageRateTooHigh}, code):

@@ -72,6 +72,8 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 	switch {
 	case c.version != p.version && !c.connected:
 		p.NA("the broker takes no client of 3.1.1 here")
+	case connect.Will != nil && p.unusual:
+		p.NA("the broker may not take every character in a will's topic")
 	case connect.ClientID == "":
 		p.NA("the broker takes no empty client identifier")
 	case step.Has("silent"):

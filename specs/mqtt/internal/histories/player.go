@@ -29,6 +29,8 @@ type player struct {
 	lastRetainer *client
 	// demanding is set once the history has asked for more than every broker allows. A close is then a limit, and no violation.
 	demanding bool
+	// unusual is set once it has used a topic with characters that a broker may refuse.
+	unusual bool
 	// numerous is set if that was for a great number of something, and published counts the bytes of long messages.
 	numerous  bool
 	published int

@@ -72,6 +72,8 @@ func (c *client) subscribe(step history.Step) {
 func (c *client) endAsNotGranted(code mqtt.Code) {
 	p := c.p
 	switch how := c.version.Explain(mqtt.SUBACK, code); {
+	case code.Failed() && p.unusual:
+		p.NA("the broker may not take every character in a filter: %s", how)
 	case code.Failed() && code != mqtt.QuotaExceeded && !p.demanding && slices.Contains(c.granted, c.shortOf.Filter):
 		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.8.4-3", Impact: reports.Interop, Acceptable: "a filter granted to " + c.name + " as it was before", Seen: how})
 		p.EndIfBreached()

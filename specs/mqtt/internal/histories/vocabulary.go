@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -96,6 +97,7 @@ var plainTopic = regexp.MustCompile(`^([A-Za-z0-9/+#.éê]|%20|%EF%BB%BF){1,64}$
 // topicOf returns the topic or filter that a step writes.
 func (p *player) topicOf(written string) string {
 	plain, _ := url.PathUnescape(written) // the vocabulary has checked it
+	p.unusual = p.unusual || strings.ContainsAny(written, ".éê%")
 	return p.root + plain
 }
 
