@@ -82,13 +82,26 @@ func variants(q registry) {
 	q.broker.variant("routes-late", "takes 10 s to make some messages available, so that later ones overtake them", func(p *parts) {
 		p.lag = func(m *message) time.Duration { return time.Duration(len(m.bare)%2) * 10 * time.Second }
 	})
-	q.broker.variant("drains-late", "sends the flow that ends a drain 5 s late", tapped(func(t *tap) {
+	q.broker.variant("drains-late", "sends the flow that ends a drain 5 s late, unless a later frame has to follow it", tapped(func(t *tap) {
+		var held *wire.Flow
+		release := func() {
+			if held != nil {
+				t.emit(held)
+				held = nil
+			}
+		}
 		onSend(t, func(f *wire.Flow) bool {
+			release()
 			if f.Drain {
-				t.After(5*time.Second, func() { t.emit(f) })
+				held = f
+				t.After(5*time.Second, release)
 			}
 			return !f.Drain
 		})
+		onSend(t, func(*wire.Transfer) bool { release(); return true })
+		onSend(t, func(*wire.Detach) bool { release(); return true })
+		onSend(t, func(*wire.End) bool { release(); return true })
+		onSend(t, func(*wire.Close) bool { release(); return true })
 	}))
 	q.broker.variant("sends-settled", "sends every message settled", lacks(unsettledSending))
 	q.broker.variant("three-priorities", "has three priority levels", func(p *parts) {
