@@ -82,13 +82,19 @@ type historyClient struct {
 
 const historyHeader = "drill"
 
-// send sends a frame. If done is set, it asks for a receipt.
-func (c *historyClient) send(f stomp.Frame, done func()) {
+// send sends a frame. If done is set, it asks for a receipt, whose id it returns.
+func (c *historyClient) send(f stomp.Frame, done func()) (id string) {
 	if done != nil {
-		id := c.s.newID("r")
+		id = c.s.newID("r")
 		f, c.receipts[id] = f.With(stomp.HeaderReceipt, id), done
 	}
 	c.peer.send(c.styled(f)...)
+	return id
+}
+
+// sendUnconfirmed asks for a receipt that has to come by the transaction's commit.
+func (c *historyClient) sendUnconfirmed(f stomp.Frame) {
+	c.unconfirmed = append(c.unconfirmed, c.send(f, func() {}))
 }
 
 // sendAndProve is send for a frame that must have had its effect. In 1.0, its own RECEIPT says only that it came.
@@ -122,6 +128,10 @@ func (c *historyClient) receive(f stomp.Frame) bool {
 
 // deliver gives a MESSAGE to its subscription. The monitor reports one that has none.
 func (c *historyClient) deliver(f stomp.Frame) {
+	if string(f.Body) == neverCommitted {
+		c.s.Breach(nil, reports.Failure{Requirement: "STOMP-begin-2", Impact: reports.Leak, Acceptable: "nothing of a transaction that is still open", Seen: "its message was delivered"})
+		return
+	}
 	id, named := f.Lookup(stomp.HeaderSubscription)
 	for _, consumer := range slices.Backward(c.consumers) {
 		if named && consumer.ID != id || !named && c.queues[consumer.Queue].name != f.Get(stomp.HeaderDestination) {
@@ -161,10 +171,12 @@ func (c *historyClient) Unsubscribe(consumer *queues.Consumer, done func()) {
 
 func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
 	f := c.within(c.sendFrameOf(m))
+	if done == nil && m.Step.Has("beside-another") {
+		c.sendNeverCommitted(c.queues[m.Key])
+	}
 	switch {
 	case done == nil && m.Step.Has("receipt"):
-		c.unconfirmed = append(c.unconfirmed, c.peer.sendForReceipt(f))
-		c.receipts[c.unconfirmed[len(c.unconfirmed)-1]] = func() {}
+		c.sendUnconfirmed(f)
 	case done == nil:
 		c.send(f, nil)
 	case c.s.version == stomp.V10:
@@ -185,7 +197,11 @@ func (c *historyClient) Begin() {
 	if c.manners.Has("counts-from-one") { // as other connections may
 		c.transaction = "own" + strconv.Itoa(c.begun)
 	}
-	c.send(begin(c.transaction), nil)
+	if c.manners.Has("repeats-headers") {
+		c.sendUnconfirmed(begin(c.transaction))
+	} else {
+		c.send(begin(c.transaction), nil)
+	}
 }
 
 func (c *historyClient) Discharge(commits bool, done func()) {

@@ -22,6 +22,7 @@ func mannersOf(v stomp.Version) []history.Manner {
 		return manners
 	}
 	manners = append(manners,
+		history.Manner{Verb: "publishes", Key: "beside-another"},
 		history.Manner{Verb: "connects", Key: "offers", Values: []string{"rising", "falling"}},
 		history.Manner{Verb: "connects", Key: queues.HeartBeats, Values: []string{"eols", "frames"}, Timed: true},
 		history.Manner{Verb: "publishes", Key: "headers", Values: []string{"escaped", "spaced", "wide", "cased", "standard"}})
@@ -96,6 +97,14 @@ func (c *historyClient) styled(f stomp.Frame) []stomp.Frame {
 		return []stomp.Frame{f, {CRLF: f.CRLF}, {}}
 	}
 	return []stomp.Frame{f}
+}
+
+const neverCommitted = "a message that is never committed"
+
+// sendNeverCommitted sends a message in a transaction of its own, which stays open.
+func (c *historyClient) sendNeverCommitted(q queue) {
+	id := c.s.newID("t")
+	c.peer.send(begin(id), q.sendFrame(neverCommitted, stomp.HeaderTransaction, id))
 }
 
 // unusualHeaders are the names and values that each manner adds to a SEND, with the rule that keeps them as they are.
