@@ -234,6 +234,9 @@ func (c *client) connectPacket(step history.Step) *mqtt.Connect {
 		if step.Has("will-delay") {
 			will.Props = amid(will.Props, mqtt.Num(mqtt.WillDelay, uint32(step.Int("will-delay", 0))))
 		}
+		if step.Has("will-empty") {
+			will.Payload = nil
+		}
 		p.noteRetained(will.Topic, will.Retain)
 		connect.Will = will
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
@@ -68,7 +69,7 @@ func (c *client) takeIdentity(step history.Step, ack *mqtt.Connack) {
 // excuseRefusal ends a history whose CONNECT was refused for what is unusual in it. ack is nil if none came.
 func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mqtt.Connack) {
 	p := c.p
-	const identifierRejected311 = 2
+	const identifierRejected311, serverUnavailable311 = 2, 3
 	switch {
 	case c.version != p.version && !c.connected:
 		p.NA("the broker takes no client of 3.1.1 here")
@@ -81,7 +82,40 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 	case step.Has("client-id") && ack != nil && (ack.Code == mqtt.ClientIDNotValid || ack.Code == identifierRejected311):
 		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.1.3-5", Acceptable: "any client identifier of up to 23 letters and digits", Seen: c.version.Summary(ack)})
 		p.EndIfBreached()
+	case step.Has("insists") && (ack == nil || ack.Code == serverUnavailable311 || ack.Code == mqtt.ServerUnavailable) && c.refusedAlone(connect):
+		rule := p.rule("MQTT-3.1.4-4", "MQTT-3.1.4-5")
+		p.Breach(nil, reports.Failure{Requirement: rule, Acceptable: "a CONNACK that accepts " + c.name, Seen: "it was turned away again and again, while plain clients were let in"})
+		p.EndIfBreached()
 	}
+}
+
+// refusedAlone tells a broker that turns one CONNECT away from one that has no room: it lets a plain client in between each two tries.
+func (c *client) refusedAlone(connect *mqtt.Connect) bool {
+	const tries = 6
+	p := c.p
+	p.Follow(nil)
+	plain := p.client("plain").connectPacket(history.Step{})
+	for range tries {
+		if !p.admits("plain", p.version, plain) || p.admits(c.name, c.version, connect) {
+			return false
+		}
+	}
+	return true
+}
+
+// admits connects, and leaves again.
+func (p *player) admits(label string, v mqtt.Version, connect *mqtt.Connect) bool {
+	conn := specs.NewMailbox(p.Session, func(packet []byte) (mqtt.Packet, error) { return v.Decode(codec.Server, packet) })
+	conn.Dial(label).Send(v.Encode(connect))
+	answer, _ := conn.Await(nil)
+	ack, _ := answer.(*mqtt.Connack)
+	admitted := ack != nil && ack.Code == mqtt.Success
+	if admitted {
+		conn.Send(v.Encode(new(mqtt.Disconnect)))
+	}
+	conn.Close()
+	p.Wait(p.Quiet(), conn.Finished)
+	return admitted
 }
 
 // fallSilent sends nothing after the CONNECT, until the broker has closed the connection. Its timer may be late by some seconds.

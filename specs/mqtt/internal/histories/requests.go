@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -205,6 +206,9 @@ func (p *player) message(step history.Step, i int) *mqtt.Publish {
 		if !step.Has("length") { // or else the payload is no text
 			m.Props = append(m.Props, mqtt.Num(mqtt.PayloadFormat, 1))
 		}
+	}
+	if step.Has("long-properties") { // their length takes two bytes
+		m.Props = append(m.Props, mqtt.User("long", strings.Repeat("v", 120)))
 	}
 	m.Props = withNumber(m.Props, mqtt.MessageExpiry, step, "expiry")
 	if length := step.Int("length", 0); length > 0 {

@@ -83,12 +83,17 @@ func mannersOf(v mqtt.Version) []history.Manner {
 	manners := []history.Manner{
 		{Verb: connects, Key: "client-id", Values: []string{"longest", "upper-case", "empty"}},
 		{Verb: connects, Key: "merges"},
+		{Verb: connects, Key: "insists"},
+		{Verb: connects, Key: "will-empty"},
 		{Verb: publishes, Key: "releases-late", Timed: true},
 	}
 	if v != mqtt.V5 {
 		return manners
 	}
-	return append(manners, history.Manner{Verb: connects, Key: "refuses"}, history.Manner{Verb: connects, Key: "version", Values: []string{"3.1.1"}})
+	return append(manners,
+		history.Manner{Verb: connects, Key: "refuses"},
+		history.Manner{Verb: connects, Key: "version", Values: []string{"3.1.1"}},
+		history.Manner{Verb: publishes, Key: "long-properties"})
 }
 
 // plainTopic keeps to the characters that every broker takes, and a few that must not be taken for others. A space and U+FEFF are written as in a URL.
