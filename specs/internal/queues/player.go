@@ -233,7 +233,7 @@ func (p *player) troubled() *client {
 
 // owed returns the requirement of something that we are waiting for, or "", and a count that grows as things come.
 func (p *player) owed() (requirement string, progress int) {
-	if p.found != nil || p.troubled() != nil {
+	if p.found != nil || p.Breached() || p.troubled() != nil {
 		return "", 0
 	}
 	if r := p.unanswered(); r != nil {

@@ -214,7 +214,11 @@ func (p *player) settle() {
 		p.checker.FailOverdue()
 	}
 	p.EndIfBreached()
-	p.Inconclusive("packets of ours were still on their way when patience ran out")
+	// A search may have given up early on what was only our own link's delay.
+	if !p.Await(func() bool { return !slices.ContainsFunc(p.clients, (*client).inTransit) }) {
+		p.Inconclusive("packets of ours were still on their way when patience ran out")
+	}
+	p.settle()
 }
 
 // allowForLimits lets a backlog come, and notes where it stops as a limit on a queue would make it.
