@@ -160,7 +160,7 @@ func (c *historyClient) drain(r *historyReceiver) {
 
 // payloadOf encodes a message.
 func payloadOf(m *queues.Message) []byte {
-	var message wire.Message
+	message := wire.Message{Data: [][]byte{m.Body}}
 	if m.Header != "" {
 		message.ApplicationProperties = wire.Map{{Key: historyHeader, Value: wire.String(m.Header)}}
 	}
@@ -174,9 +174,9 @@ func payloadOf(m *queues.Message) []byte {
 	case "all":
 		message.Properties, message.MessageAnnotations = allProperties, entry(annotation, wire.String("kept"))
 	case "wide":
-		return wire.AppendValue(message.Bytes(), section(wire.DescData, wire.Wide(wire.Binary(m.Body))))
+		beforeData := bytes.TrimSuffix(message.Bytes(), text(string(m.Body)))
+		return wire.AppendValue(beforeData, section(wire.DescData, wire.Wide(wire.Binary(m.Body))))
 	}
-	message.Data = [][]byte{m.Body}
 	return message.Bytes()
 }
 

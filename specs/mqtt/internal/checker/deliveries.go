@@ -160,7 +160,7 @@ func (c *Checker) explain(conn *connection, m *message, p *mqtt.Publish) (why re
 		}
 		why.shaping = append(why.shaping, sub)
 		// No Local speaks of the publishing connection, and a will has none.
-		if c.mayHaveRouted(sub, m) && (m.will || !sub.skipsOwn(m)) {
+		if (c.mayHaveRouted(sub, m) || c.mayInherit(sub, m)) && (m.will || !sub.skipsOwn(m)) {
 			why.live = append(why.live, sub)
 		}
 		if m.Retain && m.name != "" && sub.asksForRetained() && c.replacement(m, sub.asked) == nil {
