@@ -42,7 +42,7 @@ func TestExploreShrinksAFindingThatReplayPlays(t *testing.T) {
 
 	var source strings.Builder
 	runner.Execute(t.Context(), []string{"explore", "--spec", saved}, nil, &source, &source)
-	if !strings.Contains(source.String(), `dsl.History("findings/mqtt311-mqtt-3.10.4-2-1"`) || !strings.Contains(source.String(), " unsubscribes ") {
+	if !strings.Contains(source.String(), `dsl.History("findings/mqtt311-mqtt-3.10.4-2-1"`) || !strings.Contains(source.String(), " unsubscribes") {
 		t.Error(source.String())
 	}
 }
@@ -61,7 +61,7 @@ func TestExploreFindsTheHistoryThatCrashesABroker(t *testing.T) {
 	unsubscribes := func(packet []byte) bool { return mqtt.TypeOf(packet) == mqtt.UNSUBSCRIBE }
 	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", when(unsubscribes, func(m *mock, _ *sim.Shim) { m.restartBehindItsPort() }))
 	hasty := file(t, "hasty.yaml", "timing: {quiet: 100ms}")
-	e := judge(t, "explore", m.URL, "-p", hasty, "--cases", "2", "-j", "2", "--seed", "1")
+	e := judge(t, "explore", m.URL, "-p", hasty, "--cases", "6", "-j", "2", "--seed", "1")
 	e.want(results.ExitFailed)
 	f := e.Findings[0]
 	text, _ := os.ReadFile(filepath.Join(e.dir, f.File))

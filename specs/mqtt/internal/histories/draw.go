@@ -90,6 +90,9 @@ func (w *walk) oneIn(times int, its theme) int {
 func within(v mqtt.Version, h history.History, t *specs.Target) history.History {
 	for i := range h {
 		h[i].Options = slices.DeleteFunc(h[i].Options, func(o history.Option) bool {
+			if o.Key == "client-id" {
+				return len(t.Profile.Limits.ClientIDPool) > 0
+			}
 			key := featureOf(v, o)
 			return key != "" && (t.Facts[key] == "false" || t.Values[key] == "false")
 		})
