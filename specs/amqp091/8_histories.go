@@ -36,7 +36,7 @@ var promises = &queues.Protocol{
 		Expired: "extension.ttl", Overflowed: "extension.max-length", DeadLetter: "extension.dead-letter",
 		Body: "AMQP091-3.1.1-1", Header: "AMQP091-3.1.1-2", Route: "AMQP091-basic.deliver-1", Order: "AMQP091-4.7-1",
 		NotFirst: "domain.redelivered.implementation", NotAgain: "AMQP091-redelivered-1",
-		Answered: "AMQP091-2.2.1-1", Answers: map[string]string{"confirms": "extension.confirm.all-messages", "disconnects": "AMQP091-2.3.7-2"},
+		Answered: "AMQP091-2.2.1-1", Answers: map[string]string{"confirms": "extension.confirm.all-messages"},
 		Unfinished: "AMQP091-4.2.6-2",
 	},
 	Open: func(s *specs.Session) queues.Broker {

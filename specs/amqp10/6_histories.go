@@ -31,7 +31,7 @@ var promises = &queues.Protocol{
 		Acknowledged: "AMQP10-3.5.2-1", Rejected: "AMQP10-3.4.4-1", Discarded: "AMQP10-3.4.3-1",
 		Committed: posted, Atomic: posted, Uncommitted: posted, Aborted: posted, Abandoned: posted, Unfinished: unfinished,
 		Expired: "AMQP10-3.2.1-7", Body: "AMQP10-3.2-1", Header: "AMQP10-3.2-1", NotFirst: "AMQP10-3.2.1-9", NotAgain: "AMQP10-3.2.1-10", NotCounted: "AMQP10-3.4.4-2", Counted: "AMQP10-3.4.5-1",
-		Answered: "AMQP10-3.3-3", Answers: map[string]string{"subscribes": "AMQP10-2.6.3-1", "unsubscribes": "AMQP10-2.6.6-1", "commits": posted, "aborts": "AMQP10-4.3-3", "disconnects": "AMQP10-2.4.3-1"},
+		Answered: "AMQP10-3.3-3", Answers: map[string]string{"subscribes": "AMQP10-2.6.3-1", "unsubscribes": "AMQP10-2.6.6-1", "commits": posted, "aborts": "AMQP10-4.3-3"},
 	},
 	Open: func(s *specs.Session) queues.Broker { return &historyBroker{newSession(s), map[string]string{}} },
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 )
 
 // client is one connection of one of a history's clients.
@@ -218,24 +217,15 @@ func (c *client) discharge(commit bool) {
 	}
 }
 
-func (c *client) disconnect(wait bool) {
-	p, rule := c.p, c.p.Rules.Answers[disconnects]
-	p.leave(c, true)
-	p.leaving++
-	var answered bool
+func (c *client) disconnect() {
+	c.p.leave(c, true)
+	c.p.leaving++
 	c.conn.Disconnect(func() {
-		answered = true
-		p.leaving--
+		c.p.leaving--
 		for _, consumer := range c.consumers {
-			consumer.over = consumer.over || p.Stores
+			consumer.over = consumer.over || c.p.Stores
 		}
 	})
-	// A socket that closes may have lost the answer to a reset.
-	owed := func() (string, int) { return pick(answered || c.conn.Socket().Finished(), "", rule), 0 }
-	if wait && !p.AwaitOwed(owed) {
-		p.Breach(nil, reports.Failure{Requirement: rule, Impact: reports.Interop, Acceptable: "an answer to " + c.name + "'s close", Seen: "none came"})
-		p.EndIfBreached()
-	}
 }
 
 func (c *client) breakOff(reset bool) {

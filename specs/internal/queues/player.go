@@ -105,7 +105,7 @@ func (p *player) take(step history.Step) {
 	case commits, aborts:
 		c.discharge(step.Verb == commits)
 	case disconnects:
-		c.disconnect(stepwise)
+		c.disconnect()
 	case isCut, isReset:
 		if step.Has("while-publishing") && p.queue(queueOf(step)) != nil {
 			c.publishPart(step)

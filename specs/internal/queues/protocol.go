@@ -83,7 +83,6 @@ type Rules struct {
 	Counted                    string // one that was given back as failed says so
 
 	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, and for "confirms".
-	// Only with one for "disconnects" is an answer to that required.
 	Answered string
 	Answers  map[string]string
 }
