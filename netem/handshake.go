@@ -20,7 +20,7 @@ type Handshake struct {
 	// Note, if set, is told what the link or a fault did.
 	Note func(text string)
 	// Capture, if set, is given what crosses our socket while the handshake is impaired, with no secret of the handshake's own in it.
-	// The data is its to keep. The flows are for a [CaptureWriter] only.
+	// The data is its to keep. The flows are for a capture only.
 	Capture func(*Event)
 
 	path       *Conn

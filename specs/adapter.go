@@ -15,23 +15,14 @@ import (
 type application struct {
 	send     func(adapter.Command) // nil unless the client has an adapter
 	hello    *adapter.Event
-	calls    []*Call
+	calls    []*adapter.Call
 	sent     int // how many of the calls the adapter has been given
 	messages []adapter.Message
 	fault    string // how the adapter broke its protocol
 }
 
-// Call is a command to the adapter, and what has become of it.
-type Call struct {
-	adapter.Command
-	Done, Failed bool
-}
-
-// Answered reports whether the call has ended, either way.
-func (c *Call) Answered() bool { return c.Done || c.Failed }
-
 // Call has the client's application make a call, once it has connected. It starts the client if need be, and waits for no answer.
-func (s *Session) Call(command adapter.Command) *Call {
+func (s *Session) Call(command adapter.Command) *adapter.Call {
 	if !s.device.started {
 		s.startDevice()
 	}
@@ -42,15 +33,15 @@ func (s *Session) Call(command adapter.Command) *Call {
 		own.Payload = []byte{} // which is "" in JSON, and not null
 		command.Message = &own
 	}
-	call := &Call{Command: command}
+	call := &adapter.Call{Command: command}
 	app.calls = append(app.calls, call)
 	s.sendCalls()
 	return call
 }
 
 // Calls returns the calls of one kind that the adapter has been asked to make, those of the spec's action included.
-func (s *Session) Calls(do string) []*Call {
-	return slices.DeleteFunc(slices.Clone(s.device.app.calls), func(c *Call) bool { return c.Do != do })
+func (s *Session) Calls(do string) []*adapter.Call {
+	return slices.DeleteFunc(slices.Clone(s.device.app.calls), func(c *adapter.Call) bool { return c.Do != do })
 }
 
 // Messages returns what the client has handed to its application so far.

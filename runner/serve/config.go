@@ -103,7 +103,7 @@ type Faults struct {
 	Aimed []Text `yaml:"aimed" json:"aimed,omitempty"`
 }
 
-// Text is a value in which a file's ${NAME} is replaced from the environment, unless it is one of [gateway.Placeholders].
+// Text is a value in which a file's ${NAME} is replaced from the environment, unless it is one of [gateways.Placeholders].
 type Text string
 
 var placeholders = regexp.MustCompile(`\$?(\$\{(?:` + strings.Join(gateways.Placeholders, "|") + `)\})`)

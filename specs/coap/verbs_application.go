@@ -114,7 +114,7 @@ func (d *applicationServer) offer(body string, szx uint8) {
 }
 
 // request has the application make a call, and returns the request for it, unanswered.
-func (d *applicationServer) request(command adapter.Command) (*specs.Call, asked) {
+func (d *applicationServer) request(command adapter.Command) (*adapter.Call, asked) {
 	s := d.s
 	d.offered, d.gets = representation{}, nil
 	call := s.Call(command)
@@ -126,7 +126,7 @@ func (d *applicationServer) request(command adapter.Command) (*specs.Call, asked
 }
 
 // finish lets a call end, as the client may still have blocks to fetch.
-func (d *applicationServer) finish(call *specs.Call) {
+func (d *applicationServer) finish(call *adapter.Call) {
 	if !d.stuck {
 		d.stuck = !d.s.Await(func() bool { return call.Answered() || d.s.Exited() })
 	}

@@ -81,7 +81,7 @@ func (p *Peer) witnessOrRefusal(id, did string) {
 	s := p.s
 	refused := func() bool {
 		calls := s.Calls(adapter.Publish)
-		return len(calls) > 0 && !slices.ContainsFunc(calls, func(c *specs.Call) bool { return !c.Failed })
+		return len(calls) > 0 && !slices.ContainsFunc(calls, func(c *adapter.Call) bool { return !c.Failed })
 	}
 	s.Wait(s.Initiative(), func() bool { return s.Witnessed(id) || p.Ended() || refused() })
 	if refused() {

@@ -54,7 +54,7 @@ var _ = describe(applicationHeading, func() {
 })
 
 // sentOrRefused returns the SEND of a call. The spec is na if the client refuses that call, as it may.
-func (p *peer) sentOrRefused(call *specs.Call, what string) stomp.Frame {
+func (p *peer) sentOrRefused(call *adapter.Call, what string) stomp.Frame {
 	p.s.Wait(p.s.Initiative(), func() bool { return call.Failed || p.Has(is(stomp.Send)) || p.Ended() })
 	if call.Failed && !p.Has(is(stomp.Send)) {
 		p.s.NA("the client refuses %s", what)

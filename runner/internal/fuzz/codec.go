@@ -107,7 +107,7 @@ func (c *codecCampaign) batch(ctx context.Context) error {
 	})
 }
 
-// bounded is [vectors.Exercise] within an allowance of memory. The count is the whole process's, so an excess must repeat.
+// bounded is [mangle.Exercise] within an allowance of memory. The count is the whole process's, so an excess must repeat.
 func (c *codecCampaign) bounded(in Input) error {
 	const tries = 8
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}

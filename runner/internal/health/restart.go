@@ -71,7 +71,7 @@ func Exit(t *specs.Target) string {
 	return ""
 }
 
-// Reach repeats [specs.Target.Hello] until the server gives a definite answer or its process has ended, or for as long as wait.
+// Reach repeats [greet.Hello] until the server gives a definite answer or its process has ended, or for as long as wait.
 func Reach(ctx context.Context, t *specs.Target, prefix string, wait time.Duration) *specs.Outcome {
 	deadline := time.Now().Add(wait)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {

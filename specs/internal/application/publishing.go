@@ -130,7 +130,7 @@ const (
 
 // publishCall is a call to publish, and how far its message has got.
 type publishCall struct {
-	*specs.Call
+	*adapter.Call
 	level  *Level
 	came   *Publication // the latest copy
 	answer answer

@@ -39,7 +39,7 @@ func (t *Trial[S]) awaitOwed(requirement string, left func() int) {
 }
 
 // GetSuccess waits until the application has been told that a call has succeeded.
-func GetSuccess(s *specs.Session, call *specs.Call) {
+func GetSuccess(s *specs.Session, call *adapter.Call) {
 	s.Await(func() bool { return call.Answered() || s.Exited() })
 	if call.Failed {
 		s.Idle("carried out its application's %s", call.Do)
@@ -48,7 +48,7 @@ func GetSuccess(s *specs.Session, call *specs.Call) {
 }
 
 // told words what became of a call.
-func told(call *specs.Call) string {
+func told(call *adapter.Call) string {
 	switch {
 	case call.Done:
 		return "that it had succeeded"
