@@ -118,7 +118,13 @@ func (s *Session) stay() bool {
 	}
 	defer s.bound()()
 	s.undo(s.sitting.deferred)
-	return s.out.CleanUpErr == nil && len(s.removals) == 0 && s.undisturbed() && s.sitting.renew()
+	return s.out.CleanUpErr == nil && len(s.removals) == 0 && s.renewed() && s.undisturbed()
+}
+
+// renewed reports whether the shared peer is as the login left it. To find out may take a wait, which an interruption ends.
+func (s *Session) renewed() (ok bool) {
+	s.try(func() { ok = s.sitting.renew() })
+	return ok
 }
 
 // goOn starts another spec in a session. Its trace has the login, and its monitor is told of all that has happened since, but judges none of that.

@@ -59,8 +59,10 @@ func (s *session) device() *device {
 		return d
 	}
 	return specs.Shared(s.Session, "registered", login, func(d *device) bool {
+		sameObjects := func() bool { return slices.Equal(d.listed().Encode(), fresh.listed().Encode()) }
+		s.Wait(s.Quiet(), sameObjects) // the Update that follows a Delete of the clean-up
 		again := slices.ContainsFunc(d.heard[len(fresh.heard):], func(q *request) bool { return q.Op != lwm2m.Update })
-		if again || d.altered || d.Objects != fresh.Objects || d.location != fresh.location || d.peer != fresh.peer || d.peer.silent {
+		if again || d.altered || !sameObjects() || d.location != fresh.location || d.peer != fresh.peer || d.peer.silent {
 			return false
 		}
 		d.withhold, d.format = noOperation, 0

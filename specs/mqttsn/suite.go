@@ -58,7 +58,7 @@ var (
 const referenceProfile = `
 features: {qos_minus1: true, forwarders: true, unicast_discovery: true, multicast: true}
 fixtures: {short_topic: t1, predefined_topics: 9=mqdrill/predefined}
-timing: {mqttsn_retries: 5, mqttsn_advertise: 16m}
+timing: {mqttsn_retry: 10s, mqttsn_retries: 5, mqttsn_advertise: 16m}
 `
 
 // Suite is MQTT-SN's row of the protocol table. The standard names no port; these are MQTT's, as is customary.
