@@ -1,6 +1,7 @@
 package specs
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -164,9 +165,15 @@ func (s *Session) ExpectPairsRead(stream streams.Stream) {
 		}
 	})
 	var sent string
+	var begun int // how many pairs
+	most := math.MaxInt
 	sendPairs := func() {
 		for _, first := range c.prompts {
 			for _, second := range c.prompts {
+				if begun == most {
+					return
+				}
+				begun++
 				sent = first.Name + " and " + second.Name + " in one segment"
 				corked, segment, flush = true, nil, func() {}
 				firstAnswered, secondAnswered := first.Send(), second.Send()
@@ -179,7 +186,7 @@ func (s *Session) ExpectPairsRead(stream streams.Stream) {
 		}
 	}
 	talk := func(exchange func()) *miss {
-		sent = "packets that came beside others"
+		sent, begun = "packets that came beside others", 0
 		return s.attempt(func() {
 			exchange()
 			sendPairs()
@@ -197,7 +204,7 @@ func (s *Session) ExpectPairsRead(stream streams.Stream) {
 	after := sent
 	if missed != nil {
 		s.Step("the same, with each packet in a segment of its own")
-		apart = true
+		apart, most = true, begun
 		control := talk(c.exchangeAfresh)
 		if control != nil {
 			s.endAs(control)

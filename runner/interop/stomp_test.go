@@ -118,7 +118,8 @@ func TestSTOMPPythonClient(t *testing.T) {
 	for version, minPass := range map[string]int{"1.0": 11, "1.1": 27, "1.2": 29} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			certify(t, "stomp-python", minPass, "-p", writeFile(t, "p.yaml", stompSlowStart), "--listen", "stomp://127.0.0.1:0?version="+version,
+			profile := strings.Replace(stompSlowStart, "timing: {", "timing: {patience: 10s, ", 1) // for the frame that it loses
+			certify(t, "stomp-python", minPass, "-p", writeFile(t, "p.yaml", profile), "--listen", "stomp://127.0.0.1:0?version="+version,
 				"--exec", fmt.Sprint(python, " ", stompClient, " ", version, " {host} {port} {action}"))
 		})
 	}
