@@ -25,7 +25,7 @@ func startAdapter(env *sim.Env, dial sim.Dialer, tell func(adapter.Event)) func(
 		if ok && isNew {
 			tell(adapter.Event{Event: adapter.Received, Message: adapter.Message{Topic: fmt.Sprintf("0x%02x", raw.Data[0]), Payload: append([]byte{}, raw.Data[1:]...)}})
 		}
-		return ok
+		return ok || t.takeUpgrade(m, isNew)
 	}
 	return func(command adapter.Command) {
 		answer := func(err error) { tell(command.Answer(err)) }

@@ -76,12 +76,7 @@ func startTerminal(env *sim.Env, dial sim.Dialer, action string) {
 			env.After(10*time.Second, func() { t.act(action) })
 		}
 	}
-	t.onCommand = func(m jt808.Message, isNew bool) bool {
-		if m.ID == jt808.IDUpgrade && isNew {
-			env.After(time.Second, t.install)
-		}
-		return m.ID == jt808.IDUpgrade
-	}
+	t.onCommand = t.takeUpgrade
 	t.startReports()
 	t.connect()
 }
@@ -96,6 +91,14 @@ func (t *terminal) install() {
 			t.tell(&jt808.Raw{Of: jt808.IDUpgradeResult, Data: []byte{0, 0}})
 		}
 	}
+}
+
+// takeUpgrade installs a package, and reports whether the message was one.
+func (t *terminal) takeUpgrade(m jt808.Message, isNew bool) bool {
+	if m.ID == jt808.IDUpgrade && isNew {
+		t.env.After(time.Second, t.install)
+	}
+	return m.ID == jt808.IDUpgrade
 }
 
 func (t *terminal) act(action string) {
