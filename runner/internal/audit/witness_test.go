@@ -251,3 +251,12 @@ func TestCheckFollowsAnotherClientsDelete(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAbridgedTraceShowsItsGaps(t *testing.T) {
+	t.Parallel()
+	outcome, file := record(t, specNamed(t, "stomp12/volume/transaction"))
+	r := checkComplete(t, outcome.Target.Profile, file)
+	if charged(r) != "" || !strings.Contains(strings.Join(r.Notes, " "), "gap") {
+		t.Errorf("found %q, with the notes %q", charged(r), r.Notes)
+	}
+}
