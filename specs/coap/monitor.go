@@ -104,6 +104,7 @@ func (mon *monitor) Flow(nf *netem.Flow) func(*netem.Event) {
 			f.e, f.from, f.peer = e, &f.sides[e.From], &f.sides[e.From.Other()]
 			f.packet()
 		case netem.Gap:
+			f.unframed(e)
 			f.sides, f.blind = [2]side{}, true
 		default:
 		}

@@ -1,6 +1,12 @@
 package coap
 
-import "github.com/mqdrill/mqdrill/codec/coap"
+import (
+	"strings"
+
+	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/netem"
+)
 
 // stream is what one end has signalled (RFC 8323, 5).
 type stream struct {
@@ -58,5 +64,13 @@ func (f *flow) frame(sound bool) {
 	const smallest = 128
 	if !f.blind && f.broken("RFC8323-5.3.1-1", len(f.e.Data) <= max(limit, smallest)) {
 		f.w.Fail(f.e, f.e.From, "RFC8323-5.3.1-1", "no message over the peer's Max-Message-Size", "%d bytes, for a limit of %d", len(f.e.Data), limit)
+	}
+}
+
+// unframed judges a gap that begins with a header which announces more than we can read.
+func (f *flow) unframed(e *netem.Event) {
+	limit := max(f.sides[e.From.Other()].mostEver, coap.BaseMessageSize)
+	if f.sides[e.From].greeted && !f.blind && limit <= codec.MaxPacket && strings.HasSuffix(e.Note, codec.ErrLimit.Error()) {
+		f.w.Fail(e, e.From, "RFC8323-5.3.1-1", "no message over the peer's Max-Message-Size", "a length of over %d MiB, for a limit of %d bytes", codec.MaxPacket>>20, limit)
 	}
 }

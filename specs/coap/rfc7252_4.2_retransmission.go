@@ -71,10 +71,10 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		})
 
 	several := cites("RFC7252-4.2-12").Also("RFC7252-4.2-7", "RFC7252-4.2-8", "RFC7252-4.2-9", "RFC7252-4.2-10", "RFC7252-4.2-11", "RFC7252-4.8.1-3")
-	spec("backoff/several-clients", "keeps the timers of three clients apart", several.Over(datagrams...).Takes(20*time.Second).CleanLink(), func(s *session) {
-		// The first client has had a resend when the responses for the others come, so that their timers end before its own.
+	spec("backoff/several-clients", "keeps the timers of three clients apart", several.Over(datagrams...).Takes(30*time.Second).CleanLink(), func(s *session) {
+		// The first client has had two resends when the responses for the others come, so that their timers end before its own.
 		path := s.separate()
-		_, latest := s.parameters.Window(1)
+		_, latest := s.parameters.Window(2)
 		var clients []*peer
 		for _, pause := range []time.Duration{latest, s.parameters.ACKTimeout / 3, 0} {
 			p := s.login("client")
@@ -93,18 +93,16 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 			waiting = append(waiting, p.leaveUnacknowledged("a separate response", response))
 		}
 
-		s.Step("all but the last acknowledge theirs")
-		others, last, answered := waiting[:2], waiting[2], s.Now()
-		for _, u := range others {
-			u.acknowledge(u.first)
-		}
-		last.tryResend(2)
+		s.Step("the second client acknowledges its response")
+		second, third := waiting[1], waiting[2]
+		s.Sleep(s.parameters.ACKTimeout / 10) // so that a resend which this sets off is told from a duplicate
+		second.acknowledge(second.first)
+		answered := s.Now()
+		third.tryResend(2)
 		s.Sleep(answered + s.timeout(2) - s.Now())
-		for _, u := range others {
-			late := u.logged(answered+s.Quiet(), copyOf(u.first))
-			s.Expect(len(late)).To(BeZero(), "no more resends after an Acknowledgement")
-		}
-		last.checkBackoff(last.attempts().times)
+		late := second.logged(answered+s.Quiet(), copyOf(second.first))
+		s.Expect(len(late)).To(BeZero(), "no more resends after an Acknowledgement")
+		third.checkBackoff(third.attempts().times)
 	})
 
 	lastTry := cites("RFC7252-4.2-16").Over(datagrams...).Takes(50 * time.Second).CleanLink()

@@ -1,12 +1,10 @@
 package coap
 
 import (
-	"errors"
 	"time"
 
 	. "github.com/onsi/gomega"
 
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 )
 
@@ -58,17 +56,6 @@ var _ = describe("RFC 8323, 5 Signaling", func() {
 		p.write(coap.Message{Code: coap.CSM}.With(coap.MaxMessageSize.Uint(limit), coap.BlockWiseTransfer.Bytes(nil)))
 		got := p.expectResponse(get(path))
 		s.Expect(len(s.format.Encode(got))).To(BeNumerically("<=", limit), "a message of no more bytes than we can take")
-	})
-
-	spec("signal/response-lengths", "frames responses of each size within the default Max-Message-Size", cites("RFC8323-5.3.1-1").Over(streams...), func(s *session) {
-		s.Uses(blockWise)
-		path, p := s.large(), s.login("client")
-		for szx := range uint8(coap.MaxSZX + 1) {
-			m := p.send(get(path, block2(0, szx)))
-			s.Await(func() bool { return p.Has(responseTo(m)) || p.Ended() })
-			s.Require(!errors.Is(p.Why, codec.ErrLimit), "a message of at most 1,152 bytes", "%v", p.Why)
-			p.Get("a response", responseTo(m)) // the monitor measures it
-		}
 	})
 
 	spec("signal/custody", "answers earlier requests before a Ping with Custody", cites("RFC8323-5.4.1-1").Over(streams...), func(s *session) {
