@@ -148,5 +148,5 @@ func (s *Session) abridge() {
 			events = append(events, gap)
 		}
 	}
-	s.out.Trace.Events = append(events, latest...)
+	s.out.Trace.Keep(append(events, latest...))
 }

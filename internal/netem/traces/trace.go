@@ -58,6 +58,18 @@ func (t *Trace) cut() {
 	}
 }
 
+// Keep replaces the events with fewer, and gives back the room of the rest in the shared budget.
+func (t *Trace) Keep(events []netem.Event) {
+	t.Events = events
+	if t.shared {
+		weight := 0
+		for _, e := range events {
+			weight += len(e.Data) + memory.EventWeight
+		}
+		t.share.Resize(int64(weight))
+	}
+}
+
 // admits takes room for an event.
 func (t *Trace) admits(e *netem.Event) bool {
 	if t.bytes += len(e.Data); t.flooded || len(t.Events) >= memory.MaxEvents || t.bytes > memory.MaxTraceBytes {
