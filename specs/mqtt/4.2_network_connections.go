@@ -127,7 +127,12 @@ func deviceReadsAStream(prefix string, traits specs.Traits) {
 // sendSplit sends a packet in two pieces, and the second only once the target has read the first. A negative
 // offset counts from the packet's end. With 0, the bytes of the packet's start and its last byte go one by one.
 func (p *Peer) sendSplit(packet mqtt.Packet, offset int) {
-	const mostPieces = 8
+	mostPieces := 8
+	if p.s.Target.Side == codec.Client && p.connect.KeepAlive > 0 {
+		// No PINGRESP can fall between the pieces, so they must not take so long that the device misses one.
+		fitting := seconds(uint32(p.connect.KeepAlive)) / 2 / p.ReadPause()
+		mostPieces = min(mostPieces, max(int(fitting), 2))
+	}
 	p.needsRoomFor(packet)
 	data := p.v.Encode(packet)
 	offsets := []int{(offset + len(data)) % len(data)}
