@@ -24,6 +24,7 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -40,7 +41,9 @@ func timeAtTheBench(b *testing.B, suite *specs.Suite) {
 	dir := b.TempDir()
 	power, profile := filepath.Join(dir, "power"), filepath.Join(dir, "device.yaml")
 	hook := fmt.Sprintf("\nhooks:\n  reset: echo off >%[1]s; sleep 5; echo $MQDRILL_ACTION $MQDRILL_HOST $MQDRILL_PORT >%[1]s\n", power)
-	_ = os.WriteFile(profile, []byte(suite.ReferenceProfile+hook), 0o600)
+	firmware := filepath.Join(dir, "firmware.bin")
+	_ = os.WriteFile(firmware, lwm2m.FirmwarePackage(), 0o600)
+	_ = os.WriteFile(profile, []byte(strings.Replace(suite.ReferenceProfile, "firmware.bin", firmware, 1)+hook), 0o600)
 	_ = syscall.Mkfifo(power, 0o600)
 	orders, err := os.OpenFile(power, os.O_RDWR, 0)
 	if err != nil {

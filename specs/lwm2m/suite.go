@@ -88,6 +88,7 @@ fixtures:
   lwm2m_observed: /3/0/9 /3/0/0
   lwm2m_integer: /32769/0/1
   lwm2m_creatable: /32769/20/1
+  lwm2m_firmware: firmware.bin
   lwm2m_allow_writes: true
   lwm2m_allow_changes: true
   lwm2m_allow_reboot: true

@@ -34,10 +34,11 @@ func (d *device) beginUpdate(method int64) {
 
 // firmwarePackage returns a package that the client accepts.
 func (s *session) firmwarePackage() []byte {
+	path := s.Need(firmware)
 	if s.Target.Reference {
 		return peers.FirmwarePackage()
 	}
-	image, err := os.ReadFile(s.Need(firmware))
+	image, err := os.ReadFile(path)
 	s.Assume(err == nil, "the file in fixtures."+firmware.Key, "%v", err)
 	if len(image) <= 2<<10 {
 		s.Skip("name a package of more than 2 KiB in fixtures.%s, so that it takes several blocks", firmware.Key)
