@@ -8,6 +8,9 @@ import (
 // maxSpare is the largest buffer that one packet hands on to the next.
 const maxSpare = 64 << 10
 
+// Unframed is the note of a gap in a trace whose bytes were seen, and make no packets.
+const Unframed = "the rest of the stream cannot be framed"
+
 // Framer cuts one direction of a stream into packets, however it arrives.
 type Framer struct {
 	Format Format

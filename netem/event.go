@@ -89,9 +89,6 @@ func (t *tap) Mark(e Event) {
 	t.observe(&t.event)
 }
 
-// unframed is the note of a gap whose bytes were seen, and make no packets.
-const unframed = "the rest of the stream cannot be framed"
-
 // Feed takes a datagram or a stream's next bytes in e.Data, and passes on a
 // copy of e for each packet that they complete.
 func (t *tap) Feed(e Event) {
@@ -114,7 +111,7 @@ func (t *tap) Feed(e Event) {
 		s.pieces = append(s.pieces, held-before)
 	}
 	if err := s.framer.Err(); err != nil {
-		note := unframed
+		note := codec.Unframed
 		if errors.Is(err, codec.ErrLimit) {
 			note = err.Error()
 		}

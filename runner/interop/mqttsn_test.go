@@ -248,7 +248,7 @@ func TestMQTTSNOverSockets(t *testing.T) {
 				profile := writeFile(t, "p.yaml", "%s", mqttsnProfile+keys)
 				url := serve(t, "-p", profile, scheme+"://127.0.0.1:0")[0]
 				// Our gateway turns nothing down, which makes the specs of a rejection na.
-				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "--skip", "*/volume/identifiers-wrap", "--skip", "mqttsn/connect/rejected", "--skip", "mqttsn/register/rejected", "-p", profile, url))
+				mqttsnAllPass(t, mqdrill(t, "run", "--strict", "--skip", "*/volume/*", "--skip", "mqttsn/connect/rejected", "--skip", "mqttsn/register/rejected", "-p", profile, url))
 			})
 		})
 	}

@@ -78,13 +78,6 @@ func combinationDefects(q *sim.Quirks[Parts]) {
 			return last[s]
 		}
 	})
-	q.DefectUnderLoad("identifier-wraps-onto-one-in-use", "counts its packet identifiers from 1 again, whether or not they are free", "mqtt311:MQTT-2.3.1-4 mqtt5:MQTT-2.2.1-4", func(p *Parts) {
-		last := map[*Session]uint16{}
-		p.NextID = func(s *Session) uint16 {
-			last[s] = last[s]%0xffff + 1
-			return last[s]
-		}
-	})
 	q.DefectUnderLoad("drops-one-in-300", "loses every 300th delivery", routes+" mqtt311:MQTT-3.1.2-5 "+retains, func(p *Parts) {
 		var n int
 		delivers(func(*Session, *Delivery) bool {

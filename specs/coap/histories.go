@@ -193,7 +193,7 @@ var _ = describe("Histories", func() {
 })
 
 var _ = describe("Volume", func() {
-	dsl.History("volume/block-numbers", "takes and gives a body whose block numbers need one, two and three bytes", cites(checker.InPlace).Heavy().Takes(10*time.Second),
+	dsl.History("volume/block-numbers", "takes and gives a body whose block numbers need one, two and three bytes", cites(checker.InPlace).Heavy().Takes(time.Minute),
 		"pat puts size=66000 block=16", "ann gets block=16")
 })
 

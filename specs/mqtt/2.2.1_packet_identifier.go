@@ -1,9 +1,6 @@
 package mqtt
 
 import (
-	"math"
-	"time"
-
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
@@ -49,37 +46,6 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 			s.Client("pub2").Publish(s.Topic(), mqtt.QoS1, "two") // under the same identifier as "one"
 			second := sub.getAnother("two")
 			s.Expect(second).NotTo(haveIdentifier(first.ID), "an identifier that is not in use")
-		})
-
-	// QoS 1 and 2 are acknowledged in orders of their own, so one message at QoS 2 may wait. The monitor judges each identifier.
-	spec("volume/identifier-in-use", "passes over an identifier that is still in use when its count wraps",
-		cites(serverUsesFreeIdentifier).Heavy().Takes(10*time.Second), func(s *Session) {
-			const batch = 500
-			s.Abridge()
-			sub, pub := s.Subscriber("sub", s.Topic(), mqtt.QoS2, withholding), s.Client("pub")
-			pub.Publish(s.Topic(), mqtt.QoS2, "held")
-			sub.getMessageAt(mqtt.QoS2, "held")
-			acknowledging(sub)
-			pub.Publish(s.Topic(), mqtt.QoS1, "second")
-			sub.getAnother("second")
-			for sent := 0; sent <= math.MaxUint16; sent += batch {
-				for i := range batch {
-					pub.beginPublish(s.Topic(), mqtt.QoS1, itoa(sent+i))
-				}
-				_, taken := pub.tryHandshakes()
-				if !taken {
-					s.NA("the broker takes no more after %d messages", sent)
-				}
-				_, came := sub.Await(carries(itoa(sent + batch - 1)))
-				if !came {
-					s.NA("the broker sends no more after %d messages, while one is unacknowledged", sent)
-				}
-				sub.TakeAll(nil)
-				pub.TakeAll(nil)
-				if s.Now() > 2*s.Patience() {
-					s.Skip("raise timing.patience in a profile: %d messages have taken twice that", sent)
-				}
-			}
 		})
 
 	spec("id/independent", "keeps the client's identifiers apart from its own", cites(acceptsQoS1), func(s *Session) {

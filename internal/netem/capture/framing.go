@@ -155,7 +155,7 @@ func (s *framing) data(side *framingSide, p *piece) {
 	case errors.Is(err, codec.ErrLimit):
 		s.gap(side, p.gap(err.Error()))
 	case err != nil:
-		s.emit(netem.Gap, p, nil, "the rest of the stream cannot be framed")
+		s.emit(netem.Gap, p, nil, codec.Unframed)
 	}
 }
 

@@ -54,6 +54,10 @@ func (c *Writer) Add(e *netem.Event) {
 		if e.Kind == netem.Packet {
 			c.datagram(e)
 		}
+	case e.Kind == netem.Gap && e.Note != codec.Unframed: // a hole in the sequence numbers tells a reader that packets are missing
+		const hole = 1000
+		c.segment(e, e.From, layers.TCP{ACK: true}, nil)
+		c.next[e.Flow][e.From] += hole
 	case e.Kind == netem.Packet || e.Kind == netem.Fragment:
 		data := e.Data
 		for i := 0; len(data) > 0; i++ {
