@@ -20,11 +20,11 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
+	"github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -1,5 +1,5 @@
 // Package sim holds what the reference peers have in common. The peers
-// themselves are its subpackages.
+// themselves lie under internal/sim, and each suite has its own as its Reference.
 //
 // A peer does no I/O and reads no clock but its [Env]'s. Packets reach it through
 // a [netem.Handler] and leave through a [netem.Port], so the same code runs on

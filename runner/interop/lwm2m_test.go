@@ -13,11 +13,11 @@ import (
 
 	format "github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs/lwm2m"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )

@@ -23,12 +23,12 @@ import (
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/netem/capture/capturetest"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 )
 
 func mqttsnBit(set bool) int {

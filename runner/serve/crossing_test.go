@@ -12,11 +12,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	coappeer "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	coappeer "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/sim/gateway"
 	"github.com/mqdrill/mqdrill/specs"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Each subscription gets a message once: a plain one all of them, and a shared one its share.

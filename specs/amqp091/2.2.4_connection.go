@@ -6,9 +6,9 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 )
 
 // A broker should pause before it drops a failed handshake (4.10.2).

@@ -2,7 +2,7 @@ package amqp091
 
 import (
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 )
 
 // provoke returns a channel on which the broker has raised an exception, which we have not answered.

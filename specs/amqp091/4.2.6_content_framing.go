@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

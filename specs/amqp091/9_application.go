@@ -6,7 +6,7 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

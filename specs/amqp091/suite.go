@@ -9,11 +9,11 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp091"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp091"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/amqp091"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 )
 
 // expectExactly holds that n more messages come, and then no other.

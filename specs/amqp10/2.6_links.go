@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 )
 
 // attachRefused returns a link whose source the broker is meant to turn down, once it has reacted.

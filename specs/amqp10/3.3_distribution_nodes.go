@@ -5,8 +5,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 )
 
 // expectDefaultOutcome holds that the message of a link that is gone is offered again, if its source said so.

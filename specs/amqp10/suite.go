@@ -11,10 +11,10 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/amqp10"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )

@@ -5,7 +5,7 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

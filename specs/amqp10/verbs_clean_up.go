@@ -8,8 +8,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/amqp091"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	peers091 "github.com/mqdrill/mqdrill/sim/amqp091"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
+	peers091 "github.com/mqdrill/mqdrill/internal/sim/amqp091"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

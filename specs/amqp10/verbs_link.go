@@ -7,8 +7,8 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 	"github.com/mqdrill/mqdrill/reports"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
 )
 
 // link is our end of a link.

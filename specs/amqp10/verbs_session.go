@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp10"
-	peers "github.com/mqdrill/mqdrill/sim/amqp10"
+	peers "github.com/mqdrill/mqdrill/internal/sim/amqp10"
 )
 
 // channel is our end of what the standard calls a session.

@@ -7,7 +7,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 var _ = describe("RFC 7252, 5.3 Request/Response Matching", func() {

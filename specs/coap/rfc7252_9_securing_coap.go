@@ -6,7 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 var _ = describe("RFC 7252, 9 Securing CoAP", func() {

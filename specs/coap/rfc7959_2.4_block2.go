@@ -4,7 +4,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 var _ = describe("RFC 7959, 2.4 Using the Block2 Option", func() {

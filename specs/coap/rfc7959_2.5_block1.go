@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
 )
 
 // scratchPut returns a resource that holds "before", and a PUT of so many bytes to it.

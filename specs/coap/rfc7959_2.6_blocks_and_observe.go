@@ -2,7 +2,7 @@ package coap
 
 import (
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 var _ = describe("RFC 7959, 2.6 Blocks and Observe", func() {

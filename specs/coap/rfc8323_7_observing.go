@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 var _ = describe("RFC 8323, 7 Observing over Reliable Transports", func() {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/internal/vectors/chance"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
 )
 
 // device starts the client and returns its first request of a kind, unanswered.

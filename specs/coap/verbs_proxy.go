@@ -2,8 +2,8 @@ package coap
 
 import (
 	"github.com/mqdrill/mqdrill/codec/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
 )
 
 // origin is a server of ours behind the target, with a client in front of it.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
-	peers "github.com/mqdrill/mqdrill/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 // maxBody bounds what the reference client fetches of one body.

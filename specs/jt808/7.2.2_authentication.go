@@ -2,7 +2,7 @@ package jt808
 
 import (
 	"github.com/mqdrill/mqdrill/codec/jt808"
-	reference "github.com/mqdrill/mqdrill/sim/jt808"
+	reference "github.com/mqdrill/mqdrill/internal/sim/jt808"
 )
 
 var _ = describe("7.2.2 Authentication", func() {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	reference "github.com/mqdrill/mqdrill/internal/sim/jt808"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/jt808"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 	"github.com/mqdrill/mqdrill/vectors"

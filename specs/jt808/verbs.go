@@ -9,8 +9,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	reference "github.com/mqdrill/mqdrill/internal/sim/jt808"
 	"github.com/mqdrill/mqdrill/sim"
-	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
-	reference "github.com/mqdrill/mqdrill/sim/jt808"
+	reference "github.com/mqdrill/mqdrill/internal/sim/jt808"
 )
 
 // allows reports whether the URL leaves an edition in.

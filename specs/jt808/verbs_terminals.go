@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/jt808"
+	reference "github.com/mqdrill/mqdrill/internal/sim/jt808"
 	"github.com/mqdrill/mqdrill/internal/specs/streams"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/jt808"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 )
 
 var _ = describe("5.2 Bootstrap Interface", func() {

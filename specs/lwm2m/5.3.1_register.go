@@ -9,7 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 )
 
 func alsoListing(links ...lwm2m.Link) change {

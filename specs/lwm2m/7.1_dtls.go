@@ -3,8 +3,8 @@ package lwm2m
 import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	carrier "github.com/mqdrill/mqdrill/internal/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 )
 
 var _ = describe("7.1 DTLS", func() {

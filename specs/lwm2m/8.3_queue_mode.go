@@ -6,7 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 )
 
 var _ = describe("8.3 Queue Mode", func() {

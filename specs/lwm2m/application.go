@@ -5,8 +5,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

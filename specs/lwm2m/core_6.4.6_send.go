@@ -8,7 +8,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 )
 
 var _ = describe("Core 6.4.6 Send", func() {

@@ -7,8 +7,8 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	carrier "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/netem"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
 )
 
 // peer is our end of one connection, in either role. CoAP's reference endpoint speaks on it.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	carrier "github.com/mqdrill/mqdrill/internal/sim/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/netem"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
-	peers "github.com/mqdrill/mqdrill/sim/lwm2m"
 )
 
 // The values of the Firmware Update Delivery Method.

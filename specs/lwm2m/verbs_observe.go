@@ -9,7 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
+	carrier "github.com/mqdrill/mqdrill/internal/sim/coap"
 )
 
 // tick is how far a period may be off in a client that counts whole seconds.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/codec/lwm2m"
+	carrier "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/netem"
-	carrier "github.com/mqdrill/mqdrill/sim/coap"
 )
 
 // client is the LwM2M client with which we drive a server. It answers the server's requests as a small device would.

@@ -2,7 +2,7 @@ package mqtt
 
 import (
 	"github.com/mqdrill/mqdrill/codec/mqtt"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 )
 
 const wrongPassword = "not the password"

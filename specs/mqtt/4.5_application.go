@@ -4,7 +4,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

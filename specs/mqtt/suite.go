@@ -11,11 +11,11 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	vecmqtt "github.com/mqdrill/mqdrill/internal/vectors/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"

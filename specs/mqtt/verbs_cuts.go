@@ -6,9 +6,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // stall is how long a step of a handshake is held up.

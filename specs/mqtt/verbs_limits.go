@@ -7,8 +7,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // These verbs fit a spec to what the target can take, or make it na.

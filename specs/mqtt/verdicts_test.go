@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	simmqtt "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
-	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/mqtt311"
 	"github.com/mqdrill/mqdrill/specs/mqtt5"

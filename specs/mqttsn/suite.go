@@ -10,11 +10,11 @@ import (
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	golden "github.com/mqdrill/mqdrill/internal/vectors/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/vectors"
 )

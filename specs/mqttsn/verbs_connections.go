@@ -7,9 +7,9 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

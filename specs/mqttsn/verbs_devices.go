@@ -7,8 +7,8 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

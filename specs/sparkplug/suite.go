@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	simsparkplug "github.com/mqdrill/mqdrill/internal/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	vecsparkplug "github.com/mqdrill/mqdrill/internal/vectors/sparkplug"
-	simsparkplug "github.com/mqdrill/mqdrill/sim/sparkplug"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 	verbs "github.com/mqdrill/mqdrill/specs/mqtt"

@@ -6,8 +6,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sp "github.com/mqdrill/mqdrill/codec/sparkplug"
+	reference "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
-	reference "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/sparkplug/internal/rules"
 )

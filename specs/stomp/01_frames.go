@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 )
 
 var _ = describe("STOMP Frames", func() {

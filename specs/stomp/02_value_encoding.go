@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 )
 
 var _ = describe("Value Encoding", func() {

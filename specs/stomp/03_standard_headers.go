@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 )
 
 var _ = describe("Standard Headers", func() {

@@ -2,7 +2,7 @@ package stomp
 
 import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 )
 
 var _ = describe("UNSUBSCRIBE", func() {

@@ -2,8 +2,8 @@ package stomp
 
 import (
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 )
 
 var _ = describe("ACK", func() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/application"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

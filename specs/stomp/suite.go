@@ -12,10 +12,10 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/internal/sim/adapter"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/internal/specs/replays"
 	material "github.com/mqdrill/mqdrill/internal/vectors/stomp"
 	"github.com/mqdrill/mqdrill/netem"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/secure"
 	"github.com/mqdrill/mqdrill/vectors"

@@ -10,9 +10,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
+	peers "github.com/mqdrill/mqdrill/internal/sim/stomp"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
-	peers "github.com/mqdrill/mqdrill/sim/stomp"
 	"github.com/mqdrill/mqdrill/specs"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Placeholders may stand in mountpoints and rules, each as ${name}. All but

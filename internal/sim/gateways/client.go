@@ -10,7 +10,7 @@ import (
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/guests"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 )
 
 const stopping = wire.ServerShuttingDown

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Gateway is one protocol's way into the server.

@@ -3,10 +3,10 @@ package gateways
 import (
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/internal/sim/guests"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // admit is the gateway's [mqtt.Usher].

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Parts are a server and the gateways that it is about to be given, for quirks to change.

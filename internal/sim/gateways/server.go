@@ -15,10 +15,10 @@ import (
 	"slices"
 
 	wire "github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 // Options are what all the gateways of a server share.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/sim/hosted"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/internal/specs/shell"
 	"github.com/mqdrill/mqdrill/netem"
@@ -21,7 +22,6 @@ import (
 	"github.com/mqdrill/mqdrill/runner/internal/launch"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
 	"github.com/mqdrill/mqdrill/sim"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )

@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
+	"github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner/internal/fuzz"
 	"github.com/mqdrill/mqdrill/runner/internal/search"
-	"github.com/mqdrill/mqdrill/sim/mqtt"
 )
 
 func TestACampaignLeavesNoSessionAndNoRetainedMessage(t *testing.T) {

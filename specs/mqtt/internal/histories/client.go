@@ -6,9 +6,9 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	simmqtt "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
-	simmqtt "github.com/mqdrill/mqdrill/sim/mqtt"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
