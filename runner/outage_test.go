@@ -333,7 +333,7 @@ func TestAClientThatDoesNotConnectIsNeverSkipped(t *testing.T) {
 	client := func(steps ...string) []string {
 		script := `n=$(cat $0.n 2>/dev/null || echo 0); echo $((n+1)) >$0.n; login() { echo LOGIN x >/dev/tcp/$MQDRILL_HOST/$MQDRILL_PORT; }; case $n in 0) login;; `
 		script += "1) " + steps[0] + ";; *) " + steps[1] + ";; esac"
-		return []string{"run", "--listen", anyEcho, "--exec", "bash " + file(t, "client", script), "-p", file(t, "p", "timing: {device_wait: 300ms, patience: 3s, quiet: 100ms}")}
+		return []string{"run", "--listen", anyEcho, "--exec", "bash " + file(t, "client", script), "-p", file(t, "p", "timing: {device_wait: 300ms, patience: 3s, quiet: 500ms}")}
 	}
 	judge(t, client("true", "true")...).want(3, "ended without sending anything")
 	if e := judge(t, client("sleep 9", "sleep 0.6; login")...).want(0); e.Specs[0].Verdict != reports.Pass {

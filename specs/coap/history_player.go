@@ -48,6 +48,10 @@ func play(s *specs.Session, h history.History) {
 		p.take(step)
 	}
 	p.accountForEverything(names)
+	delays := func(step history.Step) bool { return step.Verb == history.Waits || step.Verb == misses }
+	if p.checker.RepliedLate && !slices.ContainsFunc(h, delays) {
+		p.Skip("the steps took so long that an Acknowledgement of ours came after ACK_TIMEOUT, when the server may have dropped its observer")
+	}
 }
 
 func resourceOf(step history.Step) string { return cmp.Or(step.Text("resource"), "a") }

@@ -1,6 +1,6 @@
 // Package lwm2m is the reference implementation of Lightweight M2M 1.0 to 1.2: a
 // server that is also a Bootstrap-Server and a gateway, and a client with
-// objects 0 to 7. Both stand on the endpoint of package sim/coap.
+// objects 0 to 7. Both stand on the endpoint of the CoAP reference.
 package lwm2m
 
 import (

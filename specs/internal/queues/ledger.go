@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -279,7 +280,7 @@ func (q *queue) markOverflow() {
 	for _, e := range all {
 		behind := 0
 		for i := len(all) - 1; i >= 0 && behind < q.Limit && !e.overflowed; i-- {
-			behind += flag(all[i] != e && !e.follows(all[i]))
+			behind += history.Bit(all[i] != e && !e.follows(all[i]))
 		}
 		e.overflowed = e.overflowed || behind == q.Limit
 	}
@@ -291,7 +292,7 @@ func (l *ledger) markDead(q *queue) {
 	for _, e := range all {
 		behind := 0
 		for i := len(all) - 1; i >= 0 && behind < q.Limit; i-- {
-			behind += flag(all[i].firm(l.Now()) && all[i].lifetime() == never && all[i].follows(e))
+			behind += history.Bit(all[i].firm(l.Now()) && all[i].lifetime() == never && all[i].follows(e))
 		}
 		switch {
 		case !e.firm(l.Now()):
@@ -332,13 +333,6 @@ func (l *ledger) purge(q *queue) (answered func()) {
 // consumed reports whether the broker may be delivering from the queue.
 func (q *queue) consumed() bool {
 	return slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.over })
-}
-
-func flag(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func (l *ledger) ruleOfRoute(m *Message) string {

@@ -121,8 +121,8 @@ func (l *ledger) arrive(c *Consumer, a Arrival) *delivery {
 	if e == nil {
 		return nil
 	}
-	l.Reached(int(e.place), min(e.deliveries, 2), flag(e.exists), flag(e.doubtful), flag(e.failed), flag(e.overflowed), len(m.Exchange), flag(m.within != nil),
-		flag(c.Auto), flag(c.Cumulative), flag(c.once), min(c.holding, 2), min(c.client.Prefetch, 2), flag(c.queue.source != nil), flag(c.client.transaction != nil))
+	l.Reached(int(e.place), min(e.deliveries, 2), history.Bit(e.exists), history.Bit(e.doubtful), history.Bit(e.failed), history.Bit(e.overflowed), len(m.Exchange), history.Bit(m.within != nil),
+		history.Bit(c.Auto), history.Bit(c.Cumulative), history.Bit(c.once), min(c.holding, 2), min(c.client.Prefetch, 2), history.Bit(c.queue.source != nil), history.Bit(c.client.transaction != nil))
 	l.checkAllowed(e, c, a)
 	l.checkUnchanged(e, c, a)
 	if l.found != nil {
@@ -231,7 +231,7 @@ func (l *ledger) checkWindow(c *Consumer) {
 	}
 	var unsettled int
 	for _, d := range c.client.held {
-		unsettled += flag(d.consumer == c && !d.settled)
+		unsettled += history.Bit(d.consumer == c && !d.settled)
 	}
 	if unsettled > limit {
 		l.fail(l.Rules.Prefetch, "", fmt.Sprintf("at most %d unacknowledged, as %s asked", limit, c.client.name), "it has %d", unsettled)
@@ -342,7 +342,7 @@ func (l *ledger) unsubscribe(c *Consumer) {
 
 // leave notes the end of a connection.
 func (l *ledger) leave(c *client, orderly bool) {
-	l.Reached(-1, flag(orderly), min(len(c.held), 2), min(len(c.consumers), 2), flag(c.transaction != nil), flag(c.Confirms))
+	l.Reached(-1, history.Bit(orderly), min(len(c.held), 2), min(len(c.consumers), 2), history.Bit(c.transaction != nil), history.Bit(c.Confirms))
 	c.ended = true
 	for _, consumer := range c.consumers {
 		if !consumer.over {

@@ -46,6 +46,9 @@ const never = math.MaxInt
 
 // Checker follows the clients of one history.
 type Checker struct {
+	// RepliedLate is set once an observer's reply has come so late that the server owes it nothing more.
+	RepliedLate bool
+
 	host       Host
 	format     coap.Format
 	parameters coap.Parameters
@@ -172,6 +175,7 @@ func (c *Checker) reply(cl *client, m coap.Message) {
 		delete(cl.outstanding, token)
 		late := c.event.At-t.at >= c.parameters.ACKTimeout
 		if late {
+			c.RepliedLate = c.RepliedLate || len(cl.observations) > 0
 			cl.mayHaveLapsed()
 		}
 		if late || t.resends {
@@ -247,11 +251,4 @@ func (c *Checker) Hindered(label string) (hindered bool) {
 // fail reports what the current event shows.
 func (c *Checker) fail(id string, impact reports.Impact, acceptable, seen string, args ...any) {
 	c.host.Breach(c.event, reports.Failure{Requirement: id, Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
-}
-
-func flag(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -80,7 +81,7 @@ func (cl *client) reject(id uint16, confirmable bool, frame int) {
 		if !slices.Contains(o.messages, id) {
 			continue
 		}
-		o.leaving, o.resets = true, o.resets+flag(confirmable)
+		o.leaving, o.resets = true, o.resets+history.Bit(confirmable)
 		if o.resets == 2 {
 			o.end(frame, Rejected)
 		}
@@ -99,8 +100,8 @@ func (c *Checker) notify(cl *client, r *request, m coap.Message) {
 	o, now := cl.observation(m.Token), c.event.Frame
 	marked := m.Code.IsSuccess() && m.Options.Has(coap.Observe)
 	deregisters := r.Options.Is(coap.Observe, coap.Deregister)
-	c.host.Reached(1, int(m.Code), flag(marked), flag(deregisters), flag(r.answered), flag(o.renewed), flag(o.leaving), flag(o.lapsed),
-		flag(m.Options.Has(coap.Block2)), min(len(o.resource.since(o.toldAt)), 4), min(len(cl.outstanding), 2))
+	c.host.Reached(1, int(m.Code), history.Bit(marked), history.Bit(deregisters), history.Bit(r.answered), history.Bit(o.renewed), history.Bit(o.leaving), history.Bit(o.lapsed),
+		history.Bit(m.Options.Has(coap.Block2)), min(len(o.resource.since(o.toldAt)), 4), min(len(cl.outstanding), 2))
 	first, ofCopy := !r.answered, r.piggybacked && c.isReply(m)
 	r.piggybacked = r.piggybacked || c.isReply(m)
 	if first && (!deregisters || !marked || c.isReply(m)) {

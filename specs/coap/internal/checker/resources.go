@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -124,7 +125,7 @@ func (c *Checker) put(cl *client, r *request) {
 func (c *Checker) respond(cl *client, r *request, m coap.Message) {
 	now := c.event.Frame
 	wish, _ := r.Options.Block(coap.Block2)
-	c.host.Reached(0, int(r.Code), int(m.Code), min(int(wish.Num), 2), flag(r.repeated), min(len(r.resource.since(r.sent)), 3), len(cl.observations))
+	c.host.Reached(0, int(r.Code), int(m.Code), min(int(wish.Num), 2), history.Bit(r.repeated), min(len(r.resource.since(r.sent)), 3), len(cl.observations))
 	switch {
 	case r.change != nil && m.Code.IsSuccess():
 		r.change.proven, r.change.over = now, now

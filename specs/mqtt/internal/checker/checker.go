@@ -177,10 +177,3 @@ func (c *Checker) fail(r rule, impact reports.Impact, acceptable, seen string, a
 
 // short returns a topic or filter as the history writes it.
 func (c *Checker) short(topic string) string { return codec.Brief(strings.TrimPrefix(topic, c.root)) }
-
-func flag(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}

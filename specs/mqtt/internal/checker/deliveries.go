@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -90,7 +91,7 @@ func (c *Checker) judge(conn *connection, m *message, p *mqtt.Publish) {
 	if d := s.flight[p.ID]; p.QoS > mqtt.QoS0 && d != nil && d.message == m && d.qos == p.QoS && !d.released && (!d.finished || p.Dup) {
 		d.finished = false
 		c.fulfil(&s.duties, m, func(owed *duty) bool { return owed.resend != nil })
-		c.host.Reached(1, int(p.QoS), flag(m.will), flag(p.Retain))
+		c.host.Reached(1, int(p.QoS), history.Bit(m.will), history.Bit(p.Retain))
 		return
 	}
 	why, explained := c.explain(conn, m, p)
@@ -315,9 +316,9 @@ func (c *Checker) record(s *session, m *message, p *mqtt.Publish, why reasons) {
 		return
 	}
 	const several = 2
-	c.host.Reached(2, int(m.QoS), int(p.QoS), flag(m.will), flag(m.Retain), flag(p.Retain), flag(shared), flag(m.repeated), flag(m.from == s),
-		min(len(why.live), several), min(len(why.retained), several), flag(m.sent.before(s.last.opened)), flag(s.last.unanswered > 1),
-		flag(len(m.Props) > 0), flag(p.Props.Has(mqtt.TopicAlias)), flag(why.shaping[0].withdrawn), flag(mqtt.HasWildcard(why.shaping[0].pattern)))
+	c.host.Reached(2, int(m.QoS), int(p.QoS), history.Bit(m.will), history.Bit(m.Retain), history.Bit(p.Retain), history.Bit(shared), history.Bit(m.repeated), history.Bit(m.from == s),
+		min(len(why.live), several), min(len(why.retained), several), history.Bit(m.sent.before(s.last.opened)), history.Bit(s.last.unanswered > 1),
+		history.Bit(len(m.Props) > 0), history.Bit(p.Props.Has(mqtt.TopicAlias)), history.Bit(why.shaping[0].withdrawn), history.Bit(mqtt.HasWildcard(why.shaping[0].pattern)))
 }
 
 func (c *Checker) fulfil(ds *duties, m *message, by func(*duty) bool) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -113,7 +114,7 @@ func (c *Checker) connack(conn *connection, p *mqtt.Connack) {
 		s = who.sessions[n-1]
 	}
 	resumes := s != nil && c.resumes(s, conn, p.SessionPresent)
-	c.host.Reached(0, flag(s != nil), flag(resumes), flag(conn.connect.CleanStart), flag(conn.previous != nil && conn.previous.closed.happened()))
+	c.host.Reached(0, history.Bit(s != nil), history.Bit(resumes), history.Bit(conn.connect.CleanStart), history.Bit(conn.previous != nil && conn.previous.closed.happened()))
 	if s != nil {
 		c.reconsiderWill(s.last, resumes)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/internal/specs/witness"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -207,7 +208,7 @@ func (w *Witness) deliver(e *netem.Event, p *mqtt.Publish) {
 	}
 	s := conn.session
 	w.servedAt = e.At
-	conn.unanswered += flag(p.QoS > mqtt.QoS0)
+	conn.unanswered += history.Bit(p.QoS > mqtt.QoS0)
 	if m == nil || m.ambiguous || c.clients[m.conn.connect.ClientID] != m.conn.client {
 		delete(s.flight, p.ID)
 		w.stray(p, mark)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/internal/specs/witness"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -124,7 +125,7 @@ func (c *Checker) forget(offline *int) {
 		if !connected && (s.expiry == 0 || *offline >= maxOffline) {
 			return true
 		}
-		*offline += flag(!connected)
+		*offline += history.Bit(!connected)
 		s.forget()
 		sessions[s] = true
 		return false

@@ -194,10 +194,3 @@ func (c *Checker) fail(id string, impact reports.Impact, acceptable, seen string
 
 // short returns a topic as the history writes it.
 func (c *Checker) short(topic string) string { return codec.Brief(strings.TrimPrefix(topic, c.root)) }
-
-func flag(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 )
 
@@ -108,7 +109,7 @@ func (cl *Client) replaceWill(will *message, rule string) {
 func (c *Checker) Begin(cl *Client, m sn.Message, will *sn.Message) {
 	c.tick()
 	cl.request, cl.copies, cl.began = &m, 0, c.host.Now()
-	c.host.Reached(0, int(m.Type), int(cl.State), flag(cl.Lasting), flag(m.CleanSession), flag(m.Sleep), flag(cl.HasWill()), len(cl.exchanges), min(len(c.owed(cl)), 3))
+	c.host.Reached(0, int(m.Type), int(cl.State), history.Bit(cl.Lasting), history.Bit(m.CleanSession), history.Bit(m.Sleep), history.Bit(cl.HasWill()), len(cl.exchanges), min(len(c.owed(cl)), 3))
 	switch m.Type {
 	case sn.CONNECT:
 		c.connect(cl, m, will)

@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
+	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -82,7 +83,7 @@ func (c *Checker) acknowledge(cl *Client, m sn.Message) {
 	}
 	delete(cl.exchanges, m.MsgID)
 	if d := x.delivery; d != nil {
-		c.progress += flag(!d.acknowledged)
+		c.progress += history.Bit(!d.acknowledged)
 		d.acknowledged = true
 		if m.Type == sn.PUBREC && !slices.Contains(d.exactlyOnce, m.MsgID) {
 			d.exactlyOnce = append(d.exactlyOnce, m.MsgID)
@@ -118,7 +119,7 @@ func (c *Checker) deliver(cl *Client, p sn.Message) {
 	}
 	m.routed = min(m.routed, c.host.Now())
 	d := cl.deliveries[m]
-	c.host.Reached(1, int(cl.State), min(cl.wakings, 2), int(m.qos), int(p.QoS), flag(p.DUP), flag(m.isWill), flag(d != nil), flag(m.sent < cl.connected), len(c.possible(cl, m)))
+	c.host.Reached(1, int(cl.State), min(cl.wakings, 2), int(m.qos), int(p.QoS), history.Bit(p.DUP), history.Bit(m.isWill), history.Bit(d != nil), history.Bit(m.sent < cl.connected), len(c.possible(cl, m)))
 	if d == nil {
 		c.checkOrder(cl, m, p)
 		d = new(delivery)
