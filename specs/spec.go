@@ -151,7 +151,7 @@ func (s *Spec) Location() callsite.Location {
 	if len(frames) == 0 { // it was not made by a DSL
 		body := reflect.ValueOf(s.Body).Pointer()
 		file, line := runtime.FuncForPC(body).FileLine(body)
-		return callsite.Location{file, line}
+		return callsite.Location{File: file, Line: line}
 	}
 	if s.Section == "" {
 		return frames[0]

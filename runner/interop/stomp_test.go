@@ -119,7 +119,7 @@ func TestSTOMPPythonClient(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			profile := strings.Replace(stompSlowStart, "timing: {", "timing: {patience: 10s, ", 1) // for the frame that it loses
-			certify(t, "stomp-python", minPass, "-p", writeFile(t, "p.yaml", profile), "--listen", "stomp://127.0.0.1:0?version="+version,
+			certify(t, "stomp-python", minPass, "-p", writeFile(t, "p.yaml", "%s", profile), "--listen", "stomp://127.0.0.1:0?version="+version,
 				"--exec", fmt.Sprint(python, " ", stompClient, " ", version, " {host} {port} {action}"))
 		})
 	}

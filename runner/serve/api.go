@@ -74,7 +74,7 @@ func fail(w http.ResponseWriter, err error) {
 	} else if errors.Is(err, sim.ErrDenied) {
 		status = http.StatusForbidden
 	}
-	reply(w, status, httpapi.Failure{err.Error()})
+	reply(w, status, httpapi.Failure{Error: err.Error()})
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {

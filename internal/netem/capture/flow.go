@@ -144,7 +144,7 @@ func (f *flow) moveTo(q *queue) {
 // find returns the flow of a packet, or nil, and the packet's side in it.
 func (r *reader) find(src, dst netip.AddrPort, transport netem.Transport) (*flow, codec.Side) {
 	f := r.latest
-	if f == nil || f.key.udp != uint16(transport) || !(f.ends[0] == src && f.ends[1] == dst || f.ends[1] == src && f.ends[0] == dst) {
+	if f == nil || f.key.udp != uint16(transport) || (f.ends[0] != src || f.ends[1] != dst) && (f.ends[1] != src || f.ends[0] != dst) {
 		f = r.flows[keyOf(src, dst, transport)]
 	}
 	r.latest = f

@@ -51,7 +51,7 @@ func (w *Witness) Packet(e *netem.Event, packet mqtt.Packet) {
 		w.aliases[e.From].resolve(p)
 	}
 	// Until somebody subscribes, nothing that is not retained can be delivered and judged.
-	if t := packet.Type(); !w.subscribed && !w.Record.Claimed && t >= mqtt.PUBLISH && t <= mqtt.PUBCOMP && !(publishes && p.Retain) {
+	if t := packet.Type(); !w.subscribed && !w.Record.Claimed && t >= mqtt.PUBLISH && t <= mqtt.PUBCOMP && (!publishes || !p.Retain) {
 		return
 	}
 	if w.conn != nil {

@@ -28,10 +28,10 @@ func (c *client) adapt(step history.Step) history.Step {
 		return step
 	}
 	step.Options = slices.DeleteFunc(slices.Clone(step.Options), func(o history.Option) bool {
-		switch {
-		case o.Key == "client-id":
+		switch o.Key {
+		case "client-id":
 			return !first
-		case o.Key == "lasting":
+		case "lasting":
 			return first && c.nameless(step) && c.version != mqtt.V5
 		}
 		return c.version != p.version && step.Verb != history.Waits && words311()[step.Verb][o.Key] == nil
