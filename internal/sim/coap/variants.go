@@ -39,13 +39,14 @@ func listening(f func(*netem.Endpoint)) change {
 
 // forgetsDuplicates gives each copy of some requests an ID of its own, so that the server runs it again.
 func forgetsDuplicates(applies func(*coap.Message) bool) change {
+	const farAhead = 1 << 15 // so that no later request has the Message ID that a copy is given
 	return inOut(when(applies, func(w *wire, m *coap.Message) {
 		if w.again(m) && w.answered[string(m.Token)].Type == map[coap.Type]coap.Type{coap.CON: coap.ACK, coap.NON: coap.NON}[m.Type] {
 			w.count++
-			w.kept, m.ID = *m, m.ID+uint16(w.count)<<8
+			w.kept, m.ID = *m, m.ID+farAhead+uint16(w.count)<<8
 		}
 	}), func(w *wire, m *coap.Message) {
-		if m.Type == coap.ACK && w.count > 0 && m.ID == w.kept.ID+uint16(w.count)<<8 {
+		if m.Type == coap.ACK && w.count > 0 && m.ID == w.kept.ID+farAhead+uint16(w.count)<<8 {
 			m.ID = w.kept.ID
 		}
 	})

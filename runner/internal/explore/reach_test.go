@@ -216,6 +216,9 @@ func TestSoundness(t *testing.T) {
 					played += report.Stats.Cases
 					for _, f := range report.Findings {
 						t.Errorf("on a %s link, %s: want %s; %s (%s)", name, f.Requirement, f.Acceptable, f.Seen, f.File)
+						for _, l := range f.Transcript {
+							t.Logf("%8.3f %s %s %s", l.AtMS/1000, l.Label, l.From, l.Text)
+						}
 					}
 					for _, problem := range report.Problems {
 						t.Logf("on a %s link: %s", name, problem)
