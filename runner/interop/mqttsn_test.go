@@ -284,9 +284,9 @@ func TestMQTTSNReferenceClient(t *testing.T) {
 
 func TestMQTTSNClientOverSockets(t *testing.T) {
 	t.Parallel()
-	// Those that are left out only wait, for most of a minute.
+	// Those that are left out need an adapter, or only wait, for most of a minute.
 	r := mqdrill(t, "run", "--strict", "-p", writeFile(t, "p.yaml", "%s", mqttsnProfile), "--listen", "mqttsn://127.0.0.1:0",
-		"--skip", "*/discovery/back-off", "--skip", "*/gives-up", "--exec", os.Args[0]+" -test.run=TestMQTTSNReferenceClient {host}:{port} {action}")
+		"--skip", "*/discovery/back-off", "--skip", "*/gives-up", "--skip", "*/application/*", "--exec", os.Args[0]+" -test.run=TestMQTTSNReferenceClient {host}:{port} {action}")
 	mqttsnAllPass(t, r)
 }
 

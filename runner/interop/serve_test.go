@@ -54,13 +54,15 @@ func TestServePassesEverySuite(t *testing.T) {
 		})
 	}
 	for _, suite := range protocols.Table() {
-		if suite.Name != "jt808" {
+		switch suite.Name {
+		case "jt808": // its specs take turns at one terminal, and without the variant they wait for somebody to send a command
+			drill(suite, "?version=2013", "--defect", "commands-at-login")
+			drill(suite, "?version=2019", "--defect", "commands-at-login")
+		case "lwm2m": // the reference's profile promises that
+			drill(suite, "", "--defect", "manages-clients")
+		default:
 			drill(suite, "")
-			continue
 		}
-		// Its specs take turns at one terminal, and without the variant they wait for somebody to send a command.
-		drill(suite, "?version=2013", "--defect", "commands-at-login")
-		drill(suite, "?version=2019", "--defect", "commands-at-login")
 	}
 	all.Go(func() {
 		t.Run("mqtt-under-a-mountpoint", func(t *testing.T) {

@@ -175,7 +175,9 @@ func (c *client) judge(request, answer sn.Message, ok bool) sn.Message {
 		c.excuseRejection(request, answer)
 	}
 	acceptable := fmt.Sprintf("%v in answer to %s's %v", wanted, c.name, request.Type)
-	p.Assume(len(c.log) > 0 && !c.known.Doubted && (ok || !c.known.Hindered()), acceptable, "%s", c.Seen(answer, ok))
+	// The text does not say how the steps of a will recover from a prompt that is repeated or overtaken.
+	outOfStep := request.Type == sn.CONNECT && request.Will && c.Hindrance().Disturbed
+	p.Assume(len(c.log) > 0 && !c.known.Doubted && (ok || !c.known.Hindered() && !outOfStep), acceptable, "%s", c.Seen(answer, ok))
 	p.Breach(nil, reports.Failure{Requirement: rule, Impact: reports.Interop, Acceptable: acceptable, Seen: c.Seen(answer, ok)})
 	p.EndIfBreached()
 	return answer

@@ -256,8 +256,12 @@ func paceQueue(p *Parts) {
 			if s := c.Session; !c.Ended && len(backlog[s]) > 0 {
 				d := backlog[s][0]
 				backlog[s] = backlog[s][1:]
+				pause := 10 * time.Second
+				if d.Props.Has(mqtt.MessageExpiry) || !c.Client.Fits(d.publish()) { // it may not be sent
+					pause = 0
+				}
 				deliver(s, d)
-				p.Broker.After(10*time.Second, next)
+				p.Broker.After(pause, next)
 			}
 		}
 		p.Broker.After(0, next)

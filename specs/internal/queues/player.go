@@ -278,6 +278,7 @@ func (p *player) judgeTrouble(c *client) {
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	}
 	p.Assume(!c.Step.Has(HeartBeats) || p.Slack() <= time.Second, "a machine that is idle enough to keep a connection alive", "a lag of %v", p.Slack())
+	p.Assume(!c.Step.Has(HeartBeats) || c.conn.Socket().Hindrance().Horizon == 0, "a link that does not hold up heart-beats", "%s", seen)
 	p.Assume(p.delivered, "a queue that we may use", "%s", seen)
 	p.Breach(nil, reports.Failure{Requirement: p.Rules.Answered, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen})
 }

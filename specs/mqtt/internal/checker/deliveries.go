@@ -138,6 +138,8 @@ func (c *Checker) identify(conn *connection, p *mqtt.Publish) *message {
 			"%s got %d bytes, which differ from byte %d on", conn.client.name, len(p.Payload), commonLength(p.Payload, m.Payload))
 	case !m.ambiguous:
 		return m
+	case !p.Dup:
+		c.progress++
 	}
 	return nil
 }

@@ -130,8 +130,16 @@ func (c *Checker) excused(s *session, d *duty) bool {
 // mayLose reports whether a shared message that was given to a member need not come.
 func (c *Checker) mayLose(member *subscription, d *duty) bool {
 	s := member.session
-	if member.withdrawn || c.mayHaveEnded(s) || !s.last.fits(d.message) {
+	if member.withdrawn || c.mayHaveEnded(s) {
 		return true
+	}
+	for conn := s.last; conn != nil; conn = conn.previous { // each that may have been given the message
+		if !conn.fits(d.message) {
+			return true
+		}
+		if conn.opened.before(d.message.sent) {
+			break
+		}
 	}
 	return min(member.QoS, d.message.QoS) == mqtt.QoS0 && (d.idleMembers[s] == nil || d.idleMembers[s] != s.online())
 }
@@ -235,6 +243,16 @@ func (c *Checker) ExcuseLimit() string {
 		}
 	}
 	return ""
+}
+
+// DueTopics returns the topics of the messages that are due, and that have reached nobody.
+func (c *Checker) DueTopics() (topics []string) {
+	for _, d := range c.eachDue {
+		if !d.message.routed.happened() {
+			topics = append(topics, d.message.Topic)
+		}
+	}
+	return topics
 }
 
 // FailOverdue reports what is due as lost. Call it when patience has run out.

@@ -74,7 +74,7 @@ func (c *Checker) newMessage(conn *connection, p mqtt.Publish) *message {
 
 func (c *Checker) publish(conn *connection, p *mqtt.Publish) {
 	conn.aliases[codec.Client].resolve(p)
-	if first := conn.session.published[p.ID]; p.Dup && first != nil && bytes.Equal(first.Payload, p.Payload) {
+	if first := conn.session.published[p.ID]; p.Dup && first != nil && first.Topic == p.Topic && bytes.Equal(first.Payload, p.Payload) {
 		first.repeated = first.repeated || p.QoS == mqtt.QoS1
 		return
 	}

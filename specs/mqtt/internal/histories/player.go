@@ -210,6 +210,8 @@ func (p *player) settle() {
 	}
 	if r := p.unanswered(); r != nil {
 		p.Breach(nil, reports.Failure{Requirement: r.requirement, Impact: reports.Interop, Acceptable: r.answer + " for " + r.from.name, Seen: "none came"})
+	} else if slices.ContainsFunc(p.checker.DueTopics(), p.isUnusual) {
+		p.NA("the broker may not take every character in a topic, and need not say so")
 	} else {
 		p.checker.FailOverdue()
 	}

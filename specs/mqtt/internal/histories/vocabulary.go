@@ -102,8 +102,13 @@ var plainTopic = regexp.MustCompile(`^([A-Za-z0-9/+#.éê]|%20|%EF%BB%BF){1,64}$
 // topicOf returns the topic or filter that a step writes.
 func (p *player) topicOf(written string) string {
 	plain, _ := url.PathUnescape(written) // the vocabulary has checked it
-	p.unusual = p.unusual || strings.ContainsAny(written, ".éê%")
+	p.unusual = p.unusual || p.isUnusual(plain)
 	return p.root + plain
+}
+
+// isUnusual reports whether our part of a topic has a character that a broker may refuse.
+func (p *player) isUnusual(topic string) bool {
+	return strings.ContainsAny(strings.TrimPrefix(topic, p.root), ". éê\ufeff")
 }
 
 func topicName(text string) error {
