@@ -21,7 +21,7 @@ func isTerminal(w io.Writer) bool {
 
 // keyboard returns the input, unless it is a file or a pipe, whose lines are not meant for us, or the terminal of another job.
 func keyboard(in io.Reader) io.Reader {
-	if f, ok := in.(*os.File); ok && !(term.IsTerminal(int(f.Fd())) && inForeground(f)) {
+	if f, ok := in.(*os.File); ok && (!term.IsTerminal(int(f.Fd())) || !inForeground(f)) {
 		return nil
 	}
 	return in

@@ -70,7 +70,7 @@ func MustParseCatalogue(text string) *Catalogue {
 
 func (c *Catalogue) unnumbered(id string) bool {
 	number, starts := strings.CutPrefix(id, c.numbered)
-	return c.numbered != "" && !(starts && words.StartsWithDigit(number))
+	return c.numbered != "" && (!starts || !words.StartsWithDigit(number))
 }
 
 // With returns a catalogue of these entries, and then of another's.

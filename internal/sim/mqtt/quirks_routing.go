@@ -17,6 +17,10 @@ func routingDefects(q *sim.Quirks[Parts]) {
 	q.Defect("routes-nothing", "acknowledges everything, and routes nothing", routes, delivers(func(*Session, *Delivery) bool { return false }))
 	q.Defect("drops-long-messages", "loses a message whose payload is over 127 bytes", routes, publishes(func(m *Message) bool { return len(m.Payload) < 128 }))
 	q.Defect("drops-empty-messages", "loses a message with no payload", routes, publishes(func(m *Message) bool { return len(m.Payload) > 0 || m.Retain }))
+	q.Defect("delivers-as-3.1.1", "leaves the Property Length out of each PUBLISH", "mqtt5:MQTT-4.5.0-1 mqtt5:MQTT-3.1.2-8", sends(func(c *Conn, m *mqtt.Publish) bool {
+		c.Port.Send(mqtt.V311.Encode(m))
+		return false
+	}))
 	q.Defect("payloads-end-at-null", "takes a payload for text that ends at its first zero byte", routes, publishes(func(m *Message) bool {
 		m.Payload, _, _ = bytes.Cut(m.Payload, []byte{0})
 		return true

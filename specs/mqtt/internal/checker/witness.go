@@ -176,7 +176,7 @@ func (w *Witness) publish(e *netem.Event, p *mqtt.Publish) {
 	delete(conn.session.published, p.ID)
 	// The first transmission of one with DUP may have reached the broker out of sight.
 	unique := w.meet(mark) && !p.Dup
-	if !p.Retain && !(unique && w.subscribed) {
+	if !p.Retain && (!unique || !w.subscribed) {
 		return
 	}
 	m := &message{Publish: *p, conn: conn, from: conn.session, sent: never, accepted: never, routed: never, ambiguous: !unique}
