@@ -95,10 +95,12 @@ func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool
 			return requirement == "" || progress > before
 		}
 		patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
-		moment := s.Quiet() / 8
+		moment, carried := s.Quiet()/8, s.carried
 		came := s.Wait(moment, moved) ||
 			patient(false) && (s.Wait(s.Quiet()-moment, moved) || patient(true) && s.outwait(s.Patience()-s.Quiet(), moved))
-		if !came {
+		// A long message in small frames shows no progress until its last. Pings and resends come to far less than this.
+		const streaming = 16 << 10
+		if !came && s.carried-carried < streaming {
 			return false
 		}
 	}

@@ -49,6 +49,7 @@ type Session struct {
 	foreign    func(*netem.Event) bool
 	checker    func(*netem.Event)
 	frames     int // how many events there have been
+	carried    int // the bytes of all packets so far
 	longWaits  int
 	abridged   bool
 	deferred   []func()
@@ -236,6 +237,7 @@ func (s *Session) observe(e *netem.Event) {
 	}
 	kept := e
 	s.frames++
+	s.carried += len(e.Data)
 	e.Frame = s.frames
 	if s.checker != nil && e.Flow != nil {
 		s.checker(e)
