@@ -132,6 +132,10 @@ func (p *player) take(step history.Step) {
 	case acknowledges:
 		c.acknowledge(step.Int("count", 0))
 	case disconnects:
+		if c.sentLong { // a broker that closes over the length would never read the DISCONNECT
+			c.ping()
+			p.settle()
+		}
 		c.disconnect(step, stepwise)
 	case isCut, isReset:
 		c.breakOff(step.Verb == isReset, stepwise)
