@@ -75,6 +75,8 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 		p.NA("the broker takes no client of 3.1.1 here")
 	case connect.Will != nil && p.unusual:
 		p.NA("the broker may not take every character in a will's topic")
+	case connect.Will != nil && ack != nil && (ack.Code == mqtt.QoSNotSupported || ack.Code == mqtt.RetainNotSupported):
+		p.NA("the broker takes no such will: %s", c.version.Explain(mqtt.CONNACK, ack.Code))
 	case connect.ClientID == "":
 		p.NA("the broker takes no empty client identifier")
 	case step.Has("silent"):
