@@ -226,19 +226,27 @@ func (s *socket) serve(w *wire, open func()) {
 	var err error
 	var congested bool
 	check := func() { congested = c.congested() }
-	arrive := func() { c.arrive(buf[:n], text); check() }
+	// It is asked on the loop, as readers that queue for the loop would all have found room.
+	var overdue bool
+	arrive := func() {
+		if overdue = c.loop.Memory.Overdue(n); !overdue {
+			c.arrive(buf[:n], text)
+			check()
+		}
+	}
 	if c.info.WholeMessages {
 		arrive = func() { c.gather(buf[:n], text, !w.midMessage()); check() }
 	}
 	for err == nil {
 		n, text, err = w.read(buf)
 		if n > 0 || err == nil && (c.datagram() || c.info.WholeMessages) {
-			c.loop.Do(arrive)
+			for c.loop.Do(arrive) && overdue {
+				time.Sleep(5 * time.Millisecond)
+			}
 		}
 		for congested && c.loop.Do(check) {
 			time.Sleep(time.Millisecond)
 		}
-		c.loop.Memory.Pace(n)
 		if n == len(buf) && n < maxRead {
 			buf = make([]byte, 4*n)
 		}

@@ -76,15 +76,14 @@ func (b *Budget) Check(relieve func(Shortage)) int {
 	return held
 }
 
-// Pace holds up a socket's reader after a large read while a check is overdue. Many busy readers would outrun it.
-func (b *Budget) Pace(read int) {
+// Overdue reports whether a large read has to wait for a check, which many busy readers would otherwise outrun.
+func (b *Budget) Overdue(read int) bool {
 	const large = 32 << 10
-	for b != nil && read >= large {
-		if ceiling := b.ceiling.Load(); ceiling == 0 || int64(allocated()) <= ceiling {
-			return
-		}
-		time.Sleep(5 * time.Millisecond)
+	if b == nil || read < large {
+		return false
 	}
+	ceiling := b.ceiling.Load()
+	return ceiling != 0 && int64(allocated()) > ceiling
 }
 
 // allocated is what the process holds, with its garbage.
