@@ -229,13 +229,16 @@ func (s *socket) serve(w *wire, open func()) {
 	// It is asked on the loop, as readers that queue for the loop would all have found room.
 	var overdue bool
 	arrive := func() {
-		if overdue = c.loop.Memory.Overdue(n); !overdue {
+		overdue = c.loop.Memory.Overdue(n)
+		switch {
+		case overdue:
+			return
+		case c.info.WholeMessages:
+			c.gather(buf[:n], text, !w.midMessage())
+		default:
 			c.arrive(buf[:n], text)
-			check()
 		}
-	}
-	if c.info.WholeMessages {
-		arrive = func() { c.gather(buf[:n], text, !w.midMessage()); check() }
+		check()
 	}
 	for err == nil {
 		n, text, err = w.read(buf)
