@@ -25,7 +25,7 @@ var _ = describe("6 Histories", func() {
 var promises = &queues.Protocol{
 	Words: strings.Fields("rejects prefetch newest discard failed binary durable presettled ttl"), Features: map[string]*specs.Setting{"begins": transactions},
 	Manners: manners,
-	Stores:  true, SmallBodies: true, SilentSettlement: true, RetriesDiscarded: true,
+	Stores:  true, SilentSettlement: true, RetriesDiscarded: true,
 	Rules: queues.Rules{
 		Delivered: "AMQP10-3.3-3", Stray: "AMQP10-3.3-3", Held: "AMQP10-3.3-1", RejectsOne: "AMQP10-3.3-1", Requeued: "AMQP10-3.3-2",
 		Acknowledged: "AMQP10-3.5.2-1", Rejected: "AMQP10-3.4.4-1", Discarded: "AMQP10-3.4.3-1",

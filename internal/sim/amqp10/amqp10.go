@@ -70,7 +70,7 @@ func soundParts() *parts {
 	return &parts{
 		limits: limits{
 			maxFrame: 64 << 10, channelMax: 255, handleMax: 1023, window: 2048, credit: 1000,
-			maxMessage: 1 << 20, idleTimeOut: 30 * time.Second, patience: 30 * time.Second,
+			maxMessage: 4 << 20, idleTimeOut: 30 * time.Second, patience: 30 * time.Second,
 		},
 		layers:        []wire.Protocol{wire.ProtocolSASL, wire.ProtocolAMQP},
 		closesOnError: true,

@@ -121,7 +121,7 @@ func (p *Protocol) Fixed() (fixed []covering.History) {
 		}
 	}
 	for _, v := range volumes {
-		if (p.Stores || !v.stores) && (!p.SmallBodies || v.slug != "length-3-mib") {
+		if p.Stores || !v.stores {
 			s := &story{}
 			s.tell(strings.Split(v.steps, "\n")...)
 			traits := specs.Cites(pick(strings.Contains(v.steps, commits), p.Rules.Committed, p.Rules.Delivered))

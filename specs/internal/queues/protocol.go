@@ -26,8 +26,6 @@ type Protocol struct {
 
 	// Stores is set if a queue has to keep a message while it has no consumer.
 	Stores bool
-	// SmallBodies is set if the reference broker takes no message of over 1 MiB, so that no spec of a larger one can be proved.
-	SmallBodies bool
 	// Channels is set if deliveries and transactions belong to a channel. A delivery then outlasts its consumer and a
 	// rollback, a cumulative acknowledgement covers every consumer, and each transaction is followed by another.
 	Channels bool
