@@ -45,6 +45,16 @@ func (c *client) ask(verb, what string, effect func()) func() {
 	return c.p.ask(&request{from: c, rule: cmp.Or(c.p.Rules.Answers[verb], c.p.Rules.Answered), what: what}, effect)
 }
 
+// before shows a step to the connection, if there is one and it is a [Wrapper].
+func (c *client) before(step history.Step) (after func()) {
+	if c != nil {
+		if wrapper, ok := c.conn.(Wrapper); ok {
+			return wrapper.Before(step)
+		}
+	}
+	return func() {}
+}
+
 func (c *client) newConsumer(q *queue, step history.Step) *Consumer {
 	consumer := &Consumer{
 		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"), Step: step,

@@ -84,6 +84,7 @@ func (p *player) take(step history.Step) {
 		p.Abridge()
 	}
 	p.Step("%v", step)
+	after := c.before(step)
 	switch step.Verb {
 	case history.Waits:
 		p.Sleep(seconds(step.Int(history.Seconds, 0)))
@@ -114,6 +115,7 @@ func (p *player) take(step history.Step) {
 	default:
 		p.takeOnQueue(c, step)
 	}
+	after()
 	if stepwise && c != nil && c.ended {
 		p.Wait(p.Quiet(), func() bool {
 			return p.leaving == 0 && (c.forgottenAt() < never || step.Verb == disconnects && p.Stores)

@@ -134,6 +134,12 @@ type Router interface {
 	Recover(done func())
 }
 
+// Wrapper is a [Connection] of a protocol with verbs and options of its own that change nothing for the checker.
+type Wrapper interface {
+	// Before is called ahead of each step of its client, and after behind it. Both may wait.
+	Before(step history.Step) (after func())
+}
+
 // Binding joins a queue to the history's exchange of one type.
 type Binding struct{ Queue, Exchange, Key string }
 
