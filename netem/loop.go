@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
@@ -49,7 +50,7 @@ type Loop struct {
 	until      func() bool
 	alarm      time.Duration
 	flushes    []func()
-	lag        time.Duration
+	lag        atomic.Int64
 	turn, busy time.Duration
 	panicked   any
 	closed     bool
@@ -84,9 +85,9 @@ func (l *Loop) Time() time.Time { return l.epoch.Add(l.Now()) }
 // Epoch is the date at which the loop began.
 func (l *Loop) Epoch() time.Time { return l.epoch }
 
-// Lag is the longest that this machine has kept the loop waiting. It bounds
+// Lag is the longest that this machine has kept the loop, a timer or a write waiting. It bounds
 // the error of any time that the loop has measured.
-func (l *Loop) Lag() time.Duration { return l.lag }
+func (l *Loop) Lag() time.Duration { return time.Duration(l.lag.Load()) }
 
 // Turn is when the read or the timer that is being handled came up. It costs far less than [Loop.Now].
 func (l *Loop) Turn() time.Duration {
@@ -166,29 +167,55 @@ func (l *Loop) carry(deadline time.Duration) bool {
 	return true
 }
 
-// Sleeping in short naps lets the loop notice when the machine starves it.
-const nap = 50 * time.Millisecond
+const (
+	// Sleeping in short naps lets the loop notice when the machine starves it.
+	nap = 50 * time.Millisecond
+	// After a stall this long, timers wait for a nap while the sockets are read. Otherwise a timer would find a peer
+	// silent whose packets are waiting for us. A nap that the machine stalls too is taken again, up to mostRespites in all.
+	longStall    = 4 * nap
+	mostRespites = 4
+)
 
 func (l *Loop) runReal(deadline time.Duration, done func() bool) bool {
 	l.until = done
 	sleep := time.NewTimer(nap)
 	defer sleep.Stop()
+	began := l.Now()
+	expected := began // when the loop should next look at the clock
+	var respite time.Duration
+	var respites int
 	for {
 		l.Flush()
 		now := l.Now()
 		l.turn = now
+		late := now - expected
+		l.noteLag(late)
+		switch {
+		case late > longStall && respites < mostRespites:
+			respite, respites = now+nap, respites+1
+		case late > nap/5 && now >= deadline && respites == 0: // what has arrived gets its turn before the deadline does
+			respite, respites = now+nap/5, 1
+		}
+		expected = now
+		due := min(l.timers.next(), deadline)
 		switch {
 		case done():
 			return true
 		case l.Err() != nil:
 			return false
-		case l.timers.next() <= min(now, deadline):
+		case now < respite:
+		case due > now:
+			respites = 0
+		case l.timers.next() == due:
+			l.noteLag(now - max(due, began))
 			l.timers.pop().f()
 			continue
-		case now >= deadline:
+		default:
+			l.noteLag(now - max(due, began))
 			return false
 		}
-		l.alarm = min(l.timers.next(), deadline, now+nap)
+		l.alarm = min(max(due, respite), now+nap)
+		expected = l.alarm
 		sleep.Reset(l.alarm - now)
 		cancelled := l.ctx.Done()
 		l.mu.Unlock()
@@ -202,13 +229,13 @@ func (l *Loop) runReal(deadline time.Duration, done func() bool) bool {
 			l.panicked = nil
 			panic(p)
 		}
-		if late := l.Now() - l.alarm; late > 0 {
-			l.lag = max(l.lag, late)
-			// What arrived while we were starved gets its turn before the deadline does.
-			if late > nap/5 && l.Now() >= deadline {
-				deadline = l.Now() + nap/5
-			}
-		}
+	}
+}
+
+// noteLag may be called from any goroutine.
+func (l *Loop) noteLag(late time.Duration) {
+	for known := l.lag.Load(); int64(late) > known && !l.lag.CompareAndSwap(known, int64(late)); {
+		known = l.lag.Load()
 	}
 }
 

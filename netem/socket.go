@@ -99,10 +99,11 @@ type message struct {
 
 // socket joins a connection on the loop to a blocking wire.
 type socket struct {
-	conn     *Conn
-	turn     batch // what this turn of the loop wrote
-	dirty    bool
-	handOver func()
+	conn      *Conn
+	turn      batch // what this turn of the loop wrote
+	dirty     bool
+	writtenAt time.Duration // when that began
+	handOver  func()
 
 	mu      sync.Mutex
 	wire    *wire // nil until it is open
@@ -135,13 +136,14 @@ func (s *socket) backlog() int { return len(s.turn.data) + int(s.unsent.Load()) 
 
 func (s *socket) touch() {
 	if !s.dirty {
-		s.dirty = true
+		s.dirty, s.writtenAt = true, s.conn.loop.Now()
 		s.conn.loop.flushes = append(s.conn.loop.flushes, s.handOver)
 	}
 }
 
 // flush writes what it can without blocking, and leaves the rest to a goroutine.
 func (s *socket) flush() {
+	s.conn.loop.noteLag(s.conn.loop.Now() - s.writtenAt)
 	turn := s.turn
 	s.turn, s.dirty = batch{data: turn.data[:0], messages: turn.messages[:0]}, false
 	if cap(turn.data) > 4*maxRead {
@@ -170,11 +172,12 @@ func (s *socket) flush() {
 func (s *socket) startWriter() {
 	if s.wire != nil && !s.writing && (len(s.waiting.data)+len(s.waiting.messages) > 0 || s.waiting.close) {
 		s.writing = true
-		go s.writer()
+		go s.writer(s.conn.loop.Now())
 	}
 }
 
-func (s *socket) writer() {
+func (s *socket) writer(asked time.Duration) {
+	s.conn.loop.noteLag(s.conn.loop.Now() - asked)
 	for {
 		s.mu.Lock()
 		b := s.waiting

@@ -129,3 +129,21 @@ func TestCertificatesAreVerified(t *testing.T) {
 		}
 	}
 }
+
+// A sleep on the loop stands for a machine that stalls it.
+func TestWhatArrivedInAStallComesBeforeTheTimers(t *testing.T) {
+	t.Parallel()
+	const stall = 250 * time.Millisecond
+	loop := netem.NewReal(t.Context())
+	defer loop.Close()
+	var woke, fired time.Duration
+	loop.After(0, func() {
+		loop.After(stall/2, func() { fired = loop.Now() })
+		time.Sleep(stall)
+		woke = loop.Now()
+	})
+	loop.Run(netem.Forever, func() bool { return fired > 0 })
+	if left := fired - woke; left < 50*time.Millisecond || loop.Lag() < stall {
+		t.Errorf("the sockets had %v before the timer, and the lag is %v", left, loop.Lag())
+	}
+}

@@ -157,6 +157,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 func (s *Session) begin(ctx context.Context, j Job) {
 	t := j.Target
 	s.job, s.ctx, s.focus, s.settled, s.frames = j, ctx, slices.Concat(j.Spec.Cited, j.Spec.Enforced), false, 0
+	s.spare, s.earlierLag = usualSpare, s.loop.Lag()
 	if s.sitting != nil {
 		s.began = s.Now()
 	}
@@ -233,6 +234,9 @@ func (s *Session) settle(end ending) {
 		s.Note("%s", note)
 	}
 	s.out.conclude(end, s.watch.Verdicts())
+	if s.job.Spec.Cited != nil {
+		s.doubtIfHeldUp()
+	}
 	if !s.job.Link.Clean() && s.handshakesMislead(s.out.Verdict) {
 		s.out.Disturbed, s.out.GotThrough = true, false
 	}

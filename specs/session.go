@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -63,6 +64,9 @@ type Session struct {
 	words   any           // the protocol's own session, which such a spec takes over
 	began   time.Duration // when the spec did, if it is not the sitting's first
 	overrun *netem.Timer
+
+	spare      time.Duration // see [Session.KeepsAlive]
+	earlierLag time.Duration // the loop's, when the spec began
 }
 
 // maxLabel keeps a name within the 23 characters that every MQTT broker accepts.
@@ -106,6 +110,23 @@ func (s *Session) Quiet() time.Duration {
 // Slack bounds the error of a measured time. It grows when this machine is busy, so ask after measuring.
 func (s *Session) Slack() time.Duration {
 	return s.Values.Duration(profiles.Tolerance) + s.Target.RTT + 2*s.loop.Lag() + 2*s.settleTime()
+}
+
+// KeepsAlive says that the target may give up on us if a sign of life of ours is later than spare.
+// Once this machine has held us up for that long, the spec can pass, and is otherwise inconclusive.
+func (s *Session) KeepsAlive(spare time.Duration) { s.spare = min(s.spare, spare) }
+
+// usualSpare is for the timeouts that a target has and does not state, as for a login.
+const usualSpare = 5 * time.Second
+
+// doubtIfHeldUp withdraws what the body concluded from a target that may have given up on us rightly.
+func (s *Session) doubtIfHeldUp() {
+	lag := s.loop.Lag()
+	blames := slices.Contains([]reports.Verdict{reports.Fail, reports.Warn, reports.NA, reports.Skip}, s.out.Verdict)
+	if blames && !s.out.Declined && lag > max(s.spare, s.earlierLag) {
+		s.out.Doubt(fmt.Sprintf("this machine held us up for %v, so the target may have taken us for gone: %s", lag.Round(time.Millisecond), s.out.Message))
+		s.out.Trouble = trouble.HeldUp
+	}
 }
 
 // Sleep lets exactly d pass, while packets are still handled.

@@ -64,6 +64,7 @@ func (s *session) beat(conn *netem.Conn, interval time.Duration) (pulse *netem.T
 // expectHeartbeats watches an idle target for four intervals, and reports whether it stayed for that long.
 // Its peer may give up after two, so no gap may be as long as that.
 func (s *session) expectHeartbeats(m *specs.Mailbox[command], interval time.Duration) (stayed bool) {
+	s.KeepsAlive(interval / 2)
 	defer s.beat(m.Conn, interval).Stop()
 	last := s.Now()
 	s.Wait(4*interval, m.Ended)
@@ -107,16 +108,15 @@ var _ = describe("4.2.7 Heartbeat frames", func() {
 	spec("heartbeat/sent", "sends heartbeats while it is idle", cites("AMQP091-4.2.7-4").CleanLink().Takes(5*time.Second), func(s *session) {
 		ch, interval := s.withHeartbeat()
 		stayed := s.expectHeartbeats(ch.Mailbox, interval)
-		s.Assume(stayed || s.Slack() <= interval, "a machine that is idle enough to keep the connection alive", "a lag of %v", s.Slack())
 		s.Require(stayed, "an idle connection kept alive", "%s", ch.Silence())
 	})
 
 	spec("heartbeat/any-traffic", "takes any traffic for a heartbeat", cites("AMQP091-4.2.7-5").CleanLink().Takes(5*time.Second), func(s *session) {
 		ch, interval := s.withHeartbeat()
+		s.KeepsAlive(interval / 2)
 		for range 10 {
 			s.Sleep(interval / 2)
 			a := ch.ping()
-			s.Assume(a.ok() || s.Slack() <= interval, "a machine that is idle enough to keep the connection alive", "a lag of %v", s.Slack())
 			s.Require(a.ok(), "the connection to stay open", "%s", a)
 		}
 	})

@@ -251,6 +251,9 @@ func (p *peer) open(acceptable string) {
 	if !p.try(p.opened) {
 		p.turnedAway(acceptable, "sent open")
 	}
+	if idle := p.conn.Remote().IdleTimeOut; idle > 0 {
+		p.s.KeepsAlive(time.Duration(idle) * time.Millisecond / 2)
+	}
 }
 
 // turnedAway is missed for a step of the login, where a broker at a limit is the likely cause.

@@ -76,6 +76,9 @@ func (p *Peer) attach(resumes bool, limits mqtt.Properties, period time.Duration
 		}
 		p.write(packet)
 	}
+	if period > 0 && !p.silent {
+		p.s.KeepsAlive(period)
+	}
 	connect := &mqtt.Connect{KeepAlive: uint16((period + time.Second - 1) / time.Second)}
 	p.client.Attach(p.Conn, connect, &mqtt.Connack{SessionPresent: resumes, Props: limits.Without(mqtt.ServerKeepAlive)})
 }

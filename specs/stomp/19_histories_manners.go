@@ -72,6 +72,7 @@ func (c *historyClient) keepBeating() {
 	if !c.manners.Has(queues.HeartBeats) || interval == 0 || c.peer.Ending() || c.left {
 		return
 	}
+	c.s.KeepsAlive(interval / 2)
 	c.s.After(interval/2, func() {
 		switch id := c.s.newID("t"); {
 		case c.left:

@@ -57,32 +57,14 @@ func (p *peer) checkBeats(interval time.Duration) {
 	s.Assume(watched, "two heart-beats", "%s", p.Silence())
 }
 
-// keepAlive sends something n times, at a period. If the target hangs up
-// after we were later than limit, which load can cause, that shows nothing.
+// keepAlive sends something n times, at a period. After a silence longer than limit, the target may hang up.
 func (p *peer) keepAlive(n int, period, limit time.Duration, send func()) {
+	p.s.KeepsAlive(limit - period)
 	start := p.s.Now()
 	for i := 1; i <= n && !p.Ended(); i++ {
 		p.s.Wait(start+time.Duration(i)*period-p.s.Now(), p.Ended)
 		send()
 	}
-	if p.Ended() || p.Has(is(stomp.Error)) {
-		gap := p.longestGap(start)
-		p.s.Assume(gap <= limit, "to send on time", "this machine kept us from sending for %v", gap)
-	}
-}
-
-// longestGap is the longest that the target has had to wait for our data on a connection, since a time.
-func (p *peer) longestGap(since time.Duration) (longest time.Duration) {
-	until := p.s.Now()
-	if p.Ended() {
-		until = p.EndedAt
-	}
-	for _, e := range p.s.Events() {
-		if e.Flow != nil && e.Flow.Info == p.Info() && e.Kind == netem.Packet && e.From != p.s.Target.Side && e.At > since {
-			longest, since = max(longest, e.At-since), e.At
-		}
-	}
-	return max(longest, until-since)
 }
 
 func (p *peer) beat() { p.send(stomp.Frame{}) }

@@ -13,4 +13,5 @@ const (
 	Unspoken         // it does not speak this version
 	Overrun          // it flooded us, or the spec ran past its deadline
 	Cancelled
+	HeldUp // this machine made us late, so the target may have given up on us
 )

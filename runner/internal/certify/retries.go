@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/words"
+	"github.com/mqdrill/mqdrill/internal/specs/trouble"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -109,7 +110,9 @@ func (s *scheduler) noteResult(a attempt) {
 			c.wasted += established
 		}
 	default:
-		if c.cured = true; o.Verdict == reports.Pass {
+		c.cured = true
+		heldUp := t.earlier != nil && t.earlier.Trouble == trouble.HeldUp // that was no doing of the target's
+		if o.Verdict == reports.Pass && !heldUp {
 			s.retries.betterAlone = append(s.retries.betterAlone, t.spec.ID)
 		}
 	}

@@ -3,6 +3,7 @@ package histories
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
@@ -174,6 +175,9 @@ func (c *client) connect(step history.Step) {
 			if ack.Code == mqtt.Success && !step.Has("silent") {
 				c.conn = conn
 				c.reference.Attach(conn.Conn, connect, ack)
+				if seconds := ack.Props.Num(mqtt.ServerKeepAlive, uint32(connect.KeepAlive)); seconds > 0 {
+					p.KeepsAlive(time.Duration(seconds) * time.Second / 2)
+				}
 			}
 		} else if c.conn == conn {
 			c.receive(packet)
