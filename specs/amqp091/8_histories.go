@@ -20,7 +20,7 @@ var _ = describe("8 Histories", func() {
 
 // promises are what the standard and its extensions say of messages.
 var promises = &queues.Protocol{
-	Words:    strings.Fields("declares binds unbinds purges gets rejects recovers prefetch confirms cumulative newest discard binary durable exchange key ttl limit dead-letters"),
+	Words:    strings.Fields("declares binds unbinds purges gets rejects recovers prefetch confirms cumulative newest discard binary durable exchange key ttl limit dead-letters consumers spread"),
 	Features: map[string]*specs.Setting{"confirms": confirms, "ttl": messageTTL, "limit": lengthLimit, "dead-letters": deadLettering},
 	Manners:  manners,
 	Dialect:  amended,

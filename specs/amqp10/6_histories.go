@@ -23,7 +23,7 @@ var _ = describe("6 Histories", func() {
 
 // promises are what the standard says of messages at a node. It promises no order. The monitor judges credit.
 var promises = &queues.Protocol{
-	Words: strings.Fields("rejects prefetch newest discard failed binary durable presettled ttl"), Features: map[string]*specs.Setting{"begins": transactions},
+	Words: strings.Fields("consumers spread rejects prefetch newest discard failed binary durable presettled ttl"), Features: map[string]*specs.Setting{"begins": transactions},
 	Manners: manners,
 	Stores:  true, SilentSettlement: true, RetriesDiscarded: true,
 	Rules: queues.Rules{

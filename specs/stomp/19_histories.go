@@ -35,7 +35,7 @@ func promises(v stomp.Version) *queues.Protocol {
 	}
 	// 1.0 does not say whether an ACK covers earlier messages, so its clients acknowledge each one, in order.
 	if v != stomp.V10 {
-		p.Words = strings.Fields("rejects cumulative newest")
+		p.Words = strings.Fields("rejects cumulative newest consumers spread")
 		r := &p.Rules
 		r.Cumulative, r.RejectsOne, r.Abandoned, r.Header = "STOMP-subscribe-ack-4", "STOMP-nack-3", "STOMP-begin-4", "STOMP-send-2"
 	}

@@ -77,14 +77,15 @@ func (c *client) subscribe(q *queue, step history.Step) {
 	if c.subscription(q) != nil {
 		return
 	}
-	consumer := c.newConsumer(q, step)
-	c.p.subscribe(consumer)
-	c.conn.Subscribe(consumer, c.ask(subscribes, "subscription", func() { consumer.started = true }))
+	for range step.Int("consumers", 1) {
+		consumer := c.newConsumer(q, step)
+		c.p.subscribe(consumer)
+		c.conn.Subscribe(consumer, c.ask(subscribes, "subscription", func() { consumer.started = true }))
+	}
 }
 
-// unsubscribe is passed over while a transaction holds outcomes that would then be about nothing.
-func (c *client) unsubscribe(q *queue) {
-	consumer := c.subscription(q)
+// cancel is passed over while a transaction holds outcomes that would then be about nothing.
+func (c *client) cancel(consumer *Consumer) {
 	if consumer == nil || !c.p.Channels && c.transaction != nil && c.transaction.deliveries != nil {
 		return
 	}
@@ -109,12 +110,12 @@ func (c *client) recover() {
 	c.conn.(Router).Recover(c.ask(recovers, "recover", func() {}))
 }
 
-func (c *client) publish(step history.Step) {
+func (c *client) publish(step history.Step, count int) {
 	const batch = 100
 	if step.Has("split") {
 		c.conn.Socket().Aim(netem.Split(netem.From(codec.Client, ""), step.Int("split", 0)).Optional())
 	}
-	for i := range step.Int("count", 1) {
+	for i := range count {
 		if i > 0 && i%batch == 0 {
 			c.p.settle()
 		}

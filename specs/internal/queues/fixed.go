@@ -121,7 +121,7 @@ func (p *Protocol) Fixed() (fixed []covering.History) {
 		}
 	}
 	for _, v := range volumes {
-		if p.Stores || !v.stores {
+		if (p.Stores || !v.stores) && (p.has("spread") || v.slug != "subscriptions") {
 			s := &story{}
 			s.tell(strings.Split(v.steps, "\n")...)
 			traits := specs.Cites(pick(strings.Contains(v.steps, commits), p.Rules.Committed, p.Rules.Delivered))
@@ -156,6 +156,16 @@ var volumes = []struct {
 		quick subscribes
 		pub connects
 		pub publishes count=1000`},
+	{"subscriptions", "serves each of a thousand consumers", false, `ann connects
+		ann subscribes consumers=250
+		bob connects
+		bob subscribes consumers=250
+		cat connects
+		cat subscribes consumers=250
+		dan connects
+		dan subscribes consumers=250
+		pub connects
+		pub publishes spread`},
 	{"transaction", "commits a transaction of a thousand messages", false, `sub connects
 		sub subscribes
 		pub connects

@@ -26,6 +26,7 @@ type Consumer struct {
 	once   bool // it is a get
 	// started and over are set by the broker's answers, and ending by our request.
 	started, ending, over bool
+	served                bool // it has got a message
 	holding               int
 	latest                map[path]*Message
 }
@@ -109,7 +110,7 @@ func (l *ledger) arrive(c *Consumer, a Arrival) *delivery {
 		return nil // the broker may have taken it back already
 	}
 	l.progress++
-	l.delivered = true
+	l.delivered, c.served = true, true
 	c.client.arrivals[c.queue]++
 	name, _, _ := bytes.Cut(a.Body, []byte(" "))
 	m := l.messages[string(name)]

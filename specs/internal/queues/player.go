@@ -79,7 +79,7 @@ func (p *player) take(step history.Step) {
 	if !step.Has(history.Meanwhile) {
 		p.prepareFor(step)
 	}
-	if step.Int("count", 0) > 100 || step.Int("length", 0) > 4000 {
+	if step.Int("count", 0) > 100 || step.Int("consumers", 0) > 16 || step.Int("length", 0) > 4000 {
 		p.demanding = true
 		p.Abridge()
 	}
@@ -154,11 +154,15 @@ func (p *player) takeOnQueue(c *client, step history.Step) {
 	case subscribes:
 		c.subscribe(q, step)
 	case unsubscribes:
-		c.unsubscribe(q)
+		c.cancel(c.subscription(q))
 	case gets:
 		c.get(q, step)
 	case publishes:
-		c.publish(step)
+		if step.Has("spread") {
+			c.spread(q, step)
+		} else {
+			c.publish(step, step.Int("count", 1))
+		}
 	case purges:
 		c.conn.(Router).Purge(q.Name, c.ask(purges, "purge", p.purge(q)))
 	case binds, unbinds:
