@@ -389,7 +389,7 @@ func TestPatienceGoesOnWhileTheServerIsStrained(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec, others time.Duration
 		code         int
-	}{"strained": {late, patience / 5, 0}, "prompt to others": {time.Hour, 0, 1}} {
+	}{"strained": {late, patience / 3, 0}, "prompt to others": {time.Hour, 0, 1}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var others time.Duration

@@ -9,6 +9,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/netem/memory"
 	"github.com/mqdrill/mqdrill/internal/specs/callsite"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/internal/specs/stalls"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 )
@@ -94,16 +95,39 @@ func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool
 			requirement, progress := owed()
 			return requirement == "" || progress > before
 		}
-		patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
-		moment, carried := s.Quiet()/8, s.carried
-		came := s.Wait(moment, moved) ||
-			patient(false) && (s.Wait(s.Quiet()-moment, moved) || patient(true) && s.outwait(s.Patience()-s.Quiet(), moved))
-		// A long message in small frames shows no progress until its last. Pings and resends come to far less than this.
-		const streaming = 16 << 10
-		if !came && s.carried-carried < streaming {
-			return false
+		for stalled, lately := s.carried, s.carried; !s.awaitProgress(requirement, moved); lately = s.carried {
+			if !s.mayBeStreaming(stalled, lately) {
+				return false
+			}
 		}
 	}
+}
+
+// awaitProgress waits for one patience, or for as much of it as a search can spare.
+func (s *Session) awaitProgress(requirement string, moved func() bool) bool {
+	record := s.Target.Waits.Of(stalls.Step{Owed: requirement, Brief: s.hasBriefPatience()})
+	patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
+	moment := s.Quiet() / 8
+	switch {
+	case s.Wait(moment, moved):
+	case !patient(false):
+		return false
+	case !s.Wait(s.Quiet()-moment, moved):
+		return patient(true) && s.waitAt(record, s.Patience()-s.Quiet(), moved)
+	}
+	record.Answered.Add(1)
+	return true
+}
+
+// mayBeStreaming reports whether a long message in small frames, which shows no progress until its last, may be under way.
+// It is given the bytes that had been carried at the last progress, and when the last wait began.
+func (s *Session) mayBeStreaming(stalled, lately [2]int) bool {
+	// Pings and resends come to far less than a stream. What we have sent bounds what the receivers can be owed.
+	const stream, receivers = 16 << 10, 8
+	theirs, ours := s.Target.Side, s.Target.Side.Other()
+	sending := s.carried[ours]-lately[ours] >= stream && s.carried[ours]-lately[ours] > s.carried[theirs]-lately[theirs]
+	receiving := s.carried[theirs]-lately[theirs] >= stream && s.carried[theirs]-stalled[theirs] < receivers*stalled[ours]
+	return sending || receiving
 }
 
 // Linger listens at the end of a history for what must not come. A search makes up in numbers for listening briefly.

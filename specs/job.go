@@ -39,8 +39,6 @@ type Job struct {
 	StuckAt int
 	// Answered, if set, is called at the target's first packet, and must not wait.
 	Answered func()
-	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
-	Strained func() bool
 	// Seat, if set, is shared by the jobs at a physical device.
 	Seat *seat.Seat
 	// Restart, if set, restarts a real target for a spec, and returns when it answers again.

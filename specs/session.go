@@ -49,8 +49,8 @@ type Session struct {
 	asked      map[*netem.Flow]time.Duration // when we last sent on a flow that has not answered yet
 	foreign    func(*netem.Event) bool
 	checker    func(*netem.Event)
-	frames     int // how many events there have been
-	carried    int // the bytes of all packets so far
+	frames     int    // how many events there have been
+	carried    [2]int // the bytes of all packets so far, by their sender
 	longWaits  int
 	abridged   bool
 	deferred   []func()
@@ -90,10 +90,15 @@ func (s *Session) Env() *sim.Env { return s.Target.Env(s.loop, s.Rand) }
 
 // Patience is how long a duty with no deadline may take. Only a failing target uses it up.
 func (s *Session) Patience() time.Duration {
+	patience := s.Values.Duration(profiles.Patience)
 	if s.hasBriefPatience() {
-		return min(s.Values.Duration(profiles.Patience), briefPatience+(4*s.Target.RTT).Round(time.Second))
+		patience = min(patience, briefPatience+(4*s.Target.RTT).Round(time.Second))
 	}
-	return s.Values.Duration(profiles.Patience)
+	// A server that has ignored the spec, while it let others in promptly, is not waited for a second time.
+	if stuck := s.out.StuckAt > 0 || s.job.StuckAt > 0; stuck && s.settled && s.Target.Strained != nil && !s.strained() {
+		patience = min(patience, s.Quiet())
+	}
+	return patience
 }
 
 func (s *Session) hasBriefPatience() bool { return s.settled || s.job.Spec.Cited == nil }
@@ -258,7 +263,7 @@ func (s *Session) observe(e *netem.Event) {
 	}
 	kept := e
 	s.frames++
-	s.carried += len(e.Data)
+	s.carried[e.From] += len(e.Data)
 	e.Frame = s.frames
 	if s.checker != nil && e.Flow != nil {
 		s.checker(e)

@@ -57,6 +57,8 @@ type Target struct {
 	Pacer *pacing.Pacer
 	// Waits, if set, is shared by the jobs of a run.
 	Waits *stalls.Ledger
+	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
+	Strained func() bool
 
 	// Facts and RTT are what the suite's Hello learned.
 	Facts map[string]string

@@ -21,7 +21,11 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	if frames := callsite.Author(callsite.Stack()); len(frames) > 0 {
 		step.Where = frames[0]
 	}
-	record := s.Target.Waits.Of(step)
+	return s.waitAt(s.Target.Waits.Of(step), patience, done)
+}
+
+// waitAt is a long wait that learns from the others at its step, and they from it.
+func (s *Session) waitAt(record *stalls.Record, patience time.Duration, done func() bool) bool {
 	began, least := s.Now(), s.leastWait()
 	var came bool
 	cutShort := s.outwait(patience, func() bool {
@@ -59,7 +63,7 @@ func (s *Session) outwait(d time.Duration, done func() bool) bool {
 		d = min(d, s.leastWait())
 	}
 	came := s.wait(d, done)
-	for limit := s.Now() + 2*s.Patience(); !came && !s.settled && s.job.Strained != nil && s.job.Strained() && s.Now() < limit; {
+	for limit := s.Now() + 2*s.Patience(); !came && !s.hasBriefPatience() && s.strained() && s.Now() < limit; {
 		came = s.wait(s.Quiet(), done)
 	}
 	if !came && again {
@@ -70,6 +74,8 @@ func (s *Session) outwait(d time.Duration, done func() bool) bool {
 	}
 	return came
 }
+
+func (s *Session) strained() bool { return s.Target.Strained != nil && s.Target.Strained() }
 
 func (s *Session) noteStuck() {
 	if !s.settled {

@@ -63,6 +63,11 @@ func (s *session) refusesEdition(answer message) bool {
 // tryEdition logs in. How well the platform does that is for the specs to say.
 func (s *session) tryEdition() (*peer, reception) {
 	p := s.dial("terminal")
+	defer s.After(s.Quiet(), func() {
+		if p.garbled != nil && !p.online { // the platform is there, which is all that we ask
+			p.Reset()
+		}
+	}).Stop()
 	var first jt808.Body = s.registration()
 	if s.code != "" {
 		first = s.authentication()

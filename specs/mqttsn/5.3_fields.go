@@ -34,7 +34,7 @@ var _ = describe("5.3 Fields", func() {
 			m := pub.draft("t", 1, "")
 			m.Data = data
 			pub.expectPublished(m)
-			got := sub.expectDelivery(s.Patience(), "the data "+codec.Brief(data), func(m sn.Message) bool { return m.Type == sn.PUBLISH && !earlier(m) })
+			got := sub.expectDelivery("the data "+codec.Brief(data), func(m sn.Message) bool { return m.Type == sn.PUBLISH && !earlier(m) })
 			s.Expect(got).To(haveData(data))
 			earlier = anyOf(earlier, carrying(data))
 		}

@@ -121,13 +121,13 @@ func (p *peer) getMessage(sent sn.Message) sn.Message {
 
 // expectMessage requires the delivery of a message.
 func (p *peer) expectMessage(sent sn.Message) sn.Message {
-	return p.expectDelivery(p.s.Patience(), "the message "+codec.Brief(sent.Data), carrying(sent.Data))
+	return p.expectDelivery("the message "+codec.Brief(sent.Data), carrying(sent.Data))
 }
 
-func (p *peer) expectDelivery(patience time.Duration, acceptable string, wanted match) sn.Message {
-	m, came := p.Within(patience, wanted)
+func (p *peer) expectDelivery(acceptable string, wanted match) sn.Message {
+	m, came := p.Await(wanted)
 	if !came {
-		p.s.FailAs(reports.Loss, acceptable, "it did not come in %v", patience)
+		p.s.FailAs(reports.Loss, acceptable, "it never came")
 	}
 	return m
 }

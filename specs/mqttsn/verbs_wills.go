@@ -2,6 +2,7 @@ package mqttsn
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -11,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // untilLost is about how long it takes a gateway to find one or two clients lost.
@@ -24,24 +26,32 @@ func (s *session) latestLoss(period time.Duration) time.Duration {
 	return period + period/2 + s.Values.Duration(profiles.KeepAliveGrace)
 }
 
-// willPatience is how long a will may take before it counts as missing.
-func (s *session) willPatience() time.Duration { return s.latestLoss(3*shortTime) + s.Patience() }
+// untilWillIsDue waits until a will has come or a silent client has to be lost. Patience starts from there.
+func (p *peer) untilWillIsDue(will match) {
+	p.s.Wait(p.s.latestLoss(3*shortTime), func() bool {
+		return p.Ended() || slices.ContainsFunc(p.Waiting, func(l specs.Letter[sn.Message]) bool { return will(l.Packet) })
+	})
+}
 
 func (p *peer) getWill(word string) sn.Message {
-	will, came := p.Within(p.s.willPatience(), carrying(p.s.text(word)))
+	wanted := carrying(p.s.text(word))
+	p.untilWillIsDue(wanted)
+	will, came := p.Await(wanted)
 	p.s.Assume(came, "the will of a silent client", "%s", p.Silence())
 	return will
 }
 
 func (p *peer) expectWill(word string) sn.Message {
-	return p.expectDelivery(p.s.willPatience(), "the will "+codec.Brief(p.s.text(word)), carrying(p.s.text(word)))
+	wanted := carrying(p.s.text(word))
+	p.untilWillIsDue(wanted)
+	return p.expectDelivery("the will "+codec.Brief(p.s.text(word)), wanted)
 }
 
 // expectAnyWill requires a will, whatever it says.
 func (p *peer) expectAnyWill() sn.Message {
-	return p.expectDelivery(p.s.willPatience(), "the client's will", func(m sn.Message) bool {
-		return m.Type == sn.PUBLISH && bytes.HasPrefix(m.Data, p.s.text(""))
-	})
+	wanted := func(m sn.Message) bool { return m.Type == sn.PUBLISH && bytes.HasPrefix(m.Data, p.s.text("")) }
+	p.untilWillIsDue(wanted)
+	return p.expectDelivery("the client's will", wanted)
 }
 
 // expectTimelyWill requires the will "gone" of a client that has just fallen silent, and not far too late for its period.

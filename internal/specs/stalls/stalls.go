@@ -15,9 +15,10 @@ type Ledger struct {
 	steps map[Step]*Record
 }
 
-// Step is a line that waits, and what we had last sent when it began to.
+// Step is a line that waits or what a history is owed, and what we had last sent when the wait began.
 type Step struct {
 	Where callsite.Location
+	Owed  string
 	After string
 	Brief bool // it is a hello's, or the clean-up's
 }
@@ -32,8 +33,11 @@ func (r *Record) Hopeless() bool {
 	return r.Answered.Load() == 0 && r.InVain.Load() >= enoughInVain
 }
 
-// Of returns the record of a step.
+// Of returns the record of a step. With no ledger, it is a new one each time.
 func (w *Ledger) Of(step Step) *Record {
+	if w == nil {
+		return new(Record)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.steps == nil {

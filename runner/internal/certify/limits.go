@@ -13,8 +13,6 @@ const (
 	slowestPace = 2 * time.Second
 	// overlap is how many times the width may be in flight, if all but the width of them have long been waiting.
 	overlap = 16
-	// promptHello is the longest that a login takes, besides its round trips, on a server that has capacity to spare.
-	promptHello = 500 * time.Millisecond
 )
 
 // pace is how many specs may run at once. It narrows when the target turns us away, and widens while all goes well.
@@ -22,7 +20,6 @@ type pace struct {
 	width, widest int
 	// overlaps is set if specs that only wait leave their places to others.
 	overlaps bool
-	slow     bool // the last hello took long
 	limited  bool // the target has turned us away
 
 	// streak counts the attempts since we last changed the width. It grows again at needed, which doubles each time that it was too soon.
@@ -34,11 +31,40 @@ func newPace(width int, overlaps bool) pace {
 	return pace{width: width, widest: width, overlaps: overlaps, needed: 32}
 }
 
-func (p *pace) hasRoom(running, active int) bool {
-	if p.overlaps && p.width == p.widest && !p.slow && !p.limited {
-		return active < p.width && running < overlap*p.width
+// hasRoom reports whether another spec may start.
+func (r *round) hasRoom() bool {
+	if len(r.running) < r.width {
+		return true
 	}
-	return running < p.width
+	if !r.pace.overlaps || r.width < r.widest || r.limited || len(r.running) >= overlap*r.width {
+		return false
+	}
+	for _, w := range r.watches {
+		if w.Strained() {
+			return false
+		}
+	}
+	return r.active() < r.width
+}
+
+// active counts the running specs that cannot yet be taken to be only waiting.
+// That takes less long once many are overdue, as the target then leaves most of them waiting.
+func (r *round) active() int {
+	var overdue, young, veryYoung int
+	for t, since := range r.running {
+		switch age := time.Since(since); {
+		case age < r.quiet/4:
+			veryYoung++
+		case age < r.quiet+r.quiet/4:
+			young++
+		case age > t.spec.Duration+2*r.quiet:
+			overdue++
+		}
+	}
+	if overdue >= r.width/2 {
+		return veryYoung
+	}
+	return veryYoung + young
 }
 
 // narrow halves the width, of which so much was in use.
@@ -51,9 +77,6 @@ func (p *pace) narrow(used int) {
 
 // observe widens the run again after enough attempts that were not turned away.
 func (p *pace) observe(a attempt) {
-	if a.health != nil {
-		p.slow = a.health.SlowestLogin > promptHello+8*a.task.target.RTT
-	}
 	if p.streak++; a.turnedAway() {
 		p.streak = 0
 	}

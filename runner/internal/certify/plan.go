@@ -80,6 +80,7 @@ type task struct {
 	wrongOnCluster, passedOnOneNode bool
 	wentDown                        time.Time // when the target had, if it has crashed it
 	tries, refusals                 int
+	stuckAt                         int // as in the outcome of its result
 	took                            time.Duration
 	paced                           bool     // it made us space out connections
 	regrouped                       bool     // it was run again beside fewer others

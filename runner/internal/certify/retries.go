@@ -13,12 +13,14 @@ import (
 	"github.com/mqdrill/mqdrill/reports"
 )
 
-// established is how long the retries of one cause may take, all in vain, before the other specs with that cause are spared theirs.
-const established = 5 * time.Second
+// established is how long retries may take, all in vain, before the other specs with their cause are spared theirs.
+// Once those of all causes have taken as long, the rest no longer run one at a time.
+const established = 3 * time.Second
 
 // retries is what the scheduler has learned from running specs again with less company.
 type retries struct {
 	causes map[string]*cause
+	wasted time.Duration // on all of them
 	// rechecks is the time that is left for running failed specs alone. It is set when the first is.
 	rechecks   time.Duration
 	rechecking bool
@@ -60,14 +62,14 @@ func (s *scheduler) refill() bool {
 // retryUndecided queues some inconclusive specs of each cause. Quick ones run alone.
 // Of slow ones, one of each cause runs beside the others, and only briefly where it was stuck. If that helps, the rest follow at half the width.
 func (s *scheduler) retryUndecided() {
-	planned, narrowed := map[*cause]time.Duration{}, false
-	for _, t := range s.tasks {
+	planned, inTurn, narrowed := map[*cause]time.Duration{}, s.retries.wasted, false
+	for _, t := range slices.SortedStableFunc(slices.Values(s.tasks), byDuration) {
 		a := t.undecided
 		if a == nil {
 			continue
 		}
-		c, took := s.causeOf(a), a.ended.Sub(a.began)
-		switch slow := a.outcome.StuckAt > 0 || took >= established; {
+		c, took := s.causeOf(a), a.checked.Sub(a.began)
+		switch slow := a.outcome.StuckAt > 0 || took >= established/2; {
 		case c.cured && slow && !t.regrouped:
 			if t.regrouped = true; !narrowed {
 				s.narrow(len(s.tasks))
@@ -83,10 +85,10 @@ func (s *scheduler) retryUndecided() {
 			continue
 		case c.wasted+planned[c] >= established:
 			continue
-		case slow:
+		case slow || inTurn >= established:
 			t.lastTry, took = true, established
 		default:
-			t.alone = true
+			t.alone, inTurn = true, inTurn+took
 		}
 		planned[c] += took
 		t.undecided, t.cause = nil, c
@@ -95,17 +97,20 @@ func (s *scheduler) retryUndecided() {
 	}
 }
 
+func byDuration(a, b *task) int { return cmp.Compare(a.spec.Duration, b.spec.Duration) }
+
 // noteResult learns from an attempt that counts.
 func (s *scheduler) noteResult(a attempt) {
 	t, o := a.task, a.outcome
 	noteUnwatched(a)
 	t.closedUnanswered = o.ClosedUnanswered
 	t.failedInCompany = o.Verdict == reports.Fail && a.width > 1 && !t.alone && len(s.tasks) > 1 && t.servers() != nil
-	t.took, t.wrongOnCluster = o.Duration, wrongOnCluster(o)
+	t.took, t.stuckAt, t.wrongOnCluster = o.Duration, o.StuckAt, wrongOnCluster(o)
 	switch c := t.cause; {
 	case c == nil:
 	case o.Verdict == reports.Inconclusive:
-		c.wasted, c.tried = c.wasted+a.ended.Sub(a.began), t.spec.ID
+		c.wasted, c.tried = c.wasted+a.checked.Sub(a.began), t.spec.ID
+		s.retries.wasted += a.checked.Sub(a.began)
 		if t.lastTry {
 			c.wasted += established
 		}
@@ -129,17 +134,17 @@ func (s *scheduler) retryUnanswered() {
 }
 
 // recheckFailure runs the quickest failed spec alone, for a while. Its failure stands, but a user who cannot repeat it needs to know why.
-// Rechecks add at most a tenth to the run, unless they find something.
+// Rechecks add a tenth to a short run and little to a long one, and a few seconds more if they find something.
 func (s *scheduler) recheckFailure() {
 	failed := slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool { return !t.failedInCompany || t.lost })
 	if len(failed) == 0 {
 		return
 	}
 	if !s.retries.rechecking {
-		s.retries.rechecking, s.retries.rechecks = true, s.quiet/2+time.Since(s.began)/10
+		s.retries.rechecking, s.retries.rechecks = true, s.quiet/2+min(time.Since(s.began)/10, s.quiet)
 	}
 	t := slices.MinFunc(failed, func(a, b *task) int {
-		return cmp.Or(cmp.Compare(a.spec.Duration, b.spec.Duration), cmp.Compare(a.took, b.took))
+		return cmp.Or(byDuration(a, b), cmp.Compare(a.took, b.took))
 	})
 	if s.retries.rechecks > t.spec.Duration {
 		t.failedInCompany, t.recheck, t.alone = false, true, true
@@ -153,10 +158,12 @@ func (s *scheduler) rechecked(a attempt) {
 		a.task.passedOnOneNode = a.outcome.Verdict == reports.Pass
 		return
 	}
-	s.retries.rechecks -= a.outcome.Duration
+	s.retries.rechecks -= a.checked.Sub(a.began)
 	if a.outcome.Verdict == reports.Pass && !a.task.passedAlone {
+		if !slices.ContainsFunc(s.tasks, func(t *task) bool { return t.passedAlone }) {
+			s.retries.rechecks += established
+		}
 		a.task.passedAlone = true
-		s.retries.rechecks += a.outcome.Duration + established
 		s.retries.betterAlone = append(s.retries.betterAlone, a.task.spec.ID)
 	}
 }

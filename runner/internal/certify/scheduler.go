@@ -1,7 +1,6 @@
 package certify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -45,8 +44,9 @@ type attempt struct {
 	health       *specs.Outcome // the hello that followed, if the outcome needed one
 	width        int            // how many specs could run when it began
 	began, ended time.Time
-	cut          bool // it was given only so long, and needed longer
-	counts       bool // it is to be the task's result
+	checked      time.Time // when the servers had been looked at after it
+	cut          bool      // it was given only so long, and needed longer
+	counts       bool      // it is to be the task's result
 }
 
 func newScheduler(r *run, width int) *scheduler {
@@ -58,14 +58,20 @@ func newScheduler(r *run, width int) *scheduler {
 				target.Waits = new(stalls.Ledger)
 			}
 		}
+		var watches []*health.Watch
 		for _, server := range t.servers() {
 			if s.watches[server.URL] == nil {
 				s.watches[server.URL] = health.NewWatch(server, r.prefix)
 				s.quiet = max(s.quiet, server.Values.Duration(profiles.Quiet))
 			}
+			server.Strained = s.watches[server.URL].Strained
+			watches = append(watches, s.watches[server.URL])
+		}
+		if watches != nil {
+			t.target.Strained = func() bool { return slices.ContainsFunc(watches, (*health.Watch).Strained) }
 		}
 	}
-	slices.SortStableFunc(s.queue, func(a, b *task) int { return cmp.Compare(b.spec.Duration, a.spec.Duration) })
+	slices.SortStableFunc(s.queue, func(a, b *task) int { return byDuration(b, a) })
 	if r.bench != nil {
 		s.queue = slices.Clone(r.bench.order)
 	}
@@ -239,19 +245,16 @@ func (r *round) startMore() {
 
 // next returns the index of the first task that can start now, or -1. Those that run alone go last.
 func (r *round) next() int {
-	held, active := map[string]bool{}, 0
-	for t, since := range r.running {
+	held := map[string]bool{}
+	for t := range r.running {
 		if t.alone {
 			return -1
 		}
 		if t.spec.Resource != "" && !t.target.Reference && (t.spec.Shared == nil || t.spec.Shared(t.target)) {
 			held[t.spec.Resource] = true
 		}
-		if time.Since(since) < r.quiet+r.quiet/4 {
-			active++
-		}
 	}
-	if !r.hasRoom(len(r.running), active) {
+	if !r.hasRoom() {
 		return -1
 	}
 	i := slices.IndexFunc(*r.pending, func(t *task) bool { return !t.alone && !held[t.spec.Resource] })
@@ -266,8 +269,8 @@ func (r *round) start(t *task) {
 	if t.recheck && t.oneNode {
 		job.Target = t.target.Nodes[0]
 	}
-	if !t.target.Reference {
-		job.Strained = r.strainOf(t)
+	if t.recheck && !t.oneNode {
+		job.StuckAt = t.stuckAt
 	}
 	if t.lastTry && t.earlier != nil && !t.recheck {
 		job.StuckAt = t.earlier.StuckAt
@@ -307,17 +310,9 @@ func (r *round) start(t *task) {
 				a.health = o
 			}
 		}
+		a.checked = time.Now()
 		r.results <- a
 	}()
-}
-
-// strainOf returns what tells whether any of a task's servers is strained.
-func (r *round) strainOf(t *task) func() bool {
-	var watches []*health.Watch
-	for _, server := range t.servers() {
-		watches = append(watches, r.watches[server.URL])
-	}
-	return func() bool { return slices.ContainsFunc(watches, (*health.Watch).Strained) }
 }
 
 // try runs a job, for no longer than limit unless that is 0.

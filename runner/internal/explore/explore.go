@@ -77,7 +77,7 @@ func Run(ctx context.Context, o search.Options, targets []*specs.Target, report 
 	if most := first.Suite.MostAtOnce; most != nil && !first.Reference && first.Side == codec.Server {
 		c.Parallel = min(c.Parallel, most(first))
 	}
-	guard := newGuard(first, o.Wait)
+	guard := newGuard(targets, o.Wait)
 	for c.more() && ctx.Err() == nil {
 		var suspects []played
 		outage := guard.during(ctx, func(ctx context.Context) { suspects = c.round(ctx, guard) })

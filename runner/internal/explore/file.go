@@ -116,7 +116,7 @@ func LoadFile(path string) (*File, error) {
 // Replay plays the history against a target that has answered a hello, and reports what it shows.
 func (f *File) Replay(ctx context.Context, t *specs.Target, o search.Options, report *results.Report) {
 	front := &front{player: newPlayer(ctx, t, o)}
-	guard := newGuard(t, o.Wait)
+	guard := newGuard([]*specs.Target{t}, o.Wait)
 	p := played{front: front, seed: f.Seed, steps: f.steps}
 	outage := guard.during(ctx, func(ctx context.Context) {
 		for try := 0; try == 0 || try < f.Plays && len(p.Failures) == 0 && ctx.Err() == nil; try++ {

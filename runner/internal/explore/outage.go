@@ -23,11 +23,16 @@ type guard struct {
 	wait  time.Duration
 }
 
-func newGuard(t *specs.Target, wait time.Duration) *guard {
-	if t.Reference || t.Side == codec.Client {
+// newGuard is given the versions of one target. Their histories then wait longer while it is strained.
+func newGuard(targets []*specs.Target, wait time.Duration) *guard {
+	if targets[0].Reference || targets[0].Side == codec.Client {
 		return new(guard)
 	}
-	return &guard{health.NewWatch(t, greet.NewPrefix()), wait}
+	watch := health.NewWatch(targets[0], greet.NewPrefix())
+	for _, t := range targets {
+		t.Strained = watch.Strained
+	}
+	return &guard{watch, wait}
 }
 
 // during does some work, and ends its context if the server goes down meanwhile.

@@ -34,6 +34,15 @@ func (s *strain) time(margin time.Duration) (end func()) {
 	}
 }
 
+// note is told how long some other login took.
+func (s *strain) note(took, margin time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if took > 2*s.quickest+margin {
+		s.lastSlow = time.Now()
+	}
+}
+
 func (s *strain) isOverdue() bool { return !s.overdue.IsZero() && time.Now().After(s.overdue) }
 
 // Strained reports whether the server has been slow to log us in within the last few seconds. Its silence then proves nothing.

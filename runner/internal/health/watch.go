@@ -35,8 +35,16 @@ type Watch struct {
 	logins    []login // the oldest first
 	inspected time.Time
 
-	hearing hearing
-	strain  strain
+	greeting greeting
+	hearing  hearing
+	strain   strain
+}
+
+// greeting is the latest hello that followed a spec.
+type greeting struct {
+	mu      sync.Mutex
+	began   time.Time
+	outcome *specs.Outcome
 }
 
 type login struct {
@@ -201,16 +209,30 @@ func (w *Watch) inspect() {
 // Any alarm is raised before it returns.
 func (w *Watch) Check(hello bool) (o *specs.Outcome) {
 	if hello {
-		o = greet.Hello(w.ctx, w.target, w.prefix, nil)
-	}
-	if hello && w.target.Datagram() && o.Verdict == reports.Pass {
-		w.heard()
+		o = w.hello()
 	}
 	w.inspect()
 	if hello {
 		w.judge(o)
 	}
 	return o
+}
+
+// hello returns a hello that began after it was asked for. Specs that end together share one, as hundreds would strain the server.
+func (w *Watch) hello() *specs.Outcome {
+	asked, g := time.Now(), &w.greeting
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.began.After(asked) {
+		return g.outcome
+	}
+	g.began = time.Now()
+	g.outcome = greet.Hello(w.ctx, w.target, w.prefix, nil)
+	w.strain.note(g.outcome.SlowestLogin, w.beat()/2)
+	if w.target.Datagram() && g.outcome.Verdict == reports.Pass {
+		w.heard()
+	}
+	return g.outcome
 }
 
 // judge raises the alarm over a hello that failed, unless the server was there to turn it away.
