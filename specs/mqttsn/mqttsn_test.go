@@ -95,10 +95,37 @@ func TestUnusualPeersPassEverySpec(t *testing.T) {
 		"new-sockets": codec.Client, "two-sockets": codec.Client, "routes-very-late": codec.Server, "short-keep-alives": codec.Server, "ascii-topics": codec.Server,
 	} {
 		for _, spec := range ofSide(side) {
-			tooSlow := spec.Loads && variant == "routes-very-late"
-			if o := spectest.Run(spec, variant); o.Verdict != reports.Pass && !tooSlow {
+			if spec.Loads && variant != "routes-very-late" { // the others change nothing that grows with the load
+				continue
+			}
+			if o := spectest.Run(spec, variant); o.Verdict != reports.Pass {
 				t.Errorf("%s: %s", variant, spectest.Explain(o))
 			}
+		}
+	}
+}
+
+func TestUnderLoadOnlyAVisibleLimitExcusesALoss(t *testing.T) {
+	for _, c := range []struct {
+		id, quirks string
+		want       reports.Verdict
+	}{
+		{"identifiers-wrap", "answers-late", reports.Pass},
+		{"topics", "answers-late", reports.Pass},
+		{"subscriptions", "answers-late", reports.Pass},
+		{"backlog", "answers-late", reports.Pass},
+		{"backlog", "short-queue", reports.Pass},
+		{"topics", "few-topics", reports.NA},
+		{"subscriptions", "few-topics", reports.NA},
+		{"identifiers-wrap", "answers-late drops-one-in-300", reports.Fail},
+		{"backlog", "answers-late drops-one-in-300", reports.Fail},
+		{"backlog", "stalls-in-backlog", reports.Fail},
+		{"topics", "answers-late silent-when-table-full", reports.Fail},
+		{"subscriptions", "silent-when-table-full", reports.Fail},
+		{"subscriptions", "answers-late forgets-late-subscriptions", reports.Fail},
+	} {
+		if o := spectest.Run(named("volume/"+c.id), strings.Fields(c.quirks)...); o.Verdict != c.want {
+			t.Errorf("under %s, want %s: %s", c.quirks, c.want, spectest.Explain(o))
 		}
 	}
 }

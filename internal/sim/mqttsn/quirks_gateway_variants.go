@@ -2,6 +2,7 @@ package mqttsn
 
 import (
 	"bytes"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -130,6 +131,17 @@ func gatewayVariants(q *sim.Quirks[gatewayParts]) {
 				return 0
 			}
 			return inner(s, name)
+		}
+	})
+	q.Variant("short-queue", "keeps 200 messages for a client, and then drops the oldest but ten", func(p gw) {
+		const room, inFlight = 200, 10
+		inner := p.deliver
+		p.deliver = func(s *session, m sim.Message) {
+			if len(s.queue) >= room {
+				s.queued -= len(s.queue[inFlight].Topic) + len(s.queue[inFlight].Payload)
+				s.queue = slices.Delete(s.queue, inFlight, inFlight+1)
+			}
+			inner(s, m)
 		}
 	})
 	q.Variant("no-wills", "rejects a CONNECT with a will as not supported", func(p gw) {
