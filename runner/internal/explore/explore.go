@@ -2,15 +2,12 @@
 package explore
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"time"
 
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/evidence"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -20,11 +17,7 @@ import (
 )
 
 const (
-	// defaultWidth is how many histories run at once. They mostly wait, and each holds a few connections.
-	defaultWidth = 128
-	// clientWidth is the same for a client, of which each history starts a copy.
-	clientWidth = 16
-	maxCorpus   = 5000
+	maxCorpus = 5000
 	// lookahead is how far the reference's histories are drawn ahead of those that have been learned from.
 	lookahead = 256
 )
@@ -36,6 +29,7 @@ type campaign struct {
 	began  time.Time
 	fronts []*front
 	found  *findings
+	widest int // how far Parallel may grow
 
 	drawn, played int
 	verdicts      map[reports.Verdict]int
@@ -59,24 +53,7 @@ func Run(ctx context.Context, o search.Options, targets []*specs.Target, report 
 	for _, t := range targets {
 		c.fronts = append(c.fronts, &front{player: newPlayer(ctx, t, o), verdicts: map[string]reports.Verdict{}})
 	}
-	first := targets[0]
-	switch {
-	case first.Reference:
-		c.Parallel = cmp.Or(c.Parallel, runtime.GOMAXPROCS(0))
-	case first.Side == codec.Client:
-		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, clientWidth)
-		turns := make(chan struct{}, c.Parallel)
-		for _, f := range c.fronts {
-			f.turns = turns
-		}
-	case first.Datagram() && !first.Loopback(): // it may be a very small device
-		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, 1)
-	default:
-		c.Parallel = cmp.Or(c.Parallel, first.Profile.Limits.Parallel, defaultWidth)
-	}
-	if most := first.Suite.MostAtOnce; most != nil && !first.Reference && first.Side == codec.Server {
-		c.Parallel = min(c.Parallel, most(first))
-	}
+	c.chooseWidth(targets[0])
 	guard := newGuard(targets, o.Wait)
 	for c.more() && ctx.Err() == nil {
 		var suspects []played
@@ -97,9 +74,9 @@ func (c *campaign) more() bool {
 func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
 	var inquiries sync.WaitGroup
 	defer inquiries.Wait()
-	work, results := make(chan func() played, c.Parallel), make(chan played, c.Parallel)
+	work, results := make(chan func() played, c.widest), make(chan played, c.widest)
 	defer close(work)
-	for range c.Parallel { // a goroutine that is kept keeps its grown stack
+	for range c.widest { // a goroutine that is kept keeps its grown stack
 		go func() {
 			for play := range work {
 				results <- play()
@@ -185,11 +162,12 @@ func (c *campaign) learn(p played) {
 // weigh counts a history, and returns the failures in it that are to be looked into.
 func (c *campaign) weigh(p played) []*inquiry {
 	if p.turnedAway() && p.width > 1 {
-		if p.width == c.Parallel {
-			c.Parallel /= 2
+		if p.width <= c.Parallel { // it began after we last eased off
+			c.narrow()
 		}
 		return nil
 	}
+	c.widen(p)
 	c.played++
 	c.verdicts[p.Verdict]++
 	if p.Verdict == reports.Error || p.Verdict == reports.Inconclusive && c.verdicts[reports.Error] == 0 {

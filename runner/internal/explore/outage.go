@@ -80,7 +80,7 @@ func (c *campaign) recover(ctx context.Context, g *guard, outage *health.Outage,
 		g.watch.HoldNothing()
 		return true
 	case lost == nil && harmless(outage):
-		c.Parallel = max(c.Parallel/2, 1)
+		c.narrow()
 		return true
 	}
 	fell := func(all []played) bool {
