@@ -53,6 +53,16 @@ type answer struct {
 
 func (a answer) ok() bool { return a.scope == answered }
 
+// atLimit reports whether an exception shows a limit of the broker's.
+func (a answer) atLimit() bool {
+	return a.code == wire.ResourceError || a.code == wire.ConnectionForced || strings.Contains(a.text, "limit")
+}
+
+// unexcused reports whether a request has drawn an exception that neither a limit nor a user's rights explain.
+func (a answer) unexcused() bool {
+	return a.class != 0 && !a.atLimit() && a.code != wire.AccessRefused && a.code != wire.NotAllowed
+}
+
 func (a answer) String() string {
 	switch a.scope {
 	case answered:

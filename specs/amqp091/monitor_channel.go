@@ -303,7 +303,9 @@ func (c *connection) delivering(ch *channelState, frame wire.Frame, request wire
 		deliver(m.DeliveryTag, asked != nil && asked.NoAck)
 	case *wire.BasicDeliver:
 		consumer, active := ch.consumers[m.ConsumerTag]
-		c.judge(ruleSynchronous, active, "deliveries only between consume-ok and cancel-ok", frame)
+		if ch.phase[codec.Client] != closing && !c.closing { // a client that has sent a close discards replies and deliveries alike
+			c.judge(ruleSynchronous, active, "deliveries only between consume-ok and cancel-ok", frame)
+		}
 		deliver(m.DeliveryTag, consumer.noAck)
 	}
 }

@@ -104,15 +104,21 @@ func (ch *channel) sharedQueue() string {
 	return name
 }
 
-// exchange declares an exchange. The spec is na if the type is an optional one that the broker lacks.
+// exchange declares an exchange.
 func (ch *channel) exchange(kind string) string {
 	name := ch.s.newName()
+	a := ch.requestExchange(name, kind)
+	ch.s.Assume(a.ok(), "a "+kind+" exchange", "%s", a)
+	return name
+}
+
+// requestExchange makes the spec na if the type is an optional one that the broker lacks.
+func (ch *channel) requestExchange(name, kind string) answer {
 	a := ch.request(&wire.ExchangeDeclare{Exchange: name, Type: kind})
 	if (kind == "topic" || kind == "headers") && (a.code == wire.CommandInvalid || a.code == wire.NotImplemented) {
 		ch.s.NA("the broker has no %s exchanges", kind)
 	}
-	ch.s.Assume(a.ok(), "a "+kind+" exchange", "%s", a)
-	return name
+	return a
 }
 
 // bind binds a queue to an exchange.

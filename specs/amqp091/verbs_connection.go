@@ -2,7 +2,6 @@ package amqp091
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -88,7 +87,7 @@ func (p *peer) getOpen() {
 	if greeted && p.broken && !a.ok() {
 		p.s.Inconclusive("we cannot log in after %s: we speak 0-9-1, with PLAIN, AMQPLAIN, EXTERNAL or ANONYMOUS", showCommand(p.Waiting[0].Packet))
 	}
-	atLimit := a.code == wire.ResourceError || a.code == wire.ConnectionForced || strings.Contains(a.text, "limit")
+	atLimit := a.atLimit()
 	switch {
 	case a.ok():
 		p.Waiting = nil

@@ -11,14 +11,17 @@ import (
 	"github.com/mqdrill/mqdrill/netem"
 )
 
-// client is one connection of one of a history's clients.
+// client is one connection of one of a history's clients, or a further channel on that of another.
 type client struct {
 	Options
 	p    *player
 	name string
 	conn Connection
+	// carrier is the client that has made its connection, which may be itself.
+	carrier *client
 
 	withholding bool
+	paused      bool
 	consumers   []*Consumer
 	transaction *transaction
 	held        []*delivery // in the order in which they came
@@ -57,7 +60,7 @@ func (c *client) before(step history.Step) (after func()) {
 
 func (c *client) newConsumer(q *queue, step history.Step) *Consumer {
 	consumer := &Consumer{
-		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"), Step: step,
+		ID: strconv.Itoa(len(c.consumers)), Queue: q.Name, Auto: step.Has("auto"), Cumulative: step.Has("cumulative"), NoLocal: step.Has("no-local"), Step: step,
 		client: c, queue: q, latest: map[path]*Message{},
 	}
 	c.consumers = append(c.consumers, consumer)
@@ -96,18 +99,7 @@ func (c *client) cancel(consumer *Consumer) {
 func (c *client) get(q *queue, step history.Step) {
 	consumer := c.newConsumer(q, step)
 	consumer.once, consumer.latest = true, c.fetched
-	c.conn.(Router).Get(consumer, c.ask(gets, "get", c.p.get(consumer)))
-}
-
-// recover is passed over while a delivery could cross it, as nothing would tell whether that one is recovered too.
-func (c *client) recover() {
-	if c.transaction != nil || slices.ContainsFunc(c.consumers, func(consumer *Consumer) bool { return !consumer.over }) {
-		return
-	}
-	for _, d := range slices.Clone(c.held) {
-		c.p.release(d, c.p.Rules.Recovered, "recovered it")
-	}
-	c.conn.(Router).Recover(c.ask(recovers, "recover", func() {}))
+	c.router().Get(consumer, c.ask(gets, "get", c.p.get(consumer)))
 }
 
 func (c *client) publish(step history.Step, count int) {
@@ -124,6 +116,9 @@ func (c *client) publish(step history.Step, count int) {
 		if m.within != nil {
 			c.conn.Publish(m, nil)
 			continue
+		}
+		if m.Mandatory && len(m.entries) == 0 && !c.paused {
+			m.excuse = c.ask("mandatory", "mandatory message "+m.name+", which reaches no queue", func() {})
 		}
 		answered := c.ask(pick(c.Confirms, "confirms", publishes), "message "+m.name, func() {})
 		c.conn.Publish(m, func(proof Proof) {
@@ -148,9 +143,10 @@ func (c *client) publishPart(step history.Step) {
 func (c *client) newMessage(step history.Step) *Message {
 	m := &Message{
 		Exchange: step.Text("exchange"), Key: queueOf(step), Durable: step.Has("durable"), Presettled: step.Has("presettled"), TTL: step.Int("ttl", 0),
+		Urgent: step.Has("urgent"), Mandatory: step.Has("mandatory") && c.transaction == nil, // the standard leaves that undefined
 		Step: step, from: c, serial: len(c.p.messages) + 1,
 	}
-	m.name = "m" + strconv.Itoa(m.serial)
+	m.name = nameOf(m.serial)
 	if m.Exchange != "" {
 		m.Key = keyOf(step)
 	}
@@ -228,19 +224,37 @@ func (c *client) discharge(commit bool) {
 	}
 }
 
+// leave ends a client and the channels that it carries, and returns their consumers.
+func (c *client) leave(orderly bool) (consumers []*Consumer) {
+	for _, other := range c.p.clients {
+		if !other.ended && (other == c || other.carrier == c) {
+			c.p.leave(other, orderly)
+			consumers = append(consumers, other.consumers...)
+		}
+	}
+	return consumers
+}
+
 func (c *client) disconnect() {
-	c.p.leave(c, true)
+	consumers := c.leave(true)
+	answered := func() {}
+	// A broker may have dropped a connection whose heart-beats were late.
+	if rule := c.p.Rules.Answers[disconnects]; rule != "" && !c.carrier.Step.Has(HeartBeats) {
+		from := pick(c.carrier == c, &client{name: c.name}, c.carrier) // the answer is owed for as long as this one lasts
+		answered = c.p.ask(&request{from: from, rule: rule, what: pick(c.carrier == c, "close", "close of the channel of "+c.name)}, func() {})
+	}
 	c.p.leaving++
 	c.conn.Disconnect(func() {
 		c.p.leaving--
-		for _, consumer := range c.consumers {
+		answered()
+		for _, consumer := range consumers {
 			consumer.over = consumer.over || c.p.Stores
 		}
 	})
 }
 
 func (c *client) breakOff(reset bool) {
-	c.p.leave(c, false)
+	c.carrier.leave(false)
 	if reset {
 		c.conn.Socket().Reset()
 	} else {

@@ -1,8 +1,10 @@
 package queues
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
@@ -14,6 +16,7 @@ func (p *Protocol) draw(r *rand.Rand, t *specs.Target) history.History {
 		r: r, online: map[string]bool{}, open: map[string]bool{}, hurried: r.IntN(3) == 0, routes: p.has(binds) && r.IntN(2) == 0, timed: r.IntN(12) == 0,
 		names: []string{"ann", "bob", "cat", "dan"}[:2+r.IntN(3)], queues: []string{"", "", "queue=b"}[:2+r.IntN(2)],
 	}
+	w.chooseThemes(p, t)
 	if r.IntN(4) == 0 {
 		plot := history.Pick(r, p.plots()...)
 		// Few histories may wait for a timer, as they take a hundred times as long.
@@ -25,12 +28,15 @@ func (p *Protocol) draw(r *rand.Rand, t *specs.Target) history.History {
 		w.Add("ann", declares, pick(w.timed, w.sometimes(2, "ttl=1"), ""), w.sometimes(3, "limit="+history.Pick(r, "1", "3")), history.Pick(r, "", "dead-letters", "dead-letters"))
 		w.deadLetters = true
 	}
+	if w.has("priorities") || w.has("server-named") {
+		w.declareAll()
+	}
 	for length := len(w.History)/2 + 24 + r.IntN(12); len(w.History) < length; {
 		w.step()
 	}
 	h := without(w.History, func(word string) bool {
 		feature := p.Features[word]
-		return p.lacks(word) || feature != nil && (!p.extends(t) || t.Facts[feature.Key] == "false" || t.Values[feature.Key] == "false")
+		return p.lacks(word) || feature != nil && (!p.extends(t) || cmp.Or(t.Values[feature.Key], t.Facts[feature.Key]) == "false")
 	})
 	if t.Loopback() {
 		h.Enlarge(r, publishes)
@@ -47,6 +53,75 @@ type walk struct {
 	routes, deadLetters, timed bool
 	names, queues              []string
 	online, open               map[string]bool // who is connected, and who has begun a transaction
+	themes, exchanges          []string
+}
+
+// themes are the words that only one history in so many has. Those that common brokers refuse are the rarest, as a refusal ends it.
+var themes = []struct {
+	word  string
+	oneIn int
+}{
+	{deletes, 4}, {counts, 5}, {"on", 4}, {"mandatory", 5}, {"priorities", 6}, {"server-named", 8}, {"consumers", 10},
+	{pauses, 20}, {"no-local", 20}, {"prefetch-size", 25}, {"resend", 15},
+}
+
+func (w *walk) chooseThemes(p *Protocol, t *specs.Target) {
+	for _, theme := range themes {
+		if p.has(theme.word) && w.r.IntN(theme.oneIn) == 0 {
+			w.themes = append(w.themes, theme.word)
+		}
+	}
+	if w.routes {
+		all := []string{"direct", "fanout", "topic", "topic", Headers, pick(p.extends(t), "direct", Nameless)}
+		w.exchanges = []string{history.Pick(w.r, all...), history.Pick(w.r, all...)}
+	}
+}
+
+func (w *walk) has(theme string) bool { return slices.Contains(w.themes, theme) }
+
+// themed returns an option every other time, if its key is one of the history's themes.
+func (w *walk) themed(key string, values ...string) string {
+	if !w.has(key) {
+		return ""
+	}
+	if len(values) > 0 {
+		key += "=" + history.Pick(w.r, values...)
+	}
+	return w.sometimes(2, key)
+}
+
+// declaration returns the options of a queue, which only its first declaration and one after a deletion heed.
+func (w *walk) declaration() string {
+	return pick(w.has("priorities"), "priorities ", "") + pick(w.has("server-named"), "server-named", "")
+}
+
+func (w *walk) declareAll() {
+	w.Add(w.names[0], connects)
+	for _, queue := range []string{"", "queue=b"} {
+		w.Add(w.names[0], declares, queue, w.declaration())
+	}
+}
+
+// manage takes a step that one of the history's themes calls for, and reports whether there was one.
+func (w *walk) manage(name, queue, source string) bool {
+	switch theme := history.Pick(w.r, w.themes...); {
+	case theme == deletes && w.r.IntN(3) == 0:
+		w.Add(name, declares, queue, w.declaration())
+	case theme == deletes:
+		if w.routes && w.r.IntN(3) == 0 {
+			queue = strings.Replace(w.exchange(), Nameless, "direct", 1)
+		}
+		w.Add(name, deletes, queue)
+	case theme == counts:
+		w.Add(name, counts, source)
+	case theme == pauses:
+		w.Add(name, history.Pick(w.r, pauses, resumes))
+	case theme == "resend":
+		w.Add(name, recovers, "resend")
+	default:
+		return false
+	}
+	return true
 }
 
 func (w *walk) sometimes(times int, option string) string {
@@ -64,10 +139,12 @@ func (w *walk) step() {
 	switch n := r.IntN(100); {
 	case !w.online[name]:
 		w.online[name] = true
-		add(connects, w.sometimes(2, "prefetch="+history.Pick(r, "1", "2", "3")), w.sometimes(3, "confirms"))
+		add(connects, w.sometimes(2, "prefetch="+history.Pick(r, "1", "2", "3")), w.sometimes(3, "confirms"),
+			w.themed("on", w.names...), w.themed("prefetch-size", "10", "100", "4000"), pick(w.has(deletes), w.sometimes(2, "notified"), ""))
 		if r.IntN(2) == 0 {
 			add(withholds)
 		}
+	case w.themes != nil && r.IntN(5) == 0 && w.manage(name, queue, source):
 	case w.routes && r.IntN(6) == 0:
 		w.bind(name, queue)
 	case w.timed && r.IntN(20) == 0:
@@ -76,7 +153,7 @@ func (w *walk) step() {
 		w.open[name] = false
 		add(history.Pick(r, commits, commits, aborts))
 	case n < 18:
-		add(subscribes, source, history.Pick(r, "", "", "auto", "cumulative", "cumulative"))
+		add(subscribes, source, history.Pick(r, "", "", "auto", "cumulative", "cumulative"), w.themed("no-local"), w.themed("consumers", "2", "3"))
 	case n < 23:
 		add(unsubscribes, source)
 	case n < 50:
@@ -111,24 +188,28 @@ func (w *walk) bind(name, queue string) {
 		w.History = append(w.History, history.Step{Client: name, Verb: unbinds, Options: slices.Clone(history.Pick(w.r, made...).Options)})
 		return
 	}
-	exchange, key := w.exchange(), history.Pick(w.r, "x", "x.y")
-	if exchange == "exchange=topic" {
+	exchange, key := w.exchange(), history.Pick(w.r, "x", "x.y", "a")
+	switch exchange {
+	case "exchange=topic":
 		key = history.Pick(w.r, "x", "x.y", "*", "#", "x.*", "x.#", "#.y", "*.*", "x.#.y", "#.#")
+	case "exchange=" + Headers:
+		key = history.Pick(w.r, "x", "x.y", "y.y", "*", "x.*", "y.*", "x.#", "#.y", "x.#.y") + " " + w.sometimes(2, "any")
 	}
 	w.Add(name, binds, queue, exchange, "key="+key)
 }
 
 func (w *walk) exchange() string {
-	return "exchange=" + history.Pick(w.r, "direct", "fanout", "topic", "topic")
+	return "exchange=" + history.Pick(w.r, w.exchanges...)
 }
 
 func (w *walk) publishOptions(queue string) []string {
 	r := w.r
 	if w.routes && r.IntN(3) > 0 {
-		queue = w.exchange() + " key=" + history.Pick(r, "x", "x", "x.y", "x.y", "y", "x.z.y", "X")
+		queue = w.exchange() + " key=" + history.Pick(r, "x", "x", "x.y", "x.y", "y", "x.z.y", "X", "a")
 	}
 	return []string{
 		queue, w.sometimes(2, "count="+history.Pick(r, "2", "3", "5")), w.sometimes(4, "header"), w.sometimes(4, "durable"), w.sometimes(8, "presettled"),
 		w.sometimes(15, "length="+history.Pick(r, "255", "256", "3000", "9000", "140000")), w.sometimes(8, "binary"), pick(w.timed, w.sometimes(3, "ttl="+history.Pick(r, "1", "600")), ""),
+		w.themed("mandatory"), pick(w.has("priorities"), w.sometimes(3, "urgent"), ""),
 	}
 }

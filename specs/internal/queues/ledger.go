@@ -1,7 +1,6 @@
 package queues
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -26,11 +25,13 @@ type ledger struct {
 	*Protocol
 	queues    []*queue
 	bindings  []Binding
-	unbound   []Binding
+	unbound   []formerBinding
+	deleted   []*queue
 	messages  map[string]*Message
 	routing   []*Message // those whose way through an exchange may still be open
 	progress  int
 	delivered bool // some message has come
+	literal   bool // the target is held to another dialect than the one with the features
 	// firmBy is when the queues will have all that the broker has answered for.
 	firmBy time.Duration
 	// found is the first violation. shown is the packet that showed it, and until then the broker's latest.
@@ -50,8 +51,9 @@ type queue struct {
 	consumers    []*Consumer
 	ready        []*entry // with some that no longer are
 	purging      bool
-	rejected     bool // a message has been given back
-	leaky        bool // a consumer that has gone may have taken messages with it
+	choosy       bool          // a message has been given back, or a consumer takes no local ones
+	deletedAt    time.Duration // or never
+	leaky        bool          // a consumer that has gone may have taken messages with it
 }
 
 // place is where an entry is.
@@ -83,6 +85,10 @@ type entry struct {
 	counted    bool // the broker has had to count a failed delivery
 	overflowed bool // a length limit may have pushed it out
 	rejecters  []*client
+	// shuns is the client that has just given it back, at shunnedAt. resentTo is the consumer that has asked for it again.
+	shuns     *client
+	shunnedAt time.Duration
+	resentTo  *Consumer
 	// died is the rule by which it has surely died. It stays ready all the same, as a broker may notice only when it is next.
 	died, diedOf string
 }
@@ -98,8 +104,9 @@ func (l *ledger) queue(name string) *queue {
 }
 
 func (l *ledger) declare(d Declaration) *queue {
-	q := &queue{Declaration: d}
+	q := &queue{Declaration: d, deletedAt: never}
 	l.queues = append(l.queues, q)
+	l.inherit(q)
 	if d.DeadLetters != "" {
 		q.dead = l.declare(Declaration{Name: d.DeadLetters})
 		q.dead.source = q
@@ -116,8 +123,9 @@ func (l *ledger) keeps(q *queue) bool {
 func (l *ledger) enqueue(e *entry, rule, because string) {
 	q := e.queue
 	e.place, e.rule, e.because, e.holder = ready, rule, because, nil
-	e.doubtful = e.doubtful || rule == "" || q.purging || !l.keeps(q)
+	e.doubtful = e.doubtful || rule == "" || q.purging || q.isDeleted() || !l.keeps(q)
 	for _, c := range q.consumers {
+		e.doubtful = e.doubtful || !c.over && c.spurns(e)
 		if c.lingers() {
 			e.failed = true
 			e.doubtful = e.doubtful || c.loses() && l.Now() < c.client.forgottenAt()
@@ -173,9 +181,9 @@ func (q *queue) serves(e *entry) bool {
 	for _, c := range q.consumers {
 		switch {
 		case !c.active() || c.full():
-		case !c.idle():
+		case !c.idle() || c.client.paused:
 			return false
-		case e == nil || !slices.Contains(e.rejecters, c.client):
+		case e == nil || !slices.Contains(e.rejecters, c.client) && !c.spurns(e):
 			taker = true
 		}
 	}
@@ -192,9 +200,14 @@ func (q *queue) hasRejected() bool {
 	return false
 }
 
-// blocked reports whether a rejected message that no idle consumer need take may be holding up the others.
+// hasUrgent reports whether a message of a high priority is ready.
+func (q *queue) hasUrgent() bool {
+	return slices.ContainsFunc(q.ready, func(e *entry) bool { return e.place == ready && e.Urgent })
+}
+
+// blocked reports whether a rejected or local message that no idle consumer need take may be holding up the others.
 func (q *queue) blocked() bool {
-	if q.rejected {
+	if q.choosy {
 		for e := range q.eachReady {
 			if !q.serves(e) {
 				return true
@@ -268,7 +281,7 @@ func (e *entry) firm(since time.Duration) bool {
 // follows reports whether e surely stands behind another entry.
 func (e *entry) follows(other *entry) bool {
 	samePath := e.from == other.from && e.Exchange == other.Exchange
-	return e.untouched() && other.untouched() && e.serial > other.serial && (samePath || other.firmAt <= e.sentAt)
+	return e.untouched() && other.untouched() && e.Urgent == other.Urgent && e.serial > other.serial && (samePath || other.firmAt <= e.sentAt)
 }
 
 // markOverflow notes which entries a length limit may push out: those that may have as many behind them.
@@ -333,8 +346,4 @@ func (l *ledger) purge(q *queue) (answered func()) {
 // consumed reports whether the broker may be delivering from the queue.
 func (q *queue) consumed() bool {
 	return slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.over })
-}
-
-func (l *ledger) ruleOfRoute(m *Message) string {
-	return cmp.Or(l.Rules.Routed[m.Exchange], l.Rules.Delivered)
 }

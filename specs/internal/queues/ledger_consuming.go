@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -16,7 +17,9 @@ type Consumer struct {
 	ID, Queue string
 	// Auto asks for messages that need no acknowledgement. With Cumulative, an outcome covers the earlier deliveries.
 	Auto, Cumulative bool
-	Step             history.Step
+	// NoLocal asks for no message that its own connection has published.
+	NoLocal bool
+	Step    history.Step
 	// A [Connection] sets Forfeits if the broker need not put back what it has sent the consumer,
 	// and RejectsSingly if the broker has no cumulative rejection.
 	Forfeits, RejectsSingly bool
@@ -28,7 +31,10 @@ type Consumer struct {
 	started, ending, over bool
 	served                bool // it has got a message
 	holding               int
-	latest                map[path]*Message
+	since                 time.Duration // when it was asked for
+	// excuse, if set, ends the wait for word that its queue is gone.
+	excuse func()
+	latest map[path]*Message
 }
 
 // path is a way by which messages keep their order.
@@ -36,6 +42,7 @@ type path struct {
 	from     *client
 	exchange string
 	queue    *queue
+	urgent   bool
 }
 
 // delivery is an entry in a consumer's hands.
@@ -43,6 +50,7 @@ type delivery struct {
 	entry    *entry
 	consumer *Consumer
 	settle   func(Outcome, bool, func())
+	size     int
 	// rule is the one that another delivery of the entry would break.
 	rule string
 
@@ -61,7 +69,19 @@ func (c *Consumer) full() bool   { return c.client.Prefetch > 0 && c.holding >= 
 func (c *Consumer) covers(o Outcome) bool { return c.Cumulative && (o == Accept || !c.RejectsSingly) }
 
 func (c *Consumer) hasRoom() bool {
-	return c.Auto || c.client.Prefetch == 0 || len(c.client.held) < c.client.Prefetch
+	window := pick(c.client.PrefetchSize > 0, 1, c.client.Prefetch)
+	return !c.client.paused && (c.Auto || window == 0 || len(c.client.held) < window)
+}
+
+// spurns reports whether an entry is local to a consumer that wants none such. The broker may then keep it or drop it.
+func (c *Consumer) spurns(e *entry) bool { return c.NoLocal && e.from.carrier == c.client.carrier }
+
+// Cancelled takes the broker's word that it has ended the consumer.
+func (c *Consumer) Cancelled() {
+	if c.excuse != nil {
+		c.ending, c.over = true, true
+		c.excuse()
+	}
 }
 
 // lingers reports whether the broker may be sending it messages that we will not see.
@@ -85,6 +105,12 @@ func (l *ledger) subscribe(c *Consumer) {
 	q := c.queue
 	if !q.consumed() {
 		l.markDead(q)
+	}
+	c.since, q.choosy = l.Now(), q.choosy || c.NoLocal
+	if c.NoLocal {
+		for e := range q.eachReady {
+			e.doubtful = e.doubtful || c.spurns(e)
+		}
 	}
 	q.consumers = append(slices.DeleteFunc(q.consumers, func(c *Consumer) bool { return c.over }), c)
 }
@@ -123,7 +149,8 @@ func (l *ledger) arrive(c *Consumer, a Arrival) *delivery {
 		return nil
 	}
 	l.Reached(int(e.place), min(e.deliveries, 2), history.Bit(e.exists), history.Bit(e.doubtful), history.Bit(e.failed), history.Bit(e.overflowed), len(m.Exchange), history.Bit(m.within != nil),
-		history.Bit(c.Auto), history.Bit(c.Cumulative), history.Bit(c.once), min(c.holding, 2), min(c.client.Prefetch, 2), history.Bit(c.queue.source != nil), history.Bit(c.client.transaction != nil))
+		history.Bit(c.Auto), history.Bit(c.Cumulative), history.Bit(c.once), min(c.holding, 2), min(c.client.Prefetch, 2), history.Bit(c.queue.source != nil), history.Bit(c.client.transaction != nil),
+		history.Bit(e.Urgent), history.Bit(c.client.Carrier != nil), min(len(l.deleted), 1))
 	l.checkAllowed(e, c, a)
 	l.checkUnchanged(e, c, a)
 	if l.found != nil {
@@ -131,6 +158,7 @@ func (l *ledger) arrive(c *Consumer, a Arrival) *delivery {
 	}
 	l.proveCommitted(e)
 	e.exists, e.doubtful, e.overflowed, e.holder = true, false, false, nil
+	e.shuns, e.resentTo = nil, nil
 	e.deliveries++
 	e.acquirer = cmp.Or(e.acquirer, c)
 	if a.Settle == nil {
@@ -138,7 +166,7 @@ func (l *ledger) arrive(c *Consumer, a Arrival) *delivery {
 		e.remove(l.Rules.Automatic, c.client.name+" had got it with no need to acknowledge it")
 		return nil
 	}
-	d := &delivery{entry: e, consumer: c, settle: a.Settle, rule: l.Rules.Held}
+	d := &delivery{entry: e, consumer: c, settle: a.Settle, size: a.Size, rule: l.Rules.Held}
 	e.place, e.holder = held, d
 	c.client.held = append(c.client.held, d)
 	c.holding++
@@ -155,13 +183,7 @@ func (l *ledger) entryOf(m *Message, c *Consumer) *entry {
 		e.failed = true // we cannot tell how long it has been there
 	}
 	if e == nil {
-		rule := cmp.Or(l.Rules.Routed[m.Exchange], l.Rules.Stray)
-		if q.source != nil {
-			rule = l.Rules.DeadLetter
-		} else if m.Exchange != "" && m.reaches(q, l.unbound) {
-			rule = l.Rules.Unbound
-		}
-		l.fail(rule, reports.Leak, "no "+m.name+" from queue "+q.Name+", as nothing took it there", "%s got it", c.client.name)
+		l.fail(l.ruleOfStray(m, q), reports.Leak, "no "+m.name+" from queue "+q.Name+", as nothing took it there", "%s got it", c.client.name)
 		return nil
 	}
 	if original := m.entries[q.source]; original != nil && original.place == ready {
@@ -186,6 +208,14 @@ func (l *ledger) checkAllowed(e *entry, c *Consumer, a Arrival) {
 		forbid(e.rule, reports.Leak, e.because)
 	case e.died != "":
 		forbid(e.died, reports.Leak, e.diedOf)
+	case c.client.paused && !c.once:
+		forbid(l.Rules.Paused, "", "the channel is paused")
+	case c.spurns(e) && c.queue.source == nil:
+		forbid(l.Rules.Local, reports.Leak, "the consumer is no-local and its connection published it")
+	case e.resentTo != nil && e.resentTo.active() && e.resentTo.client != c.client:
+		forbid(l.Rules.Resent, "", e.resentTo.client.name+" has asked to be sent it again")
+	case l.literal && e.shuns == c.client && !c.once && l.Now() < e.shunnedAt+l.Quiet():
+		forbid(l.Rules.Shunned, "", "this client has just rejected it")
 	}
 }
 
@@ -217,25 +247,44 @@ func (l *ledger) checkUnchanged(e *entry, c *Consumer, a Arrival) {
 	if a.Again || !e.untouched() || e.within != nil || slices.ContainsFunc(c.queue.consumers, rival) {
 		return // only the one reader of a queue is promised its order
 	}
-	way := path{e.from, e.Exchange, c.queue}
+	l.checkRank(e, c)
+	way := path{e.from, e.Exchange, c.queue, e.Urgent}
 	if latest := c.latest[way]; latest != nil && latest.serial > e.serial {
 		l.fail(l.Rules.Order, reports.Corruption, e.name+" before "+latest.name+", as "+e.from.name+" published them", "%s got it afterwards", who)
 	}
 	c.latest[way] = e.Message
 }
 
-// checkWindow takes the widest reading of a prefetch limit: that each consumer has its own, which an outcome frees as it is sent.
-func (l *ledger) checkWindow(c *Consumer) {
-	limit := c.client.Prefetch
-	if limit == 0 || c.holding <= limit {
+// checkRank holds that the one reader of a queue first gets the urgent messages that were waiting when it came.
+func (l *ledger) checkRank(e *entry, c *Consumer) {
+	if e.Urgent || !c.queue.Priorities && !l.literal || c.client.PrefetchSize > 0 {
 		return
 	}
-	var unsettled int
-	for _, d := range c.client.held {
-		unsettled += history.Bit(d.consumer == c && !d.settled)
+	for other := range c.queue.eachReady {
+		if other.Urgent && other.firm(c.since) && !l.mayHaveDied(other) {
+			l.fail(l.Rules.Outranked, "", other.name+" before "+e.name+", as it has a higher priority", "%s got %s first", c.client.name, e.name)
+			return
+		}
 	}
-	if unsettled > limit {
+}
+
+// checkWindow takes the widest reading of a prefetch limit: that each consumer has its own, which an outcome frees as it is sent.
+func (l *ledger) checkWindow(c *Consumer) {
+	limit, sizeLimit := c.client.Prefetch, c.client.PrefetchSize
+	if (limit == 0 || c.holding <= limit) && sizeLimit == 0 {
+		return
+	}
+	var unsettled, size int
+	for _, d := range c.client.held {
+		if d.consumer == c && !d.settled {
+			unsettled, size = unsettled+1, size+d.size
+		}
+	}
+	if limit > 0 && unsettled > limit {
 		l.fail(l.Rules.Prefetch, "", fmt.Sprintf("at most %d unacknowledged, as %s asked", limit, c.client.name), "it has %d", unsettled)
+	}
+	if sizeLimit > 0 && unsettled > 1 && size > sizeLimit {
+		l.fail(l.Rules.Prefetch, "", fmt.Sprintf("at most %d bytes unacknowledged, as %s asked", sizeLimit, c.client.name), "it has %d in %d messages", size, unsettled)
 	}
 }
 
@@ -285,7 +334,8 @@ func (l *ledger) conclude(d *delivery) {
 	switch {
 	case d.outcome == Requeue, d.outcome == Fail:
 		e.failed, e.counted = e.failed || l.Channels || d.outcome == Fail, d.outcome == Fail
-		e.rejecters, e.queue.rejected = append(e.rejecters, owner), true
+		e.rejecters, e.queue.choosy = append(e.rejecters, owner), true
+		e.shuns, e.shunnedAt = owner, l.Now()
 		l.enqueue(e, l.Rules.Rejected, owner.name+" gave it back")
 	case d.outcome == Discard:
 		e.failed = true
@@ -327,7 +377,7 @@ func (l *ledger) end(c *Consumer) {
 	c.queue.leaky = c.queue.leaky || c.lingers() && c.loses()
 	for e := range c.queue.eachReady {
 		e.failed = true
-		e.doubtful = e.doubtful || c.lingers() && c.loses() || !l.keeps(c.queue)
+		e.doubtful = e.doubtful || (c.lingers() || c.client.paused) && c.loses() || !l.keeps(c.queue)
 	}
 }
 

@@ -1,8 +1,8 @@
 package queues
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -16,14 +16,18 @@ type Message struct {
 	// Header is the value of a header of the application's, or "".
 	Header              string
 	Durable, Presettled bool
-	TTL                 int
-	Step                history.Step
+	// Urgent gives it a high priority, and Mandatory asks for it back if it reaches no queue.
+	Urgent, Mandatory bool
+	TTL               int
+	Step              history.Step
 
 	name    string
 	serial  int
 	from    *client
 	entries map[*queue]*entry
 	within  *transaction
+	// excuse, if set, ends the wait for its return.
+	excuse func()
 	// sentAt is when it was sent, and firmAt when its queues surely had it.
 	sentAt, firmAt time.Duration
 }
@@ -62,33 +66,15 @@ func (l *ledger) publishPart(m *Message) {
 func (l *ledger) route(m *Message, q *queue) *entry {
 	e := &entry{Message: m, queue: q}
 	m.entries[q] = e
+	if m.excuse != nil {
+		m.excuse()
+	}
 	if m.within != nil && !m.within.committing {
 		e.place, e.rule, e.because = staged, l.Rules.Uncommitted, "its transaction is not committed"
 	} else {
-		l.enqueue(e, l.ruleOfRoute(m), m.from.name+" published it")
+		l.enqueue(e, cmp.Or(l.ruleOfRoute(m, q), l.Rules.Delivered), m.from.name+" published it")
 	}
 	return e
-}
-
-func (m *Message) reaches(q *queue, bindings []Binding) bool {
-	if m.Exchange == "" {
-		return m.Key == q.Name
-	}
-	return slices.ContainsFunc(bindings, func(b Binding) bool {
-		return b.Queue == q.Name && b.Exchange == m.Exchange && (b.Exchange == "fanout" || b.Key == m.Key ||
-			b.Exchange == "topic" && matches(strings.Split(b.Key, "."), strings.Split(m.Key, ".")))
-	})
-}
-
-// matches reports whether a topic pattern takes a key: * stands for one word, and # for any number.
-func matches(pattern, key []string) bool {
-	switch {
-	case len(pattern) == 0:
-		return len(key) == 0
-	case pattern[0] == "#":
-		return matches(pattern[1:], key) || len(key) > 0 && matches(pattern, key[1:])
-	}
-	return len(key) > 0 && (pattern[0] == "*" || pattern[0] == key[0]) && matches(pattern[1:], key[1:])
 }
 
 // prove takes the answer to a publication. Short of a confirmation, its queues may lag a little behind that.
@@ -106,26 +92,6 @@ func (l *ledger) prove(m *Message, proof Proof) {
 	}
 	for q, e := range m.entries {
 		e.exists = e.exists || q.source == nil
-	}
-}
-
-// rebind changes a binding. A message that may not have been routed yet may go by the old bindings or by the new.
-func (l *ledger) rebind(b Binding, bound bool) {
-	l.bindings = slices.DeleteFunc(l.bindings, func(other Binding) bool { return other == b })
-	if bound {
-		l.bindings = append(l.bindings, b)
-	} else {
-		l.unbound = append(l.unbound, b)
-	}
-	q := l.queue(b.Queue)
-	l.routing = slices.DeleteFunc(l.routing, func(m *Message) bool { return m.firmAt <= l.Now() })
-	for _, m := range l.routing {
-		switch e, reaches := m.entries[q], m.reaches(q, l.bindings); {
-		case e == nil && reaches:
-			l.route(m, q).doubtful = true
-		case e != nil && !reaches && e.deliveries == 0:
-			e.doubtful = true
-		}
 	}
 }
 

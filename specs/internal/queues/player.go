@@ -35,7 +35,7 @@ type request struct {
 }
 
 func newPlayer(s *specs.Session, protocol *Protocol) *player {
-	return &player{Session: s, ledger: ledger{host: s, Protocol: protocol, messages: map[string]*Message{}}}
+	return &player{Session: s, ledger: ledger{host: s, Protocol: protocol, messages: map[string]*Message{}, literal: !protocol.extends(s.Target)}}
 }
 
 // Now is both the session's and its ledger's.
@@ -46,7 +46,9 @@ func (p *player) play(h history.History) {
 		if !p.extends(p.Target) {
 			p.NA("the dialect has no %s", feature.Key)
 		}
-		p.Uses(feature)
+		if !p.Values.On(feature) || p.Fact(feature.Key) != "false" { // what the profile claims is put to the test, whatever a probe has found
+			p.Uses(feature)
+		}
 	}
 	p.broker = p.Open(p.Session)
 	p.Follow(func(e *netem.Event) {
@@ -75,7 +77,11 @@ func (p *player) take(step history.Step) {
 		return
 	}
 	// The checker follows no step that overlaps a change of the queues themselves.
-	stepwise := !step.Has(history.Meanwhile) || step.Verb == binds || step.Verb == unbinds || step.Verb == purges
+	alone := slices.Contains([]string{counts, deletes, pauses, resumes, recovers}, step.Verb) || step.Has("on")
+	stepwise := alone || !step.Has(history.Meanwhile) || step.Verb == binds || step.Verb == unbinds || step.Verb == purges
+	if alone {
+		p.settle()
+	}
 	if !step.Has(history.Meanwhile) {
 		p.prepareFor(step)
 	}
@@ -100,7 +106,15 @@ func (p *player) take(step history.Step) {
 			c.settleSome(pick(step.Has("discard"), Discard, pick(step.Has("failed"), Fail, Requeue)), step.Int("count", 1), step.Has("newest"))
 		}
 	case recovers:
-		c.recover()
+		c.recover(step.Has("resend"))
+	case pauses, resumes:
+		c.flow(step.Verb == resumes)
+	case deletes:
+		if step.Has("exchange") {
+			c.deleteExchange(step.Text("exchange"))
+		} else {
+			c.deleteQueue(p.queue(queueOf(step)))
+		}
 	case begins:
 		c.begin()
 	case commits, aborts:
@@ -136,16 +150,20 @@ func pick[T any](condition bool, yes, no T) T {
 	return no
 }
 
-// takeOnQueue takes a step that names a queue. A queue is declared when it is first named.
+// takeOnQueue takes a step that names a queue. A queue is declared when it is first named, and again after its deletion.
 func (p *player) takeOnQueue(c *client, step history.Step) {
 	q := p.queue(queueOf(step))
-	if q == nil && strings.HasSuffix(queueOf(step), deadSuffix) {
+	if q == nil && strings.HasSuffix(queueOf(step), deadSuffix) || step.Verb == unsubscribes && c.forget(queueOf(step)) {
 		return
+	}
+	if q != nil && step.Verb == declares {
+		c.router().Redeclare(q.Name, c.ask(declares, "declaration of queue "+q.Name, func() {}))
 	}
 	if q == nil {
 		d := Declaration{Name: queueOf(step)}
 		if step.Verb == declares {
 			d.TTL, d.Limit, d.DeadLetters = step.Int("ttl", 0), step.Int("limit", 0), pick(step.Has("dead-letters"), d.Name+deadSuffix, "")
+			d.Priorities, d.ServerNamed = step.Has("priorities"), step.Has("server-named")
 		}
 		p.broker.Declare(d)
 		q = p.declare(d)
@@ -164,20 +182,22 @@ func (p *player) takeOnQueue(c *client, step history.Step) {
 			c.publish(step, step.Int("count", 1))
 		}
 	case purges:
-		c.conn.(Router).Purge(q.Name, c.ask(purges, "purge", p.purge(q)))
+		c.router().Purge(q.Name, c.ask(purges, "purge", p.purge(q)))
+	case counts:
+		c.count(q)
 	case binds, unbinds:
-		b := Binding{Queue: q.Name, Exchange: pick(step.Has("exchange"), step.Text("exchange"), "direct"), Key: keyOf(step)}
-		if bound := step.Verb == binds; bound || slices.Contains(p.bindings, b) {
-			p.rebind(b, bound)
-			c.conn.(Router).Bind(b, bound, c.ask(step.Verb, "change of a binding", func() {}))
-		}
+		c.rebind(q, step)
 	}
 }
 
 func (p *player) connect(step history.Step) {
 	c := &client{
-		Options: Options{Prefetch: step.Int("prefetch", 0), Confirms: step.Has("confirms"), Step: step},
+		Options: Options{Prefetch: step.Int("prefetch", 0), PrefetchSize: step.Int("prefetch-size", 0), Confirms: step.Has("confirms"), Step: step},
 		p:       p, name: step.Client, closedAt: never, arrivals: map[*queue]int{}, fetched: map[path]*Message{},
+	}
+	c.carrier = c
+	if other := p.online(step.Text("on")); other != nil {
+		c.carrier, c.Carrier = other.carrier, other.conn
 	}
 	c.conn = p.broker.Connect(c.name, c.Options)
 	p.clients = append(p.clients, c)
@@ -190,7 +210,8 @@ func (p *player) connect(step history.Step) {
 func (p *player) prepareFor(step history.Step) {
 	until := p.Now()
 	switch q := p.queue(queueOf(step)); {
-	case step.Verb == binds, step.Verb == unbinds, step.Verb == purges, step.Verb == gets, step.Verb == subscribes && q != nil && q.Limit > 0:
+	case step.Verb == binds, step.Verb == unbinds, step.Verb == purges, step.Verb == gets, step.Verb == deletes,
+		step.Verb == subscribes && q != nil && (q.Limit > 0 || q.hasUrgent()):
 		until = p.firmBy
 	case step.Verb == publishes, step.Verb == commits:
 		for _, q := range p.queues {
@@ -280,13 +301,19 @@ var aboutLimit = regexp.MustCompile(`(?i)limit|resource.error|too.(many|large)|o
 // judgeTrouble blames the broker for refusing or dropping a client, unless it shows a limit or has refused us from the start.
 func (p *player) judgeTrouble(c *client) {
 	seen := c.conn.Trouble()
+	unserved := reports.Failure{Requirement: p.Rules.Answered, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen}
 	if p.demanding || aboutLimit.MatchString(seen) {
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
 	}
-	p.Assume(!c.Step.Has(HeartBeats) || p.Slack() <= time.Second, "a machine that is idle enough to keep a connection alive", "a lag of %v", p.Slack())
-	p.Assume(!c.Step.Has(HeartBeats) || c.conn.Socket().Hindrance().Horizon == 0, "a link that does not hold up heart-beats", "%s", seen)
+	if router, ok := c.conn.(Router); ok && router.Refusal() != "" {
+		unserved.Requirement = router.Refusal()
+		p.Breach(nil, unserved)
+		return
+	}
+	p.Assume(!c.carrier.Step.Has(HeartBeats) || p.Slack() <= time.Second, "a machine that is idle enough to keep a connection alive", "a lag of %v", p.Slack())
+	p.Assume(!c.carrier.Step.Has(HeartBeats) || c.conn.Socket().Hindrance().Horizon == 0, "a link that does not hold up heart-beats", "%s", seen)
 	p.Assume(p.delivered, "a queue that we may use", "%s", seen)
-	p.Breach(nil, reports.Failure{Requirement: p.Rules.Answered, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen})
+	p.Breach(nil, unserved)
 }
 
 // accountForEverything has a new client consume every queue, and the others leave. Whatever they held or left open then shows.
@@ -299,7 +326,7 @@ func (p *player) accountForEverything() {
 		}
 	}
 	end.Add(last, connects)
-	for _, q := range p.queues {
+	for _, q := range slices.Concat(p.queues, p.deleted) {
 		end.Add(last, subscribes, "queue="+q.Name)
 	}
 	for _, q := range p.queues {

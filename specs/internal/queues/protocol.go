@@ -70,8 +70,20 @@ type Rules struct {
 	Overflowed   string // after a length limit pushed it out
 	Unbound      string // through a binding that was removed
 	Stray        string // from a queue to which it was not sent
+	Deleted      string // from a new queue, as it was sent to a deleted one of that name
+	QueueUnbound string // through a binding of a deleted queue
+	Unrouted     string // through a binding of a deleted exchange
+	Paused       string // to a client that has paused its deliveries
+	Local        string // to a no-local consumer of the connection that published it
+	Resent       string // to another client than the one that asked to be sent it again
+	Shunned      string // straight back to the client that rejected it, outside [Protocol.Dialect]
+	Outranked    string // ahead of an urgent one
+	Returned     string // back to its publisher, unless it is mandatory and has reached no queue
 
-	// Routed has the rule of each type of exchange, and DeadLetter that of a dead-letter queue. They hold both ways.
+	// Messages and Consumers are the rules by which a queue counts them.
+	Messages, Consumers string
+
+	// Routed has the rule of each type of exchange and of the option "any", and DeadLetter that of a dead-letter queue. They hold both ways.
 	Routed     map[string]string
 	DeadLetter string
 
@@ -82,7 +94,8 @@ type Rules struct {
 	NotCounted                 string // nor does one that was only given back
 	Counted                    string // one that was given back as failed says so
 
-	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, and for "confirms".
+	// Answered is the duty to serve legal requests. Answers has a narrower one for some verbs, for "confirms" and "mandatory",
+	// and for "notified". A goodbye needs an answer only if it has one for "disconnects".
 	Answered string
 	Answers  map[string]string
 }
@@ -100,13 +113,18 @@ type Declaration struct {
 	// TTL is in seconds, and Limit in messages. 0 is none.
 	TTL, Limit  int
 	DeadLetters string
+	// Priorities asks for a queue that tells urgent messages from others, and ServerNamed for a name of the broker's.
+	Priorities, ServerNamed bool
 }
 
 // Options are those of a connection.
 type Options struct {
-	Prefetch int
-	Confirms bool
-	Step     history.Step
+	// Prefetch is a window in messages, and PrefetchSize one in bytes. 0 is none.
+	Prefetch, PrefetchSize int
+	Confirms               bool
+	Step                   history.Step
+	// Carrier, if set, is the connection on which the client is to be a further channel.
+	Carrier Connection
 }
 
 // Connection is a client's connection. A method that takes done does not wait: it calls done when the answer comes.
@@ -125,13 +143,24 @@ type Connection interface {
 	Trouble() string
 }
 
-// Router is a [Connection] of a protocol that has the verbs binds, purges, gets and recovers.
+// Router is a [Connection] of a protocol whose clients also manage its queues, exchanges and channels.
 type Router interface {
 	Bind(b Binding, bound bool, done func())
 	Purge(queue string, done func())
 	// Get calls done after it has given the consumer any message.
 	Get(c *Consumer, done func())
-	Recover(done func())
+	Recover(requeue bool, done func())
+	// Redeclare declares a queue again as it is, and Count asks what it has.
+	Redeclare(queue string, done func())
+	Count(queue string, done func(messages, consumers int))
+	// The next request that names a deleted exchange declares it anew.
+	DeleteQueue(queue string, done func())
+	DeleteExchange(exchange string, done func())
+	// Forget cancels a consumer whose queue is gone.
+	Forget(c *Consumer, done func())
+	Flow(active bool, done func())
+	// Refusal returns the requirement that the refusal in Trouble breaks beyond doubt, or "".
+	Refusal() string
 }
 
 // Wrapper is a [Connection] of a protocol with verbs and options of its own that change nothing for the checker.
@@ -140,8 +169,19 @@ type Wrapper interface {
 	Before(step history.Step) (after func())
 }
 
-// Binding joins a queue to the history's exchange of one type.
-type Binding struct{ Queue, Exchange, Key string }
+// Binding joins a queue to the history's exchange of one type, or to the nameless one. In a headers
+// exchange, each word of a key stands for a header of its own: * asks only for its presence, and # for nothing.
+type Binding struct {
+	Queue, Exchange, Key string
+	// Any is set if one header that matches is enough.
+	Any bool
+}
+
+// The values of the option "exchange" that a [Router] treats apart.
+const (
+	Headers  = "headers"
+	Nameless = "default"
+)
 
 // Proof is what the answer to a publication shows.
 type Proof int
@@ -170,6 +210,8 @@ type Arrival struct {
 	Body          []byte
 	Header        string
 	Exchange, Key string
+	// Size is what it takes of a window in bytes.
+	Size int
 	// First is its claim that nobody has had it, and Again that a delivery of it has failed. It may claim neither.
 	First, Again bool
 	// Compare, if set, judges what else has come with it by the message that it turns out to be. It returns nil if all is well.

@@ -57,6 +57,13 @@ func TestAVerdictHasItsRequirementAndImpact(t *testing.T) {
 		{amqp091.Suite, "cancel-forgets-deliveries", holds + "ann unsubscribes, ann is-cut", "AMQP091-4.5-1", reports.Loss},
 		{amqp091.Suite, "commit-forgets-acks", holds + "ann begins, ann publishes, ann acknowledges, ann commits", "basic.10", reports.Corruption},
 		{amqp091.Suite, "never-expires", "ann connects, ann publishes ttl=1, ann waits seconds=3", "extension.ttl", reports.Leak},
+		{amqp091.Suite, "fakes-deletes", "ann connects, ann publishes, ann deletes", "AMQP091-queue.delete-1", reports.Leak},
+		{amqp091.Suite, "headers-always-any", "ann connects, ann binds exchange=headers key=x.y, ann publishes exchange=headers key=x", "AMQP091-3.1.3.4-1", reports.Leak},
+		{amqp091.Suite, "one-priority", "ann connects, ann declares priorities, ann publishes, ann publishes urgent", "basic.06", reports.Interop},
+		{amqp091.Suite, "flows-regardless", holds + "ann pauses, ann publishes", "AMQP091-channel.flow-1", reports.Interop},
+		{amqp091.Suite, "counts-unacknowledged", holds + "ann counts", "AMQP091-message-count-1", reports.Interop},
+		{amqp091.Suite, "returns-nothing", "ann connects, ann publishes exchange=direct mandatory", "basic.publish.mandatory.01", reports.Interop},
+		{amqp091.Suite, "connection-wide-tags", "ann connects, bob connects on=ann, ann subscribes, bob subscribes, bob unsubscribes, bob publishes", "AMQP091-2.1.1.1-1", reports.Loss},
 		{amqp10.Suite, "accepts-earlier-too", holds + "ann acknowledges newest, ann disconnects", "AMQP10-3.3-2", reports.Loss},
 		{stomp.Suite12, "abort-keeps-buffer", holds + "ann begins, ann publishes, ann aborts, ann begins, ann commits", "STOMP-abort-3", reports.Leak},
 	} {
@@ -66,5 +73,21 @@ func TestAVerdictHasItsRequirementAndImpact(t *testing.T) {
 		if !slices.ContainsFunc(o.Failures, func(f reports.Failure) bool { return f.Requirement == c.rule && f.Impact == c.impact }) {
 			t.Errorf("under %s, want %s as %s; got %s", c.defect, c.rule, c.impact, spectest.Explain(o))
 		}
+	}
+}
+
+func TestSpreadTurnsABrokerFromItsFavouriteConsumer(t *testing.T) {
+	t.Parallel()
+	j := job(t, amqp091.Suite, []string{"ann connects", "ann subscribes consumers=5", "ann publishes spread"})
+	j.Quirks = []string{"own-ways"}
+	o := j.Run(t.Context())
+	var cancels int
+	for _, e := range o.Trace.Events {
+		if e.Kind == netem.Packet && o.Trace.Format.Type(e.From, e.Data) == "basic.cancel" {
+			cancels++
+		}
+	}
+	if o.Verdict != reports.Pass || cancels != 4 {
+		t.Errorf("want a pass after 4 cancels; got %d, and %s", cancels, spectest.Explain(o))
 	}
 }

@@ -19,6 +19,10 @@ const (
 	binds        = "binds"
 	unbinds      = "unbinds"
 	purges       = "purges"
+	counts       = "counts" // it asks how many messages and consumers a queue has
+	deletes      = "deletes"
+	pauses       = "pauses"
+	resumes      = "resumes"
 	subscribes   = "subscribes"
 	unsubscribes = "unsubscribes"
 	gets         = "gets"
@@ -51,26 +55,38 @@ const deadSuffix = "-dead"
 var everyWord = func() history.Vocabulary {
 	flag, count, ttl := history.Flag, history.Between(1, 100_000), history.Between(1, 3600)
 	queue, source := history.OneOf("a", "b", "c"), history.OneOf("a", "b", "c", "a"+deadSuffix, "b"+deadSuffix, "c"+deadSuffix)
-	exchange := history.OneOf("direct", "fanout", "topic")
-	binding := map[string]history.Value{"queue": queue, "exchange": exchange, "key": words(`[A-Za-z]+|\*|#`, "words, * or #")}
+	exchange := history.OneOf("direct", "fanout", "topic", Headers, Nameless)
+	binding := map[string]history.Value{"queue": queue, "exchange": exchange, "key": words(`[A-Za-z]+|\*|#`, "words, * or #"), "any": flag}
 	return history.Vocabulary{
-		connects:     {"prefetch": history.Between(1, 1000), "confirms": flag},
-		declares:     {"queue": queue, "ttl": ttl, "limit": count, "dead-letters": flag},
+		connects:     {"prefetch": history.Between(1, 1000), "prefetch-size": count, "confirms": flag, "notified": flag, "on": clientName},
+		declares:     {"queue": queue, "ttl": ttl, "limit": count, "dead-letters": flag, "priorities": flag, "server-named": flag},
+		counts:       {"queue": source},
+		deletes:      {"queue": queue, "exchange": history.OneOf("direct", "fanout", "topic", Headers)},
 		binds:        binding,
 		unbinds:      binding,
 		purges:       {"queue": queue},
-		subscribes:   {"queue": source, "auto": flag, "cumulative": flag, "consumers": history.Between(1, 1000)},
+		subscribes:   {"queue": source, "auto": flag, "cumulative": flag, "no-local": flag, "consumers": history.Between(1, 1000)},
 		unsubscribes: {"queue": source},
 		gets:         {"queue": source, "auto": flag},
 		publishes: {
 			"queue": queue, "exchange": exchange, "key": words(`[A-Za-z]+`, "words"), "count": count,
 			"length": history.Between(1, 8<<20), "header": flag, "binary": flag, "durable": flag, "presettled": flag, "ttl": ttl, "spread": flag,
+			"urgent": flag, "mandatory": flag,
 		},
 		acknowledges: {"count": count, "newest": flag},
 		rejects:      {"count": count, "newest": flag, "discard": flag, "failed": flag},
-		withholds:    {}, recovers: {}, begins: {}, commits: {}, aborts: {}, disconnects: {}, isCut: {}, isReset: {},
+		recovers:     {"resend": flag},
+		withholds:    {}, pauses: {}, resumes: {}, begins: {}, commits: {}, aborts: {}, disconnects: {}, isCut: {}, isReset: {},
 	}
 }()
+
+// clientName takes any text: a client that is not connected is no carrier.
+func clientName(text string) error {
+	if text == "" {
+		return errors.New("a client's name")
+	}
+	return nil
+}
 
 // words is a routing key of up to eight words.
 func words(word, wanted string) history.Value {

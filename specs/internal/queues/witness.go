@@ -209,7 +209,7 @@ func (w *Witness) consumer(flow *netem.Flow, d Delivery) *Consumer {
 		source, name = scoped{server: w.Record.Server(flow), name: strings.Clone(d.Queue)}, codec.Brief(d.Queue)
 	}
 	if w.queues[source] == nil {
-		w.queues[source] = &queue{Declaration: Declaration{Name: name}}
+		w.queues[source] = &queue{Declaration: Declaration{Name: name}, deletedAt: never}
 	}
 	q := w.queues[source]
 	c := &Consumer{Queue: name, queue: q, latest: map[path]*Message{}, client: &client{p: &w.player, name: "a consumer", arrivals: map[*queue]int{}}}
