@@ -94,9 +94,13 @@ var _ = describe("2.2.5 The channel class", func() {
 			d := s.newBroker()
 			request := d.haltAt("made a request before it published", isRequest)
 			d.send(request.Channel, &wire.ChannelFlow{})
-			d.Expect("channel.flow-ok", is[*wire.ChannelFlowOk])
-			d.resume(request)
 			publishes := func(c command) bool { return c.Channel == request.Channel && is[*wire.BasicPublish](c) }
+			_, prompt := d.Within(s.Quiet(), is[*wire.ChannelFlowOk])
+			d.resume(request)
+			if !prompt { // the rule binds a peer that is sending content, so one that awaits a reply may answer after that
+				d.Expect("channel.flow-ok", is[*wire.ChannelFlowOk])
+				d.TakeAll(publishes)
+			}
 			_, early := d.Within(s.Quiet(), publishes)
 			d.send(request.Channel, &wire.ChannelFlow{Active: true})
 			if _, resumed := d.Within(s.Quiet(), publishes); early || resumed { // it had something to hold back

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	wire "github.com/mqdrill/mqdrill/codec/amqp091"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -34,6 +35,7 @@ func (s *session) loginAs(name string, step history.Step) *peer {
 	}
 	if step.Has(queues.HeartBeats) {
 		s.nextLogin.Tune.Heartbeat = 1
+		s.KeepsAlive(time.Second / 2)
 	}
 	if step.Has("notified") {
 		s.Uses(cancelNotify)

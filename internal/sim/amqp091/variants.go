@@ -73,6 +73,19 @@ func clientVariants(q *sim.Quirks[clientParts]) {
 	q.Variant("client-closes-sooner", "drops a server that has been silent for more than one interval", scripted(func(s *script) { s.patience = 1 }))
 	q.Variant("client-late", "sends everything after a delay", func(p *clientParts) { p.Wrap(sim.Late(150 * time.Millisecond)) })
 	q.Variant("client-resets", "ends its connection with a reset", func(p *clientParts) { p.Wrap(sim.ClosesWithReset) })
+	q.Variant("client-one-thing-at-a-time", "deals with channel.flow only when the reply that it awaits has come", scripted(func(s *script) {
+		var flows []Command
+		s.Steps.Execute = func(cmd Command) *Exception {
+			if _, flow := cmd.Method.(*wire.ChannelFlow); flow && s.waiting {
+				flows = append(flows, cmd)
+				return nil
+			}
+			for ; len(flows) > 0; flows = flows[1:] {
+				s.execute(flows[0])
+			}
+			return s.execute(cmd)
+		}
+	}))
 	q.Variant("client-defers", "leaves the limits to the server, wants no heartbeat and acknowledges with multiple", func(p *clientParts) {
 		clientRewrites(func(m *wire.ConnectionTuneOk) { *m = wire.ConnectionTuneOk{} })(p)
 		clientRewrites(func(m *wire.BasicAck) { m.Multiple = true })(p)

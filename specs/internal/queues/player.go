@@ -310,7 +310,6 @@ func (p *player) judgeTrouble(c *client) {
 		p.Breach(nil, unserved)
 		return
 	}
-	p.Assume(!c.carrier.Step.Has(HeartBeats) || p.Slack() <= time.Second, "a machine that is idle enough to keep a connection alive", "a lag of %v", p.Slack())
 	p.Assume(!c.carrier.Step.Has(HeartBeats) || c.conn.Socket().Hindrance().Horizon == 0, "a link that does not hold up heart-beats", "%s", seen)
 	p.Assume(p.delivered, "a queue that we may use", "%s", seen)
 	p.Breach(nil, unserved)
