@@ -99,7 +99,7 @@ func (s *Session) fail(f reports.Failure) {
 			level, impact = level.Stronger(r.Level), impact.Worse(r.Impact)
 		}
 	}
-	f.Impact, f.AtMS = cmp.Or(f.Impact, impact), results.Milliseconds(s.Now())
+	f.Impact, f.AtMS = impactOf(f, impact), results.Milliseconds(s.Now())
 	for _, id := range ids {
 		f.Requirement, f.Level = id, spec.Suite.requirement(id).Level
 		// A sender's rule weighs on the receiver only as much as its duty to refuse does.
@@ -112,6 +112,14 @@ func (s *Session) fail(f reports.Failure) {
 		s.out.fail(f)
 	}
 	panic(ending{verdict: reports.Fail})
+}
+
+// impactOf returns a failure's own impact, or else the catalogue's if what was seen bears that out. Silence or a close leaks nothing and corrupts nothing.
+func impactOf(f reports.Failure, usual reports.Impact) reports.Impact {
+	if (usual == reports.Leak || usual == reports.Corruption) && isSilence(f.Seen) {
+		usual = reports.Interop
+	}
+	return cmp.Or(f.Impact, usual)
 }
 
 // check gives requirements a failure or, if that is nil, a pass.
@@ -127,7 +135,7 @@ func (s *Session) check(written string, f *reports.Failure) {
 			continue
 		}
 		r, broken := s.job.Spec.Suite.requirement(id), *f
-		broken.Requirement, broken.Level, broken.Impact = id, r.Level, cmp.Or(f.Impact, r.Impact)
+		broken.Requirement, broken.Level, broken.Impact = id, r.Level, impactOf(*f, r.Impact)
 		broken.AtMS = results.Milliseconds(s.Now())
 		s.out.fail(broken)
 	}

@@ -1,7 +1,6 @@
 package specs
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 
@@ -65,7 +64,7 @@ func (s *Session) Follow(checker func(*netem.Event)) { s.checker = checker }
 // Breach records what a checker found, under any requirement of the catalogue, and goes on. e shows it, or is nil.
 func (s *Session) Breach(e *netem.Event, f reports.Failure) {
 	r := s.Target.Suite.requirement(f.Requirement)
-	f.Level, f.Impact = r.Level, cmp.Or(f.Impact, r.Impact)
+	f.Level, f.Impact = r.Level, impactOf(f, r.Impact)
 	if !s.settled && s.out.fail(f) && e != nil {
 		s.out.Breaks[e.Frame] = append(s.out.Breaks[e.Frame], f.Requirement)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
@@ -230,9 +231,21 @@ func (m *Mailbox[P]) Silence() string {
 	}
 	switch {
 	case m.Why == nil:
-		return "nothing of the kind came" + reason
+		return nothingCame + reason
 	case errors.Is(m.Why, io.EOF):
-		return "the target closed the connection" + reason
+		return targetClosed + reason
 	}
-	return "the connection was " + m.Why.Error() + reason
+	return connectionWas + m.Why.Error() + reason
+}
+
+// How [Mailbox.Silence] begins.
+const (
+	nothingCame   = "nothing of the kind came"
+	targetClosed  = "the target closed the connection"
+	connectionWas = "the connection was "
+)
+
+// isSilence reports whether all that a failure has seen is that no packet came.
+func isSilence(seen string) bool {
+	return strings.HasPrefix(seen, nothingCame) || strings.HasPrefix(seen, targetClosed) || strings.HasPrefix(seen, connectionWas+netem.ErrReset.Error())
 }

@@ -176,7 +176,7 @@ func (p *Peer) expectAccepted(acceptable string) {
 	}
 	if !p.accepted() && (p.connack == nil || !overloaded(p.connack.Code)) {
 		p.s.showLoginWorks()
-		p.s.Fail(acceptable, "%s", p.Seen(p.connack, p.connack != nil))
+		p.s.FailAs(reports.Interop, acceptable, "%s", p.Seen(p.connack, p.connack != nil))
 	}
 	p.assumeAccepted(p.connack)
 }
@@ -250,7 +250,7 @@ func (p *Peer) expectReconnect(opts ...Option) *Peer {
 		}
 		p.s.showLoginWorks()
 		if try > 0 {
-			p.s.Fail("the "+p.label+"'s next connection to be accepted", "%s", next.Seen(ack, ack != nil))
+			p.s.FailAs(reports.Interop, "the "+p.label+"'s next connection to be accepted", "%s", next.Seen(ack, ack != nil))
 		}
 	}
 }
