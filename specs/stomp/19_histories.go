@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec/stomp"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
@@ -62,6 +63,9 @@ func (b *historyBroker) Declare(d queues.Declaration) {
 
 func (b *historyBroker) Connect(name string, options queues.Options) queues.Connection {
 	c := &historyClient{historyBroker: b, peer: b.s.loginAs(name, options.Step), manners: options.Step, receipts: map[string]func(){}}
+	if c.peer.version != b.s.version {
+		c.manners = history.Step{}
+	}
 	c.peer.Intercept = c.receive
 	c.keepBeating()
 	return c
@@ -78,6 +82,7 @@ type historyClient struct {
 	unconfirmed []string // the receipts that the open transaction has asked for
 	manners     history.Step
 	left        bool
+	lateAt      time.Duration // when a heart-beat last ended a silence of over an interval
 }
 
 const historyHeader = "drill"
@@ -145,7 +150,7 @@ func (c *historyClient) deliver(f stomp.Frame) {
 				if o != queues.Accept {
 					command = stomp.Nack
 				}
-				c.sendAndProve(c.within(c.s.version.Acknowledge(command, f)), done)
+				c.sendAndProve(c.within(c.peer.version.Acknowledge(command, f)), done)
 			}
 		}
 		consumer.Receive(a)
@@ -187,7 +192,7 @@ func (c *historyClient) Publish(m *queues.Message, done func(queues.Proof)) {
 }
 
 func (c *historyClient) PublishPart(m *queues.Message) {
-	data := c.s.version.Encode(c.sendFrameOf(m))
+	data := c.peer.version.Encode(c.sendFrameOf(m))
 	c.peer.Send(data[:len(data)-1])
 }
 
@@ -237,11 +242,17 @@ func (c *historyClient) Disconnect(done func()) {
 func (c *historyClient) Socket() *netem.Conn { return c.peer.Conn }
 
 func (c *historyClient) Trouble() string {
-	if len(c.peer.Waiting) > 0 {
-		return c.peer.seen(c.peer.Waiting[0].Packet)
+	var seen string
+	switch {
+	case len(c.peer.Waiting) > 0:
+		seen = c.peer.seen(c.peer.Waiting[0].Packet)
+	case c.peer.Ended():
+		seen = c.peer.Silence()
+	default:
+		return ""
 	}
-	if c.peer.Ended() {
-		return c.peer.Silence()
+	if c.droppedWhileLate() && c.peer.Hindrance().Horizon == 0 { // a bad link makes it later than a tenth
+		c.s.Breach(nil, reports.Failure{Requirement: "STOMP-heart-beating-7", Acceptable: "a margin for a heart-beat that is a tenth late", Seen: seen})
 	}
-	return ""
+	return seen
 }

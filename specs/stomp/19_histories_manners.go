@@ -3,6 +3,7 @@ package stomp
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
@@ -24,12 +25,14 @@ func mannersOf(v stomp.Version) []history.Manner {
 	manners = append(manners,
 		history.Manner{Verb: "publishes", Key: "beside-another"},
 		history.Manner{Verb: "connects", Key: "offers", Values: []string{"rising", "falling"}},
-		history.Manner{Verb: "connects", Key: queues.HeartBeats, Values: []string{"eols", "frames"}, Timed: true},
+		history.Manner{Verb: "connects", Key: queues.HeartBeats, Values: []string{"eols", "frames", "late"}, Timed: true},
+		history.Manner{Verb: "connects", Key: "backslash"},
 		history.Manner{Verb: "publishes", Key: "headers", Values: []string{"escaped", "spaced", "wide", "cased", "standard"}})
 	if v == stomp.V11 {
 		return manners
 	}
 	return append(manners,
+		history.Manner{Verb: "connects", Key: "version", Values: []string{string(stomp.V11)}},
 		history.Manner{Verb: "connects", Key: "crlf"},
 		history.Manner{Verb: "connects", Key: "stomp-frame"},
 		history.Manner{Verb: "connects", Key: "counts-from-one"},
@@ -38,6 +41,11 @@ func mannersOf(v stomp.Version) []history.Manner {
 
 // loginAs logs in as a step says. A broker that refuses that, and takes a plain login, has broken the rule that allows it.
 func (s *session) loginAs(name string, step history.Step) *peer {
+	if step.Has("version") {
+		if p := s.tryOlderVersion(name); p != nil {
+			return p
+		}
+	}
 	connect, rule := s.connectFrame(), ""
 	if step.Has("offers") {
 		versions := slices.DeleteFunc([]stomp.Version{stomp.V10, stomp.V11, stomp.V12}, func(v stomp.Version) bool { return v > s.version })
@@ -49,15 +57,21 @@ func (s *session) loginAs(name string, step history.Step) *peer {
 	if step.Has(queues.HeartBeats) {
 		connect, rule = connect.With(stomp.HeaderHeartBeat, stomp.HeartBeat{Can: quickBeat, Wants: quickBeat}.String()), "STOMP-heart-beating-1"
 	}
+	if step.Has("backslash") {
+		connect, rule = connect.With("x-path", `C\temp`), "STOMP-value-encoding-6"
+	}
 	if step.Has("stomp-frame") {
 		connect.Command, rule = stomp.Stomp, "STOMP-connect-1"
-	}
-	if rule == "" {
-		return s.login(name)
+		connect = connect.Without("x-path") // the standard does not say whether this frame has escapes
 	}
 	p := s.tryConnect(name, connect)
 	p.endIfAtLimit()
-	if p.connected.Command != stomp.Connected || chosen(p.connected, s.version) != s.version {
+	if p.connected.Command == stomp.EOL && !p.Ended() {
+		p.ping() // if it is served all the same, the monitor reports the missing CONNECTED
+	}
+	accepted := p.connected.Command == stomp.Connected && chosen(p.connected, s.version) == s.version
+	if !accepted {
+		s.Assume(rule != "", "a login", "%s", p.seen(p.connected))
 		s.login("plain")
 		s.Breach(nil, reports.Failure{Requirement: rule, Acceptable: "CONNECTED with the version " + string(s.version), Seen: p.seen(p.connected)})
 		s.EndIfBreached()
@@ -65,24 +79,67 @@ func (s *session) loginAs(name string, step history.Step) *peer {
 	return p
 }
 
-// keepBeating gives a sign of life twice in each interval that has been agreed.
-func (c *historyClient) keepBeating() {
+// tryOlderVersion logs in as a plain client of 1.1. It returns nil if the broker does not speak that.
+func (s *session) tryOlderVersion(name string) *peer {
+	p := s.tryConnect(name, s.offering(stomp.V11))
+	if p.connected.Command != stomp.Connected {
+		p.Close()
+		return nil
+	}
+	p.version = stomp.V11
+	if chosen(p.connected, p.version) != p.version {
+		s.Breach(nil, reports.Failure{Requirement: "STOMP-protocol-negotiation-4", Acceptable: "the one version that was offered, or an ERROR", Seen: p.seen(p.connected)})
+		s.EndIfBreached()
+	}
+	return p
+}
+
+// beatInterval is how often the client owes a sign of life, or 0.
+func (c *historyClient) beatInterval() time.Duration {
+	if !c.manners.Has(queues.HeartBeats) {
+		return 0
+	}
 	theirs, _ := c.peer.connected.HeartBeat()
-	interval := stomp.HeartBeat{Can: quickBeat}.To(theirs)
-	if !c.manners.Has(queues.HeartBeats) || interval == 0 || c.peer.Ending() || c.left {
+	return stomp.HeartBeat{Can: quickBeat}.To(theirs)
+}
+
+// keepBeating gives a sign of life twice in each interval that has been agreed, or once and a tenth late.
+func (c *historyClient) keepBeating() {
+	interval, manner := c.beatInterval(), c.manners.Text(queues.HeartBeats)
+	if interval == 0 || c.peer.Ending() || c.left {
 		return
 	}
-	c.s.KeepsAlive(interval / 2)
-	c.s.After(interval/2, func() {
-		switch id := c.s.newID("t"); {
-		case c.left:
-		case c.manners.Text(queues.HeartBeats) == "eols":
-			c.peer.beat()
-		default:
+	period, limit := interval/2, interval
+	if manner == "late" {
+		period, limit = interval*11/10, interval*5/4
+	}
+	c.s.KeepsAlive(limit - period)
+	c.s.After(period, func() {
+		if c.left || c.peer.Ending() {
+			return
+		}
+		if c.s.Now()-c.peer.sentAt > interval {
+			c.lateAt = c.s.Now()
+		}
+		if id := c.s.newID("t"); manner == "frames" {
 			c.peer.send(begin(id), abort(id))
+		} else {
+			c.peer.beat()
 		}
 		c.keepBeating()
 	})
+}
+
+// droppedWhileLate reports whether the broker has given the client up while its heart-beat was late on purpose.
+func (c *historyClient) droppedWhileLate() bool {
+	at, interval := c.peer.EndedAt, c.beatInterval()
+	if len(c.peer.Waiting) > 0 {
+		at = c.peer.Waiting[0].At
+	}
+	if c.manners.Text(queues.HeartBeats) != "late" || interval == 0 {
+		return false
+	}
+	return at-c.peer.sentAt >= interval || c.lateAt > 0 && at-c.lateAt < c.s.Slack()
 }
 
 // styled returns a frame as the connection writes it, with anything that follows it.
@@ -156,7 +213,7 @@ func (c *historyClient) compare(m *queues.Message, f stomp.Frame) *reports.Failu
 	case m.Step.Text("headers") != "standard":
 	case !strings.Contains(f.Get(stomp.HeaderContentType), "/"):
 		return failure("STOMP-content-type-1", "a content-type, as the SEND had one", stomp.HeaderContentType)
-	case c.s.version == stomp.V12 && f.Get(stomp.HeaderDestination) != c.queues[m.Key].name:
+	case c.peer.version == stomp.V12 && f.Get(stomp.HeaderDestination) != c.queues[m.Key].name:
 		return failure("STOMP-message-2", "the destination as the SEND wrote it", stomp.HeaderDestination)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/stomp"
@@ -43,6 +44,7 @@ type peer struct {
 
 	// connected is the broker's answer to our CONNECT. It has no command if none came.
 	connected stomp.Frame
+	sentAt    time.Duration // when we last sent a frame
 	asBroker
 }
 
@@ -68,6 +70,9 @@ func (p *peer) send(frames ...stomp.Frame) {
 		data = p.version.Append(data, f)
 	}
 	p.Send(data)
+	if !p.Ending() {
+		p.sentAt = p.s.Now()
+	}
 }
 
 func begin(id string) stomp.Frame  { return stomp.New(stomp.Begin, stomp.HeaderTransaction, id) }

@@ -301,6 +301,7 @@ var aboutLimit = regexp.MustCompile(`(?i)limit|resource.error|too.(many|large)|o
 // judgeTrouble blames the broker for refusing or dropping a client, unless it shows a limit or has refused us from the start.
 func (p *player) judgeTrouble(c *client) {
 	seen := c.conn.Trouble()
+	p.EndIfBreached() // the protocol has named the rule itself
 	unserved := reports.Failure{Requirement: p.Rules.Answered, Impact: reports.Interop, Acceptable: c.name + " served on, as all that it did was legal", Seen: seen}
 	if p.demanding || aboutLimit.MatchString(seen) {
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)
