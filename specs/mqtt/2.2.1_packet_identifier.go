@@ -1,6 +1,11 @@
 package mqtt
 
 import (
+	"iter"
+	"math"
+	"slices"
+	"time"
+
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
 
@@ -48,6 +53,24 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 			s.Expect(second).NotTo(haveIdentifier(first.ID), "an identifier that is not in use")
 		})
 
+	// PUBACKs must keep their order, so the delivery that stays unfinished is one at QoS 2.
+	spec("volume/identifier-in-use", "passes over an identifier that is still in use when it has used all the others",
+		cites(serverUsesFreeIdentifier, "MQTT-4.3.2-1").Heavy().CleanLink().Takes(10*time.Second), func(s *Session) {
+			s.Abridge()
+			sub := s.Subscriber("sub", s.Topic(), mqtt.QoS2, withholding)
+			pub := s.Client("pub")
+			pub.Publish(s.Topic(), mqtt.QoS2, "held")
+			held := sub.getMessageAt(mqtt.QoS2, "held")
+			sub.acknowledge(held)
+			sub.Get("a PUBREL", is(mqtt.PUBREL))
+			pub.Publish(s.Topic(), mqtt.QoS1, "next")
+			sub.acknowledge(sub.getAnother("next"))
+			s.Step("the PUBCOMP is withheld while as many messages pass as there are identifiers")
+			for m := range sub.stream(pub, math.MaxUint16) {
+				s.Require(m.ID != held.ID, "an identifier that is not in use", "a new message with the identifier %d, whose PUBCOMP has not been sent", m.ID)
+			}
+		})
+
 	spec("id/independent", "keeps the client's identifiers apart from its own", cites(acceptsQoS1), func(s *Session) {
 		c := s.Subscriber("client", s.Topic(), mqtt.QoS1, withholding)
 		s.Client("pub").Publish(s.Topic(), mqtt.QoS1, "inbound")
@@ -56,3 +79,29 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 		c.ExpectPublish(s.Topic("unheard"), mqtt.QoS1, "outbound")
 	})
 })
+
+// stream has pub publish many messages at QoS 1, and yields and acknowledges each as it arrives.
+// One is published for each that arrives, so that no queue grows and no broker waits for a delayed TCP acknowledgement.
+func (p *Peer) stream(pub *Peer, count int) iter.Seq[*mqtt.Publish] {
+	const window = 64
+	return func(yield func(*mqtt.Publish) bool) {
+		s, began := p.s, p.s.Now()
+		for sent, arrived := 0, 1; arrived <= count; arrived++ {
+			for ; sent < min(arrived+window, count); sent++ {
+				pub.client.Publish(&mqtt.Publish{Topic: s.Topic(), QoS: mqtt.QoS1, Payload: []byte(itoa(sent))}, nil)
+			}
+			m := p.Get("each message of a long stream", is(mqtt.PUBLISH)).(*mqtt.Publish)
+			if !yield(m) {
+				return
+			}
+			p.acknowledge(m)
+			if slices.ContainsFunc(pub.TakeAll(isAnswerToSender), declines) {
+				s.NA("the broker refused one of the messages, as it may at a limit")
+			}
+			spent := s.Now() - began
+			if spent > s.Patience()/4 && spent/time.Duration(arrived)*time.Duration(count) > 2*s.Patience() {
+				s.Skip("raise timing.patience in a profile: at its pace the broker would take more than twice that for %d messages", count)
+			}
+		}
+	}
+}

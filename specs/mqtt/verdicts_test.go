@@ -130,3 +130,47 @@ func TestOnlyARefusalOfTheVersionIsUnspoken(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedReconnectionIsNoLeak(t *testing.T) {
+	for _, spec := range named(t, "session/clean-ends") {
+		for _, refuse := range []func(*simmqtt.Conn){
+			func(c *simmqtt.Conn) { c.Port.Close() },
+			func(c *simmqtt.Conn) { c.Broker.Refuse(c, mqtt.ServerUnavailable) },
+		} {
+			peers := *spec.Suite.Reference
+			peers.NewServer = func(env *sim.Env) sim.Server {
+				broker := simmqtt.NewBroker(env)
+				simmqtt.OnReceive(&broker.Parts, func(c *simmqtt.Conn, connect *mqtt.Connect) bool {
+					if !connect.CleanStart {
+						refuse(c)
+					}
+					return connect.CleanStart
+				})
+				return broker
+			}
+			o := specs.Job{Spec: spec, Target: protocols.ReferenceTarget(spec), Peers: &peers}.Run(t.Context())
+			if o.Verdict != reports.Fail || o.Failures[0].Impact != reports.Interop {
+				t.Errorf("want a failure of interop: %s %v", spectest.Explain(o), o.Failures)
+			}
+		}
+	}
+}
+
+func TestOnlyAVisibleRefusalExcusesAnUnusualTopic(t *testing.T) {
+	steps := []string{"sub connects", "sub subscribes filter=+", "pub connects", "pub publishes topic=a%20"}
+	for quirk, want := range map[string]reports.Verdict{
+		"drops-odd-topics": reports.Fail, "plain-topics": reports.NA, "closes-on-odd-topics": reports.NA, "lax-keep-alive": reports.Pass,
+	} {
+		for _, model := range named(t, "topic/every-match") {
+			histories, spec := model.Suite.Histories, *model
+			h, err := histories.Vocabulary.Parse(steps)
+			if err != nil {
+				t.Fatal(err)
+			}
+			spec.Body = func(s *specs.Session) { histories.Play(s, h) }
+			if o := spectest.Run(&spec, quirk); o.Verdict != want {
+				t.Errorf("under %s, want %s: %s", quirk, want, spectest.Explain(o))
+			}
+		}
+	}
+}

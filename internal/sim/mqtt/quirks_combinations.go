@@ -66,6 +66,9 @@ func combinationDefects(q *sim.Quirks[Parts]) {
 		})
 		return true
 	}))
+	q.Defect("drops-odd-topics", "acknowledges and drops a message whose topic has a space", "MQTT-4.7.3-4", publishes(func(m *Message) bool {
+		return !strings.Contains(m.Topic, " ")
+	}))
 	q.Defect("damages-past-16-kib", "copies a payload through a buffer of 16 KiB, and repeats its first part", routes, publishes(func(m *Message) bool {
 		m.Payload = repeatsAfter(16<<10, m.Payload)
 		return true
@@ -75,6 +78,13 @@ func combinationDefects(q *sim.Quirks[Parts]) {
 		last := map[*Session]uint16{}
 		p.NextID = func(s *Session) uint16 {
 			last[s]++
+			return last[s]
+		}
+	})
+	q.DefectUnderLoad("identifier-wraps-onto-one-in-use", "counts its packet identifiers round without looking which are in use", "mqtt311:MQTT-2.3.1-4 mqtt5:MQTT-2.2.1-4 MQTT-4.3.2-1", func(p *Parts) {
+		last := map[*Session]uint16{}
+		p.NextID = func(s *Session) uint16 {
+			last[s] = max(last[s]+1, 1)
 			return last[s]
 		}
 	})

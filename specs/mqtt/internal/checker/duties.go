@@ -245,16 +245,6 @@ func (c *Checker) ExcuseLimit() string {
 	return ""
 }
 
-// DueTopics returns the topics of the messages that are due, and that have reached nobody.
-func (c *Checker) DueTopics() (topics []string) {
-	for _, d := range c.eachDue {
-		if !d.message.routed.happened() {
-			topics = append(topics, d.message.Topic)
-		}
-	}
-	return topics
-}
-
 // FailOverdue reports what is due as lost. Call it when patience has run out.
 func (c *Checker) FailOverdue() {
 	c.event = nil

@@ -184,8 +184,7 @@ func (c *client) connect(step history.Step) {
 		}
 		return packet.Type() == mqtt.PUBLISH || ack != nil && packet != mqtt.Packet(ack) && packet.Type() != mqtt.DISCONNECT
 	}
-	conn.Dial(c.name).Send(c.version.Encode(connect))
-	_, answered := conn.Await(func(packet mqtt.Packet) bool { return packet.Type() == mqtt.CONNACK })
+	answered := c.logIn(conn.Dial(c.name), connect, step)
 	if !answered || ack.Code != mqtt.Success {
 		c.excuseRefusal(step, connect, ack)
 	}
@@ -312,9 +311,28 @@ func (c *client) disconnect(step history.Step, wait bool) {
 	if step.Has("with-will") {
 		goodbye.Code = mqtt.DisconnectWithWill
 	}
-	c.conn.Send(c.version.Encode(goodbye))
-	c.conn.Close()
-	c.giveUp(wait)
+	conn := c.conn
+	conn.Send(c.version.Encode(goodbye))
+	if step.Has("lingers") && wait {
+		c.conn = nil
+		c.expectClose(conn)
+	}
+	conn.Close()
+	c.giveUp(conn, wait)
+}
+
+// expectClose leaves it to the broker to close the connection after a DISCONNECT.
+func (c *client) expectClose(conn *specs.Mailbox[mqtt.Packet]) {
+	const rule = "MQTT-disconnect-1"
+	closed := c.p.AwaitOwed(func() (string, int) {
+		if conn.Ended() {
+			return "", 0
+		}
+		return rule, 0
+	})
+	if !closed {
+		c.p.Breach(nil, reports.Failure{Requirement: rule, Acceptable: "a close after " + c.name + "'s DISCONNECT", Seen: "the connection stayed open"})
+	}
 }
 
 func (c *client) breakOff(reset, wait bool) {
@@ -323,12 +341,11 @@ func (c *client) breakOff(reset, wait bool) {
 	} else {
 		c.conn.Cut()
 	}
-	c.giveUp(wait)
+	c.giveUp(c.conn, wait)
 }
 
 // giveUp forgets the connection, and may wait a moment for the broker to do so too.
-func (c *client) giveUp(wait bool) {
-	conn := c.conn
+func (c *client) giveUp(conn *specs.Mailbox[mqtt.Packet], wait bool) {
 	c.conn = nil
 	if wait {
 		c.p.Wait(c.p.Quiet(), conn.Finished)
@@ -354,7 +371,7 @@ func (c *client) endIfTroubled() {
 		c.endAsNotGranted(refusal.Codes[0])
 	}
 	switch {
-	case p.unusual:
+	case p.tryingTopics:
 		p.NA("the broker may not take every character in a topic: %s", seen)
 	case p.demanding && (c.sentLong || p.published > modestBacklog || p.numerous):
 		p.NA("%s has met a limit of the broker's: %s", c.name, seen)

@@ -90,14 +90,23 @@ func (w *walk) oneIn(times int, its theme) int {
 func within(v mqtt.Version, h history.History, t *specs.Target) history.History {
 	for i := range h {
 		h[i].Options = slices.DeleteFunc(h[i].Options, func(o history.Option) bool {
-			if o.Key == "client-id" {
+			switch o.Key {
+			case "client-id":
 				return len(t.Profile.Limits.ClientIDPool) > 0
+			case "authenticates":
+				return t.Values[fixtureAuthMethod] == "" || lacks(t, featureAuth)
+			case "asks-for-more": // only 5.0 says that a broker without QoS 2 must grant less
+				return v != mqtt.V5 && lacks(t, featureQoS2)
 			}
-			key := featureOf(v, o)
-			return key != "" && (t.Facts[key] == "false" || t.Values[key] == "false")
+			return lacks(t, featureOf(v, o))
 		})
 	}
 	return h
+}
+
+// lacks reports whether a target is known not to have a feature.
+func lacks(t *specs.Target, feature string) bool {
+	return t.Facts[feature] == "false" || t.Values[feature] == "false"
 }
 
 type walk struct {

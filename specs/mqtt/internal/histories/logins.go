@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	simmqtt "github.com/mqdrill/mqdrill/internal/sim/mqtt"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/specs"
@@ -55,6 +56,47 @@ func (c *client) chooseIdentity(step history.Step) {
 
 func (c *client) nameless(step history.Step) bool { return step.Text("client-id") == "empty" }
 
+// logIn sends the CONNECT, answers any challenge, and reports whether a CONNACK has come.
+func (c *client) logIn(conn *specs.Mailbox[mqtt.Packet], connect *mqtt.Connect, step history.Step) (answered bool) {
+	var prove func(challenge string) mqtt.Properties
+	if step.Has("authenticates") {
+		prove = c.p.newProof()
+		connect.Username, connect.Password = nil, nil
+		connect.Props = append(connect.Props, prove("")...)
+	}
+	data := c.version.Encode(connect)
+	if step.Has("pipelines") && prove == nil && !step.Has("silent") { // a client need not wait for the CONNACK, unless it names a method
+		c.pings = append(c.pings, c.p.ask(c, "MQTT-3.12.4-1", "a PINGRESP"))
+		data = c.version.Append(data, &mqtt.Pingreq{})
+	}
+	conn.Send(data)
+	packet, came := conn.Await(nil)
+	if challenge, ok := packet.(*mqtt.Auth); ok && prove != nil {
+		conn.Send(c.version.Encode(&mqtt.Auth{Code: mqtt.ContinueAuthentication, Props: prove(challenge.Props.Text(mqtt.AuthData))}))
+		packet, came = conn.Await(nil)
+	}
+	if came && packet.Type() != mqtt.CONNACK { // the monitor reports it
+		_, came = conn.Await(func(packet mqtt.Packet) bool { return packet.Type() == mqtt.CONNACK })
+	}
+	return came
+}
+
+// newProof returns what answers each step of one authentication by the profile's method.
+func (p *player) newProof() func(challenge string) mqtt.Properties {
+	method := p.Need(p.feature(fixtureAuthMethod))
+	prover := simmqtt.NewProver(method, p.Target.Username, p.Target.Password, p.Rand)
+	if prover == nil {
+		p.Skip("%s", p.feature(fixtureAuthMethod).Remedy())
+	}
+	return func(challenge string) mqtt.Properties {
+		reply, err := prover(challenge)
+		if err != nil {
+			p.Inconclusive("%s: %v", method, err)
+		}
+		return mqtt.Properties{mqtt.Text(mqtt.AuthMethod, method), mqtt.Text(mqtt.AuthData, reply)}
+	}
+}
+
 // takeIdentity takes the identifier that the broker has assigned, and holds that one which is new has no session.
 func (c *client) takeIdentity(step history.Step, ack *mqtt.Connack) {
 	if assigned := ack.Props.Text(mqtt.AssignedClientID); assigned != "" && c.nameless(step) {
@@ -73,10 +115,12 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 	switch {
 	case c.version != p.version && !c.connected:
 		p.NA("the broker takes no client of 3.1.1 here")
-	case connect.Will != nil && p.unusual:
+	case connect.Will != nil && p.isUnusual(connect.Will.Topic):
 		p.NA("the broker may not take every character in a will's topic")
 	case connect.Will != nil && ack != nil && (ack.Code == mqtt.QoSNotSupported || ack.Code == mqtt.RetainNotSupported):
 		p.NA("the broker takes no such will: %s", c.version.Explain(mqtt.CONNACK, ack.Code))
+	case step.Has("authenticates") && ack != nil && slices.Contains([]mqtt.Code{mqtt.BadAuthenticationMethod, mqtt.NotAuthorized, mqtt.BadUsernameOrPassword}, ack.Code):
+		p.Inconclusive("the broker does not let our user in by that method; correct fixtures.%s", fixtureAuthMethod)
 	case connect.ClientID == "":
 		p.NA("the broker takes no empty client identifier")
 	case step.Has("silent"):
@@ -84,7 +128,7 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 	case step.Has("client-id") && ack != nil && (ack.Code == mqtt.ClientIDNotValid || ack.Code == identifierRejected311):
 		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.1.3-5", Acceptable: "any client identifier of up to 23 letters and digits", Seen: c.version.Summary(ack)})
 		p.EndIfBreached()
-	case step.Has("insists") && (ack == nil || ack.Code == serverUnavailable311 || ack.Code == mqtt.ServerUnavailable) && c.refusedAlone(connect):
+	case step.Has("insists") && !step.Has("authenticates") && (ack == nil || ack.Code == serverUnavailable311 || ack.Code == mqtt.ServerUnavailable) && c.refusedAlone(connect):
 		rule := p.rule("MQTT-3.1.4-4", "MQTT-3.1.4-5")
 		p.Breach(nil, reports.Failure{Requirement: rule, Acceptable: "a CONNACK that accepts " + c.name, Seen: "it was turned away again and again, while plain clients were let in"})
 		p.EndIfBreached()

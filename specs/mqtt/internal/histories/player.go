@@ -29,8 +29,8 @@ type player struct {
 	lastRetainer *client
 	// demanding is set once the history has asked for more than every broker allows. A close is then a limit, and no violation.
 	demanding bool
-	// unusual is set once it has used a topic with characters that a broker may refuse.
-	unusual bool
+	// tryingTopics is set while we find out whether the broker takes the history's unusual topics.
+	tryingTopics bool
 	// numerous is set if that was for a great number of something, and published counts the bytes of long messages.
 	numerous  bool
 	published int
@@ -54,33 +54,11 @@ func play(s *specs.Session, v mqtt.Version, h history.History) {
 	s.Foreign(p.checker.Foreign)
 	s.Defer(p.cleanUp)
 	p.useFeatures(h)
+	p.useTopics(h)
 	for _, step := range h {
 		p.take(step)
 	}
 	p.accountForEverything()
-}
-
-// useFeatures makes the history na if the broker lacks a feature that it needs.
-func (p *player) useFeatures(h history.History) {
-	var needed []string
-	for _, step := range h {
-		for _, o := range step.Options {
-			if key := featureOf(p.version, o); key != "" && !slices.Contains(needed, key) {
-				p.Uses(p.feature(key))
-				needed = append(needed, key)
-			}
-		}
-	}
-	// A 3.1.1 broker shows only in a SUBACK that it has no QoS 2.
-	if slices.Contains(needed, featureQoS2) && p.Fact(featureQoS2) == "" {
-		var probe history.History
-		probe.Add("probe", connects)
-		probe.Add("probe", subscribes, "filter=probe qos=2")
-		probe.Add("probe", disconnects)
-		for _, step := range probe {
-			p.take(step)
-		}
-	}
 }
 
 // rule returns the id that a requirement has in the suite's version.
@@ -214,8 +192,6 @@ func (p *player) settle() {
 	}
 	if r := p.unanswered(); r != nil {
 		p.Breach(nil, reports.Failure{Requirement: r.requirement, Impact: reports.Interop, Acceptable: r.answer + " for " + r.from.name, Seen: "none came"})
-	} else if slices.ContainsFunc(p.checker.DueTopics(), p.isUnusual) {
-		p.NA("the broker may not take every character in a topic, and need not say so")
 	} else {
 		p.checker.FailOverdue()
 	}

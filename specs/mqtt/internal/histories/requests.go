@@ -39,6 +39,10 @@ func (c *client) subscribe(step history.Step) {
 		Filter: p.filterOf(step), QoS: mqtt.QoS(step.Int("qos", 0)), NoLocal: step.Has("no-local") && !step.Has("share"),
 		RetainAsPublished: step.Has("as-published"), RetainHandling: mqtt.RetainHandling(step.Int("handling", 0)),
 	}
+	needed := sub.QoS
+	if step.Has("asks-for-more") { // and takes what it is granted
+		sub.QoS = mqtt.QoS2
+	}
 	count, filter := step.Int("count", 1), sub.Filter
 	c.demand(count, 0)
 	for i := range count {
@@ -56,7 +60,8 @@ func (c *client) subscribe(step history.Step) {
 				return // the monitor reports it
 			}
 			for i, asked := range request.Filters {
-				if mqtt.QoS(codes[i]) != asked.QoS {
+				least := min(needed, asked.QoS)
+				if granted := mqtt.QoS(codes[i]); granted < least || granted > asked.QoS {
 					c.refusal, c.shortOf = &mqtt.Suback{Codes: codes[i:]}, asked
 				} else if count == 1 {
 					c.granted = append(c.granted, asked.Filter)
@@ -73,7 +78,7 @@ func (c *client) subscribe(step history.Step) {
 func (c *client) endAsNotGranted(code mqtt.Code) {
 	p := c.p
 	switch how := c.version.Explain(mqtt.SUBACK, code); {
-	case code.Failed() && p.unusual:
+	case code.Failed() && p.tryingTopics:
 		p.NA("the broker may not take every character in a filter: %s", how)
 	case code.Failed() && code != mqtt.QuotaExceeded && !p.demanding && slices.Contains(c.granted, c.shortOf.Filter):
 		p.Breach(nil, reports.Failure{Requirement: "MQTT-3.8.4-3", Impact: reports.Interop, Acceptable: "a filter granted to " + c.name + " as it was before", Seen: how})
@@ -86,7 +91,7 @@ func (c *client) endAsNotGranted(code mqtt.Code) {
 		p.Inconclusive("the broker answered %s with %s; set fixtures.topic_prefix in a profile to a topic that we may use", codec.Brief(c.shortOf.Filter), how)
 	case mqtt.QoS(code) > c.shortOf.QoS:
 		p.Inconclusive("the broker granted a higher QoS than was asked for")
-	case c.shortOf.QoS == mqtt.QoS1:
+	case mqtt.QoS(code) == mqtt.QoS0:
 		p.Lacks(p.feature(featureQoS1), "it grants only QoS 0")
 	}
 	p.Lacks(p.feature(featureQoS2), "it grants only QoS %d", uint8(code))
@@ -150,6 +155,9 @@ func (c *client) send(m *mqtt.Publish) {
 	p := c.p
 	if !c.reference.Server.Fits(m) {
 		p.NA("the broker's Maximum Packet Size is %d", c.reference.Server.MaximumPacketSize)
+	}
+	if highest := c.reference.Server.MaximumQoS; m.QoS > highest {
+		p.Lacks(p.feature([]string{featureQoS1, featureQoS2}[highest]), "its Maximum QoS is %d", highest)
 	}
 	p.noteRetained(m.Topic, m.Retain)
 	if m.QoS == mqtt.QoS0 {

@@ -85,6 +85,9 @@ func mannersOf(v mqtt.Version) []history.Manner {
 		{Verb: connects, Key: "merges"},
 		{Verb: connects, Key: "insists"},
 		{Verb: connects, Key: "will-empty"},
+		{Verb: connects, Key: "pipelines"},
+		{Verb: subscribes, Key: "asks-for-more"},
+		{Verb: disconnects, Key: "lingers"},
 		{Verb: publishes, Key: "releases-late", Timed: true},
 	}
 	if v != mqtt.V5 {
@@ -92,6 +95,7 @@ func mannersOf(v mqtt.Version) []history.Manner {
 	}
 	return append(manners,
 		history.Manner{Verb: connects, Key: "refuses"},
+		history.Manner{Verb: connects, Key: "authenticates"},
 		history.Manner{Verb: connects, Key: "version", Values: []string{"3.1.1"}},
 		history.Manner{Verb: publishes, Key: "long-properties"})
 }
@@ -102,7 +106,6 @@ var plainTopic = regexp.MustCompile(`^([A-Za-z0-9/+#.éê]|%20|%EF%BB%BF){1,64}$
 // topicOf returns the topic or filter that a step writes.
 func (p *player) topicOf(written string) string {
 	plain, _ := url.PathUnescape(written) // the vocabulary has checked it
-	p.unusual = p.unusual || p.isUnusual(plain)
 	return p.root + plain
 }
 
@@ -133,6 +136,9 @@ const (
 	featureWildcards = "wildcards"
 	featureShared    = "shared_subscriptions"
 	featureIDs       = "subscription_identifiers"
+	featureAuth      = "enhanced_authentication"
+
+	fixtureAuthMethod = "auth_method"
 )
 
 // featureOf returns the feature that an option needs, or "". A 3.1.1 broker has to retain.
@@ -152,6 +158,8 @@ func featureOf(v mqtt.Version, o history.Option) string {
 		return featureShared
 	case "id":
 		return featureIDs
+	case "authenticates":
+		return featureAuth
 	}
 	return ""
 }
