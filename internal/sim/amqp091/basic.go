@@ -168,6 +168,7 @@ func (ch *channel) get(m *wire.BasicGet) *Exception {
 		return exception
 	}
 	q.unpark()
+	defer q.unpark() // what is barred from this channel may be for a consumer
 	e := q.next(func(e *entry) bool { return e.shunned != ch })
 	if e == nil {
 		return ch.reply(false, &wire.BasicGetEmpty{})

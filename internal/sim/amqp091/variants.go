@@ -48,12 +48,21 @@ func brokerVariants(q *sim.Quirks[Broker]) {
 		rewrites(func(m *wire.BasicAck) { m.Multiple = true }),
 		func(b *Broker) { b.parts.pick = func(e *entry) *consumer { e.queue.turn = 0; return pick(e) } }))
 	variant("routes-late", "queues a message a moment after it has answered later requests", func(b *Broker) {
+		var waiting []*entry
+		enqueueUpTo := func(last *entry) { // so that none overtakes another
+			for slices.Contains(waiting, last) {
+				first := waiting[0]
+				waiting = waiting[1:]
+				enqueue(first)
+			}
+		}
 		b.parts.enqueue = func(e *entry) {
+			waiting = append(waiting, e)
 			if e.origin != nil && slices.ContainsFunc(inOrder(e.origin.channels), func(ch *channel) bool { return ch.confirming }) {
-				enqueue(e)
+				enqueueUpTo(e)
 				return
 			}
-			b.clock.After(50*time.Millisecond, func() { enqueue(e) })
+			b.clock.After(50*time.Millisecond, func() { enqueueUpTo(e) })
 		}
 	})
 	variant("bare", "has no limits, no extensions and no optional methods, and waits four heartbeats", all(

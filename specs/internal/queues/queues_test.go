@@ -91,3 +91,18 @@ func TestSpreadTurnsABrokerFromItsFavouriteConsumer(t *testing.T) {
 		t.Errorf("want a pass after 4 cancels; got %d, and %s", cancels, spectest.Explain(o))
 	}
 }
+
+func TestRareHistoriesPassTheReference(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ dialect, variant, steps string }{
+		{"errata", "routes-late", "ann connects, ann publishes, bob connects confirms on=ann, ann publishes"},
+		{"strict", "own-ways", "ann connects prefetch=1, ann withholds, ann subscribes, ann publishes count=2, bob connects, bob withholds, bob subscribes, bob rejects, bob gets"},
+	} {
+		j := job(t, amqp091.Suite, strings.Split(c.steps, ", "))
+		j.Spec.Traits = j.Spec.When(protocols.Dialect, c.dialect)
+		j.Target, j.Quirks = protocols.ReferenceTarget(j.Spec), []string{c.variant}
+		if o := j.Run(t.Context()); o.Verdict != reports.Pass {
+			t.Error(spectest.Explain(o))
+		}
+	}
+}
