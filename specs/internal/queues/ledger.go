@@ -53,7 +53,7 @@ type queue struct {
 	purging      bool
 	choosy       bool          // a message has been given back, or a consumer takes no local ones
 	deletedAt    time.Duration // or never
-	leaky        bool          // a consumer that has gone may have taken messages with it
+	leaky        bool          // a consumer may have taken messages with it, or spurned them
 }
 
 // place is where an entry is.

@@ -106,8 +106,9 @@ func (l *ledger) subscribe(c *Consumer) {
 	if !q.consumed() {
 		l.markDead(q)
 	}
-	c.since, q.choosy = l.Now(), q.choosy || c.NoLocal
+	c.since = l.Now()
 	if c.NoLocal {
+		q.choosy, q.leaky = true, true
 		for e := range q.eachReady {
 			e.doubtful = e.doubtful || c.spurns(e)
 		}
@@ -374,10 +375,11 @@ func (l *ledger) release(d *delivery, rule, because string) {
 // end notes that we have asked for a consumer's end, or brought it about. Any ready message may be on its way to it.
 func (l *ledger) end(c *Consumer) {
 	c.ending = true
-	c.queue.leaky = c.queue.leaky || c.lingers() && c.loses()
+	loses := (c.lingers() || c.client.paused) && c.loses()
+	c.queue.leaky = c.queue.leaky || loses
 	for e := range c.queue.eachReady {
 		e.failed = true
-		e.doubtful = e.doubtful || (c.lingers() || c.client.paused) && c.loses() || !l.keeps(c.queue)
+		e.doubtful = e.doubtful || loses || !l.keeps(c.queue)
 	}
 }
 
