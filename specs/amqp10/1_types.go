@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"slices"
+	"sync"
 
 	. "github.com/onsi/gomega"
 
@@ -19,6 +20,15 @@ func encodings(t wire.Type) (values wire.List) {
 	}
 	return values
 }
+
+// everyScalar returns properties with each encoding of each scalar type. Long strings are left out, so that they fit the smallest frame.
+var everyScalar = sync.OnceValue(func() wire.Map {
+	var all wire.List
+	for t := wire.TypeNull; t < wire.TypeList; t++ {
+		all = append(all, slices.DeleteFunc(encodings(t), func(v wire.Value) bool { return len(v.(wire.Raw)) > 32 })...)
+	}
+	return entry("mqdrill:types", all)
+})
 
 // rewriting is an option that writes each of our performatives in another way.
 func rewriting(change func(wire.Descriptor, wire.List) wire.Value) option {
@@ -103,12 +113,7 @@ var _ = describe("1.2 Type encodings", func() {
 	})
 
 	both("types/in-a-performative", "reads every scalar type among a link's properties", cites("AMQP10-1.2-3"), func(s *session) {
-		var all wire.List
-		for t := wire.TypeNull; t < wire.TypeList; t++ {
-			// Long strings are left out, so that the attach fits the smallest frame.
-			all = append(all, slices.DeleteFunc(encodings(t), func(v wire.Value) bool { return len(v.(wire.Raw)) > 32 })...)
-		}
-		s.expectServing(worksAsUsual, attaching(func(a *wire.Attach) { a.Properties = entry("mqdrill:types", all) }))
+		s.expectServing(worksAsUsual, attaching(func(a *wire.Attach) { a.Properties = everyScalar() }))
 	})
 
 	both("types/widest-encodings", "reads performatives in which every value has its longest encoding", cites("AMQP10-1.2-3"), func(s *session) {

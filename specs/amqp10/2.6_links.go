@@ -32,6 +32,13 @@ func (s *session) detachedWithError() (*link, *wire.Detach) {
 	return l, detach
 }
 
+const madeUpFilter = wire.Symbol("mqdrill-filter")
+
+// filtering asks for a filter that no broker can know.
+func (s *session) filtering(a *wire.Attach) {
+	a.Source.(*wire.Source).Filter = entry(madeUpFilter, wire.Described{Descriptor: wire.Symbol("mqdrill:" + s.Name("")), Value: wire.String("x")})
+}
+
 // expectClosingAnswered closes a link, and holds that the target does too.
 func (l *link) expectClosingAnswered() {
 	const acceptable = "a detach with closed set"
@@ -103,13 +110,11 @@ var _ = describe("2.6.3 Establishing or resuming a link", func() {
 	})
 
 	spec("link/reports-its-filter", "does not report a filter that it cannot know", cites("AMQP10-2.6.3-4"), func(s *session) {
-		const key = wire.Symbol("mqdrill-filter")
-		madeUp := entry(key, wire.Described{Descriptor: wire.Symbol("mqdrill:" + s.Name("")), Value: wire.String("x")})
-		l := s.receiver().channel.tryAttach(wire.Receiver, func(a *wire.Attach) { a.Source.(*wire.Source).Filter = madeUp })
+		l := s.receiver().channel.tryAttach(wire.Receiver, s.filtering)
 		if !l.answered() {
 			s.NA("the target does not answer such an attach: %s", l.peer.reaction())
 		}
-		honest := l.source().Filter.Get(key) == nil || l.channel.tryAtOnce(l.detached)
+		honest := l.source().Filter.Get(madeUpFilter) == nil || l.channel.tryAtOnce(l.detached)
 		s.Require(honest, "a source without the made-up filter, or a refusal", "it reports the filter as in place")
 	})
 })

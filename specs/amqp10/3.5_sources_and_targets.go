@@ -7,11 +7,31 @@ import (
 
 // tryDynamic reports whether the broker makes a node for a link that asks for one.
 func (s *session) tryDynamic(role wire.Role) bool {
-	l := s.login().begin().tryAttach(role, func(a *wire.Attach) { *theirNode(a) = wire.Node{Dynamic: true} })
+	l := s.login().begin().tryAttach(role, dynamic)
 	return l.granted() && wire.NodeOf(l.Remote().Local()).Dynamic
 }
 
+func dynamic(a *wire.Attach) { *theirNode(a) = wire.Node{Dynamic: true} }
 func copying(a *wire.Attach) { a.Source.(*wire.Source).DistributionMode = wire.Copy }
+
+// tryCopying reports whether a broker has a link that says it copies, and does. It needs an empty queue.
+func (s *session) tryCopying() bool {
+	gets := func(l *link) bool {
+		defer l.peer.disconnect()
+		l.Grant(1)
+		d := l.tryMessage(s.Quiet())
+		if d != nil {
+			d.accept()
+		}
+		return d != nil
+	}
+	l := s.login().begin().tryAttach(wire.Receiver, copying)
+	if !l.granted() || l.source().DistributionMode != wire.Copy {
+		return false
+	}
+	s.stock(1)
+	return gets(l) && gets(s.receiver())
+}
 
 var _ = describe("3.5 Sources and targets", func() {
 	spec("source/copy", "sends each message once on a link that copies, and leaves it at the node", cites("AMQP10-3.5.2-2 AMQP10-2.6.3-4").Also("AMQP10-3.5.3-4"), func(s *session) {

@@ -32,6 +32,7 @@ var (
 	resumption   = specs.Feature("amqp10_link_resumption", "links that are resumed with their unsettled deliveries")
 	transactions = specs.Feature("amqp10_transactions", "local transactions")
 	dynamicNodes = specs.Feature("amqp10_dynamic_nodes", "nodes that are made on request")
+	copyingLinks = specs.Feature("amqp10_copying_links", "links that copy messages, and leave them at the node")
 )
 
 // The actions of a client.
@@ -49,7 +50,7 @@ var Suite = specs.Register(&specs.Suite{
 	Version: "1.0", Filler: wire.Packet{}.Name(), Replay: replays.Protocol(replay),
 	Format: wire.Format{}, Vectors: vectors.Built(golden.Golden), Generator: golden.Generator{},
 	Reference: peers.Reference, ReferenceProfile: "timing: {amqp10_idle_wait: 2m}",
-	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, profiles.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes},
+	Settings: []*specs.Setting{queueAddress, scratchAddress, refusedAddress, idleWait, profiles.KeepAliveGrace, sasl, resumption, transactions, dynamicNodes, copyingLinks},
 	Actions: []specs.Action{
 		{Name: subscribe, Help: "subscribe and take a message", Commands: connectThen(subscribeCall)},
 		{Name: publish, Help: "publish a message", Commands: connectThen(publishCall, publishCall, publishCall)},
@@ -57,7 +58,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: transaction, Help: "publish a message in a transaction"},
 	},
 	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
-	Monitor: newMonitor, Watched: watched(), Histories: promises.Histories(),
+	Monitor: newMonitor, Watched: watched(), Histories: histories(),
 })
 
 var (
@@ -124,5 +125,6 @@ func (s *session) probe() {
 	s.hello()
 	s.Has(transactions, s.login().begin().tryCoordinator(allowingRejected) != nil)
 	s.Has(dynamicNodes, s.tryDynamic(wire.Receiver))
+	s.Has(copyingLinks, s.tryCopying())
 	s.Has(resumption, s.tryResuming())
 }
