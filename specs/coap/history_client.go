@@ -6,51 +6,61 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
-	"github.com/mqdrill/mqdrill/netem"
-	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
 
 // client is one endpoint of a history. It makes one request at a time, and never waits itself, so that clients can overlap.
 type client struct {
 	*peer
-	p    *player
-	name string
+	p *player
+	// name is its label. who is what the history calls it, also once it has connected again.
+	name, who string
 
-	errands []*errand // the first is under way
-	stop    func()    // ends its resends
-	paused  []func()  // go on with transfers
+	errands  []*errand // the first is under way
+	stop     func()    // ends its resends
+	paused   []func()  // go on with transfers
+	released bool      // it asks nothing more
 
-	observations map[string]coap.Message // the registrations, by path
+	observations map[string]coap.Message // the registrations, by path or by Proxy-Uri
 	registered   uint16
 	// Each new transfer of a resource takes the place of the one before it. These count them, by path.
 	downloads, uploads map[string]int
+	tags               map[string][]string // the ETags that it has got for each path, the latest last
+	tokenLengths       map[int]bool        // the unusual ones that it has used
 
-	withholding, missing bool
-	withheld             []coap.Message
+	withholding bool
+	withheld    []coap.Message
+	straying    string // what it sends in place of an Acknowledgement that it withholds
+	missing     int
 }
 
 // errand is one request, with what to do about its response.
 type errand struct {
 	request coap.Message
 	twice   bool
+	// repeated is when two more copies are to follow: early or late.
+	repeated string
+	// tolerant is set if an error does not end the history, and foreign if the resource may take any time to answer.
+	tolerant, foreign, slow bool
 	// wanted, if set, is asked when its turn comes.
 	wanted func() bool
 	then   func(coap.Message)
 }
 
-func (p *player) newClient(name string) *client {
+func (p *player) newClient(name, who string) *client {
 	c := &client{
-		peer: p.login(name), p: p, name: name, stop: func() {},
+		peer: p.login(name), p: p, name: name, who: who, stop: func() {},
 		observations: map[string]coap.Message{}, downloads: map[string]int{}, uploads: map[string]int{},
+		tags: map[string][]string{}, tokenLengths: map[int]bool{},
 	}
+	c.lastID = p.firstID
 	c.withhold = true // the client replies for itself
 	c.Intercept = func(m coap.Message) bool {
-		if c.missing && c.confirmable(m) {
-			c.missing = false
+		if c.missing > 0 && c.confirmable(m) {
+			c.missing--
 		} else if !c.intercept(m) {
 			c.receive(m)
 		}
@@ -60,6 +70,9 @@ func (p *player) newClient(name string) *client {
 }
 
 func (c *client) ask(e *errand) {
+	if c.released {
+		return
+	}
 	c.errands = append(c.errands, e)
 	if len(c.errands) == 1 {
 		c.start()
@@ -102,6 +115,7 @@ func (c *client) transmit(e *errand, try int) {
 func (c *client) receive(m coap.Message) {
 	if c.withholding && c.confirmable(m) {
 		c.withheld = append(c.withheld, m)
+		c.strayFor(m)
 		return
 	}
 	if len(c.errands) > 0 && c.answers(c.errands[0].request, m) {
@@ -111,6 +125,9 @@ func (c *client) receive(m coap.Message) {
 	}
 	if len(c.errands) > 0 && c.replyTo(c.errands[0].request)(m) {
 		c.stop()
+		if c.errands[0].repeated == early {
+			c.repeat(c.errands[0])
+		}
 	}
 	if !m.Code.IsResponse() || !c.s.format.Stream && m.Type.IsReply() {
 		return
@@ -141,11 +158,26 @@ func (c *client) answers(request, m coap.Message) bool {
 func (c *client) finish(m coap.Message) {
 	e := c.errands[0]
 	c.stop()
-	if !c.refused(e.request, m) && e.then != nil {
+	c.repeat(e)
+	if (e.tolerant || !c.refused(e.request, m)) && e.then != nil {
 		e.then(m)
 	}
 	c.errands = c.errands[1:]
 	c.start()
+}
+
+// repeat sends two more copies of a request that has had an answer, as a network may.
+func (c *client) repeat(e *errand) {
+	if e.repeated == "" || !c.confirmable(e.request) {
+		return
+	}
+	e.repeated = ""
+	c.write(e.request)
+	c.p.copies++
+	c.s.After(c.s.parameters.ACKTimeout/10, func() {
+		c.p.copies--
+		c.write(e.request)
+	})
 }
 
 // refused reports whether a response leaves the history without its premise, which then ends.
@@ -153,15 +185,17 @@ func (c *client) refused(request, m coap.Message) bool {
 	s := c.s
 	wish, _ := request.Options.Block(coap.Block2)
 	switch {
+	case m.Code == coap.ProxyingNotSupported:
+		c.p.trouble = func() { s.Lacks(proxying, "a proxy request draws %v", m.Code) }
+	case m.Code.IsSuccess() && request.Options.Has(coap.ProxyURI):
+		return false
 	case request.Options.Is(coap.Observe, coap.Register) && m.Code.IsSuccess() && !m.Options.Has(coap.Observe):
 		c.p.trouble = func() { s.unsuitable(creatablePath, "what we create cannot be observed") }
 	case hasMore(coap.Block1)(request) && m.Code.IsSuccess() && m.Code != coap.Continue:
 		c.p.trouble = func() { s.NA("it acts on each block by itself") }
 	case m.Code.IsSuccess(), m.Code == coap.NotFound && request.Code != coap.PUT, m.Code.IsError() && wish.Num > 0:
 		return false
-	case m.Code == coap.BadOption && request.Options.Has(unknownElective):
-		s.Breach(nil, reports.Failure{Requirement: "RFC7252-5.4.1-1", Acceptable: "an unknown elective option passed over", Seen: s.show(m)})
-	case m.Code == coap.RequestEntityIncomplete: // a server may drop the blocks that it has
+	case m.Code == coap.PreconditionFailed, m.Code == coap.RequestEntityIncomplete: // a server may drop the blocks that it has
 		return false
 	default:
 		c.p.trouble = func() {
@@ -179,14 +213,16 @@ func (c *client) refused(request, m coap.Message) bool {
 // catchUp takes what the client has withheld.
 func (c *client) catchUp() {
 	withheld := c.withheld
-	c.withholding, c.withheld = false, nil
+	c.withholding, c.withheld, c.straying = false, nil, ""
 	for _, m := range withheld {
 		c.receive(m)
 	}
 }
 
 // sizeOf returns the SZX of a step's blocks.
-func sizeOf(step history.Step) uint8 { return uint8(bits.Len(uint(step.Int("block", 1024))) - 5) }
+func sizeOf(step history.Step) uint8 { return szxOf(step.Int("block", 1024)) }
+
+func szxOf(size int) uint8 { return uint8(bits.Len(uint(size)) - 5) }
 
 func getFor(path string, step history.Step) coap.Message {
 	if step.Has("block") {
@@ -201,6 +237,9 @@ func (c *client) observe(path string, step history.Step) {
 	if !again {
 		c.registered++
 		registration = getFor(path, step).With(coap.Observe.Uint(coap.Register))
+		if step.Has(proxied) {
+			registration = coap.Message{Code: coap.GET}.With(coap.ProxyURI.Text(path), coap.Observe.Uint(coap.Register))
+		}
 		registration.Token = binary.BigEndian.AppendUint16(slices.Clone(c.p.firstToken), c.registered)
 		c.observations[path] = registration
 	}
@@ -208,9 +247,14 @@ func (c *client) observe(path string, step history.Step) {
 }
 
 func (c *client) notified(path string, m coap.Message) {
-	if m.Code.IsSuccess() {
-		c.download(path, m, false)
-	} else if responseTo(c.observations[path])(m) {
+	goesOn := m.Code.IsSuccess()
+	if c.p.remote.holds(path) {
+		c.p.remote.notified(path, c, m)
+		goesOn = goesOn && m.Options.Has(coap.Observe)
+	} else if goesOn {
+		c.download(path, m, history.Step{}, nil)
+	}
+	if !goesOn && responseTo(c.observations[path])(m) {
 		delete(c.observations, path)
 	}
 }
@@ -222,47 +266,11 @@ func (c *client) deregister(path string) {
 	}
 }
 
-func (c *client) get(path string, step history.Step) {
-	request := getFor(path, step)
-	if step.Has("non-confirmable") && !c.s.format.Stream {
-		request.Type = coap.NON
-	}
-	if step.Has("elective") {
-		request = request.With(unknownElective.Text("x"))
-	}
-	if step.Has("split") && c.s.format.Stream {
-		c.Aim(netem.Split(netem.From(codec.Client, ""), 1).Optional())
-	}
-	c.ask(&errand{request: request, twice: step.Has("twice"), then: func(m coap.Message) { c.download(path, m, step.Has("pause")) }})
-}
-
-// discover reads the server's links, which the monitor judges. Only an ETag would show that they have changed between two blocks.
-func (c *client) discover() {
-	c.ask(&errand{request: get(coap.WellKnownCore), then: func(m coap.Message) {
-		if isTagged(m) {
-			c.download(coap.WellKnownCore, m, false)
-		}
-	}})
-}
-
-// download fetches the blocks that follow a first one, until the resource is seen to have changed.
-func (c *client) download(path string, first coap.Message, pause bool) {
-	c.downloads[path]++
-	turn := c.downloads[path]
-	var after func(last coap.Message)
-	after = func(last coap.Message) {
-		b, _ := last.Options.Block(coap.Block2)
-		end := b.Offset() + len(last.Payload)
-		if b.More && last.Code.IsSuccess() && !changed(first, last) && end < largestState && end > b.Offset() {
-			request := get(path, coap.Block2.Block(coap.BlockAt(end, plain(b.SZX))))
-			c.ask(&errand{request: request, then: after, wanted: func() bool { return c.downloads[path] == turn }})
-		}
-	}
-	c.goOn(pause, func() { after(first) })
-}
-
 func (c *client) put(path string, body []byte, step history.Step) {
 	whole := carrying(coap.PUT, path, body)
+	if len(body) <= (coap.Block{SZX: sizeOf(step)}).Size() {
+		whole = whole.With(c.condition(path, step.Text("if"))...)
+	}
 	c.uploads[path]++
 	turn := c.uploads[path]
 	var from func(b coap.Block)
@@ -286,6 +294,29 @@ func (c *client) put(path string, body []byte, step history.Step) {
 	from(coap.Block{SZX: sizeOf(step)})
 }
 
+// condition returns the options that make a request depend on the state of its resource.
+func (c *client) condition(path, state string) coap.Options {
+	tags := c.tags[path]
+	switch {
+	case state == "":
+		return nil
+	case state == "absent":
+		return coap.IfNoneMatch.Each("")
+	case state == "present":
+		return coap.IfMatch.Each("")
+	case state == "unchanged" && len(tags) > 0:
+		return coap.IfMatch.Each(checker.NoTag, tags[len(tags)-1])
+	}
+	return coap.IfMatch.Each(checker.NoTag)
+}
+
+// post sends a text to a resource that takes any. The player deletes what that creates.
+func (c *client) post(path string, body []byte, step history.Step) {
+	e := &errand{request: carrying(coap.POST, path, body), twice: step.Has("twice"), repeated: step.Text("repeated"), tolerant: true, foreign: true}
+	c.p.posts = append(c.p.posts, post{c, e})
+	c.ask(e)
+}
+
 // goOn takes a transfer further, now or when the client continues.
 func (c *client) goOn(pause bool, next func()) {
 	if pause {
@@ -303,12 +334,17 @@ func (c *client) resume() {
 	}
 }
 
-// leave drops what the client had yet to ask, and deregisters.
-func (c *client) leave() {
-	c.errands, c.missing = c.errands[:min(len(c.errands), 1)], false
+// abandon drops what the client had yet to ask.
+func (c *client) abandon() {
+	c.errands, c.missing = c.errands[:min(len(c.errands), 1)], 0
 	for _, e := range c.errands {
-		e.then = nil
+		e.then, e.repeated = nil, ""
 	}
+}
+
+// leave ends the client's observations.
+func (c *client) leave() {
+	c.abandon()
 	for _, path := range slices.Sorted(maps.Keys(c.observations)) {
 		c.deregister(path)
 	}

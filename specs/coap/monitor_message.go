@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
 
 // message is a Confirmable or Non-confirmable message, over all its transmissions.
@@ -189,7 +190,7 @@ func (f *flow) retransmitted(sent *message) {
 	for _, v := range judgeBackoff(p, sent.times, f.w.Slack()) {
 		if f.broken(v.id, v.ok) && !slices.Contains(sent.blamed, v.id) {
 			sent.blamed = append(sent.blamed, v.id)
-			f.w.Fail(f.e, f.e.From, v.id, v.acceptable, "%s", resends(sent.times))
+			f.w.Fail(f.e, f.e.From, v.id, v.acceptable, "%s", checker.Resends(sent.times))
 		}
 	}
 	// A capture may have missed the answer, and some senders try again after an error. That explains one resend, not two.

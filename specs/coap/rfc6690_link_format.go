@@ -8,6 +8,9 @@ import (
 	"github.com/mqdrill/mqdrill/specs"
 )
 
+// mtu is the size of packet that RFC 7252, 4.6 has an endpoint assume.
+const mtu = 1280
+
 var _ = describe("RFC 6690 CoRE Link Format", func() {
 	spec("links/well-known", "lists its resources in /.well-known/core", cites("RFC7252-7.2-1").Also("RFC6690-4-2").Covers("TD_COAP_LINK_01"), func(s *session) {
 		if s.Values.Text(discovery) == "false" {
@@ -82,7 +85,6 @@ var _ = describe("RFC 6690 CoRE Link Format", func() {
 	})
 
 	spec("links/size", "gives the size of a resource that does not fit one packet", cites("RFC6690-3.3-1"), func(s *session) {
-		const mtu = 1280
 		links, path := s.listed(), s.large()
 		i := slices.IndexFunc(links, func(l coap.Link) bool { return l.Target == path })
 		size := len(s.read(path).Payload)
@@ -112,12 +114,17 @@ type query struct {
 
 // query asks for the links that match a filter. send makes the request, and so decides what it means if nothing comes.
 func (s *session) query(before []coap.Link, filter string, send func(coap.Message) coap.Message) query {
-	q := query{filter: filter, response: send(get(coap.WellKnownCore, coap.URIQuery.Text(filter)))}
+	response := send(get(coap.WellKnownCore, coap.URIQuery.Text(filter)))
+	return compareLinks(filter, before, response, s.listed())
+}
+
+// compareLinks holds the response to a filter against the links that were there both before and after it.
+func compareLinks(filter string, before []coap.Link, response coap.Message, after []coap.Link) query {
+	q := query{filter: filter, response: response}
 	var returned []coap.Link
 	if q.response.Code == coap.Content {
 		returned, _ = coap.ParseLinks(q.response.Payload) // the monitor reports a fault
 	}
-	after := s.listed()
 	for _, l := range before {
 		same := func(other coap.Link) bool { return other.Target == l.Target }
 		if !slices.ContainsFunc(after, same) || createdByUs(l) || slices.Contains(q.all, l.Target) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
 
 var _ = describe("RFC 7252, 4.2 Retransmission", func() {
@@ -26,7 +27,7 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		u := s.unacknowledgedNotification()
 		u.awaitGivingUp()
 		sent := u.attempts()
-		timeout := s.parameters.ACKTimeout - margin(s.parameters.ACKTimeout, s.Slack())
+		timeout := s.parameters.ACKTimeout - checker.Margin(s.parameters.ACKTimeout, s.Slack())
 		s.Judging("RFC7641-4.5.1-1")
 		s.Expect(sent.soonestNew).To(BeNumerically(">=", timeout), "no new notification until the unacknowledged one has timed out")
 		u.checkBackoff(sent.times)
@@ -71,18 +72,26 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		})
 
 	several := cites("RFC7252-4.2-12").Also("RFC7252-4.2-7", "RFC7252-4.2-8", "RFC7252-4.2-9", "RFC7252-4.2-10", "RFC7252-4.2-11", "RFC7252-4.8.1-3")
-	spec("backoff/several-clients", "keeps the timers of three clients apart", several.Over(datagrams...).Takes(30*time.Second).CleanLink(), func(s *session) {
-		// The first client has had two resends when the responses for the others come, so that their timers end before its own.
+	spec("backoff/several-clients", "keeps the timers of three clients apart", several.Over(datagrams...).Takes(40*time.Second).CleanLink(), func(s *session) {
+		// The responses for the others come soon after the first client's third resend. A resend that waits for its timer is then too late by any reading.
 		path := s.separate()
-		_, latest := s.parameters.Window(2)
-		var clients []*peer
-		for _, pause := range []time.Duration{latest, s.parameters.ACKTimeout / 3, 0} {
+		ask := func() *peer {
 			p := s.login("client")
 			p.withhold = true
 			p.requestSeparately(path)
-			clients = append(clients, p)
-			s.Sleep(pause)
+			return p
 		}
+		first := ask()
+		asked := s.Now()
+		earliest, thirdResend := s.parameters.Window(3)
+		if s.Wait(thirdResend, func() bool { return len(first.logged(0, isResponse)) > 2 }) {
+			sent := first.logged(0, isResponse)
+			thirdResend = min(max((sent[2].At-sent[0].At)*7/3, earliest), thirdResend)
+		}
+		s.Sleep(asked + thirdResend + s.parameters.ACKTimeout - s.Now())
+		clients := []*peer{first, ask()}
+		s.Sleep(s.parameters.ACKTimeout / 3)
+		clients = append(clients, ask())
 		var waiting []unacknowledged
 		for _, p := range clients {
 			response := p.Get("a separate response", isResponse)
@@ -98,6 +107,7 @@ var _ = describe("RFC 7252, 4.2 Retransmission", func() {
 		s.Sleep(s.parameters.ACKTimeout / 10) // so that a resend which this sets off is told from a duplicate
 		second.acknowledge(second.first)
 		answered := s.Now()
+		s.Wait(third.untilResend(4), func() bool { return len(third.transmissions()) > 1 })
 		third.tryResend(2)
 		s.Sleep(answered + s.timeout(2) - s.Now())
 		late := second.logged(answered+s.Quiet(), copyOf(second.first))

@@ -20,8 +20,12 @@ var _ = describe("RFC 7252, 5.5 Payloads", func() {
 		if !got.Code.IsError() {
 			s.NA("it answers %v for a path that does not exist", got.Code)
 		}
-		diagnostic := strings.ToLower(strings.TrimSpace(string(got.Payload)))
-		repeatsCode := diagnostic != "" && strings.HasSuffix(strings.ToLower(got.Code.String()), diagnostic)
-		s.Require(!repeatsCode, "no payload, or one that says more than the code", "%s", s.show(got))
+		s.Require(!repeatsCode(got), "no payload, or one that says more than the code", "%s", s.show(got))
 	})
 })
+
+// repeatsCode reports whether an error's diagnostic payload says no more than its code.
+func repeatsCode(m coap.Message) bool {
+	diagnostic := strings.ToLower(strings.TrimSpace(string(m.Payload)))
+	return diagnostic != "" && strings.HasSuffix(strings.ToLower(m.Code.String()), diagnostic)
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
 
 var _ = describe("RFC 7641, 3 Client-Side Requirements", func() {
@@ -121,7 +122,7 @@ var _ = describe("RFC 7641, 3 Client-Side Requirements", func() {
 			}
 			age := (n.TakenAt - answered).Round(time.Millisecond)
 			s.CheckThat("RFC7641-3.3.1-3", age).To(BeNumerically(">", fresh-s.Slack()), "no new registration within the Max-Age of 3 s")
-			s.CheckThat("RFC7641-3.3.1-4", age).To(BeNumerically(">", fresh+5*time.Second-margin(age, s.Slack())), "a wait of 5 s or more after the Max-Age of 3 s")
+			s.CheckThat("RFC7641-3.3.1-4", age).To(BeNumerically(">", fresh+5*time.Second-checker.Margin(age, s.Slack())), "a wait of 5 s or more after the Max-Age of 3 s")
 			if again.Options.Has(coap.ETag) {
 				s.CheckThat("RFC7252-5.10.6-1", again.Options.Strings(coap.ETag)).To(ContainElement(tag), "the ETag 0x00ff00, byte for byte")
 			}

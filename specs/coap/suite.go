@@ -21,6 +21,7 @@ import (
 	material "github.com/mqdrill/mqdrill/internal/vectors/coap"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/specs"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 	"github.com/mqdrill/mqdrill/specs/internal/transmission"
 )
 
@@ -159,7 +160,7 @@ func (s *session) show(m coap.Message) string { return show(s.format, m) }
 // timeout is how long to wait, from a first transmission, to be sure of seeing the nth resend.
 func (s *session) timeout(n int) time.Duration {
 	_, latest := s.parameters.Window(n)
-	return latest + margin(latest, s.Slack()) + s.Quiet()
+	return latest + checker.Margin(latest, s.Slack()) + s.Quiet()
 }
 
 // assumeWitnessed ends the spec without a verdict unless the monitor has had the chance to judge a requirement.

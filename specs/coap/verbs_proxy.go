@@ -34,10 +34,38 @@ func text(body string, options ...coap.Option) coap.Message {
 
 // behindProxy starts an origin, and shows that the target forwards to it.
 func (s *session) behindProxy() *origin {
+	s.mayProxy()
+	o := s.newOrigin()
+	got, came := o.request(o.proxied(coap.GET, "hello"))
+	if len(o.requests) == 0 {
+		s.Assume(came, "an answer to a proxy request", "%s", o.Silence())
+		s.Lacks(proxying, "a proxy request draws %v", got.Code)
+	}
+	o.requests = nil
+	return o
+}
+
+// mayProxy ends the spec unless the target may be asked to reach this machine.
+func (s *session) mayProxy() {
 	s.Uses(proxying)
 	if !s.Target.Loopback() && !s.Values.On(proxying) {
 		s.NA("the profile does not claim %s", proxying.Key)
 	}
+}
+
+// surveyProxy learns whether the target is a proxy, if it may reach this machine.
+func (s *session) surveyProxy() {
+	if s.format.Stream || s.Values.Text(proxying) == "false" || !s.Target.Loopback() && !s.Values.On(proxying) {
+		return
+	}
+	o := s.newOrigin()
+	o.request(o.proxied(coap.GET, "hello"))
+	if len(o.requests) > 0 {
+		s.Has(proxying, true)
+	}
+}
+
+func (s *session) newOrigin() *origin {
 	o := &origin{peer: s.login("client")}
 	config := peers.Config{
 		Rand: s.Rand, Understands: func(*coap.Message, coap.Number) bool { return true },
@@ -48,12 +76,6 @@ func (s *session) behindProxy() *origin {
 	}
 	o.url = s.Serve("origin", func(c *netem.Conn) netem.Handler { return originPort{peers.NewEndpoint(s, c, config), o} })
 	o.serves(text("hello", coap.MaxAge.Uint(0)))
-	got, came := o.request(o.proxied(coap.GET, "hello"))
-	if len(o.requests) == 0 {
-		s.Assume(came, "an answer to a proxy request", "%s", o.Silence())
-		s.Lacks(proxying, "a proxy request draws %v", got.Code)
-	}
-	o.requests = nil
 	return o
 }
 

@@ -46,6 +46,7 @@ func (s *session) probe() {
 		s.Has(observing, true)
 		learn(observablePath, o.path)
 	}
+	s.surveyProxy()
 }
 
 // links returns what the server lists, as far as that can be read.
@@ -65,8 +66,10 @@ func (s *session) links() []coap.Link {
 func createdByUs(l coap.Link) bool { return strings.Contains(l.Target, "/mqd") }
 
 // local returns the links to the server's own resources.
-func (s *session) local() []coap.Link {
-	return slices.DeleteFunc(s.links(), func(l coap.Link) bool {
+func (s *session) local() []coap.Link { return localLinks(s.links()) }
+
+func localLinks(links []coap.Link) []coap.Link {
+	return slices.DeleteFunc(slices.Clone(links), func(l coap.Link) bool {
 		return !strings.HasPrefix(l.Target, "/") || strings.HasPrefix(l.Target, "//") || l.Has("anchor") || createdByUs(l)
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/netem"
+	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
 
 // unacknowledged is a Confirmable message of the target's that we leave without a reply.
@@ -157,13 +158,13 @@ func (u unacknowledged) checkBackoff(times []time.Duration) {
 	u.resendOrSkip()
 	s.Assume(len(times) > 1, "a resend", "only copies of the first transmission")
 	s.Plot(plot(p, u.what, times))
-	s.Note("%s", resends(times))
+	s.Note("%s", checker.Resends(times))
 	for _, f := range judgeBackoff(p, times, s.Slack()) {
-		s.Check(f.id, f.ok, f.acceptable, "%s", resends(times))
+		s.Check(f.id, f.ok, f.acceptable, "%s", checker.Resends(times))
 	}
 	earliest, latest := p.Window(1)
-	s.Check("RFC7252-4.2-8", doubles(p, times, s.Slack()),
-		fmt.Sprintf("a first timeout of %v to %v that doubles each time", earliest, latest), "%s", resends(times))
+	s.Check("RFC7252-4.2-8", checker.Doubles(p, times, s.Slack()),
+		fmt.Sprintf("a first timeout of %v to %v that doubles each time", earliest, latest), "%s", checker.Resends(times))
 }
 
 // requestSeparately sends a GET, and returns it once an Empty Acknowledgement has promised the response.

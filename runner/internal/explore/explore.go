@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
@@ -36,6 +37,7 @@ type campaign struct {
 	undecided     string // the message of a history that gave no verdict
 	states        map[uint64]bool
 	told          time.Time
+	waited        atomic.Int64 // how long the histories with long waits have waited in all
 }
 
 // front is the search in one suite.
@@ -137,13 +139,30 @@ func (c *campaign) next() (draw func() played) {
 	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(c.drawn))))
 	c.drawn++
 	return func() played {
-		p.steps = f.histories().Draw(r, f.target)
-		if len(corpus) > 0 && r.IntN(3) == 0 {
-			p.steps = history.Vary(r, history.Pick(r, corpus...), p.steps)
+		for p.steps == nil || !c.admits(p) {
+			p.steps = f.histories().Draw(r, f.target)
+			if len(corpus) > 0 && r.IntN(3) == 0 {
+				p.steps = history.Vary(r, history.Pick(r, corpus...), p.steps)
+			}
 		}
 		p.seed = r.Uint64()
 		return p
 	}
+}
+
+// admits reports whether there is time for a history. One that waits long in real time has to end
+// within the campaign, and such histories together get at most an eighth of the time of all.
+func (c *campaign) admits(p played) bool {
+	const long, share = 15 * time.Second, 8
+	waiting, elapsed := p.steps.Waiting(), time.Since(c.began)
+	if waiting <= long || p.front.target.Reference {
+		return true
+	}
+	if c.Time > 0 && elapsed+waiting > c.Time || time.Duration(c.waited.Load()) > (elapsed+waiting)*time.Duration(p.width)/share {
+		return false
+	}
+	c.waited.Add(int64(waiting))
+	return true
 }
 
 func (c *campaign) learn(p played) {

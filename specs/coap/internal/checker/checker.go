@@ -7,6 +7,7 @@ package checker
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -39,6 +40,17 @@ type Host interface {
 	Now() time.Duration
 	Breach(*netem.Event, reports.Failure)
 	Reached(state ...int)
+	Slack() time.Duration
+}
+
+// Config is what a checker has to know of the target.
+type Config struct {
+	Format     coap.Format
+	Parameters coap.Parameters
+	// Lossless is set if no datagram is lost between our socket and the server's. Only then does a missing one show anything.
+	Lossless bool
+	// MostUnconfirmed is how many Non-confirmable notifications may come in a row, or 0 for any number.
+	MostUnconfirmed int
 }
 
 // never is the frame of what has not happened.
@@ -49,14 +61,14 @@ type Checker struct {
 	// RepliedLate is set once an observer's reply has come so late that the server owes it nothing more.
 	RepliedLate bool
 
-	host       Host
-	format     coap.Format
-	parameters coap.Parameters
+	Config
+	host Host
 
 	event     *netem.Event
 	clients   []*client
 	resources map[string]*resource // by path
 	progress  int
+	sendings  []*sending
 }
 
 // client is one endpoint of ours.
@@ -69,6 +81,11 @@ type client struct {
 	observations []*observation
 	uploads      map[*resource][]byte
 	tags         map[tag]*state
+	// lapsed is set once the server may have dropped its observations.
+	lapsed   bool
+	repeated []*request
+	series   map[string]*series // by token
+	signals
 }
 
 // transmission is the latest Confirmable message with some token, while our reply to it has not reached the server.
@@ -80,17 +97,19 @@ type transmission struct {
 
 type request struct {
 	coap.Message
-	resource *resource
-	sent     int
-	answered bool
+	resource   *resource // nil for one that the history has not created
+	sent       int
+	answered   bool
+	answeredAt time.Duration
 	// repeated is set once a further copy has gone, and piggybacked once an Acknowledgement has held a response.
 	repeated, piggybacked bool
 	change                *change
+	copies
 }
 
 // New returns the checker of a history.
-func New(host Host, format coap.Format, parameters coap.Parameters) *Checker {
-	return &Checker{host: host, format: format, parameters: parameters, resources: map[string]*resource{}}
+func New(host Host, config Config) *Checker {
+	return &Checker{Config: config, host: host, resources: map[string]*resource{}}
 }
 
 // Add has the checker follow a path at which nothing is yet. name is what the history calls it.
@@ -100,15 +119,22 @@ func (c *Checker) Add(name, path string) {
 
 // Observe takes the trace's next event.
 func (c *Checker) Observe(e *netem.Event) {
+	c.event = e
+	if e.Kind == netem.Closed && e.From == codec.Server {
+		c.closed(c.client(e.Flow))
+	}
 	if e.Kind != netem.Packet {
 		return
 	}
-	m, err := c.format.Parse(bytes.Clone(e.Data))
+	m, err := c.Format.Parse(bytes.Clone(e.Data))
 	if err != nil {
 		return // the monitor reports it
 	}
-	c.event = e
-	switch cl := c.client(e.Flow); {
+	cl := c.client(e.Flow)
+	if c.Format.Stream {
+		c.frame(cl, m)
+	}
+	switch {
 	case e.From == codec.Server:
 		c.fromServer(cl, m)
 	case m.Code.IsRequest():
@@ -124,26 +150,25 @@ func (c *Checker) client(flow *netem.Flow) *client {
 	}
 	cl := &client{
 		flow: flow, byID: map[uint16]*request{}, byToken: map[string]*request{}, seen: map[uint16]bool{},
-		outstanding: map[string]transmission{}, uploads: map[*resource][]byte{}, tags: map[tag]*state{},
+		outstanding: map[string]transmission{}, uploads: map[*resource][]byte{}, tags: map[tag]*state{}, series: map[string]*series{},
 	}
 	c.clients = append(c.clients, cl)
 	return cl
 }
 
-func (c *Checker) isReply(m coap.Message) bool { return !c.format.Stream && m.Type.IsReply() }
+func (c *Checker) isReply(m coap.Message) bool { return !c.Format.Stream && m.Type.IsReply() }
 
 func (c *Checker) request(cl *client, m coap.Message) {
-	if first := cl.byID[m.ID]; first != nil && !c.format.Stream {
+	delete(cl.series, string(m.Token))
+	if first := cl.byID[m.ID]; first != nil && !c.Format.Stream {
 		c.repeat(cl, first)
 		return
 	}
 	r := &request{Message: m, resource: c.resources[m.Options.Path()], sent: c.event.Frame}
-	if r.resource == nil {
-		return
-	}
-	cl.byID[m.ID], cl.byToken[string(m.Token)] = r, r
+	cl.byID[m.ID], cl.byToken[string(m.Token)], cl.latest = r, r, r
 	c.progress++
 	switch {
+	case r.resource == nil:
 	case m.Code == coap.DELETE:
 		r.change = r.resource.begin(absent, r.sent)
 	case m.Code == coap.PUT:
@@ -155,17 +180,24 @@ func (c *Checker) request(cl *client, m coap.Message) {
 
 // repeat notes a further copy of a request, which the server is free to perform again.
 func (c *Checker) repeat(cl *client, r *request) {
-	r.repeated = true
-	if r.change != nil {
-		r.change.over = never
+	if !r.repeated {
+		cl.repeated = append(cl.repeated, r)
 	}
-	if r.Options.Has(coap.Observe) {
+	r.repeated = true
+	if r.answered || r.acknowledged {
+		r.lateCopies++
+	}
+	if r.change != nil {
+		r.change.over, r.change.refused = never, false
+	}
+	if r.resource != nil && r.Options.Has(coap.Observe) {
 		cl.observeAgain(r)
 	}
 }
 
 // reply takes our Acknowledgement or Reset.
 func (c *Checker) reply(cl *client, m coap.Message) {
+	c.replied(cl, m)
 	var confirmable bool
 	for token, t := range cl.outstanding {
 		if t.id != m.ID {
@@ -173,7 +205,7 @@ func (c *Checker) reply(cl *client, m coap.Message) {
 		}
 		confirmable = true
 		delete(cl.outstanding, token)
-		late := c.event.At-t.at >= c.parameters.ACKTimeout
+		late := c.event.At-t.at >= c.Parameters.ACKTimeout
 		if late {
 			c.RepliedLate = c.RepliedLate || len(cl.observations) > 0
 			cl.mayHaveLapsed()
@@ -196,13 +228,17 @@ func (c *Checker) fromServer(cl *client, m coap.Message) {
 	if r == nil {
 		return
 	}
+	if piggybacked {
+		c.acknowledged(r, m)
+	}
 	if r.answered && r.change != nil {
 		r.change.over = c.event.Frame
 	}
 	if !m.Code.IsResponse() {
 		return
 	}
-	if !c.format.Stream && !piggybacked {
+	if !c.Format.Stream && !piggybacked {
+		c.transmitted(cl, r, m)
 		if m.Type == coap.CON {
 			_, resends := cl.outstanding[token]
 			cl.outstanding[token] = transmission{m.ID, c.event.At, resends}
@@ -213,13 +249,50 @@ func (c *Checker) fromServer(cl *client, m coap.Message) {
 		cl.seen[m.ID] = true
 	}
 	switch {
-	case r.Options.Has(coap.Observe):
+	case r.resource != nil && r.Options.Has(coap.Observe):
 		c.notify(cl, r, m)
 	case !r.answered:
-		r.answered = true
+		r.answered, r.answeredAt = true, c.event.At
 		c.progress++
-		c.respond(cl, r, m)
+		c.judgeForm(r, m)
+		if r.resource != nil {
+			c.respond(cl, r, m)
+		}
 	}
+}
+
+// judgeForm judges what a first response should be like, whatever its resource.
+func (c *Checker) judgeForm(r *request, m coap.Message) {
+	if !c.Format.Stream && r.Type == coap.NON && m.Type == coap.CON {
+		c.remark("RFC7252-5.2.3-1", "a Non-confirmable response to a Non-confirmable request", "a Confirmable one")
+	}
+	if r.Code == coap.POST && m.Code == coap.Created && !m.Options.Has(coap.LocationPath) && !m.Options.Has(coap.LocationQuery) {
+		c.remark("RFC7252-5.8.2-1", "a location in the 2.01 for a POST", "none")
+	}
+}
+
+// Debt is something that the server owes a client.
+type Debt struct {
+	Client string
+	reports.Failure
+}
+
+// Due returns something that is owed to a client which is listening, or nil, and a count that grows as things come.
+func (c *Checker) Due(listening func(label string) bool) (*Debt, int) {
+	for _, cl := range c.clients {
+		if !listening(cl.flow.Label) {
+			continue
+		}
+		if failure := cmp.Or(cl.notificationDue(), c.acknowledgementDue(cl), cl.pongDue()); failure != nil {
+			return &Debt{cl.flow.Label, *failure}, c.progress
+		}
+	}
+	return nil, c.progress
+}
+
+// Lapsed reports whether the server may ever have dropped a client's observations for want of an Acknowledgement.
+func (c *Checker) Lapsed(label string) bool {
+	return slices.ContainsFunc(c.clients, func(cl *client) bool { return cl.flow.Label == label && cl.lapsed })
 }
 
 // Unanswered reports whether a client's request with some token has reached the server, which has sent no response.
@@ -227,6 +300,14 @@ func (c *Checker) Unanswered(label string, token []byte) bool {
 	return slices.ContainsFunc(c.clients, func(cl *client) bool {
 		r := cl.byToken[string(token)]
 		return cl.flow.Label == label && r != nil && !r.answered
+	})
+}
+
+// Promised reports whether such a request has drawn an Empty Acknowledgement, or needs none.
+func (c *Checker) Promised(label string, token []byte) bool {
+	return slices.ContainsFunc(c.clients, func(cl *client) bool {
+		r := cl.byToken[string(token)]
+		return cl.flow.Label == label && r != nil && (r.promised || c.Format.Stream)
 	})
 }
 
@@ -239,7 +320,7 @@ func (c *Checker) Hindered(label string) (hindered bool) {
 				break
 			}
 			hindered = true
-			if c.host.Now()-t.at > c.parameters.MaxTransmitSpan()+c.parameters.ACKTimeout*3 {
+			if c.host.Now()-t.at > c.Parameters.MaxTransmitSpan()+c.Parameters.ACKTimeout*3 {
 				delete(cl.outstanding, token)
 				cl.mayHaveLapsed()
 			}
@@ -251,4 +332,9 @@ func (c *Checker) Hindered(label string) (hindered bool) {
 // fail reports what the current event shows.
 func (c *Checker) fail(id string, impact reports.Impact, acceptable, seen string, args ...any) {
 	c.host.Breach(c.event, reports.Failure{Requirement: id, Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
+}
+
+// remark is [Checker.fail] for a fault that leaves the state of the server known, so that the history goes on.
+func (c *Checker) remark(id, acceptable, seen string, args ...any) {
+	c.host.Breach(c.event, reports.Failure{Requirement: id, Monitor: true, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
 }

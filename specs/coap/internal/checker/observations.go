@@ -22,6 +22,8 @@ type observation struct {
 	endedBy string
 	// revivable is set once a late copy of its registration may have put it on the list again.
 	revivable bool
+	// atLastTry is set if its latest notification was acknowledged only when it had been resent for the last time.
+	atLastTry bool
 
 	told     *state
 	toldAt   int
@@ -70,6 +72,7 @@ func (cl *client) observeAgain(r *request) {
 
 // mayHaveLapsed notes that the last try of a notification may have timed out (RFC 7641, 4.5).
 func (cl *client) mayHaveLapsed() {
+	cl.lapsed = true
 	for _, o := range cl.observations {
 		o.lapsed = true
 	}
@@ -105,10 +108,10 @@ func (c *Checker) notify(cl *client, r *request, m coap.Message) {
 	first, ofCopy := !r.answered, r.piggybacked && c.isReply(m)
 	r.piggybacked = r.piggybacked || c.isReply(m)
 	if first && (!deregisters || !marked || c.isReply(m)) {
-		r.answered = true
+		r.answered, r.answeredAt = true, c.event.At
 		c.progress++
 	}
-	if !c.format.Stream && !c.isReply(m) {
+	if !c.Format.Stream && !c.isReply(m) {
 		o.messages = append(o.messages, m.ID)
 	}
 	if m.Code == coap.Content || m.Code == coap.NotFound {
@@ -117,7 +120,7 @@ func (c *Checker) notify(cl *client, r *request, m coap.Message) {
 	switch {
 	case ofCopy && marked: // it may come from the server's cache
 	case marked:
-		o.accepted, o.lapsed = true, false
+		o.accepted, o.lapsed, o.atLastTry = true, false, false
 	case deregisters && (m.Code.IsSuccess() || c.isReply(m)):
 		o.end(now, Deregistered)
 	case m.Code.IsError() && o.accepted && !o.renewed: // after a renewal, the error may be meant for the older entry
@@ -141,7 +144,7 @@ func (c *Checker) tell(cl *client, o *observation, m coap.Message, marked, first
 	case !marked:
 	case got.began > o.ended && !o.revivable:
 		c.fail(o.endedBy, reports.Leak, fmt.Sprintf("no notification to %s after %s", name, endings[o.endedBy]), "one of %v, which was put later", got)
-	case !first && !c.format.Stream && coap.Fresher(sequence, o.sequence, 0): // it was overtaken
+	case !first && !c.Format.Stream && coap.Fresher(sequence, o.sequence, 0): // it was overtaken
 	default:
 		if got != o.told {
 			c.progress++
@@ -151,40 +154,33 @@ func (c *Checker) tell(cl *client, o *observation, m coap.Message, marked, first
 	}
 }
 
-// Debt is a notification that the server owes.
-type Debt struct {
-	Client string
-	reports.Failure
-}
-
-// Due returns a notification that is owed to a client which is listening, or nil, and a count that grows as things come.
-func (c *Checker) Due(listening func(label string) bool) (*Debt, int) {
-	for _, cl := range c.clients {
-		for _, o := range cl.observations {
-			if !o.accepted || o.leaving || o.lapsed || o.told == nil || !listening(cl.flow.Label) {
-				continue
-			}
-			if current := o.resource.since(never); !slices.Contains(current, o.told) {
-				return o.debt(cl.flow.Label, current), c.progress
-			}
+func (cl *client) notificationDue() *reports.Failure {
+	for _, o := range cl.observations {
+		if !o.accepted || o.leaving || o.lapsed || o.told == nil {
+			continue
+		}
+		if current := o.resource.since(never); !slices.Contains(current, o.told) {
+			return o.debt(cl.flow.Label, current)
 		}
 	}
-	return nil, c.progress
+	return nil
 }
 
-func (o *observation) debt(name string, current []*state) *Debt {
+func (o *observation) debt(name string, current []*state) *reports.Failure {
 	missed := o.resource.since(max(o.toldAt, o.began))
 	later := slices.DeleteFunc(slices.Clone(missed), func(s *state) bool { return s.began <= o.told.began })
 	deleted := slices.ContainsFunc(o.resource.changes, func(ch *change) bool { return ch.state == absent && ch.over > max(o.toldAt, o.began) })
 	id := Updated
 	switch {
+	case o.atLastTry:
+		id = "RFC7252-4.2-16"
 	case deleted:
 		id = ToldOfError
 	case len(later) > 1:
 		id = Latest
 	}
-	return &Debt{name, reports.Failure{
+	return &reports.Failure{
 		Requirement: id, Impact: reports.Loss,
 		Acceptable: fmt.Sprintf("a notification to %s that %s is now %s", name, o.resource.name, anyOf(current)), Seen: fmt.Sprintf("its latest was of %v", o.told),
-	}}
+	}
 }

@@ -27,9 +27,14 @@ func (s *state) String() string {
 	if s == absent {
 		return "4.04"
 	}
+	if s.empty() {
+		return "an empty body"
+	}
 	name, _, _ := bytes.Cut(s.body, []byte(" "))
 	return fmt.Sprintf("%s (%s)", name, words.Count(len(s.body), "byte"))
 }
+
+func (s *state) empty() bool { return s != absent && len(s.body) == 0 }
 
 // shownBy reports whether a response is this state, or a block of it in its place.
 func (s *state) shownBy(m coap.Message) bool {
@@ -43,6 +48,8 @@ func (s *state) shownBy(m coap.Message) bool {
 type change struct {
 	state               *state
 	began, proven, over int
+	// refused is set while its only copy has drawn 4.12.
+	refused bool
 }
 
 type resource struct {
@@ -72,9 +79,13 @@ func (r *resource) since(frame int) (states []*state) {
 		}
 	}
 	for _, ch := range r.changes {
-		if ch.over >= cutOff && !slices.Contains(states, ch.state) {
+		if ch.over >= cutOff && !ch.refused && !slices.Contains(states, ch.state) {
 			states = append(states, ch.state)
 		}
+	}
+	// A server may take an empty body for no resource.
+	if slices.ContainsFunc(states, (*state).empty) && !slices.Contains(states, absent) {
+		states = append(states, absent)
 	}
 	return states
 }
@@ -126,6 +137,9 @@ func (c *Checker) respond(cl *client, r *request, m coap.Message) {
 	now := c.event.Frame
 	wish, _ := r.Options.Block(coap.Block2)
 	c.host.Reached(0, int(r.Code), int(m.Code), min(int(wish.Num), 2), history.Bit(r.repeated), min(len(r.resource.since(r.sent)), 3), len(cl.observations))
+	if r.change != nil {
+		c.judgeWrite(cl, r, m)
+	}
 	switch {
 	case r.change != nil && m.Code.IsSuccess():
 		r.change.proven, r.change.over = now, now
@@ -136,6 +150,10 @@ func (c *Checker) respond(cl *client, r *request, m coap.Message) {
 		c.laterBlock(cl, r, m)
 	case m.Code == coap.Content || m.Code == coap.NotFound:
 		c.read(cl, r, m)
+	case m.Code == coap.Valid:
+		c.validated(cl, r, m)
+	case m.Code == coap.InternalServerError && r.resource.since(r.sent)[0].empty():
+		c.fail("RFC7252-5.8.3-2", reports.Loss, "an empty body or 4.04, as the PUT of an empty one drew no error", "%v", m.Code)
 	}
 }
 
@@ -143,12 +161,15 @@ func (c *Checker) respond(cl *client, r *request, m coap.Message) {
 func (c *Checker) read(cl *client, r *request, m coap.Message) {
 	allowed := r.resource.since(r.sent)
 	got := c.identify(cl, r.resource, m, allowed, Replaced)
+	if b, _ := m.Options.Block(coap.Block2); b.More && !m.Options.Has(coap.ETag) {
+		c.remark("RFC7959-2.4-4", "an ETag with the blocks of a resource that can change", "none")
+	}
 	acceptable := fmt.Sprintf("%s for %s's GET of %s", anyOf(allowed), cl.flow.Label, r.resource.name)
 	switch {
 	case got == nil:
 	case slices.Contains(allowed, got):
 		if len(allowed) > 1 {
-			r.resource.changes = append(r.resource.changes, &change{got, r.sent, c.event.Frame, c.event.Frame})
+			r.resource.changes = append(r.resource.changes, &change{state: got, began: r.sent, proven: c.event.Frame, over: c.event.Frame})
 		}
 	case slices.Equal(allowed, []*state{absent}):
 		c.fail(Deleted, reports.Leak, acceptable, "%v, which had been deleted", got)
@@ -160,6 +181,9 @@ func (c *Checker) read(cl *client, r *request, m coap.Message) {
 // identify returns the state that a response begins. If nobody put such a body there, it fails a requirement and returns nil.
 func (c *Checker) identify(cl *client, r *resource, m coap.Message, allowed []*state, id string) *state {
 	got := r.find(m)
+	if got != nil && got.empty() && !slices.Contains(allowed, got) && r.unfinished(nil, allowed) {
+		got = nil // it need not be the empty body that was once put
+	}
 	if got == nil {
 		what := "that nobody had put there"
 		switch {

@@ -2,7 +2,6 @@ package coap
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -11,45 +10,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 )
-
-// The verbs of a history.
-const (
-	puts         = "puts"
-	gets         = "gets"
-	deletes      = "deletes"
-	continues    = "continues" // it goes on with the transfers that it has paused
-	observes     = "observes"
-	deregisters  = "deregisters"
-	rejects      = "rejects"   // it forgets an observation, and resets what still comes
-	withholds    = "withholds" // it stops acknowledging what it gets
-	acknowledges = "acknowledges"
-	discovers    = "discovers"
-	misses       = "misses" // the next Confirmable message to it is lost
-)
-
-const largestState = 128 << 10
-
-func newHistories() *specs.Histories {
-	resource, block, flag := history.OneOf("a", "b", "c"), history.OneOf("16", "32", "64", "128", "256", "512", "1024"), history.Flag
-	vocabulary := history.Vocabulary{
-		puts:         {"resource": resource, "size": history.Between(8, largestState), "block": block, "pause": flag, "twice": flag},
-		gets:         {"resource": resource, "block": block, "pause": flag, "twice": flag},
-		deletes:      {"resource": resource, "twice": flag},
-		observes:     {"resource": resource, "block": block, "twice": flag},
-		deregisters:  {"resource": resource},
-		rejects:      {"resource": resource},
-		continues:    {},
-		withholds:    {},
-		acknowledges: {},
-		misses:       {},
-		discovers:    {},
-	}
-	vocabulary.Allow(manners)
-	return &specs.Histories{Cites: checker.Updated, Draw: draw, Play: play, Vocabulary: vocabulary}
-}
-
-// manners are the ways in which a history's GET may differ.
-var manners = []history.Manner{{Verb: gets, Key: "non-confirmable"}, {Verb: gets, Key: "elective"}, {Verb: gets, Key: "split", Slow: true}}
 
 // story is a kind of history, which its dimensions vary.
 type story struct {
@@ -205,55 +165,4 @@ func (s story) choices() (choices []history.Choice) {
 		choices = append(choices, history.Choice{s.dimensions[0].Name: value})
 	}
 	return choices
-}
-
-// draw returns a random walk, which may start from a story.
-func draw(r *rand.Rand, t *specs.Target) (h history.History) {
-	if r.IntN(4) == 0 {
-		s := history.Pick(r, stories...)
-		s.tell(&h, history.Choose(r, s.dimensions))
-	} else {
-		h.Add("pat", puts)
-	}
-	names, hurried := []string{"ann", "bob", "pat", "cat"}[:2+r.IntN(3)], r.IntN(3) == 0
-	for length := 16 + r.IntN(12); len(h) < length; {
-		verb, options := drawStep(r)
-		if hurried {
-			options = append(options, history.Sometimes(r, 2, history.Meanwhile))
-		}
-		h.Add(history.Pick(r, names...), verb, options...)
-	}
-	h.Adorn(r, manners)
-	lacks := func(feature *specs.Setting) bool {
-		return t.Facts[feature.Key] == "false" || t.Values.Text(feature) == "false"
-	}
-	return slices.DeleteFunc(h, func(step history.Step) bool {
-		return step.Verb == observes && lacks(observing) || (step.Has("block") || step.Int("size", 0) > 1024) && lacks(blockWise)
-	})
-}
-
-func drawStep(r *rand.Rand) (verb string, options []string) {
-	resource, twice := history.Sometimes(r, 4, "resource=b"), history.Sometimes(r, 8, "twice")
-	block, pause := history.Sometimes(r, 2, "block="+history.Pick(r, "16", "32", "64")), history.Sometimes(r, 3, "pause")
-	switch n := r.IntN(100); {
-	case n < 1:
-		return puts, []string{resource, "size=" + history.Pick(r, "1024", "1025", "2100"), pause}
-	case n < 38:
-		return puts, []string{resource, history.Sometimes(r, 2, "size="+history.Pick(r, "16", "33", "64", "90", "90")), block, pause, twice}
-	case n < 58:
-		return observes, []string{resource, block, twice}
-	case n < 68:
-		return gets, []string{resource, block, pause, twice}
-	case n < 74:
-		return deletes, []string{resource, twice}
-	case n < 80:
-		return deregisters, []string{resource}
-	case n < 84:
-		return rejects, []string{resource}
-	case n < 85:
-		return discovers, nil
-	case n < 99:
-		return history.Pick(r, continues, continues, withholds, withholds, acknowledges), nil
-	}
-	return misses, nil
 }
