@@ -168,7 +168,10 @@ func (ch *channel) get(m *wire.BasicGet) *Exception {
 		return exception
 	}
 	q.unpark()
-	defer q.unpark() // what is barred from this channel may be for a consumer
+	defer func() { // a consumer may have room for what is barred from this channel, or has stood behind what it takes
+		q.unpark()
+		q.dispatch()
+	}()
 	e := q.next(func(e *entry) bool { return e.shunned != ch })
 	if e == nil {
 		return ch.reply(false, &wire.BasicGetEmpty{})

@@ -97,6 +97,7 @@ func TestRareHistoriesPassTheReference(t *testing.T) {
 	for _, c := range []struct{ dialect, variant, steps string }{
 		{"errata", "routes-late", "ann connects, ann publishes, bob connects confirms on=ann, ann publishes"},
 		{"errata", "own-ways", "ann connects, ann declares limit=1 dead-letters, ann subscribes queue=a-dead no-local, ann publishes count=2"},
+		{"errata", "own-ways", "ann connects, ann subscribes no-local, bob connects prefetch=1, bob withholds, bob subscribes, ann publishes count=2, bob publishes, bob gets"},
 		{"strict", "own-ways", "ann connects prefetch=1, ann withholds, ann subscribes, ann publishes count=2, bob connects, bob withholds, bob subscribes, bob rejects, bob gets"},
 	} {
 		j := job(t, amqp091.Suite, strings.Split(c.steps, ", "))
