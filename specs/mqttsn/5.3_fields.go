@@ -3,7 +3,6 @@ package mqttsn
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -115,19 +114,24 @@ var _ = describe("5.3 Fields", func() {
 // expectLongClientID connects a client whose id has 23 characters, and ends in last.
 func (s *session) expectLongClientID(label, last string) *peer {
 	p := s.dial(label)
-	p.clientID = (s.clientIDs.prefix + strings.Repeat("0", sn.MaxClientID))[:sn.MaxClientID-1] + last
+	p.clientID = s.clientIDs.longID(last)
 	answer, ok := p.tryConnect()
 	p.excuseCongestion(p.connecting(), answer)
 	if !ok || answer.ReturnCode != sn.Accepted {
-		s.Step("a short id shows whether the gateway has room for another")
-		control := s.dial("control")
-		control.clientID = s.clientIDs.prefix + "x"
-		if connack, ok := control.tryConnect(); !ok || connack.ReturnCode != sn.Accepted {
-			s.NA("it has no room for another client id")
-		}
+		s.excuseFullTable()
 	}
 	s.Require(ok && answer.Type == sn.CONNACK && answer.ReturnCode == sn.Accepted, "CONNACK for an id of 23 characters", "%s", p.Seen(answer, ok))
 	return p
+}
+
+// excuseFullTable makes the spec na if the gateway takes no further client id, however short.
+func (s *session) excuseFullTable() {
+	s.Step("a short id shows whether the gateway has room for another")
+	control := s.dial("control")
+	control.clientID = s.clientIDs.prefix + "x"
+	if connack, ok := control.tryConnect(); !ok || connack.ReturnCode != sn.Accepted {
+		s.NA("it has no room for another client id")
+	}
 }
 
 // retained returns a publisher, and a message on the topic "t" that the gateway has been seen to retain.

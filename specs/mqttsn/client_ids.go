@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	sn "github.com/mqdrill/mqdrill/codec/mqttsn"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -15,7 +17,7 @@ import (
 const (
 	idsPerSpec    = 3
 	idsForHellos  = 4 // which specs leave free, as a run asks for hellos beside them
-	longIDs       = 2 // outside the pool, for the spec of 23 characters
+	longIDs       = 2 // outside the pool, of 23 characters
 	longestPrefix = 16
 	smallestPool  = idsPerSpec + idsForHellos
 )
@@ -24,6 +26,8 @@ const (
 type pool struct {
 	prefix     string
 	introduced atomic.Bool
+	// One history at a time has the long ids, and one is in the multicast group.
+	longIDsTaken, groupTaken atomic.Bool
 
 	mu              sync.Mutex
 	size            int // how many may be in use at once
@@ -64,6 +68,25 @@ func (s *session) pool() *pool {
 	return pools.byGateway[gateway]
 }
 
+// longID returns an id of 23 characters that ends in last.
+func (p *pool) longID(last string) string {
+	return (p.prefix + strings.Repeat("0", sn.MaxClientID))[:sn.MaxClientID-1] + last
+}
+
+// pause is how long a session waits before it asks the pool again.
+const pause = 20 * time.Millisecond
+
+// takeTurn waits a while until no other session has something, and gives it back after the clean-up that is arranged from now on.
+func (s *session) takeTurn(taken *atomic.Bool) {
+	for start := s.Now(); taken.Swap(true); {
+		if s.Now()-start > s.brief() {
+			s.NA("another history has the long client ids, or the group")
+		}
+		s.Sleep(pause)
+	}
+	s.Defer(func() { taken.Store(false) })
+}
+
 // reservation is a session's share of the pool. It is made whole before the first id is taken, so no two sessions wait for each other.
 type reservation struct {
 	*pool
@@ -74,7 +97,6 @@ type reservation struct {
 
 // reserveClientIDs waits until the pool has ids to spare, and gives them back after the session's other clean-up.
 func (s *session) reserveClientIDs(count int) {
-	const pause = 20 * time.Millisecond
 	r := &reservation{pool: s.pool(), s: s, count: count}
 	for start := s.Now(); !r.reserve(); {
 		if r.bySpec() == 0 && s.Now()-start > s.Patience() { // a hello has to end promptly

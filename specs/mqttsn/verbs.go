@@ -102,10 +102,12 @@ type requestID struct {
 	msgID uint16
 }
 
+// firstMsgID is such that an id of the target's own, or a swapped one, is none of ours.
+const firstMsgID = 0x1200
+
 func (s *session) newPeer() *peer {
 	return &peer{
-		Mailbox: specs.NewMailbox(s.Session, sn.Parse), s: s, retry: 3 * s.Quiet(), asked: map[requestID]bool{},
-		lastID: 0x1200, // so that an id of the target's own, or a swapped one, is none of ours
+		Mailbox: specs.NewMailbox(s.Session, sn.Parse), s: s, retry: 3 * s.Quiet(), asked: map[requestID]bool{}, lastID: firstMsgID,
 	}
 }
 

@@ -63,10 +63,16 @@ func (s *session) usualKeepAlive() uint16 {
 
 // dial returns a client that has not connected.
 func (s *session) dial(label string, faults ...*netem.Fault) *peer {
+	p := s.newClient()
+	p.Dial(label, faults...)
+	return p
+}
+
+// newClient returns a client that has no address yet.
+func (s *session) newClient() *peer {
 	p := s.newPeer()
 	p.topicIDs, p.cleansUp = map[string]uint16{}, map[string]bool{}
 	p.useClient(reference.NewClient(s.Env(), func(m sn.Message) { p.Send(m.Encode()) }))
-	p.Dial(label, faults...)
 	return p
 }
 

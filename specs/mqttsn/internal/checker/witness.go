@@ -93,7 +93,7 @@ func (w *Witness) identify(flow *netem.Flow, id string) {
 	w.gateway = w.gateways[server]
 	key := clientAt{w.gateway, id}
 	if w.clients[key] == nil {
-		w.clients[key] = w.gateway.Add(&netem.Flow{Label: "the client " + codec.Brief(id)})
+		w.clients[key] = w.gateway.Add("the client " + codec.Brief(id))
 	}
 	w.client = w.clients[key]
 }
@@ -115,7 +115,7 @@ func (w *Witness) fromClient(e *netem.Event, m sn.Message) {
 		w.publish(e, m)
 	case sn.PINGREQ:
 		if cl.State == Asleep {
-			m.ClientID = cl.flow.Label // a gateway may wake a client that leaves its id out
+			m.ClientID = cl.name // a gateway may wake a client that leaves its id out
 			w.request(m)
 		}
 	case sn.CONNECT, sn.SUBSCRIBE, sn.UNSUBSCRIBE, sn.DISCONNECT:
