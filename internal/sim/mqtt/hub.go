@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 	"github.com/mqdrill/mqdrill/sim"
@@ -103,9 +104,14 @@ func (m member) Subscribe(own string, qos uint8) error {
 	}
 	sub := &Subscription{Subscription: mqtt.Subscription{Filter: filter, QoS: min(mqtt.QoS(qos), mqtt.QoS2)}, Session: m.s}
 	m.b.Subscribe(sub)
+	// The retained messages wait until the guest has answered its client. One that is published before then reaches it as any other does.
+	stored := map[*Message]bool{}
+	for _, retained := range m.b.Retained(filter) {
+		stored[retained] = true
+	}
 	m.b.After(0, func() {
 		if m.s.Subscriptions[filter] == sub {
-			m.b.SendRetained(sub)
+			m.b.sendRetained(sub, slices.DeleteFunc(m.b.Retained(filter), func(retained *Message) bool { return !stored[retained] }))
 		}
 	})
 	return nil

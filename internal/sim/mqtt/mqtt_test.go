@@ -132,7 +132,9 @@ func TestTreeAgreesWithMatch(t *testing.T) {
 		m, _ := w.broker.Join(sim.Login{}, &g)
 		if m.Subscribe(filter, 0) == nil && m.Publish(sim.Message{Topic: topic, Payload: []byte("x"), Retain: true}) == nil {
 			w.sleep(time.Millisecond)
-			// It comes once as it is published, and once as the retained message.
+			_ = m.Subscribe(filter, 0)
+			w.sleep(time.Millisecond)
+			// It comes once as it is published, and once as the retained message of the second subscription alone.
 			if want := map[bool]int{true: 2}[mqtt.Match(filter, topic)]; len(g.got) != want {
 				t.Fatalf("%q got %q %d times, want %d", filter, topic, len(g.got), want)
 			}

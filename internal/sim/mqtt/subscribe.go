@@ -90,7 +90,7 @@ func (c *Conn) handleSubscribe(p *mqtt.Subscribe) {
 	}
 	c.send(ack)
 	for _, sub := range retaining {
-		b.SendRetained(sub)
+		b.sendRetained(sub, b.Retained(sub.Filter))
 	}
 }
 
@@ -114,12 +114,12 @@ func (c *Conn) checkSubscribe(p *mqtt.Subscribe) mqtt.Code {
 	return mqtt.Success
 }
 
-// SendRetained delivers the retained messages that a subscription matches, unless it is shared.
-func (b *Broker) SendRetained(sub *Subscription) {
+// sendRetained delivers retained messages that a subscription matches, unless it is shared.
+func (b *Broker) sendRetained(sub *Subscription, messages []*Message) {
 	if sub.Group != nil {
 		return
 	}
-	for _, m := range b.Retained(sub.Filter) {
+	for _, m := range messages {
 		if sub.takes(m) {
 			d := &Delivery{Message: m, Retain: true, only: sub.Filter}
 			d.add(sub)
