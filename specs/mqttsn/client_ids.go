@@ -26,8 +26,7 @@ const (
 type pool struct {
 	prefix     string
 	introduced atomic.Bool
-	// One history at a time has the long ids, and one is in the multicast group.
-	longIDsTaken, groupTaken atomic.Bool
+	turns      sync.Map // what a history has that only one can at a time
 
 	mu              sync.Mutex
 	size            int // how many may be in use at once
@@ -76,15 +75,17 @@ func (p *pool) longID(last string) string {
 // pause is how long a session waits before it asks the pool again.
 const pause = 20 * time.Millisecond
 
-// takeTurn waits a while until no other session has something, and gives it back after the clean-up that is arranged from now on.
-func (s *session) takeTurn(taken *atomic.Bool) {
-	for start := s.Now(); taken.Swap(true); {
-		if s.Now()-start > s.brief() {
-			s.NA("another history has the long client ids, or the group")
+// takeTurn waits a while until no other session has something, and reports whether that came about.
+// It is given back after the clean-up that is arranged from now on.
+func (s *session) takeTurn(thing string) bool {
+	turns := &s.pool().turns
+	for start := s.Now(); s.Now()-start < s.brief(); s.Sleep(pause) {
+		if _, taken := turns.LoadOrStore(thing, true); !taken {
+			s.Defer(func() { turns.Delete(thing) })
+			return true
 		}
-		s.Sleep(pause)
 	}
-	s.Defer(func() { taken.Store(false) })
+	return false
 }
 
 // reservation is a session's share of the pool. It is made whole before the first id is taken, so no two sessions wait for each other.

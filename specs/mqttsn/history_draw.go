@@ -34,7 +34,7 @@ func draw(r *rand.Rand, t *specs.Target) history.History {
 	if w.oneIn(3) {
 		w.topics = []string{"a/b", "a/b", "a/c"}
 	}
-	if topic := history.Pick(r, shortTopicName, predefinedTopic); w.oneIn(5) && t.Values.Text(topic.fixture) != "" {
+	if topic := history.Pick(r, shortTopicName, predefinedTopic); w.oneIn(6) && t.Values.Text(topic.fixture) != "" {
 		w.lent = topic.kind.String()
 	}
 	// Few histories may wait for a timer or have hundreds of messages, as they take ten times as long.

@@ -31,7 +31,7 @@ func play(s *specs.Session, h history.History) {
 	if len(h.Clients()) > idsPerSpec {
 		s.NA("a history of MQTT-SN has at most %d clients", idsPerSpec)
 	}
-	p.reserveFor(h)
+	h = p.reserveFor(h)
 	s.Defer(p.clearRetained)
 	p.checker = checker.New(s, p.topic(""), string(p.text("")))
 	if predefined := p.predefined(); len(predefined) > 0 {
@@ -45,20 +45,25 @@ func play(s *specs.Session, h history.History) {
 	p.accountForEverything()
 }
 
-// reserveFor takes all that a history cannot share with others, always in one order.
-func (p *player) reserveFor(h history.History) {
-	has := func(option string) bool {
-		return slices.ContainsFunc(h, func(step history.Step) bool { return step.Has(option) })
-	}
+// exclusive are the options for what only one history at a time may use. On a lent topic, each would queue behind the others' messages.
+var exclusive = []history.Option{{Key: "long-id"}, {Key: "in-group"}, {Key: "on", Value: sn.Short.String()}, {Key: "on", Value: sn.Predefined.String()}}
+
+// reserveFor takes all that a history cannot share, always in one order. It returns the history without the options that another is using.
+func (p *player) reserveFor(h history.History) history.History {
 	if len(p.Target.Profile.Limits.ClientIDPool) == 0 {
 		p.reserveClientIDs(idsPerSpec)
-		if has("long-id") {
-			p.takeTurn(&p.clientIDs.longIDsTaken)
+	}
+	h = slices.Clone(h)
+	for _, option := range exclusive {
+		has := func(step history.Step) bool { return slices.Contains(step.Options, option) }
+		if !slices.ContainsFunc(h, has) || p.takeTurn(option.Key+option.Value) {
+			continue
+		}
+		for i, step := range h {
+			h[i].Options = slices.DeleteFunc(slices.Clone(step.Options), func(o history.Option) bool { return o == option })
 		}
 	}
-	if has("in-group") {
-		p.takeTurn(&p.pool().groupTaken)
-	}
+	return h
 }
 
 // clearRetained comes after the clients have left, and their wills with them.
@@ -96,7 +101,10 @@ func (c *client) can(step history.Step) bool {
 	case history.Waits:
 		return true
 	case verbSearches:
-		return state != checker.Asleep && (!step.Has("in-group") || c.s.Target.Group.Address.IsValid())
+		if step.Has("in-group") {
+			return c.s.Target.Group.Address.IsValid()
+		}
+		return state != checker.Asleep && (c.s.Values.On(discovery) || c.s.Fact(discovery.Key) != "false")
 	case verbConnects:
 		return state != checker.Active || step.Has("again")
 	case verbPublishes:

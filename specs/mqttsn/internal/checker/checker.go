@@ -89,6 +89,7 @@ type Checker struct {
 	event         *netem.Event
 	now           int
 	foreign       int // the frame of the latest message that is not the history's
+	strangers     int // how many such have come
 	clients       []*Client
 	messages      []*message
 	progress      int

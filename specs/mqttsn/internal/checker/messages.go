@@ -167,7 +167,11 @@ func (c *Checker) takeUnmarked(cl *Client, p sn.Message) bool {
 	switch {
 	case len(p.Data) == 0 && c.takeRemoval(topic):
 	case subscribed && !strings.HasPrefix(topic, c.root) && !strings.HasPrefix(string(p.Data), c.mark):
+		// Ours may be queued behind it. The bound keeps a busy topic from hiding a loss for ever.
+		const longestQueue = 1000
 		c.foreign = c.event.Frame
+		c.strangers++
+		c.progress += history.Bit(c.strangers <= longestQueue)
 	default:
 		return false
 	}
