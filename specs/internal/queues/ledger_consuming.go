@@ -341,6 +341,9 @@ func (l *ledger) conclude(d *delivery) {
 	case d.outcome == Discard:
 		e.failed = true
 		e.remove(l.Rules.Discarded, owner.name+" had rejected it for good")
+		if l.RetriesDiscarded { // if it comes again, that need not be to the same client
+			e.rejecters, e.queue.choosy = append(e.rejecters, owner), true
+		}
 		if e.queue.dead != nil {
 			d.letter = l.deadLetter(e, owner.name+" rejected it")
 		}
