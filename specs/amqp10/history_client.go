@@ -50,7 +50,8 @@ func (s *session) breach(rule, acceptable, seen string, args ...any) {
 	s.Breach(nil, reports.Failure{Requirement: rule, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
 }
 
-// owe waits for what a rule requires, and ends the history if it does not come. A refusal counts only if the broker serves a plain client.
+// owe waits for what a rule requires, and ends the history if it does not come. A refusal counts only if the broker
+// serves a plain client, and against that rule only if nothing else can have caused it.
 func (c scope) owe(rule, acceptable string, done func() bool) {
 	s, p := c.s, c.peer
 	if rule == "" {
@@ -74,6 +75,9 @@ func (c scope) owe(rule, acceptable string, done func() bool) {
 	}
 	if c.over() || p.conn == nil || !p.opened() {
 		s.sender()
+	}
+	if p.muddled && (c.over() || !p.opened()) {
+		rule = delivered
 	}
 	s.Breach(nil, reports.Failure{Requirement: rule, Impact: reports.Interop, Acceptable: acceptable, Seen: seen})
 	s.EndIfBreached()
@@ -142,6 +146,7 @@ func (c *historyClient) reopenWindow(packet wire.Packet) {
 func (c *historyClient) Before(step history.Step) (after func()) {
 	// The player waits for deliveries in the course of a step with over a hundred messages.
 	const most = 100
+	c.peer.muddled = c.peer.muddled || c.step.Has(history.Meanwhile) || c.step.Has("presettled") || c.step.Verb == "rejects"
 	c.step, c.probed = step, false
 	if c.Trouble() != "" {
 		return func() {}

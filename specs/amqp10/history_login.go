@@ -82,6 +82,7 @@ func (s *session) beginAs(name string, step history.Step) *channel {
 		return s.login(options...).begin()
 	}
 	p := s.dial(options...)
+	p.muddled = encoding != nil && openRules[open] != ""
 	p.drive(s.firstLayer())
 	if step.Text("encoding") == "sasl-extended" {
 		p.owe(rule, "the SASL outcome ok", p.conn.Negotiated)
@@ -101,6 +102,7 @@ func (s *session) beginAs(name string, step history.Step) *channel {
 		ch = p.sendBegin()
 	}
 	p.owe(rule, "a begin", ch.begun)
+	p.muddled = encoding != nil
 	return ch
 }
 

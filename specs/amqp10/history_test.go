@@ -48,6 +48,7 @@ func TestHistoriesNameTheRule(t *testing.T) {
 		{"ignores-drain", "2.6.7-7", "connects; subscribes; drains"},
 		{"names-ignore-direction", "2.6.1-1", "connects shared-names; subscribes; publishes"},
 		{"signed-counts", "2.6.7-8", "connects high-numbers; publishes"},
+		{"signed-counts", "3.3-3", "connects high-numbers encoding=wide; publishes"},
 		{"echoes-source", "2.6.3-4", "connects; subscribes source=filtered"},
 		{"never-settles", "2.7.5-9", "connects; publishes"},
 		{"always-settles", "2.7.5-10", "connects; publishes second"},

@@ -28,6 +28,8 @@ type peer struct {
 	stopped    bool // the reference peer is done with the connection
 	oversized  bool // one of its frames did not fit the target's limit
 	unreadable error
+	// muddled is set once a history has sent something unusual, unanswered, that could be the cause of any later refusal.
+	muddled bool
 }
 
 // departures are how one of our connections differs from the plainest.
