@@ -119,7 +119,7 @@ Use a test instance: a broken packet can crash a broker.`,
 func fuzzLive(ctx context.Context, o fuzz.Options, targets []*specs.Target, report *results.Report) {
 	spoken := meet(ctx, targets, o.Wait, report)
 	for _, t := range spoken {
-		greet.Learn(t, greet.Probe(ctx, t, greet.NewPrefix()))
+		greet.FindFixtures(ctx, t, greet.NewPrefix())
 	}
 	if len(spoken) > 0 {
 		fuzz.Live(ctx, o, spoken, report)

@@ -94,6 +94,9 @@ func runCommand() *cobra.Command {
 			o.Save, o.Keyboard = gate.saveSoFar, keyboard(cmd.InOrStdin())
 		}
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), runMemory)))
+		if a.reference {
+			defer debug.SetGCPercent(debug.SetGCPercent(searchingGCPercent))
+		}
 		err = certify.Run(ctx, o, report)
 		progress.stop()
 		if err != nil {

@@ -65,6 +65,8 @@ type Suite struct {
 	OneClient func(*Target) bool
 	// Probe, if set, learns the features that Hello cannot see, for `mqdrill probe`.
 	Probe func(*Session)
+	// Surveys is set if Probe also finds fixtures.
+	Surveys bool
 
 	// Histories is set if the suite has them for servers, and ClientHistories if it has them for clients behind an adapter.
 	Histories, ClientHistories *Histories

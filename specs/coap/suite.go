@@ -104,7 +104,7 @@ var Suite = specs.Register(&specs.Suite{
 		{Name: peers.Observe, Help: "observe a resource for two minutes", Commands: connectThen(observeCall)},
 		{Name: peers.ObserveBriefly, Help: "observe a resource, and deregister after a few seconds"},
 	},
-	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() },
+	Hello: func(s *specs.Session) { newSession(s).hello() }, Probe: func(s *specs.Session) { newSession(s).probe() }, Surveys: true,
 	Monitor: newMonitor, Watched: watched, Histories: newHistories(),
 })
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mqdrill/mqdrill/internal/reports/page"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/view"
@@ -19,7 +21,7 @@ const htmlFile = "report.html"
 func Save(r *results.Report, dir string) error {
 	v := view.Of(r)
 	return saveAll(dir, []form{
-		{results.JSONFile, r.WriteJSON}, // first, as the others can be made from it
+		{results.JSONFile, r.WriteJSON},
 		{"junit.xml", func(w io.Writer) error { return writeJUnit(w, v) }},
 		{"report.md", func(w io.Writer) error { return writeMarkdown(w, v) }},
 		{htmlFile, func(w io.Writer) error { return page.WriteReport(w, v, "") }},
@@ -36,10 +38,9 @@ func saveAll(dir string, forms []form) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("cannot create the report folder: %w", err)
 	}
+	var writes errgroup.Group
 	for _, f := range forms {
-		if err := results.WriteFile(filepath.Join(dir, f.name), f.write); err != nil {
-			return err
-		}
+		writes.Go(func() error { return results.WriteFile(filepath.Join(dir, f.name), f.write) })
 	}
-	return nil
+	return writes.Wait()
 }

@@ -71,6 +71,15 @@ func Probe(ctx context.Context, t *specs.Target, prefix string) *specs.Outcome {
 	return specs.Job{Spec: spec, Target: t, Prefix: prefix}.Run(ctx)
 }
 
+// FindFixtures learns those that the target shows. It spares the probe, which takes seconds, where a hello shows as much.
+func FindFixtures(ctx context.Context, t *specs.Target, prefix string) {
+	if t.Suite.Surveys {
+		Learn(t, Probe(ctx, t, prefix))
+	} else {
+		Learn(t, Hello(ctx, t, prefix, nil))
+	}
+}
+
 // Learn adds what a probe showed to the facts. A fixture that it found takes the place of the default.
 func Learn(t *specs.Target, probe *specs.Outcome) {
 	if t.Facts == nil {

@@ -154,7 +154,7 @@ func (r *run) widthWanted() int {
 		}
 	}
 	if len(r.Targets) == 0 {
-		width = runtime.GOMAXPROCS(0)
+		width = 2 * runtime.GOMAXPROCS(0) // so that no core idles while a result is worded
 	}
 	return cmp.Or(r.Parallel, width)
 }
