@@ -127,13 +127,11 @@ func preferredVersion(env *sim.Env) mqtt.Version {
 // attempt is one connection, so that the end of an old one is not taken for that of the new.
 type attempt struct{ c *Client }
 
-// scratch is lent to a client while it handles or writes a packet, so that a fleet's clients keep none.
-type scratch struct {
-	decoder mqtt.Decoder
-	out     []byte
-}
-
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+// Clients borrow these for one packet, so that an idle one holds none.
+var (
+	spareDecoders = sync.Pool{New: func() any { return new(mqtt.Decoder) }}
+	spareBuffers  = sync.Pool{New: func() any { return new([]byte) }}
+)
 
 func (a *attempt) Receive(packet []byte) {
 	c := a.c
@@ -143,10 +141,10 @@ func (a *attempt) Receive(packet []byte) {
 	var p mqtt.Packet
 	var err error
 	if borrowable(c.Env, packet) {
-		s := scratches.Get().(*scratch)
-		defer scratches.Put(s)
-		s.decoder.Version = c.Version
-		p, err = s.decoder.Decode(codec.Server, packet)
+		decoder := spareDecoders.Get().(*mqtt.Decoder)
+		defer spareDecoders.Put(decoder)
+		decoder.Version = c.Version
+		p, err = decoder.Decode(codec.Server, packet)
 	} else {
 		p, err = c.Decode(c, packet)
 	}
@@ -181,10 +179,10 @@ func (c *Client) send(p mqtt.Packet) {
 
 func (c *Client) write(p mqtt.Packet) {
 	if c.Port != nil {
-		s := scratches.Get().(*scratch)
-		s.out = c.Version.Append(s.out[:0], p)
-		c.Port.Send(s.out)
-		scratches.Put(s)
+		out := spareBuffers.Get().(*[]byte)
+		*out = c.Version.Append((*out)[:0], p)
+		c.Port.Send(*out)
+		spareBuffers.Put(out)
 	}
 }
 
