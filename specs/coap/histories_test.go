@@ -4,11 +4,13 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/codec/coap"
+	peers "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
@@ -88,6 +90,52 @@ func TestMonitorFollowsADeleteByAnotherClient(t *testing.T) {
 		}
 		if want := map[bool][]string{true: {"RFC7641-4.2-3"}}[c.fails]; !slices.Equal(broken, want) {
 			t.Errorf("%s: got %v, want %v", name, broken, want)
+		}
+	}
+}
+
+func playAgainst(t *testing.T, scheme string, steps []string, quirks ...string) *specs.Outcome {
+	t.Helper()
+	h, err := Suite.Histories.Vocabulary.Parse(steps)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runWith(t, historytest.Playing(Suite, h), scheme, referenceProfile, quirks...)
+}
+
+func TestHistoriesNameWhatADefectBreaks(t *testing.T) {
+	const misled = "bob gets resource=slow meanwhile; bob withholds; cat gets resource=slow meanwhile; cat withholds strays=id; ann waits seconds=50"
+	for _, c := range []struct{ defect, scheme, requirement, steps string }{
+		{"ignores-conditions", "coap", "RFC7252-5.10.8-2", "ann puts; ann gets; bob puts; ann puts if=unchanged"},
+		{"ignores-conditions", "coap", "RFC7252-5.10.8-2", "ann puts; ann puts if=absent"},
+		{"echoes-first-etag", "coap", "RFC7252-5.9.1.3-1", "ann puts; ann gets; ann gets validates"},
+		{"refuses-elective", "coap", "RFC7252-5.4.1-1", "ann puts; ann gets block=16 elective padded"},
+		{"refuses-leading-zeros", "coap", "RFC7252-3.2-2", "ann puts; ann gets block=16 elective padded"},
+		{"silent-while-working", "coap", "RFC7252-4.5-1", "ann gets resource=slow repeated=early"},
+		{"forgets-finished", "coap", "RFC7252-4.2-13", "ann gets resource=slow repeated=late"},
+		{"any-ack", "coap", "RFC7252-4.4-3", misled},
+		{"linear-backoff", "coap", "RFC7252-4.2-8", misled},
+		{"no-last-timeout", "coap", "RFC7252-4.2-16", "pat puts; ann observes; ann misses count=4; pat puts meanwhile; pat waits seconds=50; pat puts"},
+		{"keeps-silent-observers", "coap", "RFC7641-4.5-3", "pat puts; ann observes; ann withholds; pat puts; pat waits seconds=60; pat waits seconds=35; pat puts"},
+		{"refuses-filters", "coap", "RFC6690-4.1-2", "ann discovers filter=type"},
+		{"drops-safe-options", "coap", "RFC7252-5.7.1-7", "ann gets proxied"},
+		{"cache-by-path", "coap", "RFC7252-5.6-2", "ann gets proxied; bob gets proxied query"},
+		{"cache-misses-202", "coap", "RFC7252-5.9.1.2-1", "ann gets proxied; bob deletes proxied; ann gets proxied"},
+		{"cache-for-a-minute", "coap", "RFC7252-5.7.1-3", "ann gets proxied; ann gets proxied"},
+		{"ignores-203-options", "coap", "RFC7252-5.9.1.3-3", "ann changes max-age=0; ann gets proxied; ann gets proxied"},
+		{"registers-per-observer", "coap", "RFC7641-5-4", "ann observes proxied; bob observes proxied"},
+		{"one-csm-only", "coap+tcp", "RFC8323-5.3-1", "ann pings; ann greets"},
+		{"hollow-custody", "coap+tcp", "RFC8323-5.4.1-1", "ann gets resource=slow meanwhile; ann pings custody"},
+		{"closes-on-release", "coap+tcp", "RFC8323-5.5-1", "ann gets resource=slow meanwhile; ann disconnects"},
+		{"observes-by-address", "coap+tcp", "RFC8323-7.4-2", "pat puts; ann observes; ann is-reset; ann waits seconds=2"},
+	} {
+		steps := strings.Split(c.steps, "; ")
+		if o := playAgainst(t, c.scheme, steps, peers.Proxying); o.Verdict != reports.Pass || len(o.Failures) > 0 {
+			t.Errorf("%q: %s", c.steps, spectest.Explain(o))
+		}
+		o := playAgainst(t, c.scheme, steps, peers.Proxying, c.defect)
+		if !slices.ContainsFunc(o.Failures, func(f reports.Failure) bool { return f.Requirement == c.requirement }) {
+			t.Errorf("%s: want %s broken, got %v", c.defect, c.requirement, o.Failures)
 		}
 	}
 }

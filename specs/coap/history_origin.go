@@ -135,8 +135,8 @@ func (o *remote) get(c *client, r *remoteResource, step history.Step) {
 	key, sent := cacheKey(target, request), o.p.Now()
 	o.asked[key] = true
 	c.ask(&errand{request: request, twice: step.Has("twice"), then: func(m coap.Message) {
-		if g := o.identify(key, m, sent); g != nil {
-			o.judgeReuse(r, g, sent)
+		if g := o.identify(key, m); g != nil {
+			o.judgeReuse(r, g, m, sent)
 		}
 	}})
 }
@@ -235,8 +235,8 @@ func (o *remote) fail(id, acceptable, seen string, args ...any) {
 	o.p.Breach(nil, reports.Failure{Requirement: id, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
 }
 
-// identify returns the response of the origin that a client's was made from, or nil if there is none that it may be. Its request went no sooner than sent.
-func (o *remote) identify(key string, m coap.Message, sent time.Duration) *given {
+// identify returns the response of the origin that a client's was made from, or nil if there is none that it may be.
+func (o *remote) identify(key string, m coap.Message) *given {
 	number, _ := m.Options.Uint(unknownElective)
 	if number == 0 || int(number) > len(o.given) {
 		if m.Code == coap.Content {
@@ -248,8 +248,6 @@ func (o *remote) identify(key string, m coap.Message, sent time.Duration) *given
 	if g.seen == 0 {
 		g.seen = o.p.Now()
 	}
-	const rounding = time.Second
-	left := max(time.Duration(maxAge(g.Message))*time.Second-max(sent-g.seen, 0), 0)
 	switch body := remoteBody(key, g.version); {
 	case !o.asked[g.key]:
 		o.fail("RFC7252-5.7.1-5", "a request for "+key+" at the origin", "one for %s", g.key)
@@ -257,8 +255,6 @@ func (o *remote) identify(key string, m coap.Message, sent time.Duration) *given
 		o.fail("RFC7252-5.6-2", "a response for "+key, "one that the origin gave for %s", g.key)
 	case is(coap.Content, coap.Valid)(g.Message) && m.Code == coap.Content && string(m.Payload) != body:
 		o.fail("RFC7252-5.6.2-2", fmt.Sprintf("the origin's body, %q", body), "%s", o.p.show(m))
-	case g.Code != unassignedSuccess && time.Duration(maxAge(m))*time.Second > left+rounding:
-		o.fail("RFC7252-5.7.1-3", fmt.Sprintf("a Max-Age of at most the %.0f s that are left of the origin's", left.Seconds()), "%s", o.p.show(m))
 	default:
 		return g
 	}
@@ -266,7 +262,7 @@ func (o *remote) identify(key string, m coap.Message, sent time.Duration) *given
 }
 
 // judgeReuse asks whether the proxy could use a response that it had before the request was sent (RFC 7252, 5.6 and 5.9.1).
-func (o *remote) judgeReuse(r *remoteResource, g *given, sent time.Duration) {
+func (o *remote) judgeReuse(r *remoteResource, g *given, m coap.Message, sent time.Duration) {
 	reused := g.seen <= sent
 	o.p.Reached(4, int(g.Code), history.Bit(reused), history.Bit(maxAge(g.Message) == 0), min(len(r.writes), 2), min(len(r.registrations), 2))
 	if !reused {
@@ -282,6 +278,7 @@ func (o *remote) judgeReuse(r *remoteResource, g *given, sent time.Duration) {
 	case outdated >= 0:
 		o.fail(r.writes[outdated].requirement, "the origin asked again, after a change that the proxy has passed on", "%s", stored)
 	case fresh > 0 && age <= fresh+time.Second: // an age is counted in whole seconds
+		o.judgeMaxAge("RFC7252-5.7.1-3", m, max(fresh-age, 0))
 	case newer < 0:
 		o.fail("RFC7252-5.6-3", "the origin asked again", "%s", stored)
 	case o.given[newer].Code == coap.Valid:
@@ -291,10 +288,18 @@ func (o *remote) judgeReuse(r *remoteResource, g *given, sent time.Duration) {
 	}
 }
 
+func (o *remote) judgeMaxAge(id string, m coap.Message, left time.Duration) {
+	const rounding = time.Second
+	if time.Duration(maxAge(m))*time.Second > left+rounding {
+		o.fail(id, fmt.Sprintf("a Max-Age of at most the %.0f s that are left of the origin's", left.Seconds()), "%s", o.p.show(m))
+	}
+}
+
 // notified takes a response to a registration, or a notification.
 func (o *remote) notified(uri string, c *client, m coap.Message) {
 	r, w := o.resources[strings.TrimPrefix(uri, o.url)], watcher{c, string(m.Token)}
-	if g := o.identify(r.path, m, 0); g != nil && m.Options.Has(coap.Observe) {
+	if g := o.identify(r.path, m); g != nil && m.Options.Has(coap.Observe) {
+		o.judgeMaxAge("RFC7641-5-3", m, time.Duration(maxAge(g.Message))*time.Second)
 		r.told[w] = max(r.told[w], g.version)
 	}
 }

@@ -246,6 +246,9 @@ func (p *player) overdue() (reports.Failure, bool) {
 			p.Assume(!e.foreign || !p.checker.Promised(c.name, request.Token), "a response from "+request.Options.Path(), "none in %v", p.Patience())
 		}
 		failure := reports.Failure{Requirement: checker.Answered, Acceptable: "a response to " + c.name + "'s " + request.Code.String(), Seen: "none came"}
+		if !p.format.Stream && p.checker.Promised(c.name, request.Token) {
+			failure.Requirement, failure.Seen = "RFC7252-5.2.2-1", "only an Empty Acknowledgement"
+		}
 		return failure, !p.checker.Hindered(c.name) && p.checker.Unanswered(c.name, request.Token)
 	}
 	debt, _ := p.due()

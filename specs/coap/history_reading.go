@@ -114,7 +114,7 @@ func (c *client) download(path string, first coap.Message, step history.Step, wh
 		case last.Code != first.Code || changed(first, last):
 		case !b.More && whole != nil && end == len(joined.Payload):
 			whole(joined)
-		case b.More && last.Code.IsSuccess() && end < largestState && end > b.Offset():
+		case b.More && last.Code.IsSuccess() && end < largestState && b.Filled(len(last.Payload)) && end > b.Offset():
 			request := get(path, coap.Block2.Block(coap.BlockAt(end, szx)))
 			c.ask(&errand{request: request, then: after, tolerant: whole != nil, foreign: whole != nil, wanted: func() bool { return c.downloads[path] == turn }})
 		}

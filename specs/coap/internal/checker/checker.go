@@ -69,6 +69,7 @@ type Checker struct {
 	resources map[string]*resource // by path
 	progress  int
 	sendings  []*sending
+	assembly
 }
 
 // client is one endpoint of ours.
@@ -331,7 +332,8 @@ func (c *Checker) Hindered(label string) (hindered bool) {
 
 // fail reports what the current event shows.
 func (c *Checker) fail(id string, impact reports.Impact, acceptable, seen string, args ...any) {
-	c.host.Breach(c.event, reports.Failure{Requirement: id, Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
+	c.held = append(c.held, reports.Failure{Requirement: id, Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
+	c.release()
 }
 
 // remark is [Checker.fail] for a fault that leaves the state of the server known, so that the history goes on.

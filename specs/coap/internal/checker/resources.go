@@ -127,9 +127,36 @@ func (c *Checker) put(cl *client, r *request) {
 	cl.uploads[r.resource] = body
 	if b.More {
 		r.resource.beginnings = append(r.resource.beginnings, body)
+		c.unansweredBlocks++
 	} else {
 		r.change = r.resource.begin(&state{body, r.sent, inBlocks}, r.sent)
 	}
+}
+
+// assembly is what the server has shown of how it takes an upload. One that acts on each block
+// by itself may notify of a block before it answers it, so failures wait for that answer.
+type assembly struct {
+	unansweredBlocks int
+	atomic, stepwise bool
+	held             []reports.Failure
+}
+
+// blockAnswered takes the response to a block that is not the last.
+func (c *Checker) blockAnswered(m coap.Message) {
+	c.unansweredBlocks--
+	c.atomic = c.atomic || m.Code == coap.Continue
+	c.stepwise = c.stepwise || m.Code.IsSuccess() && m.Code != coap.Continue
+	c.release()
+}
+
+func (c *Checker) release() {
+	if c.stepwise || !c.atomic && c.unansweredBlocks > 0 {
+		return
+	}
+	for _, failure := range c.held {
+		c.host.Breach(c.event, failure)
+	}
+	c.held = nil
 }
 
 // respond judges the response to a request that has no Observe option.
@@ -139,6 +166,8 @@ func (c *Checker) respond(cl *client, r *request, m coap.Message) {
 	c.host.Reached(0, int(r.Code), int(m.Code), min(int(wish.Num), 2), history.Bit(r.repeated), min(len(r.resource.since(r.sent)), 3), len(cl.observations))
 	if r.change != nil {
 		c.judgeWrite(cl, r, m)
+	} else if r.Code == coap.PUT {
+		c.blockAnswered(m)
 	}
 	switch {
 	case r.change != nil && m.Code.IsSuccess():

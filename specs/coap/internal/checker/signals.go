@@ -55,7 +55,7 @@ func (c *Checker) frame(cl *client, m coap.Message) {
 	case m.Code == coap.Pong && len(cl.pings) > 0:
 		c.pong(cl, m)
 	case m.Code == coap.Abort:
-		if h := cl.harmless; h != nil && c.event.At-h.at < practical && (cl.limit == 0 || cl.largest <= cl.limit) {
+		if h := cl.harmless; h != nil && h.requirement != "" && c.event.At-h.at < practical && (cl.limit == 0 || cl.largest <= cl.limit) {
 			c.fail(h.requirement, "", "the connection still served after "+h.what, "an Abort: %s", codec.Brief(m.Payload))
 		}
 	case !m.Code.IsResponse():
@@ -67,7 +67,12 @@ func (c *Checker) frame(cl *client, m coap.Message) {
 }
 
 func (c *Checker) frameOfOurs(cl *client, m coap.Message) {
-	sent := func(requirement, what string) { cl.harmless = &harmless{requirement, what, c.event.Frame, c.event.At} }
+	sent := func(requirement, what string) {
+		if h := cl.harmless; h != nil && h.requirement != requirement && c.event.At-h.at < practical {
+			requirement = "" // an Abort could be about either
+		}
+		cl.harmless = &harmless{requirement, what, c.event.Frame, c.event.At}
+	}
 	cl.largest = max(cl.largest, len(c.event.Data))
 	switch m.Code {
 	case coap.Empty:
@@ -100,7 +105,7 @@ func (c *Checker) pong(cl *client, m coap.Message) {
 	p := cl.pings[i]
 	cl.pings = slices.Delete(cl.pings, i, i+1)
 	c.progress++
-	if cl.harmless != nil && cl.harmless.at < p.at {
+	if cl.harmless != nil && cl.harmless.at <= p.at {
 		cl.harmless = nil
 	}
 	waiting := p.before != nil && !p.before.answered
