@@ -64,9 +64,10 @@ type wire struct {
 	dropped         bool
 	asked, answered map[string]coap.Message // the latest request and response with each token, either way
 	// What a quirk remembers.
-	count int
-	kept  coap.Message
-	seen  map[uint16]coap.Message
+	count    int
+	madeUpID uint16
+	kept     coap.Message
+	seen     map[uint16]coap.Message
 }
 
 // edit may change a message on its way, drop it, and send or deliver others.

@@ -42,11 +42,15 @@ func forgetsDuplicates(applies func(*coap.Message) bool) change {
 	const farAhead = 1 << 15 // so that no later request has the Message ID that a copy is given
 	return inOut(when(applies, func(w *wire, m *coap.Message) {
 		if w.again(m) && w.answered[string(m.Token)].Type == map[coap.Type]coap.Type{coap.CON: coap.ACK, coap.NON: coap.NON}[m.Type] {
+			if w.count == 0 {
+				w.madeUpID = m.ID + farAhead
+			}
 			w.count++
-			w.kept, m.ID = *m, m.ID+farAhead+uint16(w.count)<<8
+			w.madeUpID++
+			w.kept, m.ID = *m, w.madeUpID
 		}
 	}), func(w *wire, m *coap.Message) {
-		if m.Type == coap.ACK && w.count > 0 && m.ID == w.kept.ID+farAhead+uint16(w.count)<<8 {
+		if m.Type == coap.ACK && w.count > 0 && m.ID == w.madeUpID {
 			m.ID = w.kept.ID
 		}
 	})

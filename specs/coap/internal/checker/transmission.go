@@ -23,6 +23,8 @@ type sending struct {
 	ignored   int
 	// misled is set once we have sent a reply that has only its Message ID, or only its endpoint.
 	misled bool
+	// copied is set once it has come again, and perhaps not for a timeout.
+	copied bool
 }
 
 // series is what an observer has been sent since it last showed its interest (RFC 7641, 4.5 and 7).
@@ -60,7 +62,9 @@ func (c *Checker) transmitted(cl *client, r *request, m coap.Message) {
 		c.sendings = append(c.sendings, &sending{to: cl, id: m.ID, token: string(m.Token), notifies: r.Options.Has(coap.Observe)})
 	}
 	switch s := c.sending(cl, m.ID); {
-	case s == nil, !fresh && r.repeated: // a server may answer a copy of the request with one of the response
+	case s == nil:
+	case !fresh && r.repeated: // a server may answer a copy of the request with one of the response
+		s.copied = true
 	case s.replied:
 		s.ignored += history.Bit(s.repliedAt > 0 && now-s.repliedAt > p.ACKTimeout/2)
 		s.repliedAt = 0
@@ -114,7 +118,7 @@ func (c *Checker) replied(cl *client, m coap.Message) {
 		}
 		return
 	}
-	if !s.replied && s.misled {
+	if !s.replied && s.misled && !s.copied {
 		c.judgeMisled(s)
 	}
 	if series := cl.series[s.token]; series != nil && series.tries > c.Parameters.MaxRetransmit {
