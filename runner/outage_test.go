@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/greet"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
@@ -106,10 +107,7 @@ func TestEverySuiteHoldsALoginThatARestartTakes(t *testing.T) {
 			if scheme.Secure || scheme.Transport == netem.WebSocket || stateless {
 				continue
 			}
-			url := scheme.Name + "://127.0.0.1:0"
-			if suite.Version != "" {
-				url += "?version=" + suite.Version
-			}
+			url := protocolstest.AnyPortOf(suite, scheme)
 			t.Run(url, func(t *testing.T) {
 				t.Parallel()
 				var spoke bool // on the latest connection

@@ -22,6 +22,7 @@ import (
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/sim/lwm2m"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/runner"
 	"github.com/mqdrill/mqdrill/sim"
@@ -53,10 +54,7 @@ func timeAtTheBench(b *testing.B, suite *specs.Suite) {
 	defer orders.Close()
 	go powerDevice(b.Context(), suite, orders)
 
-	url := suite.Schemes[0].Name + "://127.0.0.1:0"
-	if suite.Version != "" {
-		url += "?version=" + suite.Version
-	}
+	url := protocolstest.AnyPort(suite)
 	args := []string{"run", "--listen", url, "-p", profile, "--out", filepath.Join(dir, "out")}
 	var plan, out bytes.Buffer
 	runner.Execute(b.Context(), append(args, "--plan"), nil, &plan, &plan)

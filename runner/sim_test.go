@@ -17,6 +17,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/reports/simulation"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	"github.com/mqdrill/mqdrill/reports"
 )
 
@@ -241,10 +242,7 @@ func TestBenchMeasuresEveryMode(t *testing.T) {
 		}
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
-			url := suite.Schemes[0].Name + "://127.0.0.1:0"
-			if suite.Version != "" {
-				url += "?version=" + suite.Version
-			}
+			url := protocolstest.AnyPort(suite)
 			e := judge(t, "bench", serve(t, url, "--gateway"), "--time", "30ms", "--tags", "3", "--window", "8",
 				"--threshold", "lost = 0", "--threshold", "duplicated = 0", "--threshold", "delivered > 0").want(0, "thresholds met")
 			modes := slices.DeleteFunc(slices.Clone(suite.Reference.Device.Modes[:]), func(m string) bool { return m == "" })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/internal/reports/results"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	_ "github.com/mqdrill/mqdrill/specs/all"
 )
 
@@ -80,7 +81,7 @@ func BenchmarkCommands(b *testing.B) {
 			timeCommand(b, "check", "check", writeFile(b, "once.pcapng", "%s", sections))
 			timeCommand(b, "check-x10", "check", writeFile(b, "ten.pcapng", "%s", bytes.Repeat(sections, 10)))
 			timeCommand(b, "fuzz-codec", "fuzz", "--codec", suite.Name, "--seed", "1", "--time", "1s")
-			timeCommand(b, "fuzz-live", "fuzz", serve(b, anyPort(suite))[0], "--seed", "1", "--time", "2s")
+			timeCommand(b, "fuzz-live", "fuzz", serve(b, protocolstest.AnyPort(suite))[0], "--seed", "1", "--time", "5s")
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/listeners"
 	"github.com/mqdrill/mqdrill/internal/specs/profiles"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs"
@@ -26,7 +27,7 @@ func BenchmarkFaulty(b *testing.B) {
 		suite, err := protocols.Lookup(name)
 		must(b, err)
 		b.Run(name, func(b *testing.B) {
-			timeCommand(b, "sound", "run", serve(b, anyPort(suite))[0])
+			timeCommand(b, "sound", "run", serve(b, protocolstest.AnyPort(suite))[0])
 			timeCommand(b, "mix", "run", serveMix(b, suite))
 			if packets := loginPackets[name]; packets > 0 {
 				timeCommand(b, "login-only", "run", serveLoginOnly(b, suite, packets))
@@ -35,22 +36,13 @@ func BenchmarkFaulty(b *testing.B) {
 	}
 }
 
-// anyPort returns the URL at which to serve a suite's version on a free port.
-func anyPort(suite *specs.Suite) string {
-	url := suite.Schemes[0].Name + "://127.0.0.1:0"
-	if suite.Version != "" {
-		url += "?version=" + suite.Version
-	}
-	return url
-}
-
 // serveMix serves the first mix of defects that still lets a client log in.
 func serveMix(b *testing.B, suite *specs.Suite) string {
 	const mixed = 8
 	defects := slices.DeleteFunc(protocols.Quirks(suite, codec.Server), func(q sim.Quirk) bool { return !q.Defect() })
 	random := rand.New(rand.NewPCG(1, 1))
 	for {
-		args := []string{anyPort(suite)}
+		args := []string{protocolstest.AnyPort(suite)}
 		for _, i := range random.Perm(len(defects))[:mixed] {
 			args = append(args, fmt.Sprint("--defect=", defects[i].Name))
 		}
@@ -63,7 +55,7 @@ func serveMix(b *testing.B, suite *specs.Suite) string {
 
 // serveLoginOnly serves the reference, which is shown only the first packets of each connection.
 func serveLoginOnly(b *testing.B, suite *specs.Suite, packets int) string {
-	targets, err := protocols.ParseURL(anyPort(suite), new(profiles.Profile))
+	targets, err := protocols.ParseURL(protocolstest.AnyPort(suite), new(profiles.Profile))
 	must(b, err)
 	t := targets[0]
 	deafen := sim.Wraps{func(s *sim.Shim) {

@@ -15,6 +15,7 @@ import (
 	coappeer "github.com/mqdrill/mqdrill/internal/sim/coap"
 	"github.com/mqdrill/mqdrill/internal/sim/gateways"
 	"github.com/mqdrill/mqdrill/internal/specs/protocols"
+	"github.com/mqdrill/mqdrill/internal/specs/protocols/protocolstest"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/sim/gateway"
@@ -38,10 +39,7 @@ var ends = func() (all []end) {
 		if suite.Name == "sparkplug" {
 			continue
 		}
-		e := end{Suite: suite, url: suite.Schemes[0].Name + "://127.0.0.1:0", Bridge: suite.Reference.Device.Bridge}
-		if suite.Version != "" {
-			e.url += "?version=" + suite.Version
-		}
+		e := end{Suite: suite, url: protocolstest.AnyPort(suite), Bridge: suite.Reference.Device.Bridge}
 		if e.Bridge != nil {
 			e.up, e.down = e.Topics(&sim.Env{Login: named(phone)})
 		}

@@ -64,6 +64,8 @@ func (r *Report) simulated() string {
 	_, all := s.Total("")
 	done := fmt.Sprintf("%s devices sent %s messages for %s", words.Thousands(all.Wire.Devices), words.Thousands(int64(r.Stats.Cases)), words.Span(s.Seconds))
 	switch {
+	case r.Command == "bench" && len(s.Traffic) == 1:
+		done = fmt.Sprintf("%s messages in %s", words.Thousands(int64(r.Stats.Cases)), words.Span(s.Seconds))
 	case r.Command == "bench":
 		done = fmt.Sprintf("%s messages, for %s in each of %s", words.Thousands(int64(r.Stats.Cases)), words.Span(s.Seconds), words.Count(len(s.Traffic), "mode"))
 	case s.Virtual:
