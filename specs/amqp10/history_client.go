@@ -146,7 +146,7 @@ func (c *historyClient) reopenWindow(packet wire.Packet) {
 func (c *historyClient) Before(step history.Step) (after func()) {
 	// The player waits for deliveries in the course of a step with over a hundred messages.
 	const most = 100
-	c.peer.muddled = c.peer.muddled || c.step.Has(history.Meanwhile) || c.step.Has("presettled") || c.step.Verb == "rejects"
+	c.peer.muddled = c.peer.muddled || c.step.Has(history.Meanwhile) || c.step.Has("presettled")
 	c.step, c.probed = step, false
 	if c.Trouble() != "" {
 		return func() {}

@@ -208,6 +208,7 @@ func (r *historyReceiver) settle(last *holding, o queues.Outcome, cumulative boo
 	if o != queues.Accept && !slices.Contains(r.source().Outcomes, outcome.Descriptor().Symbol()) {
 		c.s.NA("the source does not offer the outcome %s", showState(outcome))
 	}
+	c.peer.muddled = c.peer.muddled || o != queues.Accept
 	end := slices.Index(r.held, last) + 1
 	start := end - 1
 	if cumulative {
