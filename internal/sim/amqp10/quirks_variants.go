@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"bytes"
 	"math"
 	"time"
 
@@ -83,17 +84,17 @@ func variants(q registry) {
 		p.lag = func(m *message) time.Duration { return time.Duration(len(m.bare)%2) * 10 * time.Second }
 	})
 	q.broker.variant("drains-late", "sends the flow that ends a drain 5 s late, unless a later frame has to follow it", tapped(func(t *tap) {
-		var held *wire.Flow
+		var held []byte
 		release := func() {
 			if held != nil {
-				t.emit(held)
+				t.Port.Send(held)
 				held = nil
 			}
 		}
 		onSend(t, func(f *wire.Flow) bool {
 			release()
 			if f.Drain {
-				held = f
+				held = bytes.Clone(t.raw)
 				t.After(5*time.Second, release)
 			}
 			return !f.Drain
