@@ -108,6 +108,7 @@ func TestHistoriesNameWhatADefectBreaks(t *testing.T) {
 	for _, c := range []struct{ defect, scheme, requirement, steps string }{
 		{"ignores-conditions", "coap", "RFC7252-5.10.8-2", "ann puts; ann gets; bob puts; ann puts if=unchanged"},
 		{"ignores-conditions", "coap", "RFC7252-5.10.8-2", "ann puts; ann puts if=absent"},
+		{"ignores-block1", "coap", "RFC7959-2.1-1", "ann puts size=90 block=16"},
 		{"echoes-first-etag", "coap", "RFC7252-5.9.1.3-1", "ann puts; ann gets; ann gets validates"},
 		{"refuses-elective", "coap", "RFC7252-5.4.1-1", "ann puts; ann gets block=16 elective padded"},
 		{"refuses-leading-zeros", "coap", "RFC7252-3.2-2", "ann puts; ann gets block=16 elective padded"},

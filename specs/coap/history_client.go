@@ -1,6 +1,7 @@
 package coap
 
 import (
+	"bytes"
 	"encoding/binary"
 	"maps"
 	"math/bits"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/mqdrill/mqdrill/codec/coap"
 	"github.com/mqdrill/mqdrill/internal/specs/history"
+	"github.com/mqdrill/mqdrill/reports"
 	"github.com/mqdrill/mqdrill/sim"
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 )
@@ -192,7 +194,7 @@ func (c *client) refused(request, m coap.Message) bool {
 	case request.Options.Is(coap.Observe, coap.Register) && m.Code.IsSuccess() && !m.Options.Has(coap.Observe):
 		c.p.trouble = func() { s.unsuitable(creatablePath, "what we create cannot be observed") }
 	case hasMore(coap.Block1)(request) && m.Code.IsSuccess() && m.Code != coap.Continue:
-		c.p.trouble = func() { s.NA("it acts on each block by itself") }
+		c.tellStepwiseFromDeaf(request)
 	case m.Code.IsSuccess(), m.Code == coap.NotFound && request.Code != coap.PUT, m.Code.IsError() && wish.Num > 0:
 		return false
 	case m.Code == coap.PreconditionFailed, m.Code == coap.RequestEntityIncomplete: // a server may drop the blocks that it has
@@ -208,6 +210,20 @@ func (c *client) refused(request, m coap.Message) bool {
 		}
 	}
 	return true
+}
+
+// tellStepwiseFromDeaf ends the history after a block that was acted on at once. That is legal, unless the next block then becomes the whole resource.
+func (c *client) tellStepwiseFromDeaf(block coap.Message) {
+	b, _ := block.Options.Block(coap.Block1)
+	last := block.With(coap.Block1.Block(coap.Block{Num: b.Num + 1, SZX: b.SZX}))
+	last.Token, last.Payload = nil, []byte("the last block")
+	c.ask(&errand{request: last, tolerant: true})
+	c.ask(&errand{request: get(block.Options.Path()), tolerant: true, then: func(m coap.Message) {
+		if m.Code == coap.Content && bytes.Equal(m.Payload, last.Payload) {
+			c.s.Breach(nil, reports.Failure{Requirement: "RFC7959-2.1-1", Acceptable: "the blocks joined, or refused", Seen: "the last one has become the whole resource"})
+		}
+		c.p.trouble = func() { c.s.NA("it acts on each block by itself") }
+	}})
 }
 
 // catchUp takes what the client has withheld.
