@@ -239,8 +239,12 @@ func (o *remote) fail(id, acceptable, seen string, args ...any) {
 func (o *remote) identify(key string, m coap.Message) *given {
 	number, _ := m.Options.Uint(unknownElective)
 	if number == 0 || int(number) > len(o.given) {
-		if m.Code == coap.Content {
+		switch {
+		case m.Code != coap.Content:
+		case strings.Contains(string(m.Payload), o.root):
 			o.fail("RFC7252-5.7.1-7", "the origin's unknown safe option in the response", "%s", o.p.show(m))
+		default:
+			o.fail("RFC7252-5.7.2-3", "a response of the origin that the URI names", "%s", o.p.show(m))
 		}
 		return nil
 	}
