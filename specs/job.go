@@ -37,8 +37,8 @@ type Job struct {
 
 	// StuckAt, if set, is that of an earlier try. This one is cancelled unless it gets past there promptly.
 	StuckAt int
-	// Answered, if set, is called at the target's first packet, and must not wait.
-	Answered func()
+	// Asked and Answered, if set, are called at our first packet and at the target's, and must not wait.
+	Asked, Answered func()
 	// Seat, if set, is shared by the jobs at a physical device.
 	Seat *seat.Seat
 	// Restart, if set, restarts a real target for a spec, and returns when it answers again.

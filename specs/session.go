@@ -240,6 +240,9 @@ func (s *Session) Events() []netem.Event { return s.out.Trace.Events }
 
 func (s *Session) observe(e *netem.Event) {
 	s.sitting.record(e)
+	if s.Target.Heard != nil && e.Kind == netem.Packet && e.From == s.Target.Side {
+		s.Target.Heard()
+	}
 	if s.settled {
 		return
 	}
@@ -259,6 +262,9 @@ func (s *Session) observe(e *netem.Event) {
 		default:
 		}
 	} else if e.Kind == netem.Packet && e.From == codec.Client && !s.heard[e.Flow] && !s.Target.Reference {
+		if s.job.Asked != nil && len(s.asked) == 0 {
+			s.job.Asked()
+		}
 		s.asked[e.Flow] = e.At
 	}
 	kept := e

@@ -59,6 +59,8 @@ type Target struct {
 	Waits *stalls.Ledger
 	// Strained, if set, reports whether the server has lately been much slower than it can be, as under our own load.
 	Strained func() bool
+	// Heard, if set, is called at each packet of the target's, by any session.
+	Heard func()
 
 	// Facts and RTT are what the suite's Hello learned.
 	Facts map[string]string

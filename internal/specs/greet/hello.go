@@ -33,9 +33,9 @@ func Hello(ctx context.Context, t *specs.Target, prefix string, announce func(st
 	return hedged(ctx, hedgeAfter+4*t.RTT, ask)
 }
 
-// Knock says one hello to a single server, and calls answered at its first packet. The rest of a hello may take far longer.
-func Knock(ctx context.Context, t *specs.Target, prefix string, answered func()) *specs.Outcome {
-	return specs.Job{Spec: t.HelloSpec(), Target: t, Prefix: prefix, Try: rand.Int(), Answered: answered}.Run(ctx)
+// Knock says one hello to a single server, and calls asked at our first packet and answered at its. The rest of a hello may take far longer.
+func Knock(ctx context.Context, t *specs.Target, prefix string, asked, answered func()) *specs.Outcome {
+	return specs.Job{Spec: t.HelloSpec(), Target: t, Prefix: prefix, Try: rand.Int(), Asked: asked, Answered: answered}.Run(ctx)
 }
 
 // hedgeAfter is how long a hello over datagrams goes unanswered before a second is sent. One burst of loss can take all of its few tries.

@@ -200,11 +200,31 @@ func weKeptTheRules(o *specs.Outcome) bool {
 	return kept
 }
 
+// setUpsOf returns a spec for each plain transport and each dialect of a suite's server.
+func setUpsOf(suite *specs.Suite) (all []*specs.Spec) {
+	for _, scheme := range suite.Schemes {
+		if scheme.Secure || scheme.Transport == netem.WebSocket {
+			continue
+		}
+		spec := specs.Spec{Suite: suite, Side: codec.Server}
+		spec.Schemes = []string{scheme.Name}
+		all = append(all, new(spec))
+		for i, dialect := range suite.Params[protocols.Dialect] {
+			if i > 0 { // the first is the default
+				spec.Params = map[string]string{protocols.Dialect: dialect}
+				all = append(all, new(spec))
+			}
+		}
+	}
+	return all
+}
+
 // TestSoundness explores the reference and each of its legal variants, on a clean link and on a lossy one.
 func TestSoundness(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("MQDRILL_SEED"), 10, 64)
 	eachSuite(t, func(t *testing.T, suite *specs.Suite, cases int) {
 		variants := append(slices.DeleteFunc(protocols.Quirks(suite, codec.Server), sim.Quirk.Defect), sim.Quirk{Name: "plain"})
+		setUps := setUpsOf(suite)
 		share, played := max(cases/len(variants)/4, 1), 0
 		for i, q := range variants {
 			t.Run(q.Name, func(t *testing.T) {
@@ -212,7 +232,7 @@ func TestSoundness(t *testing.T) {
 					link, _ := netem.ParseLink(name)
 					report := new(results.Report)
 					o := search.Options{Cases: share, Seed: seed<<32 + uint64(4*i+j), Link: link, Quirks: []string{q.Name}, Dir: t.ArtifactDir()}
-					explore.Run(t.Context(), o, []*specs.Target{protocols.ReferenceTarget(&specs.Spec{Suite: suite, Side: codec.Server})}, report)
+					explore.Run(t.Context(), o, []*specs.Target{protocols.ReferenceTarget(setUps[(i+j)%len(setUps)])}, report)
 					played += report.Stats.Cases
 					for _, f := range report.Findings {
 						t.Errorf("on a %s link, %s: want %s; %s (%s)", name, f.Requirement, f.Acceptable, f.Seen, f.File)

@@ -58,6 +58,9 @@ func NewWatch(t *specs.Target, prefix string) *Watch {
 	w.renewal = 2 * w.beat()
 	// A sound DTLS server ignores a probe while it has many handshakes under way. Its reboot shows in the idle logins, whose keys it loses.
 	w.probes = t.Datagram() && !greet.OneClient(t) && !t.Scheme.Secure
+	if w.probes {
+		t.Heard = w.hearing.silence.end
+	}
 	return w
 }
 
@@ -70,7 +73,8 @@ func (w *Watch) beat() time.Duration {
 func (w *Watch) Start(ctx context.Context, alarm func(*Outage)) {
 	w.Stop()
 	w.ctx, w.cancel = context.WithCancel(ctx)
-	w.alarm, w.inspected, w.hearing.answered = alarm, time.Now(), time.Now()
+	w.alarm, w.inspected = alarm, time.Now()
+	w.hearing.silence.take()
 	if process := w.target.Server.Process(); process != nil {
 		w.tasks.Go(func() {
 			select {
