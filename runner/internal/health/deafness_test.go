@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mqdrill/mqdrill/internal/specs/pacing"
 	"github.com/mqdrill/mqdrill/specs"
 )
 
@@ -12,7 +13,7 @@ func TestLostHellosAreDeafnessOnlyIfNobodyIsAnswered(t *testing.T) {
 	for _, answersOthers := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			var deaf bool
-			w := &Watch{target: &specs.Target{Values: specs.Values{"quiet": "1s"}}, ctx: t.Context()}
+			w := &Watch{target: &specs.Target{Values: specs.Values{"quiet": "1s"}, Pacer: pacing.New(0)}, ctx: t.Context()}
 			w.alarm = func(o *Outage) { deaf = o.Sign == Deaf }
 			w.hearing.silence.take()
 			for range 10 {
