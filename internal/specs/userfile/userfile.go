@@ -35,20 +35,6 @@ func Read(path string) (string, error) {
 	return string(text), nil
 }
 
-// ReadBytes returns a file that is no text, if it has at most limit bytes.
-func ReadBytes(path string, limit int) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	if len(data) > limit {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
-	}
-	return data, err
-}
-
 var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
 // Expand replaces each ${NAME} with that environment variable, which must be set

@@ -132,9 +132,9 @@ func TestOurListenersAndClientsPass(t *testing.T) {
 		server := serve(t, suite)
 		for _, spec := range dtlsSpecs(suite) {
 			wg.Go(func() {
-				o := run(t, spec, server, "timing: {quiet: 300ms, patience: 3s}", directly)
+				o := run(t, spec, server, "timing: {quiet: 300ms, patience: 3s, device_wait: 3s}", directly)
 				if o.Verdict != reports.Pass { // only a starved machine needs the longer times
-					o = run(t, spec, server, "timing: {quiet: 2s, patience: 15s}", directly)
+					o = run(t, spec, server, "timing: {quiet: 2s, patience: 15s, device_wait: 15s}", directly)
 				}
 				if o.Verdict != reports.Pass || o.CleanUpErr != nil {
 					t.Error(spectest.Explain(o), o.CleanUpErr)
@@ -172,7 +172,7 @@ func TestEveryDTLSSpecIsSeenToFail(t *testing.T) {
 		wg.Go(func() {
 			var o *specs.Outcome
 			// Only a starved machine needs the longer times.
-			for _, timing := range []string{"timing: {patience: 2s, quiet: 300ms}", "timing: {patience: 10s, quiet: 2s}"} {
+			for _, timing := range []string{"timing: {patience: 2s, quiet: 300ms, device_wait: 2s}", "timing: {patience: 10s, quiet: 2s, device_wait: 10s}"} {
 				o = run(t, all[slices.IndexFunc(all, named)], server, timing, route)
 				if len(o.Failures) == 1 && strings.TrimPrefix(o.Failures[0].Requirement, "RFC6347-") == requirement {
 					return
