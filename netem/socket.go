@@ -26,7 +26,11 @@ const (
 )
 
 // Sockets is the real network, for a loop in real time.
-type Sockets struct{ Loop *Loop }
+type Sockets struct {
+	Loop *Loop
+	// AcksAtOnce spares a server that uses Nagle's algorithm the 40 ms for which it would await each delayed TCP acknowledgement.
+	AcksAtOnce bool
+}
 
 // Dial implements [Network].
 func (s Sockets) Dial(e Endpoint, format codec.Format) *Conn {
@@ -36,6 +40,7 @@ func (s Sockets) Dial(e Endpoint, format codec.Format) *Conn {
 	c := newConn(s.Loop, codec.Client, e, format)
 	c.info.Offered = e.Subprotocols
 	p := newSocket(c)
+	p.acksAtOnce = s.AcksAtOnce
 	open := dialPlain
 	switch {
 	case e.Transport == UDP && e.Secure:
@@ -104,6 +109,8 @@ type socket struct {
 	dirty     bool
 	writtenAt time.Duration // when that began
 	handOver  func()
+
+	acksAtOnce bool
 
 	mu      sync.Mutex
 	wire    *wire // nil until it is open
@@ -249,6 +256,9 @@ func (s *socket) serve(w *wire, open func()) {
 			for c.loop.Do(arrive) && overdue {
 				time.Sleep(5 * time.Millisecond)
 			}
+		}
+		if s.acksAtOnce && n > 0 {
+			ackNow(w.raw)
 		}
 		for congested && c.loop.Do(check) {
 			time.Sleep(time.Millisecond)

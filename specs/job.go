@@ -142,7 +142,7 @@ func (j Job) newSession(ctx context.Context) *Session {
 		s.network = netem.NewVirtualNetwork(s.loop)
 	} else {
 		s.loop = netem.NewReal(ctx)
-		s.network = netem.Sockets{Loop: s.loop}
+		s.network = netem.Sockets{Loop: s.loop, AcksAtOnce: true}
 	}
 	if s.Clock = s.loop; !j.Spec.Clean {
 		s.link = j.Link
