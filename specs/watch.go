@@ -136,7 +136,11 @@ func (w *Watch) Unenforced(e *netem.Event, side codec.Side, duty, id, acceptable
 // Illegal records a decoder's refusal of the packet in e.
 func (w *Watch) Illegal(e *netem.Event, err error) {
 	if illegal, ok := errors.AsType[*codec.Error](err); ok {
-		w.Fail(e, e.From, illegal.Rule, "a well-formed packet", "%s: %s", illegal.Field, illegal.Reason)
+		f := reports.Failure{Acceptable: "a well-formed packet", Seen: illegal.Field + ": " + illegal.Reason}
+		if illegal.Rule != "" && w.Suite.requirement(illegal.Rule).Impact == reports.Leniency { // that is for the side which lets it through
+			f.Impact = reports.Interop
+		}
+		w.fail(e, e.From, illegal.Rule, f)
 	}
 }
 

@@ -6,22 +6,13 @@ import (
 	"testing"
 
 	"github.com/mqdrill/mqdrill/reports"
-	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/amqp10"
 	"github.com/mqdrill/mqdrill/specs/internal/historytest"
 	"github.com/mqdrill/mqdrill/specs/spectest"
 )
 
-func playing(t *testing.T, steps string) *specs.Spec {
-	h, err := amqp10.Suite.Histories.Vocabulary.Parse(strings.Split(steps, ";"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return historytest.Playing(amqp10.Suite, h)
-}
-
 func TestNothingIsOwedToTheLinkThatFoundItUndeliverable(t *testing.T) {
-	o := spectest.Run(playing(t, `ann connects prefetch=1; ann withholds; ann subscribes; ann publishes; ann rejects discard modified=undeliverable;
+	o := spectest.Run(historytest.Parse(t, amqp10.Suite, `ann connects prefetch=1; ann withholds; ann subscribes; ann publishes; ann rejects discard modified=undeliverable;
 		bob connects; bob withholds; bob subscribes; bob waits seconds=1; bob is-cut`))
 	if o.Verdict != reports.Pass {
 		t.Error(spectest.Explain(o))
@@ -70,7 +61,7 @@ func TestHistoriesNameTheRule(t *testing.T) {
 		{"re-encodes", "3.2-3", "connects; publishes typed=uint"},
 		{"accepts-declare", "4.2-4", "connects; begins"},
 	} {
-		spec := playing(t, "ann "+strings.ReplaceAll(c.steps, "; ", "; ann "))
+		spec := historytest.Parse(t, amqp10.Suite, "ann "+strings.ReplaceAll(c.steps, "; ", "; ann "))
 		if o := spectest.Run(spec); o.Verdict != reports.Pass {
 			t.Errorf("%s, against the sound reference: %s", c.steps, spectest.Explain(o))
 		}

@@ -85,7 +85,9 @@ func (f *flow5) alias(own *end, p *mqtt.Publish) {
 		own.aliases = map[uint16]bool{}
 	}
 	if p.Topic == "" && !own.aliases[uint16(alias)] {
-		f.w.breachOf(f.e, mqtt.V5.GeneralRule(), "a topic name, or an alias that was set on this connection", "alias %d alone, which was not", alias)
+		rule, seen := mqtt.V5.GeneralRule(), fmt.Sprintf("%d stands alone, and was not set on this connection", alias)
+		f.w.Illegal(f.e, &codec.Error{Rule: rule, Field: "Topic Alias", Reason: seen})
+		f.w.arm(f.e, rule, "the alias "+seen)
 	}
 	own.aliases[uint16(alias)] = true
 }

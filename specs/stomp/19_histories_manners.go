@@ -65,7 +65,10 @@ func (s *session) loginAs(name string, step history.Step) *peer {
 		connect = connect.Without("x-path") // the standard does not say whether this frame has escapes
 	}
 	p := s.tryConnect(name, connect)
-	p.endIfAtLimit()
+	plainIsAdmitted := func() bool { return s.admits("plain", s.connectFrame()) }
+	if rule == "" || !p.turnedAway() || !history.RefusedAlone(plainIsAdmitted, func() bool { return s.admits(name, connect) }) {
+		p.endIfAtLimit()
+	}
 	if p.connected.Command == stomp.EOL && !p.Ended() {
 		p.ping() // if it is served all the same, the monitor reports the missing CONNECTED
 	}
@@ -77,6 +80,14 @@ func (s *session) loginAs(name string, step history.Step) *peer {
 		s.EndIfBreached()
 	}
 	return p
+}
+
+// admits connects, and leaves again.
+func (s *session) admits(name string, connect stomp.Frame) bool {
+	p := s.tryConnect(name, connect)
+	p.Close()
+	s.Wait(s.Quiet(), p.Finished)
+	return p.connected.Command == stomp.Connected
 }
 
 // tryOlderVersion logs in as a plain client of 1.1. It returns nil if the broker does not speak that.

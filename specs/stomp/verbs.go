@@ -124,10 +124,15 @@ var (
 	aboutVersion = regexp.MustCompile(`(?i)(protocol|stomp|support|accept).{0,30}version|version.{0,30}(support|mismatch)`)
 )
 
-func (p *peer) endIfAtLimit() {
+// turnedAway reports whether the answer to CONNECT is what a broker gives at a limit.
+func (p *peer) turnedAway() bool {
 	answer := p.connected
-	if answer.Command == stomp.EOL && p.HungUp() || answer.Command == stomp.Error && atLimit.MatchString(complaint(answer)) {
-		p.s.Busy("a sound CONNECT was turned away: %s", p.seen(answer))
+	return answer.Command == stomp.EOL && p.HungUp() || answer.Command == stomp.Error && atLimit.MatchString(complaint(answer))
+}
+
+func (p *peer) endIfAtLimit() {
+	if p.turnedAway() {
+		p.s.Busy("a sound CONNECT was turned away: %s", p.seen(p.connected))
 	}
 }
 

@@ -30,7 +30,7 @@ type campaign struct {
 	began  time.Time
 	fronts []*front
 	found  *findings
-	widest int // how far Parallel may grow
+	room
 
 	drawn, played int
 	verdicts      map[reports.Verdict]int
@@ -76,9 +76,9 @@ func (c *campaign) more() bool {
 func (c *campaign) round(ctx context.Context, guard *guard) (latest []played) {
 	var inquiries sync.WaitGroup
 	defer inquiries.Wait()
-	work, results := make(chan func() played, c.widest), make(chan played, c.widest)
+	work, results := make(chan func() played, c.workers), make(chan played, c.workers)
 	defer close(work)
-	for range c.widest { // a goroutine that is kept keeps its grown stack
+	for range c.workers { // a goroutine that is kept keeps its grown stack
 		go func() {
 			for play := range work {
 				results <- play()
@@ -180,10 +180,7 @@ func (c *campaign) learn(p played) {
 
 // weigh counts a history, and returns the failures in it that are to be looked into.
 func (c *campaign) weigh(p played) []*inquiry {
-	if p.turnedAway() && p.width > 1 {
-		if p.width <= c.Parallel { // it began after we last eased off
-			c.narrow()
-		}
+	if p.turnedAway() && c.makeRoom(p) {
 		return nil
 	}
 	c.widen(p)

@@ -47,6 +47,11 @@ func seconds(n uint32) time.Duration { return time.Duration(n) * time.Second }
 
 // Checker follows the connections of one history.
 type Checker struct {
+	// Doubted, once set, reports a will that came while its connection was open. That is no breach if the broker
+	// had closed it and the will overtook the close. Nothing is judged after it.
+	Doubted  func()
+	doubting bool
+
 	host    Host
 	version mqtt.Version
 	root    string
@@ -127,8 +132,11 @@ func (c *Checker) fromClient(conn *connection, packet mqtt.Packet) {
 		c.unsubscribe(conn, p)
 	case *mqtt.Disconnect:
 		conn.withdrew = p.Code == mqtt.Success
-		if expiry, changed := p.Props.Get(mqtt.SessionExpiry); changed && !conn.ended.happened() {
+		if expiry, changed := p.Props.Get(mqtt.SessionExpiry); changed && conn.session.last == conn {
 			conn.session.expiry = seconds(expiry.Num) // a history only lowers it
+		}
+		if will := conn.will; will != nil && conn.withdrew && conn.ended.happened() {
+			will.optional, will.dueAt = true, 0 // the broker may read this before the CONNECT that takes over
 		}
 		c.end(conn)
 	}
@@ -172,7 +180,14 @@ func (c *Checker) id(r rule) string {
 
 // fail reports what the current event shows.
 func (c *Checker) fail(r rule, impact reports.Impact, acceptable, seen string, args ...any) {
-	c.host.Breach(c.event, reports.Failure{Requirement: c.id(r), Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
+	f := reports.Failure{Requirement: c.id(r), Impact: impact, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)}
+	switch {
+	case !c.doubting:
+		c.host.Breach(c.event, f)
+	case c.Doubted == nil:
+		event := new(*c.event)
+		c.Doubted = func() { c.host.Breach(event, f) }
+	}
 }
 
 // short returns a topic or filter as the history writes it.

@@ -185,6 +185,7 @@ func (c *Checker) checkWill(s *session, m *message) bool {
 	case m.forbidden != nil && m.conn.withdrew:
 		c.fail(willWithdrawn, reports.Leak, "no will after a DISCONNECT", "%s got %v", s.client.name, m)
 	case m.forbidden != nil:
+		c.doubting = !c.witnessing
 		c.fail(willPublished, reports.Leak, "no will while its connection is open", "%s got %v", s.client.name, m)
 	case c.now.at < m.dueAt-tick-c.host.Slack() && m.conn.client.latest == m.conn:
 		c.fail(willPublished, reports.Interop, "no will before its delay has passed", "%s got %v %v early", s.client.name, m, (m.dueAt - c.now.at).Round(tick/10))

@@ -135,18 +135,11 @@ func (c *client) excuseRefusal(step history.Step, connect *mqtt.Connect, ack *mq
 	}
 }
 
-// refusedAlone tells a broker that turns one CONNECT away from one that has no room: it lets a plain client in between each two tries.
 func (c *client) refusedAlone(connect *mqtt.Connect) bool {
-	const tries = 6
 	p := c.p
 	p.Follow(nil)
 	plain := p.client("plain").connectPacket(history.Step{})
-	for range tries {
-		if !p.admits("plain", p.version, plain) || p.admits(c.name, c.version, connect) {
-			return false
-		}
-	}
-	return true
+	return history.RefusedAlone(func() bool { return p.admits("plain", p.version, plain) }, func() bool { return p.admits(c.name, c.version, connect) })
 }
 
 // admits connects, and leaves again.

@@ -166,7 +166,7 @@ func (p *player) unanswered() *request {
 // owed returns the requirement of something that we are waiting for, or "", and a count that grows as things come.
 func (p *player) owed() (requirement string, progress int) {
 	requirement, progress = p.checker.Due()
-	if p.Breached() || slices.ContainsFunc(p.clients, (*client).troubled) {
+	if p.Breached() || p.checker.Doubted != nil || p.anyTroubled() {
 		return "", 0
 	}
 	if r := p.unanswered(); r != nil {
@@ -177,12 +177,17 @@ func (p *player) owed() (requirement string, progress int) {
 	return requirement, progress + p.answers
 }
 
+func (p *player) anyTroubled() bool { return slices.ContainsFunc(p.clients, (*client).troubled) }
+
 // settle waits until the broker has done all that it owes, and ends the history if it does not.
 func (p *player) settle() {
 	if p.demanding {
 		p.allowForLimits()
 	}
 	settled := p.AwaitOwed(p.owed)
+	if report := p.checker.Doubted; report != nil && !p.Wait(p.Quiet()/2, p.anyTroubled) {
+		report()
+	}
 	p.EndIfBreached()
 	for _, c := range p.clients {
 		c.endIfTroubled()
