@@ -96,11 +96,7 @@ func TestMonitorFollowsADeleteByAnotherClient(t *testing.T) {
 
 func playAgainst(t *testing.T, scheme string, steps []string, quirks ...string) *specs.Outcome {
 	t.Helper()
-	h, err := Suite.Histories.Vocabulary.Parse(steps)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return runWith(t, historytest.Playing(Suite, h), scheme, referenceProfile, quirks...)
+	return runWith(t, historytest.Parse(t, Suite, strings.Join(steps, ";")), scheme, referenceProfile, quirks...)
 }
 
 func TestHistoriesNameWhatADefectBreaks(t *testing.T) {

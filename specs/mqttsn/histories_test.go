@@ -28,11 +28,7 @@ func TestRandomHistoriesPassTheReference(t *testing.T) {
 
 func playSteps(t *testing.T, steps string, quirks ...string) *specs.Outcome {
 	t.Helper()
-	h, err := Suite.Histories.Vocabulary.Parse(strings.Split(steps, ";"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	spec := historytest.Playing(Suite, h)
+	spec := historytest.Parse(t, Suite, steps)
 	spec.Multicast = strings.Contains(steps, "in-group")
 	return spectest.Run(spec, quirks...)
 }
