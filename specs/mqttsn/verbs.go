@@ -17,7 +17,8 @@ import (
 type session struct {
 	*specs.Session
 	clientIDs *reservation
-	clients   int // how many have taken an id of the profile's
+	clients   int    // how many have taken an id of the profile's
+	shortfall string // how far a volume spec got, if it ran out of time
 }
 
 func newSession(s *specs.Session) *session { return &session{Session: s} }

@@ -14,15 +14,25 @@ import (
 
 const (
 	many = 1000
-	// A client has one message outstanding at a time, so each takes a round trip. After this long a spec judges those that it has sent.
-	longestSending = 4 * time.Minute
+	// A client has one message outstanding at a time, so each takes a round trip. Each part of a spec sends for so many times its patience.
+	sendingPatience = 7
 )
 
-func heavy(ids ...string) specs.Traits { return cites(ids...).Heavy().Takes(longestSending) }
+func heavy(ids ...string) specs.Traits { return cites(ids...).Heavy().Takes(time.Minute) }
+
+// volumeSpec adds a spec that judges what there was time to send, and passes only if that was all.
+func volumeSpec(slug, title string, traits specs.Traits, body func(*session)) {
+	spec("volume/"+slug, title, traits, func(s *session) {
+		body(s)
+		if s.shortfall != "" {
+			s.Skip("raise timing.patience in a profile: at the gateway's pace there was time for only %s", s.shortfall)
+		}
+	})
+}
 
 var _ = describe("Volume", func() {
 	// The monitor judges each MsgId.
-	spec("volume/identifiers-wrap", "delivers more QoS 1 messages to one client than there are MsgIds",
+	volumeSpec("identifiers-wrap", "delivers more QoS 1 messages to one client than there are MsgIds",
 		heavy("MQTTSN-6.6-1").Also("MQTTSN-5.4.12-2"), func(s *session) {
 			s.Abridge()
 			sub, pub := s.route()
@@ -32,7 +42,7 @@ var _ = describe("Volume", func() {
 			})
 		})
 
-	spec("volume/topics", "delivers on each of a thousand topics, under an id of its own", heavy("MQTTSN-6.6-1 MQTTSN-6.10-1"), func(s *session) {
+	volumeSpec("topics", "delivers on each of a thousand topics, under an id of its own", heavy("MQTTSN-6.6-1 MQTTSN-6.10-1"), func(s *session) {
 		// The publisher keeps ahead, as only it can be told of a full table, and a gateway may give ids to a filter or keep some for itself.
 		const ahead = 10
 		sub, pub := s.subscriber("many/+", 1), s.publisher()
@@ -46,7 +56,7 @@ var _ = describe("Volume", func() {
 		})
 	})
 
-	spec("volume/subscriptions", "serves each of a thousand subscriptions of one client", heavy("MQTTSN-6.6-1 MQTTSN-6.10-1"), func(s *session) {
+	volumeSpec("subscriptions", "serves each of a thousand subscriptions of one client", heavy("MQTTSN-6.6-1 MQTTSN-6.10-1"), func(s *session) {
 		sub, pub := s.route()
 		s.Judging("MQTTSN-6.6-1")
 		var accepted int
@@ -73,7 +83,7 @@ var _ = describe("Volume", func() {
 		}
 	})
 
-	spec("volume/backlog", "buffers a thousand messages for a sleeping client, up to any limit of its own", heavy("MQTTSN-6.14-6"), func(s *session) {
+	volumeSpec("backlog", "buffers a thousand messages for a sleeping client, up to any limit of its own", heavy("MQTTSN-6.14-6"), func(s *session) {
 		sub, pub := s.sleepingSubscriber()
 		came := sub.fetchBacklog(pub, 0, many)
 		first := slices.Index(came, false)
@@ -98,10 +108,10 @@ func numbered(i int) string { return fmt.Sprint("many/", i) }
 
 // repeatInTime takes a step n times, or as often as the gateway's pace allows. To be slow is no fault.
 func (s *session) repeatInTime(n int, what string, step func(i int)) {
-	start := s.Now()
+	limit := s.Now() + sendingPatience*s.Patience()
 	for i := range n {
-		if s.Now()-start > longestSending {
-			s.Note("at the gateway's pace there was time for only %d of %d %s", i, n, what)
+		if s.Now() > limit {
+			s.shortfall = fmt.Sprintf("%d of %d %s", i, n, what)
 			return
 		}
 		step(i)
