@@ -12,8 +12,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/mqdrill ./runner/cmd/mqdrill
 
+# `make lint` vets the code.
 test:
-	$(GO) test ./...
+	$(GO) test -vet=off ./...
 
 race:
 	$(GO) test -race ./...

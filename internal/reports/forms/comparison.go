@@ -40,7 +40,7 @@ func (t Terminal) Compare(w io.Writer, of Comparison) (exitCode int, err error) 
 			return 0, err
 		}
 	}
-	err = saveAll(dir, []form{
+	err = saveAll(dir, 1, []form{
 		{"comparison.json", c.WriteJSON},
 		{"comparison.md", func(w io.Writer) error { return writeComparisonMarkdown(w, c) }},
 		{comparisonFile, func(w io.Writer) error { return page.WriteComparison(w, c) }},

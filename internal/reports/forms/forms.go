@@ -20,7 +20,9 @@ const htmlFile = "report.html"
 // Each file is written whole or not at all.
 func Save(r *results.Report, dir string) error {
 	v := view.Of(r)
-	return saveAll(dir, []form{
+	// A long run's forms are written side by side. For any other report that would only raise the peak of memory.
+	const longRun = 500
+	return saveAll(dir, 1+len(r.Specs)/longRun, []form{
 		{results.JSONFile, r.WriteJSON},
 		{"junit.xml", func(w io.Writer) error { return writeJUnit(w, v) }},
 		{"report.md", func(w io.Writer) error { return writeMarkdown(w, v) }},
@@ -34,11 +36,12 @@ type form struct {
 	write func(io.Writer) error
 }
 
-func saveAll(dir string, forms []form) error {
+func saveAll(dir string, atOnce int, forms []form) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("cannot create the report folder: %w", err)
 	}
 	var writes errgroup.Group
+	writes.SetLimit(atOnce)
 	for _, f := range forms {
 		writes.Go(func() error { return results.WriteFile(filepath.Join(dir, f.name), f.write) })
 	}

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
 )
@@ -41,6 +42,37 @@ func attribute(message, key string) string {
 
 func nonce(r *rand.Rand) string { return fmt.Sprintf("%016x%016x", r.Uint64(), r.Uint64()) }
 
+// salting is what a salted password is made of. The size names the hash.
+type salting struct {
+	size, iterations int
+	password, salt   string
+}
+
+// salted keeps the latest salted passwords, as making one takes longer than a whole history.
+var salted = struct {
+	sync.Mutex
+	keys map[salting][]byte
+}{keys: map[salting][]byte{}}
+
+func saltedPassword(h func() hash.Hash, password string, salt []byte, iterations int) ([]byte, error) {
+	const most = 64
+	of := salting{h().Size(), iterations, password, string(salt)}
+	salted.Lock()
+	key := salted.keys[of]
+	salted.Unlock()
+	if key != nil {
+		return key, nil
+	}
+	key, err := pbkdf2.Key(h, password, salt, iterations, of.size)
+	salted.Lock()
+	defer salted.Unlock()
+	if len(salted.keys) >= most {
+		clear(salted.keys)
+	}
+	salted.keys[of] = key
+	return key, err
+}
+
 // scramProofs returns the client's last message and the server's, given the first two.
 func scramProofs(h func() hash.Hash, password, clientFirst, serverFirst string) (clientFinal, serverFinal string, err error) {
 	salt, saltErr := base64.StdEncoding.DecodeString(attribute(serverFirst, "s"))
@@ -50,7 +82,7 @@ func scramProofs(h func() hash.Hash, password, clientFirst, serverFirst string) 
 		!strings.HasPrefix(attribute(serverFirst, "r"), attribute(clientFirst, "r")) {
 		return "", "", errors.New("the challenge is not a SCRAM server's first message")
 	}
-	salted, err := pbkdf2.Key(h, password, salt, iterations, h().Size())
+	key, err := saltedPassword(h, password, salt, iterations)
 	if err != nil {
 		return "", "", err
 	}
@@ -61,10 +93,10 @@ func scramProofs(h func() hash.Hash, password, clientFirst, serverFirst string) 
 	}
 	final := "c=" + base64Of([]byte(parts[0]+","+parts[1]+",")) + ",r=" + attribute(serverFirst, "r")
 	signed := parts[2] + "," + serverFirst + "," + final
-	proof, stored := mac(salted, "Client Key"), h()
+	proof, stored := mac(key, "Client Key"), h()
 	stored.Write(proof)
 	subtle.XORBytes(proof, proof, mac(stored.Sum(nil), signed))
-	return final + ",p=" + base64Of(proof), "v=" + base64Of(mac(mac(salted, "Server Key"), signed)), nil
+	return final + ",p=" + base64Of(proof), "v=" + base64Of(mac(mac(key, "Server Key"), signed)), nil
 }
 
 // Prover is the client's side of one enhanced authentication. It takes the
@@ -102,7 +134,8 @@ func (b *Broker) challenger(c *Conn, method string) Challenger {
 	return func(data string) (string, mqtt.Code) {
 		if challenge == "" {
 			first = data
-			challenge = fmt.Sprintf("r=%s%s,s=%s,i=%d", attribute(data, "r"), nonce(b.Rand), base64Of([]byte(nonce(b.Rand))), scramIterations)
+			salt := sha256.Sum256([]byte(attribute(data, "n"))) // a user keeps one
+			challenge = fmt.Sprintf("r=%s%s,s=%s,i=%d", attribute(data, "r"), nonce(b.Rand), base64Of(salt[:]), scramIterations)
 			return challenge, mqtt.ContinueAuthentication
 		}
 		user := strings.NewReplacer("=3D", "=", "=2C", ",").Replace(attribute(first, "n"))
