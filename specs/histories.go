@@ -104,7 +104,11 @@ func (s *Session) AwaitOwed(owed func() (requirement string, progress int)) bool
 
 // awaitProgress waits for one patience, or for as much of it as a search can spare.
 func (s *Session) awaitProgress(requirement string, moved func() bool) bool {
-	record := s.Target.Waits.Of(stalls.Step{Owed: requirement, Brief: s.hasBriefPatience()})
+	step := stalls.Step{Owed: requirement}
+	if s.settled {
+		step.After = s.lastSent()
+	}
+	record := s.Target.Waits.Of(step)
 	patient := func(overdue bool) bool { return s.job.Explorer == nil || s.job.Explorer.Patient(requirement, overdue) }
 	moment := s.Quiet() / 8
 	switch {

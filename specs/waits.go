@@ -17,7 +17,7 @@ func (s *Session) waitPatiently(patience time.Duration, done func() bool) bool {
 	if s.Target.Waits == nil {
 		return s.outwait(patience, done)
 	}
-	step := stalls.Step{After: s.lastSent(), Brief: s.hasBriefPatience()}
+	step := stalls.Step{After: s.lastSent(), Hello: s.job.Spec.Cited == nil}
 	if frames := callsite.Author(callsite.Stack()); len(frames) > 0 {
 		step.Where = frames[0]
 	}

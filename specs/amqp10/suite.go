@@ -104,7 +104,9 @@ func (s *session) hello() {
 			s.Learn(key, value)
 		}
 	}
-	p.disconnect()
+	p.conn.Close(nil)
+	s.Wait(s.Quiet()/2, func() bool { return p.closed() || p.Ended() }) // whether it answers is for the specs to say
+	p.Close()
 }
 
 // offer starts a login at a layer, and returns the broker's protocol header. No other answer says which versions it has (2.2).

@@ -20,17 +20,21 @@ type Step struct {
 	Where callsite.Location
 	Owed  string
 	After string
-	Brief bool // it is a hello's, or the clean-up's
+	Hello bool
 }
 
 // Record counts how the waits at one step have ended.
-type Record struct{ InVain, Answered atomic.Int32 }
+type Record struct {
+	InVain, Answered atomic.Int32
+	// Hellos are all alike and come one after another, so one of them is enough.
+	hello bool
+}
 
 const enoughInVain = 4
 
 // Hopeless reports whether further waits at the step may stop early.
 func (r *Record) Hopeless() bool {
-	return r.Answered.Load() == 0 && r.InVain.Load() >= enoughInVain
+	return r.Answered.Load() == 0 && (r.InVain.Load() >= enoughInVain || r.hello && r.InVain.Load() > 0)
 }
 
 // Of returns the record of a step. With no ledger, it is a new one each time.
@@ -44,7 +48,7 @@ func (w *Ledger) Of(step Step) *Record {
 		w.steps = map[Step]*Record{}
 	}
 	if w.steps[step] == nil {
-		w.steps[step] = new(Record)
+		w.steps[step] = &Record{hello: step.Hello}
 	}
 	return w.steps[step]
 }
