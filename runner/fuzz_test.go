@@ -54,8 +54,8 @@ func TestAPlantedCrashIsFoundMinimisedAndReplayed(t *testing.T) {
 func TestFuzzingFindsACrashThatRefusesNobody(t *testing.T) {
 	t.Parallel()
 	m := startMock(t, guardedMQTT, planted((*mock).restartBehindItsPort, "SUBSCRIBE", "UNSUBSCRIBE"))
-	e := judge(t, "fuzz", withLogin(m.URL), "--seed", "1", "--cases", "100", "-j", "4", "-p", brisk(t)).want(1, "as a restart does")
-	judge(t, "replay", filepath.Join(e.dir, e.Findings[0].File), withLogin(m.URL), "-p", brisk(t)).want(1, "after case")
+	e := judge(t, "fuzz", withLogin(m.URL), "--seed", "1", "--cases", "100", "-j", "4").want(1, "as a restart does")
+	judge(t, "replay", filepath.Join(e.dir, e.Findings[0].File), withLogin(m.URL)).want(1, "after case")
 }
 
 func TestACrashWithNoRestartKeepsItsSuspects(t *testing.T) {

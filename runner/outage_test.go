@@ -383,7 +383,7 @@ func TestAServerWithRoomForOneClientIsNotBlamed(t *testing.T) {
 
 func TestPatienceGoesOnWhileTheServerIsStrained(t *testing.T) {
 	t.Parallel()
-	const patience, late = 2 * time.Second, 3 * time.Second
+	const patience, late = 4 * time.Second, 5 * time.Second
 	for name, c := range map[string]struct {
 		spec, others time.Duration
 		code         int

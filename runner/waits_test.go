@@ -38,7 +38,7 @@ func TestChatterDoesNotPutOffALoss(t *testing.T) {
 
 func TestAHistoryWaitsWhileTheServerIsStrained(t *testing.T) {
 	t.Parallel()
-	const patience, late, publish = 2 * time.Second, 3 * time.Second, 0x30
+	const patience, late, publish = 5 * time.Second, 6 * time.Second, 0x30
 	var delay time.Duration
 	m := startMock(t, "mqtt://127.0.0.1:0?version=3.1.1", func(_ *mock, s *sim.Shim) {
 		own := delay
@@ -52,5 +52,5 @@ func TestAHistoryWaitsWhileTheServerIsStrained(t *testing.T) {
 		}
 	})
 	story := history(t, "mqtt311", "sub connects", "sub subscribes", "pub connects", "pub publishes")
-	judge(t, "replay", story, m.URL, "-p", file(t, "p", "timing: {patience: 2s, quiet: 200ms}")).want(results.ExitPassed)
+	judge(t, "replay", story, m.URL, "-p", file(t, "p", "timing: {patience: "+patience.String()+", quiet: 200ms}")).want(results.ExitPassed)
 }

@@ -128,7 +128,7 @@ func (f *File) Replay(ctx context.Context, t *specs.Target, link netem.Link, rep
 	}
 	for i, c := range cases {
 		res := fr.play(ctx, c, patience, true)
-		hello := fr.health(ctx)
+		hello := fr.healthAfter(ctx, res)
 		if ctx.Err() != nil {
 			break
 		}

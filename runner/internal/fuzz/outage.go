@@ -7,6 +7,9 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mqdrill/mqdrill/codec"
 	"github.com/mqdrill/mqdrill/internal/reports/results"
@@ -19,10 +22,45 @@ import (
 // fells plays one case, and returns the hello that failed after it, or nil.
 func (f *front) fells(ctx context.Context, c Case) (*result, *specs.Outcome) {
 	res := f.play(ctx, c, f.careful()/4, true)
-	if hello := f.health(ctx); ctx.Err() == nil {
+	if hello := f.healthAfter(ctx, res); ctx.Err() == nil {
 		return res, hello
 	}
 	return res, nil
+}
+
+// healthAfter is [front.health] after one case. If the target closed that, it is given a moment in which to drop our idle logins too.
+func (f *front) healthAfter(ctx context.Context, res *result) *specs.Outcome {
+	if res.why != nil && f.lookout != nil {
+		time.Sleep(f.careful())
+	}
+	return f.health(ctx)
+}
+
+// fellTogether plays cases again side by side, and reports whether the target has gone down.
+func (f *front) fellTogether(ctx context.Context, some []played, parallel int) bool {
+	var plays errgroup.Group
+	plays.SetLimit(parallel)
+	for _, p := range some {
+		plays.Go(func() error {
+			f.play(ctx, p.Case, f.patience, false)
+			return nil
+		})
+	}
+	_ = plays.Wait() // none fails
+	time.Sleep(f.careful())
+	return f.health(ctx) != nil && ctx.Err() == nil
+}
+
+// halve returns the first case of a batch that fells the target, if any does.
+func halve(batch []played, anyFells func([]played) bool) played {
+	for len(batch) > 1 {
+		if half := len(batch) / 2; anyFells(batch[:half]) {
+			batch = batch[:half]
+		} else {
+			batch = batch[half:]
+		}
+	}
+	return batch[0]
 }
 
 // suspects returns the cases that were in flight when the target last answered, the likeliest first.
@@ -79,10 +117,22 @@ func (c *campaign) outage(ctx context.Context, f *front, batch []played, hello *
 		}
 		return h != nil
 	}
-	i := slices.IndexFunc(cases, fells)
+	anyFells := func(some []played) bool {
+		if gone != nil || !f.fellTogether(ctx, some, c.Parallel) {
+			return false
+		}
+		gone = f.revive(ctx, c.Wait)
+		return true
+	}
+	tried := cases
+	i := slices.IndexFunc(tried, fells)
+	if i < 0 && len(batch) > 0 && hello.Trouble != trouble.Busy { // a target that was back at once has gone on answering after the case that felled it
+		tried = []Case{halve(batch, anyFells).Case}
+		i = slices.IndexFunc(tried, fells)
+	}
 	switch {
 	case i >= 0:
-		small := f.minimise(ctx, cases[i], fells)
+		small := f.minimise(ctx, tried[i], fells)
 		finding := outageOf(t, failed, res)
 		var types []string
 		for _, step := range small.Steps {
