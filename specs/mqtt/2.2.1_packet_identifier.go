@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mqdrill/mqdrill/codec/mqtt"
+	"github.com/mqdrill/mqdrill/specs/mqtt/internal/histories"
 )
 
 const (
@@ -98,10 +99,7 @@ func (p *Peer) stream(pub *Peer, count int) iter.Seq[*mqtt.Publish] {
 			if slices.ContainsFunc(pub.TakeAll(isAnswerToSender), declines) {
 				s.NA("the broker refused one of the messages, as it may at a limit")
 			}
-			spent := s.Now() - began
-			if spent > s.Patience()/4 && spent/time.Duration(arrived)*time.Duration(count) > 2*s.Patience() {
-				s.Skip("raise timing.patience in a profile: at its pace the broker would take more than twice that for %d messages", count)
-			}
+			histories.SkipIfTooSlow(s.Session, began, arrived, count)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/netem"
 	"github.com/mqdrill/mqdrill/reports"
+	"github.com/mqdrill/mqdrill/specs"
 )
 
 // plainTopicName is the topic and the filter of a step that names none.
@@ -136,10 +137,18 @@ func (c *client) publish(step history.Step) {
 		if (i+1)%window == 0 && (m.QoS != mqtt.QoS1 || (i+1)%(4*window) == 0) {
 			p.settle()
 		}
-		spent := p.Now() - began
-		if needed := spent / time.Duration(i+1) * time.Duration(count); count > modestCount && spent > p.Patience()/4 && needed > 2*p.Patience() {
-			p.Skip("raise timing.patience in a profile: at its pace the broker would take more than twice that for %d messages", count)
+		if count > modestCount {
+			SkipIfTooSlow(p.Session, began, i+1, count)
 		}
+	}
+}
+
+// SkipIfTooSlow ends a spec that cannot get through its messages in twice the patience. It first takes
+// one whole patience, as the pace is low while the other specs of the run keep the broker busy.
+func SkipIfTooSlow(s *specs.Session, began time.Duration, done, count int) {
+	spent := s.Now() - began
+	if needed := spent / time.Duration(done) * time.Duration(count); spent > s.Patience() && needed > 2*s.Patience() {
+		s.Skip("raise timing.patience in a profile: at its pace the broker would take more than twice that for %d messages", count)
 	}
 }
 
