@@ -1,6 +1,7 @@
 package mqtt_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,5 +57,17 @@ func TestADisconnectMayCrossTheNextLogin(t *testing.T) {
 	}
 	if crossed == 0 {
 		t.Error("no DISCONNECT came after the next CONNECT")
+	}
+}
+
+func TestALateMemberMayInheritAQueuedMessageOfQoS0(t *testing.T) {
+	spec := historytest.Parse(t, mqtt5.Suite, `ann connects lasting; ann subscribes share=g; ann is-reset; bob connects; cat connects; cat subscribes;
+		bob publishes retain; bob subscribes share=g; ann connects`)
+	o := spectest.Run(spec, "queues-qos0")
+	inherited := slices.ContainsFunc(o.Trace.Events, func(e netem.Event) bool {
+		return e.Kind == netem.Packet && e.From == codec.Server && e.Flow.Label == "bob" && mqtt.TypeOf(e.Data) == mqtt.PUBLISH
+	})
+	if o.Verdict != reports.Pass || !inherited {
+		t.Error(inherited, spectest.Explain(o))
 	}
 }

@@ -203,7 +203,7 @@ func (c *Checker) candidates(g *group, m *message) (members []*subscription) {
 
 // mayInherit reports whether a member that joined a shared subscription late may be given what an earlier one has left unfinished (4.8.2).
 func (c *Checker) mayInherit(sub *subscription, m *message) bool {
-	return sub.group != nil && m.QoS > mqtt.QoS0 && c.candidates(sub.group, m) != nil
+	return sub.group != nil && c.candidates(sub.group, m) != nil
 }
 
 func (c *Checker) routeToGroup(g *group, m *message) {
