@@ -192,13 +192,24 @@ func (p *player) due() (*checker.Debt, int) {
 	return cmp.Or(debt, p.remote.due()), progress
 }
 
+// dutyToAnswer returns the requirement that an unanswered request breaks. A stream has no Confirmable messages.
+func (p *player) dutyToAnswer() string {
+	switch {
+	case p.Target.Scheme.WholeMessages:
+		return "RFC8323-4.3-2"
+	case p.format.Stream:
+		return "RFC8323-3.3-4"
+	}
+	return checker.Answered
+}
+
 // owed returns the requirement of something that we are waiting for, or "", and a count that grows as things come.
 func (p *player) owed() (requirement string, progress int) {
 	debt, progress := p.due()
 	switch {
 	case p.Breached() || p.trouble != nil || slices.ContainsFunc(p.clients, (*client).Ended):
 	case p.waiting() != nil:
-		requirement = checker.Answered
+		requirement = p.dutyToAnswer()
 	case debt != nil:
 		requirement = debt.Requirement
 	}
@@ -245,7 +256,10 @@ func (p *player) overdue() (reports.Failure, bool) {
 			}
 			p.Assume(!e.foreign || !p.checker.Promised(c.name, request.Token), "a response from "+request.Options.Path(), "none in %v", p.Patience())
 		}
-		failure := reports.Failure{Requirement: checker.Answered, Acceptable: "a response to " + c.name + "'s " + request.Code.String(), Seen: "none came"}
+		failure := reports.Failure{Requirement: p.dutyToAnswer(), Acceptable: "a response to " + c.name + "'s " + request.Code.String(), Seen: "none came"}
+		if p.format.Stream {
+			failure.Impact = reports.Interop
+		}
 		if !p.format.Stream && p.checker.Promised(c.name, request.Token) {
 			failure.Requirement, failure.Seen = "RFC7252-5.2.2-1", "only an Empty Acknowledgement"
 		}
