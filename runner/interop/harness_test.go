@@ -178,7 +178,7 @@ func freePort() int {
 	defer ports.Unlock()
 	for {
 		ports.next += 4
-		port := 10000 + (os.Getpid()*97+ports.next)%20000/4*4
+		port := 20000 + (os.Getpid()*97+ports.next)%12000/4*4 // above the fixed ports of the examples
 		if isFree(port) && isFree(port+1) {
 			return port
 		}
