@@ -57,6 +57,7 @@ func play(s *specs.Session, h history.History) {
 		p.take(step)
 	}
 	p.accountForEverything()
+	p.Assume(!p.checker.HoldsFailures(), "a response to a block, which shows how the server takes an upload", "none, so what looked wrong meanwhile cannot be judged")
 	delays := func(step history.Step) bool { return step.Verb == history.Waits || step.Verb == misses }
 	if p.checker.RepliedLate && !slices.ContainsFunc(h, delays) {
 		p.Skip("the steps took so long that an Acknowledgement of ours came after ACK_TIMEOUT, when the server may have dropped its observer")

@@ -35,6 +35,9 @@ func TestABlockMayShowOnlyIfTheServerActsOnEach(t *testing.T) {
 		send(codec.Client, "put", coap.Request(coap.PUT, "/a", coap.Block1.Block(coap.Block{More: true})), block)
 		send(codec.Client, "get", coap.Request(coap.GET, "/a"), nil)
 		send(codec.Server, "get", coap.Message{Code: coap.Content}, block)
+		if !c.HoldsFailures() {
+			t.Error("before the block is answered, the checker does not say that it holds a failure")
+		}
 		send(codec.Server, "put", coap.Message{Code: answer}, nil)
 		if !slices.Equal(host.broken, want) {
 			t.Errorf("with %v for the block: got %v, want %v", answer, host.broken, want)

@@ -149,6 +149,9 @@ func (c *Checker) blockAnswered(m coap.Message) {
 	c.release()
 }
 
+// HoldsFailures reports whether something that looked wrong is still waiting for the answer to a block.
+func (c *Checker) HoldsFailures() bool { return len(c.held) > 0 }
+
 func (c *Checker) release() {
 	if c.stepwise || !c.atomic && c.unansweredBlocks > 0 {
 		return
