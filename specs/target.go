@@ -94,6 +94,11 @@ func (t *Target) selects(spec *Spec) bool {
 // Datagram reports whether the transport is UDP or DTLS.
 func (t *Target) Datagram() bool { return t.Scheme.Transport == netem.UDP }
 
+// KnownToLack reports whether the profile disclaims the feature with this key, or the target has shown that it lacks it.
+func (t *Target) KnownToLack(key string) bool {
+	return t.Values[key] == "false" || t.Facts[key] == "false"
+}
+
 // Loopback reports whether the target is on this machine.
 func (t *Target) Loopback() bool {
 	addr, err := netip.ParseAddr(t.Host)

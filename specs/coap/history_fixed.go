@@ -1,7 +1,6 @@
 package coap
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,14 +9,6 @@ import (
 	"github.com/mqdrill/mqdrill/specs/coap/internal/checker"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 )
-
-// story is a kind of history, which its dimensions vary.
-type story struct {
-	name, promise string
-	traits        specs.Traits
-	dimensions    []history.Dimension
-	tell          func(h *history.History, choice history.Choice)
-}
 
 // The options that give a state, and an observer, one block or several.
 var (
@@ -48,10 +39,10 @@ func change(h *history.History, writer string, choice history.Choice) {
 	}
 }
 
-var stories = []story{
-	{"changed", "keeps each observer up to date", cites(checker.Updated, checker.Latest), []history.Dimension{
+var stories = []covering.Story{
+	{Name: "changed", Promise: "keeps each observer up to date", Traits: cites(checker.Updated, checker.Latest), Dimensions: []history.Dimension{
 		{Name: "the observer", Values: []string{"listens", "registers again", "changes it", "withholds", "misses one"}}, company, bodySize,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		watch(h, choice)
 		writer := "pat"
 		switch choice["the observer"] {
@@ -68,9 +59,9 @@ var stories = []story{
 		change(h, writer, choice)
 		change(h, "pat", choice)
 	}},
-	{"left", "stops notifying the observer that leaves, and no other", cites(checker.Deregistered, checker.Rejected, checker.Updated), []history.Dimension{
+	{Name: "left", Promise: "stops notifying the observer that leaves, and no other", Traits: cites(checker.Deregistered, checker.Rejected, checker.Updated), Dimensions: []history.Dimension{
 		{Name: "the observer", Values: []string{deregisters, rejects}}, company, bodySize,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		watch(h, choice)
 		change(h, "pat", choice)
 		h.Add("ann", choice["the observer"])
@@ -78,9 +69,9 @@ var stories = []story{
 			change(h, "pat", choice)
 		}
 	}},
-	{"deleted", "tells each observer of a DELETE, and notifies only new ones of what follows", cites(checker.ToldOfError, checker.EndedByError, checker.Updated), []history.Dimension{
+	{Name: "deleted", Promise: "tells each observer of a DELETE, and notifies only new ones of what follows", Traits: cites(checker.ToldOfError, checker.EndedByError, checker.Updated), Dimensions: []history.Dimension{
 		{Name: "the observer", Values: []string{"listens", "withholds"}}, company, bodySize,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		watch(h, choice)
 		if choice["the observer"] == "withholds" {
 			h.Add("ann", withholds)
@@ -93,9 +84,9 @@ var stories = []story{
 		h.Add("cat", observes)
 		change(h, "pat", choice)
 	}},
-	{"downloaded", "never lets blocks of two states pass for one", cites(checker.InPlace), []history.Dimension{
+	{Name: "downloaded", Promise: "never lets blocks of two states pass for one", Traits: cites(checker.InPlace), Dimensions: []history.Dimension{
 		{Name: "meanwhile", Values: []string{"a PUT", "a DELETE and a PUT", "another download"}},
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		h.Add("pat", puts, "size=90")
 		h.Add("ann", gets, "block=16 pause")
 		switch choice["meanwhile"] {
@@ -109,9 +100,9 @@ var stories = []story{
 		h.Add("pat", puts, "size=90")
 		h.Add("ann", continues)
 	}},
-	{"uploaded", "keeps an upload apart from all else until its last block", cites(checker.InPlace, checker.Atomic), []history.Dimension{
+	{Name: "uploaded", Promise: "keeps an upload apart from all else until its last block", Traits: cites(checker.InPlace, checker.Atomic), Dimensions: []history.Dimension{
 		{Name: "meanwhile", Values: []string{"another client's upload", "an upload to another resource", "a DELETE", "a new start"}},
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		h.Add("pat", puts)
 		h.Add("ann", puts, "size=90 block=16 pause")
 		h.Add("cat", gets)
@@ -133,36 +124,21 @@ var stories = []story{
 
 // Most bugs need two features at once, or a second client. For each story, every pair of its dimensions' values occurs in one spec.
 var _ = describe("Histories", func() {
-	var fixed []covering.History
-	for _, s := range stories {
-		for i, choice := range s.choices() {
-			var h history.History
-			s.tell(&h, choice)
-			traits := s.traits
-			if slices.ContainsFunc(h, func(step history.Step) bool { return step.Verb == misses }) {
-				traits = traits.Takes(3 * time.Second)
-			}
-			if slices.ContainsFunc(h, func(step history.Step) bool { return slices.Contains([]string{misses, withholds, rejects}, step.Verb) }) {
-				traits = traits.Over(datagrams...).CleanLink() // a delay of ours would let the server's state move on
-			}
-			title := s.promise + " (" + history.Describe(s.dimensions, choice) + ")"
-			fixed = append(fixed, covering.History{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: traits, Steps: h.Lines()})
-		}
-	}
-	covering.Add(dsl, fixed)
+	covering.Add(dsl, covering.Tell(stories, withNeeds))
 })
+
+// withNeeds adds the time and the link that the steps of a history need.
+func withNeeds(traits specs.Traits, h history.History) specs.Traits {
+	if slices.ContainsFunc(h, func(step history.Step) bool { return step.Verb == misses }) {
+		traits = traits.Takes(3 * time.Second)
+	}
+	if slices.ContainsFunc(h, func(step history.Step) bool { return slices.Contains([]string{misses, withholds, rejects}, step.Verb) }) {
+		traits = traits.Over(datagrams...).CleanLink() // a delay of ours would let the server's state move on
+	}
+	return traits
+}
 
 var _ = describe("Volume", func() {
 	dsl.History("volume/block-numbers", "takes and gives a body whose block numbers need one, two and three bytes", cites(checker.InPlace).Heavy().Takes(time.Minute),
 		"pat puts size=66000 block=16", "ann gets block=16")
 })
-
-func (s story) choices() (choices []history.Choice) {
-	if len(s.dimensions) > 1 {
-		return history.Cover(s.dimensions)
-	}
-	for _, value := range s.dimensions[0].Values {
-		choices = append(choices, history.Choice{s.dimensions[0].Name: value})
-	}
-	return choices
-}

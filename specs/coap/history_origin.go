@@ -162,7 +162,7 @@ func (o *remote) serve(x *peers.Exchange) {
 	switch {
 	case r == nil || m.Options.Has(coap.ProxyURI) || m.Options.Has(coap.ProxyScheme):
 		if strings.Contains(m.Options.Key(), o.root[1:]) {
-			o.fail("RFC7252-5.7.2-3", "the request's URI, split into Uri-* options", "the origin got %s", o.p.show(m))
+			o.breach("RFC7252-5.7.2-3", "the request's URI, split into Uri-* options", "the origin got %s", o.p.show(m))
 		}
 		x.Respond(coap.Message{Code: coap.NotFound})
 	case m.Code == coap.GET:
@@ -231,7 +231,7 @@ func (o *remote) represent(r *remoteResource, request coap.Message) coap.Message
 	return m
 }
 
-func (o *remote) fail(id, acceptable, seen string, args ...any) {
+func (o *remote) breach(id, acceptable, seen string, args ...any) {
 	o.p.Breach(nil, reports.Failure{Requirement: id, Acceptable: acceptable, Seen: fmt.Sprintf(seen, args...)})
 }
 
@@ -242,9 +242,9 @@ func (o *remote) identify(key string, m coap.Message) *given {
 		switch {
 		case m.Code != coap.Content:
 		case strings.Contains(string(m.Payload), o.root):
-			o.fail("RFC7252-5.7.1-7", "the origin's unknown safe option in the response", "%s", o.p.show(m))
+			o.breach("RFC7252-5.7.1-7", "the origin's unknown safe option in the response", "%s", o.p.show(m))
 		default:
-			o.fail("RFC7252-5.7.2-3", "a response of the origin that the URI names", "%s", o.p.show(m))
+			o.breach("RFC7252-5.7.2-3", "a response of the origin that the URI names", "%s", o.p.show(m))
 		}
 		return nil
 	}
@@ -254,11 +254,11 @@ func (o *remote) identify(key string, m coap.Message) *given {
 	}
 	switch body := remoteBody(key, g.version); {
 	case !o.asked[g.key]:
-		o.fail("RFC7252-5.7.1-5", "a request for "+key+" at the origin", "one for %s", g.key)
+		o.breach("RFC7252-5.7.1-5", "a request for "+key+" at the origin", "one for %s", g.key)
 	case g.key != key:
-		o.fail("RFC7252-5.6-2", "a response for "+key, "one that the origin gave for %s", g.key)
+		o.breach("RFC7252-5.6-2", "a response for "+key, "one that the origin gave for %s", g.key)
 	case is(coap.Content, coap.Valid)(g.Message) && m.Code == coap.Content && string(m.Payload) != body:
-		o.fail("RFC7252-5.6.2-2", fmt.Sprintf("the origin's body, %q", body), "%s", o.p.show(m))
+		o.breach("RFC7252-5.6.2-2", fmt.Sprintf("the origin's body, %q", body), "%s", o.p.show(m))
 	default:
 		return g
 	}
@@ -278,24 +278,24 @@ func (o *remote) judgeReuse(r *remoteResource, g *given, m coap.Message, sent ti
 	stored := fmt.Sprintf("the %v that it had stored %.1f s before, with Max-Age %d", g.Code, age.Seconds(), maxAge(g.Message))
 	switch {
 	case g.Code == unassignedSuccess:
-		o.fail("RFC7252-5.6-1", "no response with an unknown success code stored", "%s", stored)
+		o.breach("RFC7252-5.6-1", "no response with an unknown success code stored", "%s", stored)
 	case outdated >= 0:
-		o.fail(r.writes[outdated].requirement, "the origin asked again, after a change that the proxy has passed on", "%s", stored)
+		o.breach(r.writes[outdated].requirement, "the origin asked again, after a change that the proxy has passed on", "%s", stored)
 	case fresh > 0 && age <= fresh+time.Second: // an age is counted in whole seconds
 		o.judgeMaxAge("RFC7252-5.7.1-3", m, max(fresh-age, 0))
 	case newer < 0:
-		o.fail("RFC7252-5.6-3", "the origin asked again", "%s", stored)
+		o.breach("RFC7252-5.6-3", "the origin asked again", "%s", stored)
 	case o.given[newer].Code == coap.Valid:
-		o.fail("RFC7252-5.9.1.3-3", "the options of the origin's 2.03", "those of %s", stored)
+		o.breach("RFC7252-5.9.1.3-3", "the options of the origin's 2.03", "those of %s", stored)
 	default:
-		o.fail("RFC7252-5.6.2-2", "the origin's new response", "%s", stored)
+		o.breach("RFC7252-5.6.2-2", "the origin's new response", "%s", stored)
 	}
 }
 
 func (o *remote) judgeMaxAge(id string, m coap.Message, left time.Duration) {
 	const rounding = time.Second
 	if time.Duration(maxAge(m))*time.Second > left+rounding {
-		o.fail(id, fmt.Sprintf("a Max-Age of at most the %.0f s that are left of the origin's", left.Seconds()), "%s", o.p.show(m))
+		o.breach(id, fmt.Sprintf("a Max-Age of at most the %.0f s that are left of the origin's", left.Seconds()), "%s", o.p.show(m))
 	}
 }
 

@@ -82,7 +82,7 @@ var _ = describe("2.2.1 Packet Identifier", func() {
 })
 
 // stream has pub publish many messages at QoS 1, and yields and acknowledges each as it arrives.
-// One is published for each that arrives, so that no queue grows and no broker waits for a delayed TCP acknowledgement.
+// One is published for each that arrives, so that no queue grows.
 func (p *Peer) stream(pub *Peer, count int) iter.Seq[*mqtt.Publish] {
 	const window = 64
 	return func(yield func(*mqtt.Publish) bool) {

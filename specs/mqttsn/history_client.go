@@ -71,7 +71,7 @@ func (c *client) judge(request, answer sn.Message, ok bool) sn.Message {
 	p.endIfUnsure()
 	if ok && answer.Type == wanted && answer.ReturnCode == sn.Accepted {
 		if answer.MsgID != request.MsgID {
-			c.breach(echoRules[wanted], fmt.Sprintf("the MsgId %d of %s's %v", request.MsgID, c.name, request.Type), answer.String())
+			c.endWithBreach(echoRules[wanted], fmt.Sprintf("the MsgId %d of %s's %v", request.MsgID, c.name, request.Type), answer.String())
 		}
 		return answer
 	}
@@ -86,12 +86,12 @@ func (c *client) judge(request, answer sn.Message, ok bool) sn.Message {
 	// The text does not say how the steps of a will recover from a prompt that is repeated or overtaken.
 	outOfStep := request.Type == sn.CONNECT && request.Will && c.Hindrance().Disturbed
 	p.Assume(len(c.log) > 0 && !c.known.Doubted && (ok || !c.known.Hindered() && !outOfStep), acceptable, "%s", c.Seen(answer, ok))
-	c.breach(rule, acceptable, c.Seen(answer, ok))
+	c.endWithBreach(rule, acceptable, c.Seen(answer, ok))
 	return answer
 }
 
-// breach ends the history with a wrong answer.
-func (c *client) breach(rule, acceptable, seen string) {
+// endWithBreach ends the history with a wrong answer.
+func (c *client) endWithBreach(rule, acceptable, seen string) {
 	c.p.Breach(nil, reports.Failure{Requirement: rule, Impact: reports.Interop, Acceptable: acceptable, Seen: seen})
 	c.p.EndIfBreached()
 }
@@ -174,10 +174,10 @@ func (c *client) logIn(step history.Step) {
 		p.NA("it may refuse a keep-alive of %v: %s", c.period, answer)
 	case will != nil || ok && !request.CleanSession: // the refusal may be of those
 	case takesOver:
-		c.breach(checker.TakenOver, "a new connection for "+c.name+" in the place of its old one", c.Seen(answer, ok))
+		c.endWithBreach(checker.TakenOver, "a new connection for "+c.name+" in the place of its old one", c.Seen(answer, ok))
 	case len(c.clientID) == sn.MaxClientID && c.known.IsNew():
 		p.excuseFullTable()
-		c.breach("MQTTSN-5.3.1-2", "CONNACK for an id of 23 characters", c.Seen(answer, ok))
+		c.endWithBreach("MQTTSN-5.3.1-2", "CONNACK for an id of 23 characters", c.Seen(answer, ok))
 	}
 	c.finish(c.judge(request, answer, ok))
 }

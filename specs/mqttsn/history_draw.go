@@ -43,8 +43,8 @@ func draw(r *rand.Rand, t *specs.Target) history.History {
 	case timed || large || w.retains: // somebody has to see what is routed
 		w.add("ann", verbConnects, "lasting")
 		w.add("ann", verbSubscribes, "filter=#", "qos="+history.Pick(r, "1", "2"))
-	case w.oneIn(3) && s.name != "will":
-		s.tell(&w.History, history.Choose(r, s.dimensions))
+	case w.oneIn(3) && s.Name != "will":
+		s.Tell(&w.History, history.Choose(r, s.Dimensions))
 	}
 	steps := 20 + r.IntN(12)
 	turn := r.IntN(steps)
@@ -65,14 +65,11 @@ func draw(r *rand.Rand, t *specs.Target) history.History {
 	if w.oneIn(40) {
 		w.mark("long-id", cast[:longIDs])
 	}
-	return slices.DeleteFunc(w.History, func(step history.Step) bool { return slices.ContainsFunc(featuresOf(step), w.lacks) })
+	lacked := func(feature *specs.Setting) bool { return t.KnownToLack(feature.Key) }
+	return slices.DeleteFunc(w.History, func(step history.Step) bool { return slices.ContainsFunc(featuresOf(step), lacked) })
 }
 
 func (w *walk) oneIn(n int) bool { return w.r.IntN(n) == 0 }
-
-func (w *walk) lacks(f *specs.Setting) bool {
-	return w.t.Facts[f.Key] == "false" || w.t.Values.Text(f) == "false"
-}
 
 func (w *walk) add(name, verb string, options ...string) {
 	if slices.Contains([]string{verbConnects, verbSleeps, verbDisconnects, verbOversleeps, verbFallsSilent}, verb) {

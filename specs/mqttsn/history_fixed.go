@@ -2,21 +2,12 @@ package mqttsn
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/mqdrill/mqdrill/internal/specs/history"
 	"github.com/mqdrill/mqdrill/specs"
 	"github.com/mqdrill/mqdrill/specs/internal/covering"
 	"github.com/mqdrill/mqdrill/specs/mqttsn/internal/checker"
 )
-
-// story is a kind of history, which its dimensions vary. In each, ann subscribes and sleeps, and bob listens beside her.
-type story struct {
-	name, promise string
-	traits        specs.Traits
-	dimensions    []history.Dimension
-	tell          func(h *history.History, choice history.Choice)
-}
 
 var (
 	byQoS    = history.Dimension{Name: "QoS", Values: []string{"1", "2"}}
@@ -42,10 +33,11 @@ func comeBack(h *history.History, choice history.Choice) {
 	}
 }
 
-var stories = []story{
-	{"buffered", "gives a sleeping client what came for it", cites(checker.Buffered, checker.Fetched, checker.FetchedOnLogin), []history.Dimension{
+// In each story, ann subscribes and sleeps, and bob listens beside her.
+var stories = []covering.Story{
+	{Name: "buffered", Promise: "gives a sleeping client what came for it", Traits: cites(checker.Buffered, checker.Fetched, checker.FetchedOnLogin), Dimensions: []history.Dimension{
 		{Name: "before it", Values: []string{"nothing", "a waking", "a resumed session", "an unanswered message", "a second subscription"}}, byQoS, byFilter, byReturn,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		qos := gather(h, choice)
 		h.Add("pat", verbConnects)
 		switch choice["before it"] {
@@ -70,9 +62,9 @@ var stories = []story{
 		h.Add("pat", verbPublishes, "topic=a/b count=2", qos)
 		comeBack(h, choice)
 	}},
-	{"queued", "keeps messages for a stored session", cites(checker.Stored, checker.Resumed), []history.Dimension{
+	{Name: "queued", Promise: "keeps messages for a stored session", Traits: cites(checker.Stored, checker.Resumed), Dimensions: []history.Dimension{
 		{Name: "it left", Values: []string{"while active", "from its sleep"}}, byQoS, byFilter,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		qos := gather(h, choice)
 		if choice["it left"] == "from its sleep" {
 			h.Add("ann", verbSleeps)
@@ -83,9 +75,9 @@ var stories = []story{
 		h.Add("ann", verbConnects, "lasting")
 		h.Add("bob", verbPublishes, "topic=a/b", qos)
 	}},
-	{"ended", "buffers nothing for a subscription that has ended", cites(checker.Unsubscribed, checker.Cleaned), []history.Dimension{
+	{Name: "ended", Promise: "buffers nothing for a subscription that has ended", Traits: cites(checker.Unsubscribed, checker.Cleaned), Dimensions: []history.Dimension{
 		{Name: "ended by", Values: []string{"UNSUBSCRIBE", "CleanSession in its sleep"}}, byFilter, byReturn,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		qos := gather(h, choice)
 		if choice["ended by"] == "UNSUBSCRIBE" {
 			h.Add("ann", verbUnsubscribes, "filter="+choice["filter"])
@@ -99,9 +91,9 @@ var stories = []story{
 		h.Add("bob", verbPublishes, "topic=a/b", qos)
 		comeBack(h, choice)
 	}},
-	{"will", "gives a sleeping client the will of one that oversleeps", cites(checker.Overslept, checker.Fetched).Takes(untilLost), []history.Dimension{
+	{Name: "will", Promise: "gives a sleeping client the will of one that oversleeps", Traits: cites(checker.Overslept, checker.Fetched).Takes(untilLost), Dimensions: []history.Dimension{
 		{Name: "the will was", Values: []string{"given", "kept in a sleep", "replaced in a sleep", "updated"}}, byQoS, byFilter,
-	}, func(h *history.History, choice history.Choice) {
+	}, Tell: func(h *history.History, choice history.Choice) {
 		will := "will=a/b will-" + gather(h, choice)
 		h.Add("pat", verbConnects, "lasting", will)
 		switch choice["the will was"] {
@@ -123,14 +115,5 @@ var stories = []story{
 
 // Most bugs need two features at once, or a third step. For each story, every pair of its dimensions' values occurs in one spec.
 var _ = describe("Histories", func() {
-	var fixed []covering.History
-	for _, s := range stories {
-		for i, choice := range history.Cover(s.dimensions) {
-			var h history.History
-			s.tell(&h, choice)
-			title := s.promise + " (" + history.Describe(s.dimensions, choice) + ")"
-			fixed = append(fixed, covering.History{Slug: fmt.Sprintf("history/%s/%02d", s.name, i+1), Title: title, Traits: s.traits.CleanLink(), Steps: h.Lines()})
-		}
-	}
-	covering.Add(dsl, fixed)
+	covering.Add(dsl, covering.Tell(stories, func(traits specs.Traits, _ history.History) specs.Traits { return traits.CleanLink() }))
 })

@@ -71,23 +71,28 @@ func Probe(ctx context.Context, t *specs.Target, prefix string) *specs.Outcome {
 	return specs.Job{Spec: spec, Target: t, Prefix: prefix}.Run(ctx)
 }
 
-// FindFixtures learns those that the target shows. It spares the probe, which takes seconds, where a hello shows as much.
+// FindFixtures learns those that a target shows, once it has been greeted. It spares the probe, which takes seconds, where the hello has shown as much.
 func FindFixtures(ctx context.Context, t *specs.Target, prefix string) {
 	if t.Suite.Surveys {
 		Learn(t, Probe(ctx, t, prefix))
 	} else {
-		Learn(t, Hello(ctx, t, prefix, nil))
+		adoptFixtures(t, t.Facts)
 	}
 }
 
-// Learn adds what a probe showed to the facts. A fixture that it found takes the place of the default.
+// Learn adds what a probe showed to the facts, and adopts the fixtures that it found.
 func Learn(t *specs.Target, probe *specs.Outcome) {
 	if t.Facts == nil {
 		t.Facts = map[string]string{}
 	}
 	maps.Copy(t.Facts, probe.Facts)
+	adoptFixtures(t, probe.Facts)
+}
+
+// adoptFixtures puts each fixture among the facts in the place of its default.
+func adoptFixtures(t *specs.Target, facts map[string]string) {
 	for _, s := range t.Suite.Settings {
-		if found := probe.Facts[s.Key]; found != "" && s.Section == profiles.Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
+		if found := facts[s.Key]; found != "" && s.Section == profiles.Fixtures && t.Profile.Fixtures[s.Key].Line == 0 {
 			t.Values[s.Key] = found
 		}
 	}

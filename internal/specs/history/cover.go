@@ -38,6 +38,12 @@ func Sometimes(r *rand.Rand, times int, option string) string {
 
 // Cover returns a few choices among which every pair of values occurs. The same table always gives the same choices.
 func Cover(dimensions []Dimension) (choices []Choice) {
+	if len(dimensions) == 1 { // it has no pairs, so each value is a choice
+		for _, value := range dimensions[0].Values {
+			choices = append(choices, Choice{dimensions[0].Name: value})
+		}
+		return choices
+	}
 	c := newCovering(dimensions)
 	for c.left > 0 {
 		var best []int

@@ -51,6 +51,13 @@ func TestCoverHoldsEveryPairInFewChoices(t *testing.T) {
 	}
 }
 
+func TestCoverOfOneDimensionHoldsEachValue(t *testing.T) {
+	choices := Cover([]Dimension{{"a", []string{"0", "1"}}})
+	if len(choices) != 2 || choices[0]["a"] != "0" || choices[1]["a"] != "1" {
+		t.Errorf("got %v, want a choice for each value", choices)
+	}
+}
+
 func TestShrinkLeavesOnlyWhatTheFailureNeeds(t *testing.T) {
 	h, _ := vocabulary.Parse([]string{
 		"bob connects", "ann connects lasting meanwhile", "bob publishes qos=1", "ann publishes qos=2 meanwhile", "ann publishes", "bob connects lasting",

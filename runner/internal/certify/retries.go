@@ -68,7 +68,7 @@ func (s *scheduler) retryUndecided() {
 		if a == nil {
 			continue
 		}
-		c, took := s.causeOf(a), a.checked.Sub(a.began)
+		c, took := s.causeOf(a), a.cost
 		switch slow := a.outcome.StuckAt > 0 || took >= established/2; {
 		case c.cured && slow && !t.regrouped:
 			if t.regrouped = true; !narrowed {
@@ -109,8 +109,8 @@ func (s *scheduler) noteResult(a attempt) {
 	switch c := t.cause; {
 	case c == nil:
 	case o.Verdict == reports.Inconclusive:
-		c.wasted, c.tried = c.wasted+a.checked.Sub(a.began), t.spec.ID
-		s.retries.wasted += a.checked.Sub(a.began)
+		c.wasted, c.tried = c.wasted+a.cost, t.spec.ID
+		s.retries.wasted += a.cost
 		if t.lastTry {
 			c.wasted += established
 		}
@@ -158,7 +158,7 @@ func (s *scheduler) rechecked(a attempt) {
 		a.task.passedOnOneNode = a.outcome.Verdict == reports.Pass
 		return
 	}
-	s.retries.rechecks -= a.checked.Sub(a.began)
+	s.retries.rechecks -= a.cost
 	if a.outcome.Verdict == reports.Pass && !a.task.passedAlone {
 		if !slices.ContainsFunc(s.tasks, func(t *task) bool { return t.passedAlone }) {
 			s.retries.rechecks += established

@@ -44,9 +44,9 @@ type attempt struct {
 	health       *specs.Outcome // the hello that followed, if the outcome needed one
 	width        int            // how many specs could run when it began
 	began, ended time.Time
-	checked      time.Time // when the servers had been looked at after it
-	cut          bool      // it was given only so long, and needed longer
-	counts       bool      // it is to be the task's result
+	cost         time.Duration // from its start until the servers had been looked at after it
+	cut          bool          // it was given only so long, and needed longer
+	counts       bool          // it is to be the task's result
 }
 
 func newScheduler(r *run, width int) *scheduler {
@@ -310,7 +310,7 @@ func (r *round) start(t *task) {
 				a.health = o
 			}
 		}
-		a.checked = time.Now()
+		a.cost = time.Since(a.began)
 		r.results <- a
 	}()
 }

@@ -139,7 +139,7 @@ func (c *campaign) next() (draw func() played) {
 	r := rand.New(rand.NewPCG(c.Seed, uint64(c.Number(c.drawn))))
 	c.drawn++
 	return func() played {
-		for p.steps == nil || !c.admits(p) {
+		for admitted := false; !admitted; admitted = c.admits(p) {
 			p.steps = f.histories().Draw(r, f.target)
 			if len(corpus) > 0 && r.IntN(3) == 0 {
 				p.steps = history.Vary(r, history.Pick(r, corpus...), p.steps)

@@ -94,19 +94,14 @@ func within(v mqtt.Version, h history.History, t *specs.Target) history.History 
 			case "client-id":
 				return len(t.Profile.Limits.ClientIDPool) > 0
 			case "authenticates":
-				return t.Values[fixtureAuthMethod] == "" || lacks(t, featureAuth)
+				return t.Values[fixtureAuthMethod] == "" || t.KnownToLack(featureAuth)
 			case "asks-for-more": // only 5.0 says that a broker without QoS 2 must grant less
-				return v != mqtt.V5 && lacks(t, featureQoS2)
+				return v != mqtt.V5 && t.KnownToLack(featureQoS2)
 			}
-			return lacks(t, featureOf(v, o))
+			return t.KnownToLack(featureOf(v, o))
 		})
 	}
 	return h
-}
-
-// lacks reports whether a target is known not to have a feature.
-func lacks(t *specs.Target, feature string) bool {
-	return t.Facts[feature] == "false" || t.Values[feature] == "false"
 }
 
 type walk struct {

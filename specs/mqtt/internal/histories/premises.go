@@ -33,7 +33,7 @@ func (p *player) useFeatures(h history.History) {
 // acknowledgement, or by a close. A topic that it has taken is like any other, so a message that is dropped there is lost.
 func (p *player) useTopics(h history.History) {
 	qos := "qos=1" // only a message that is acknowledged can be refused in words
-	if lacks(p.Target, featureQoS1) {
+	if p.Target.KnownToLack(featureQoS1) {
 		qos = ""
 	}
 	var publications, subscriptions history.History
